@@ -1,0 +1,27 @@
+cmake_minimum_required(VERSION 3.22)
+project(rnnvm VERSION 0.1.0 LANGUAGES C CXX
+        DESCRIPTION "A compiler and embedded VM for recurrent networks")
+
+option(RNNVM_BUILD_COMPILER "Build the compiler and the rnnvm command" ON)
+option(RNNVM_WITH_OPENBLAS "Build the OpenBLAS library for large products" ON)
+option(RNNVM_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
+option(RNNVM_BUILD_BENCHMARKS "Build the microbenchmarks" ${PROJECT_IS_TOP_LEVEL})
+set(RNNVM_SANITIZE "" CACHE STRING "Sanitizers to build with, as for -fsanitize=")
+
+include(cmake/BuildSettings.cmake)
+include(cmake/Layers.cmake)
+
+add_subdirectory(schema)
+add_subdirectory(kernels)
+add_subdirectory(vm)
+if(RNNVM_BUILD_COMPILER)
+  add_subdirectory(compiler)
+  add_subdirectory(tools)
+endif()
+if(RNNVM_BUILD_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()
+if(RNNVM_BUILD_BENCHMARKS)
+  add_subdirectory(bench)
+endif()

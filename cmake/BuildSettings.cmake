@@ -1,0 +1,40 @@
+# Language level, warnings and output folders of every target.
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+set(CMAKE_ARCHIVE_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+
+if(PROJECT_IS_TOP_LEVEL)
+  if(NOT CMAKE_BUILD_TYPE)
+    set(CMAKE_BUILD_TYPE Release)
+  endif()
+  find_program(RNNVM_CCACHE ccache)
+  if(RNNVM_CCACHE)
+    set(CMAKE_CXX_COMPILER_LAUNCHER ${RNNVM_CCACHE})
+  endif()
+endif()
+
+add_compile_options(-Wall -Wextra -Wno-sign-compare -Wno-missing-field-initializers)
+if(RNNVM_SANITIZE)
+  add_compile_options(-fsanitize=${RNNVM_SANITIZE} -fno-sanitize-recover=all
+                      -fno-omit-frame-pointer)
+  add_link_options(-fsanitize=${RNNVM_SANITIZE})
+endif()
+
+# For code outside the time steps, where -O3 only makes the build slower.
+function(rnnvm_optimize_lightly target)
+  target_compile_options(${target} PRIVATE $<$<CONFIG:Release>:-O1>)
+endfunction()
+
+# Sets `out` to the C++ sources in the given folders and below them.
+function(rnnvm_sources out)
+  list(TRANSFORM ARGN APPEND "/*.cc" OUTPUT_VARIABLE patterns)
+  file(GLOB_RECURSE found CONFIGURE_DEPENDS ${patterns})
+  set(${out} ${found} PARENT_SCOPE)
+endfunction()

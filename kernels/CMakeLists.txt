@@ -1,0 +1,3 @@
+rnnvm_sources(reference_sources reference)
+add_library(rnnvm_kernels_reference OBJECT ${reference_sources})
+rnnvm_may_include(rnnvm_kernels_reference kernels/reference)

@@ -1,0 +1,69 @@
+// What the interpreter asks of a device: a kernel for each instruction.
+
+#ifndef RNNVM_VM_BACKENDS_BACKEND_H_
+#define RNNVM_VM_BACKENDS_BACKEND_H_
+
+#include <cstddef>
+#include <memory>
+
+#include "kernels/reference/primitives.h"
+#include "rnnvm/rnnvm.h"
+#include "schema/opcodes.h"
+#include "vm/error.h"
+#include "vm/memory.h"
+
+namespace rnnvm::vm {
+
+class WeightCache;
+
+// What a running kernel may use besides its operands.
+struct Workspace {
+  std::byte* scratch = nullptr;  // Aligned, and shared by all kernels.
+  kernels::Fault fault;          // Set by a kernel that returns false.
+};
+
+struct Kernel {
+  // `data` has the address of each tensor operand, null for an absent one.
+  // Addresses may differ from call to call; shapes and strides do not.
+  bool (*run)(const void* plan, void* const* data,
+              Workspace& workspace) = nullptr;
+  const void* plan = nullptr;
+  size_t scratch_bytes = 0;
+  const char* name = "";  // For profiles and tests, such as "packed" or "blas".
+};
+
+// An instruction whose shapes have been checked.
+struct Request {
+  schema::Opcode opcode;
+  // Only constant tensors have their `data` yet. Those, `ints` and `floats`
+  // live as long as the program; `tensors` and `scalars` end with the request.
+  kernels::Call call;
+};
+
+// Serves one context.
+class Backend {
+ public:
+  virtual ~Backend() = default;
+
+  // Chooses a kernel for a kernel opcode or a Recurrence. For a Recurrence it
+  // may leave `kernel.run` null, and the steps then run one by one.
+  //
+  // This is also called while running, for shapes that depend on data. So it is
+  // quick, and once it has seen an instruction's weights it takes no lock and
+  // no memory but from `memory`.
+  virtual bool Prepare(const Request& request, PlanMemory& memory,
+                       Kernel& kernel, Error& error) = 0;
+
+  // Does now whatever a later Prepare of this instruction could need a lock or
+  // memory for, at any shapes. Only constant tensors have their sizes here.
+  virtual bool Anticipate(const Request& request, Error& error) = 0;
+};
+
+// Null, with `error` set, if the options cannot be met. `weights` is shared by
+// the contexts of one program, and outlives them.
+std::unique_ptr<Backend> CreateBackend(const rnnvm_options& options,
+                                       WeightCache& weights, Error& error);
+
+}  // namespace rnnvm::vm
+
+#endif  // RNNVM_VM_BACKENDS_BACKEND_H_

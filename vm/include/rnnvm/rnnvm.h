@@ -1,0 +1,178 @@
+/* The rnnvm runtime: loads .rvm programs and runs them.
+ *
+ * A program is immutable, and any number of threads may share it. A context
+ * holds the state and working memory of one stream of calls, and serves one
+ * thread at a time.
+ *
+ * A function that can fail returns a status, and on failure fills `error`
+ * unless that is NULL. */
+
+#ifndef RNNVM_RNNVM_H_
+#define RNNVM_RNNVM_H_
+
+/* NOLINTBEGIN: this header is C. */
+
+#include <stddef.h>
+#include <stdint.h>
+
+#if defined(__GNUC__)
+#define RNNVM_API __attribute__((visibility("default")))
+#else
+#define RNNVM_API
+#endif
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define RNNVM_MAX_RANK 8
+
+typedef enum rnnvm_status {
+  RNNVM_OK = 0,
+  RNNVM_INVALID_ARGUMENT = 1, /* A null handle, a bad option. */
+  RNNVM_IO_ERROR = 2,
+  RNNVM_INVALID_PROGRAM = 3, /* Damaged, or from a newer release. */
+  RNNVM_INVALID_INPUT = 4, /* A type, shape or value that the model refuses. */
+  RNNVM_OUTPUT_TOO_SMALL = 5,
+  RNNVM_OUT_OF_MEMORY = 6,
+  RNNVM_UNAVAILABLE = 7,   /* A device or a library is missing. */
+  RNNVM_LIMIT_EXCEEDED = 8 /* The call needs more than was reserved. */
+} rnnvm_status;
+
+typedef struct rnnvm_error {
+  rnnvm_status status;
+  char message[1020]; /* The cause and the remedy. */
+} rnnvm_error;
+
+typedef enum rnnvm_dtype {
+  RNNVM_F32 = 0,
+  RNNVM_F16 = 1,
+  RNNVM_F64 = 2,
+  RNNVM_I64 = 3,
+  RNNVM_I32 = 4,
+  RNNVM_U8 = 5,
+  RNNVM_BOOL = 6, /* One byte. */
+  RNNVM_I8 = 7
+} rnnvm_dtype;
+
+/* The release, such as "1.2.3". */
+RNNVM_API const char* rnnvm_version(void);
+
+/* The bytes of one element, and a name such as "f32"; 0 and "?" if unknown. */
+RNNVM_API size_t rnnvm_dtype_size(rnnvm_dtype dtype);
+RNNVM_API const char* rnnvm_dtype_name(rnnvm_dtype dtype);
+
+/* ---- Programs ---- */
+
+typedef struct rnnvm_program rnnvm_program;
+
+/* Both verify the program. The bytes are copied, and need no alignment. */
+RNNVM_API rnnvm_status rnnvm_program_load_file(const char* path,
+                                               rnnvm_program** program,
+                                               rnnvm_error* error);
+RNNVM_API rnnvm_status rnnvm_program_load_memory(const void* bytes, size_t size,
+                                                 rnnvm_program** program,
+                                                 rnnvm_error* error);
+
+/* The program's contexts stay usable. NULL is ignored. */
+RNNVM_API void rnnvm_program_free(rnnvm_program* program);
+
+/* An input, output or state in a program's signature. */
+typedef struct rnnvm_tensor_info {
+  const char* name;
+  rnnvm_dtype dtype;
+  int32_t rank;
+  int64_t shape[RNNVM_MAX_RANK];          /* -1 for a dynamic size. */
+  const char* size_names[RNNVM_MAX_RANK]; /* Such as "B", "2*T" or "40". */
+} rnnvm_tensor_info;
+
+RNNVM_API size_t rnnvm_program_input_count(const rnnvm_program* program);
+RNNVM_API size_t rnnvm_program_output_count(const rnnvm_program* program);
+RNNVM_API size_t rnnvm_program_state_count(const rnnvm_program* program);
+
+/* NULL past the count. The result lives as long as the program. */
+RNNVM_API const rnnvm_tensor_info* rnnvm_program_input(
+    const rnnvm_program* program, size_t index);
+RNNVM_API const rnnvm_tensor_info* rnnvm_program_output(
+    const rnnvm_program* program, size_t index);
+RNNVM_API const rnnvm_tensor_info* rnnvm_program_state(
+    const rnnvm_program* program, size_t index);
+
+/* ---- Contexts ---- */
+
+typedef struct rnnvm_context rnnvm_context;
+
+typedef enum rnnvm_device {
+  RNNVM_DEVICE_CPU = 0,
+  RNNVM_DEVICE_REFERENCE = 1, /* Slow scalar code, for checking the others. */
+  RNNVM_DEVICE_CUDA = 2
+} rnnvm_device;
+
+/* Which kernels multiply matrices on the CPU. */
+typedef enum rnnvm_gemm {
+  RNNVM_GEMM_AUTO = 0,
+  RNNVM_GEMM_PACKED = 1,
+  RNNVM_GEMM_BLAS = 2
+} rnnvm_gemm;
+
+/* Start from RNNVM_OPTIONS_INIT: later releases append fields. */
+typedef struct rnnvm_options {
+  size_t struct_size;
+  rnnvm_device device;
+  rnnvm_gemm gemm;
+  int32_t threads;
+} rnnvm_options;
+
+#define RNNVM_OPTIONS_INIT \
+  { sizeof(rnnvm_options), RNNVM_DEVICE_CPU, RNNVM_GEMM_AUTO, 1 }
+
+/* NULL `options` means the defaults. */
+RNNVM_API rnnvm_status rnnvm_context_create(const rnnvm_program* program,
+                                            const rnnvm_options* options,
+                                            rnnvm_context** context,
+                                            rnnvm_error* error);
+
+/* NULL is ignored. */
+RNNVM_API void rnnvm_context_free(rnnvm_context* context);
+
+/* A dense, row-major array, aligned to its element. It is never written. */
+typedef struct rnnvm_input {
+  const void* data;
+  rnnvm_dtype dtype;
+  int32_t rank;
+  int64_t shape[RNNVM_MAX_RANK];
+} rnnvm_input;
+
+/* Where an output goes. The caller sets the first two fields: a buffer that
+ * overlaps no input or other output, or NULL to use the context's own memory,
+ * which stays valid until the next call on the context. */
+typedef struct rnnvm_output {
+  void* buffer;
+  size_t capacity; /* In bytes. */
+
+  const void* data; /* The result: dense and row-major. */
+  rnnvm_dtype dtype;
+  int32_t rank;
+  int64_t shape[RNNVM_MAX_RANK]; /* Set on RNNVM_OUTPUT_TOO_SMALL too. */
+} rnnvm_output;
+
+/* Runs the program once, with inputs and outputs in signature order. A failed
+ * run leaves the state as it was. */
+RNNVM_API rnnvm_status rnnvm_run(rnnvm_context* context,
+                                 const rnnvm_input* inputs, size_t input_count,
+                                 rnnvm_output* outputs, size_t output_count,
+                                 rnnvm_error* error);
+
+/* Returns the state to its initial value. Its sizes may then change. */
+RNNVM_API void rnnvm_state_reset(rnnvm_context* context);
+
+/* The bytes of state and working memory that the context holds. */
+RNNVM_API size_t rnnvm_context_memory(const rnnvm_context* context);
+
+#ifdef __cplusplus
+}
+#endif
+
+/* NOLINTEND */
+
+#endif /* RNNVM_RNNVM_H_ */

@@ -1,0 +1,61 @@
+#include "vm/memory.h"
+
+#include <algorithm>
+#include <cstdint>
+#include <cstdlib>
+#include <cstring>
+#include <utility>
+
+namespace rnnvm::vm {
+
+void Block::Free::operator()(void* memory) const { std::free(memory); }
+
+bool Block::Ensure(size_t bytes, size_t keep) {
+  if (data_ != nullptr && bytes <= size_) return true;
+  if (bytes > PTRDIFF_MAX - kAlignment) return false;
+  // calloc, because it gets large blocks from the system already zeroed.
+  std::unique_ptr<void, Free> memory(std::calloc(bytes + kAlignment, 1));
+  if (memory == nullptr) return false;
+  void* start = memory.get();
+  size_t room = bytes + kAlignment;
+  std::align(kAlignment, bytes, start, room);
+  if (keep != 0 && size_ != 0) std::memcpy(start, data_, std::min(keep, size_));
+  memory_ = std::move(memory);
+  data_ = static_cast<std::byte*>(start);
+  size_ = bytes;
+  return true;
+}
+
+void* PlanMemory::Allocate(size_t bytes, size_t alignment) {
+  for (;; ++block_, used_ = 0) {
+    if (block_ == blocks_.size() && (frozen_ || !AddBlock(bytes))) {
+      return nullptr;
+    }
+    const size_t start = AlignUp(used_, alignment);
+    if (start + bytes <= blocks_[block_].size()) {
+      used_ = start + bytes;
+      return blocks_[block_].data() + start;
+    }
+  }
+}
+
+bool PlanMemory::Freeze(size_t spare) {
+  frozen_ = AddBlock(spare);
+  return frozen_;
+}
+
+size_t PlanMemory::capacity() const {
+  size_t total = 0;
+  for (const Block& block : blocks_) total += block.size();
+  return total;
+}
+
+bool PlanMemory::AddBlock(size_t bytes) {
+  constexpr size_t kSmallest = 4096;
+  Block block;
+  if (!block.Ensure(std::max({bytes, kSmallest, capacity() / 2}))) return false;
+  blocks_.push_back(std::move(block));
+  return true;
+}
+
+}  // namespace rnnvm::vm

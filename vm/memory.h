@@ -1,0 +1,73 @@
+// Memory that a context keeps between runs.
+
+#ifndef RNNVM_VM_MEMORY_H_
+#define RNNVM_VM_MEMORY_H_
+
+#include <cstddef>
+#include <memory>
+#include <new>
+#include <type_traits>
+#include <vector>
+
+namespace rnnvm::vm {
+
+inline constexpr size_t kAlignment = 64;
+
+constexpr size_t AlignUp(size_t bytes, size_t alignment = kAlignment) {
+  return (bytes + alignment - 1) / alignment * alignment;
+}
+
+// Zero-initialised, aligned bytes.
+class Block {
+ public:
+  // Makes room for `bytes`, and keeps the first `keep` of them. Returns false,
+  // with nothing changed, if there is no memory.
+  bool Ensure(size_t bytes, size_t keep = 0);
+
+  std::byte* data() const { return data_; }
+  size_t size() const { return size_; }
+
+ private:
+  struct Free {
+    void operator()(void* memory) const;
+  };
+  std::unique_ptr<void, Free> memory_;
+  std::byte* data_ = nullptr;
+  size_t size_ = 0;
+};
+
+// Holds the plans of bound instructions. Addresses last until Clear(), which
+// keeps the memory for the next bind.
+class PlanMemory {
+ public:
+  // Null if there is no memory, or if it would have to grow while frozen.
+  void* Allocate(size_t bytes, size_t alignment);
+
+  template <typename T>
+  T* New(size_t count = 1) {
+    static_assert(std::is_trivially_destructible_v<T>);
+    T* items = static_cast<T*>(Allocate(sizeof(T) * count, alignof(T)));
+    if (items != nullptr) std::uninitialized_value_construct_n(items, count);
+    return items;
+  }
+
+  void Clear() { block_ = used_ = 0; }
+
+  // Adds `spare` bytes of room, and never allocates again.
+  bool Freeze(size_t spare);
+  void Thaw() { frozen_ = false; }
+
+  size_t capacity() const;
+
+ private:
+  bool AddBlock(size_t bytes);
+
+  std::vector<Block> blocks_;
+  size_t block_ = 0;
+  size_t used_ = 0;
+  bool frozen_ = false;
+};
+
+}  // namespace rnnvm::vm
+
+#endif  // RNNVM_VM_MEMORY_H_
