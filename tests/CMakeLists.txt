@@ -1,0 +1,56 @@
+# One GoogleTest executable for each folder, named FOLDER_test.
+
+find_package(GTest REQUIRED)
+include(GoogleTest)
+
+# Gives `target` what all test code has: any include, and a quick build.
+function(rnnvm_test_settings target)
+  target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR})
+  target_compile_options(${target} PRIVATE $<$<CONFIG:Release>:-O0>)
+  target_compile_definitions(${target} PRIVATE RNNVM_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+  target_link_libraries(${target} PRIVATE GTest::gmock GTest::gtest rnnvm_runtime)
+  if(TARGET rnnvm_schema)
+    target_include_directories(${target} PRIVATE
+        $<TARGET_PROPERTY:rnnvm_schema,INTERFACE_INCLUDE_DIRECTORIES>)
+    add_dependencies(${target} rnnvm_schema)
+  endif()
+endfunction()
+
+# Adds FOLDER_test, linked with those of the named libraries that are built.
+# `support` is compiled once, and each executable takes the parts that it uses.
+function(rnnvm_add_tests folder)
+  rnnvm_sources(sources ${folder})
+  if(NOT sources)
+    return()
+  endif()
+  add_executable(${folder}_test ${sources})
+  foreach(library rnnvm_test_support ${ARGN})
+    if(TARGET ${library})
+      target_link_libraries(${folder}_test PRIVATE ${library})
+    endif()
+  endforeach()
+  rnnvm_test_settings(${folder}_test)
+  target_link_libraries(${folder}_test PRIVATE GTest::gtest_main)
+  gtest_discover_tests(${folder}_test DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60)
+endfunction()
+
+rnnvm_sources(support_sources support)
+if(support_sources AND RNNVM_BUILD_COMPILER)
+  add_library(rnnvm_test_support STATIC ${support_sources})
+  foreach(library rnnvm_command rnnvm_compiler)
+    if(TARGET ${library})
+      target_link_libraries(rnnvm_test_support PRIVATE ${library})
+    endif()
+  endforeach()
+  rnnvm_test_settings(rnnvm_test_support)
+endif()
+
+rnnvm_add_tests(kernels)
+rnnvm_add_tests(vm)
+if(RNNVM_BUILD_COMPILER)
+  file(GLOB entries CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *)
+  list(REMOVE_ITEM entries CMakeLists.txt kernels support vm)
+  foreach(folder IN LISTS entries)
+    rnnvm_add_tests(${folder} rnnvm_command rnnvm_compiler)
+  endforeach()
+endif()
