@@ -1,0 +1,15 @@
+find_package(absl REQUIRED)
+
+rnnvm_sources(sources ir passes codegen)
+file(GLOB top_sources CONFIGURE_DEPENDS *.cc)
+add_library(rnnvm_compiler STATIC ${sources} ${top_sources}
+  $<TARGET_OBJECTS:rnnvm_kernels_reference>)
+rnnvm_may_include(rnnvm_compiler compiler schema kernels/reference)
+rnnvm_optimize_lightly(rnnvm_compiler)
+# An index past the end stops the compiler rather than corrupting its output.
+target_compile_definitions(rnnvm_compiler PRIVATE _GLIBCXX_ASSERTIONS)
+target_link_libraries(rnnvm_compiler PUBLIC rnnvm_schema
+  absl::status absl::statusor absl::strings absl::str_format
+  absl::flat_hash_map absl::flat_hash_set)
+
+add_subdirectory(import)

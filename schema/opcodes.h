@@ -29,7 +29,7 @@
   X(Assign,      9, "",  "ar",   0, 0, "Changes a variable")                               \
   X(ReadScalar, 10, "r", "d",    0, 0, "Reads an i64 tensor of rank 0")                    \
   X(WriteScalar,11, "w", "r",    0, 0, "Writes an i64 tensor of rank 0")                   \
-  X(Recurrence, 12, "uUWrrrRRRRR", "", 5, 8, "Describes the steps up to End as one layer")
+  X(Recurrence, 12, "uUWrrrRRRRRRRR", "", 5, 8, "Describes the steps up to End as one layer")
 
 #define RNNVM_SCALAR_OPCODES(X)                                                            \
   X(Add,      32, "", "drr",  0, 0, "a + b")                                               \
@@ -43,7 +43,7 @@
 #define RNNVM_KERNEL_OPCODES(X)                                                            \
   X(Copy,            64, "wr",     "",        0,  0, "Strided copy")                       \
   X(Map,             65, "wr*",    "",       -1, -1, "Fused elementwise expression")       \
-  X(MatMul,          66, "wrrRR",  "",        1,  2, "Product, bias, addend, activation")  \
+  X(MatMul,          66, "wrrRRR", "",        1,  2, "Product, bias, addend, activation")  \
   X(Conv,            67, "wrrR",   "rrrrrr",  2,  2, "Convolution, bias, activation")      \
   X(ConvTranspose,   68, "wrrR",   "rrrrrr",  2,  2, "Transposed convolution, likewise")   \
   X(Pool,            69, "wr",     "rrrrrr",  3,  0, "Largest or sum of each window")      \

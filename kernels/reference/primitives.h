@@ -58,9 +58,10 @@ inline constexpr int kMaxSteps = 48;
 }  // namespace map
 
 // out[..., M, N] = activation(a[..., M, K] b[..., K, N] + bias?[N] +
-// addend?[..., M, N]). The leading sizes are equal.
+// addend?[..., M, N]). The leading sizes are equal. A constant b of rank 2 may
+// be f16, or i8 with a constant scale[N] that multiplies each column.
 namespace matmul {
-enum Tensors : uint8_t { kOut, kA, kB, kBias, kAddend };
+enum Tensors : uint8_t { kOut, kA, kB, kBias, kAddend, kScale };
 enum Ints : uint8_t { kActivation };
 enum Floats : uint8_t { kAlpha, kBeta };
 }  // namespace matmul
@@ -240,7 +241,8 @@ enum Scalars : uint8_t { kStep };
 // input_bias?[gates H], hidden_bias?[columns of r], peepholes?[3, H],
 // lengths?[B]. P is H, except with the LSTM projection second[H, P], which
 // multiplies the cell's result. For kGruResetBefore, r is [H, 2H], and the
-// candidate is GruReset's result times second[H, H].
+// candidate is GruReset's result times second[H, H]. Each of the three
+// matrices may be f16, or i8 with its scale, as in MatMul.
 namespace recurrence {
 enum Tensors : uint8_t {
   kH,
@@ -254,6 +256,9 @@ enum Tensors : uint8_t {
   kHiddenBias,
   kPeepholes,
   kLengths,
+  kWScale,
+  kRScale,
+  kSecondScale,
   kTensorCount
 };
 }  // namespace recurrence

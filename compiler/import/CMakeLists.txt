@@ -1,0 +1,1 @@
+# Adds the importers to rnnvm_compiler.

@@ -1,0 +1,20 @@
+// Reads a model file of any supported format into the IR.
+
+#ifndef RNNVM_COMPILER_IMPORT_IMPORT_H_
+#define RNNVM_COMPILER_IMPORT_IMPORT_H_
+
+#include <string>
+
+#include "absl/status/status.h"
+#include "compiler/ir/graph.h"
+#include "compiler/options.h"
+
+namespace rnnvm::compiler {
+
+// Fills the empty `graph`. Applies `options.inputs` and `options.binds`.
+absl::Status Import(const std::string& path, const Options& options,
+                    ir::Graph& graph);
+
+}  // namespace rnnvm::compiler
+
+#endif  // RNNVM_COMPILER_IMPORT_IMPORT_H_

@@ -1,0 +1,218 @@
+// The SSA form of a model. Builder makes it; passes and codegen read it.
+
+#ifndef RNNVM_COMPILER_IR_GRAPH_H_
+#define RNNVM_COMPILER_IR_GRAPH_H_
+
+#include <cstddef>
+#include <cstdint>
+#include <deque>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "compiler/ir/expr.h"
+#include "kernels/reference/primitives.h"
+#include "schema/opcodes.h"
+
+namespace rnnvm::ir {
+
+using kernels::DType;
+using schema::Opcode;
+
+// f16 and f64 values are held and computed as f32. Only the signature sees
+// their own type.
+constexpr DType StorageType(DType dtype) {
+  return kernels::IsFloat(dtype) ? DType::kF32 : dtype;
+}
+
+struct Node;
+
+// The contents of a constant: a strided window on shared bytes.
+struct ConstantData {
+  std::shared_ptr<const std::vector<std::byte>> bytes;
+  DType stored = DType::kF32;
+  int64_t offset = 0;
+  std::vector<int64_t> strides;
+};
+
+struct ValueData;
+
+// A handle to an immutable tensor. A default one is null: an absent operand.
+// A null value reads as an f32 scalar, so that code which goes on after an
+// error cannot crash.
+class Value {
+ public:
+  Value() = default;
+  explicit Value(ValueData* data) : data_(data) {}
+
+  explicit operator bool() const { return data_ != nullptr; }
+  bool operator==(const Value&) const = default;
+
+  DType dtype() const;
+  bool is_float() const { return kernels::IsFloat(dtype()); }
+  const Shape& shape() const;
+  int rank() const { return static_cast<int>(shape().size()); }
+  // A negative axis counts from the end. 1 for an axis that it does not have.
+  Expr dim(int axis) const;
+  // Null for inputs, loop parameters, constants and symbolic tensors.
+  Node* node() const;
+  int id() const;
+
+  bool is_constant() const;
+  // A window on a constant's contents.
+  kernels::Tensor AsTensor() const;
+  // The elements in row-major order, if they are known while compiling.
+  std::optional<std::vector<int64_t>> AsInts() const;
+  std::optional<std::vector<float>> AsFloats() const;
+  // The same for integer or bool elements that are constant or symbolic.
+  std::optional<std::vector<Expr>> AsExprs() const;
+  // The one value that all elements are known to have.
+  std::optional<float> AsUniform() const;
+
+  ValueData* data() const { return data_; }
+
+ private:
+  ValueData* data_ = nullptr;
+};
+
+struct ValueData {
+  int id = 0;
+  DType dtype = DType::kF32;
+  Shape shape;
+  Node* node = nullptr;
+  std::optional<ConstantData> constant;
+  // A small integer tensor made of sizes, such as a shape.
+  std::optional<std::vector<Expr>> elements;
+  int uses = 0;       // As of the last CountUses().
+  Value replacement;  // Set by a pass.
+};
+
+// Selects elements without moving them. Element [i...] of the result is the
+// source's element at `starts`, plus i * step along `source` for each axis.
+// So one window is any mix of slice, select, transpose, flip and broadcast.
+struct Window {
+  struct Axis {
+    Expr size;
+    int source = -1;  // -1 repeats the same elements.
+    Expr step = 1;
+
+    bool operator==(const Axis&) const = default;
+  };
+  std::vector<Expr> starts;
+  std::vector<Axis> axes;
+
+  static Window Identity(const Shape& shape);
+  Shape shape() const;
+  // The window that `next` selects from this one's result.
+  Window Then(const Window& next) const;
+  // Whether it shows every element of `source` once, only reordering axes and
+  // adding or dropping those of size 1.
+  bool IsPermutationOf(const Shape& source) const;
+  bool operator==(const Window&) const = default;
+};
+
+enum class Op : uint8_t {
+  kView,     // inputs[0] through `window`.
+  kReshape,  // inputs[0], with the output's shape.
+  kConcat,   // The inputs along axis ints[0].
+  kUpdate,   // inputs[0], with inputs[1] written into `window`.
+  // One primitive. Inputs and outputs keep the order of its operands, and one
+  // that it updates is both.
+  kKernel,
+  kReadScalar,  // defines[0] is the rank-0 inputs[0].
+  kCheck,       // Fails unless scalars[0]; the others fill `message`.
+  // blocks[0] if scalars[0], else blocks[1]. Their results become the outputs,
+  // and their scalar results `defines`.
+  kIf,
+  // Runs blocks[0] up to scalars[0] times, while its scalar_results[0], at
+  // first scalars[1], holds. The inputs and scalars[2...] start the carried
+  // parameters; scalar_params[0] counts steps. The outputs are the carried
+  // values and then the stacked ones; `defines` are the steps taken and then
+  // the carried scalars.
+  kLoop,
+};
+
+struct Block {
+  std::vector<Value> params;
+  std::vector<Expr> scalar_params;
+  std::vector<Node*> nodes;
+  std::vector<Value> results;
+  std::vector<Expr> scalar_results;
+};
+
+struct Node {
+  Op op = Op::kKernel;
+  Opcode opcode = Opcode::kCopy;  // For kKernel.
+  std::vector<Value> inputs;
+  std::vector<Value> outputs;
+  std::vector<Expr> scalars;
+  std::vector<int64_t> ints;
+  std::vector<float> floats;
+  Window window;
+  std::vector<Block*> blocks;
+  std::vector<Expr> defines;  // Symbols.
+  std::string source;         // The node in the user's model.
+  std::string message;
+
+  bool Is(Opcode kernel) const { return op == Op::kKernel && opcode == kernel; }
+};
+
+struct Port {
+  std::string name;
+  Value value;  // Null for an input that was bound while compiling.
+};
+
+struct State {
+  std::string name;
+  Value current;
+  Value next;
+  Value initial;  // A constant: all the elements, or one for all.
+  bool guards_size = false;
+};
+
+// Owns its values, nodes and blocks, whose addresses never change.
+class Graph {
+ public:
+  Graph() = default;
+  Graph(const Graph&) = delete;
+  Graph& operator=(const Graph&) = delete;
+
+  Value NewValue(DType dtype, Shape shape);
+  Node* NewNode() { return &nodes_.emplace_back(); }
+  Block* NewBlock() { return &blocks_.emplace_back(); }
+  Expr NewSymbol(std::string name, Bounds bounds, bool is_input_size = false);
+  int value_count() const { return static_cast<int>(values_.size()); }
+  int node_count() const { return static_cast<int>(nodes_.size()); }
+  int symbol_count() const { return symbol_count_; }
+
+  Block body;
+  std::vector<Port> inputs;
+  std::vector<Port> outputs;
+  std::vector<State> states;
+  std::vector<std::string> warnings;
+
+ private:
+  std::deque<ValueData> values_;
+  std::deque<Node> nodes_;
+  std::deque<Block> blocks_;
+  int symbol_count_ = 0;
+};
+
+// Visits a block's nodes and those nested in them, outer ones first.
+void ForEachNode(const Block& block, const std::function<void(Node&)>& visit);
+
+// Visits what a node reads, in its nested blocks too.
+void ForEachUse(const Node& node, const std::function<void(Value)>& on_value,
+                const std::function<void(const Expr&)>& on_expr);
+
+// Sets ValueData::uses throughout.
+void CountUses(Graph& graph);
+
+// The text form, for tests and --dump-ir.
+std::string ToText(const Graph& graph);
+
+}  // namespace rnnvm::ir
+
+#endif  // RNNVM_COMPILER_IR_GRAPH_H_

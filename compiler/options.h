@@ -1,0 +1,30 @@
+// What the user can ask of a compilation.
+
+#ifndef RNNVM_COMPILER_OPTIONS_H_
+#define RNNVM_COMPILER_OPTIONS_H_
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+namespace rnnvm::compiler {
+
+enum class Unroll : uint8_t { kAuto, kFull, kNone };
+enum class WeightType : uint8_t { kF32, kF16, kInt8 };
+
+struct Options {
+  // Each as the flag of the same name spells it.
+  std::vector<std::string> inputs;  // [NAME=]DIMS[:DTYPE]
+  std::vector<std::string> binds;   // NAME=VALUE
+  std::vector<std::string> states;  // OUT=IN
+  bool stream = false;
+  Unroll unroll = Unroll::kAuto;
+  WeightType weights = WeightType::kF32;
+  bool dump_ir = false;
+  // Passes to leave out, by name, for tests.
+  std::vector<std::string> disabled_passes;
+};
+
+}  // namespace rnnvm::compiler
+
+#endif  // RNNVM_COMPILER_OPTIONS_H_

@@ -1,0 +1,70 @@
+// Descriptions of a program and of a run, for the rnnvm command. This is not
+// part of the public API. Names are as the file has them: escape before use.
+
+#ifndef RNNVM_VM_INSPECTION_H_
+#define RNNVM_VM_INSPECTION_H_
+
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "rnnvm/rnnvm.h"
+
+namespace rnnvm::vm {
+
+struct InstructionSummary {
+  std::string opcode;
+  std::string operands;    // As the disassembly shows them.
+  std::string source;      // The node in the user's model; may be empty.
+  int depth = 0;           // How many blocks enclose it.
+  bool is_step = false;    // Inside a Recurrence, which stands for it.
+  std::vector<int> reads;  // Tensor registers, without the weights.
+  std::vector<int> writes;
+};
+
+// One direction of a recurrent layer. A size is -1 if it is dynamic.
+struct LayerSummary {
+  std::string kind;  // "LSTM", "GRU" or "RNN".
+  std::string source;
+  int64_t input_size = 0;
+  int64_t hidden_size = 0;
+  int64_t output_size = 0;
+  bool reverse = false;
+  bool unrolled = false;
+};
+
+struct ProgramSummary {
+  uint32_t format_version = 0;
+  size_t file_bytes = 0;
+  size_t weight_bytes = 0;
+  int64_t parameters = 0;
+  std::vector<LayerSummary> layers;
+  std::vector<InstructionSummary> instructions;
+  // The tensor registers of the signature, in its order.
+  std::vector<int> input_registers;
+  std::vector<int> output_registers;
+  std::vector<int> state_registers;
+  std::vector<int> next_state_registers;
+};
+
+ProgramSummary Summarize(const rnnvm_program& program);
+
+// One execution of one instruction.
+struct ProfileEvent {
+  int instruction = 0;
+  const char* kernel = "";
+  int64_t start_ns = 0;  // From the start of the run.
+  int64_t duration_ns = 0;
+  double flops = 0;
+};
+
+// rnnvm_run, which also appends an event for each kernel that it runs.
+rnnvm_status RunProfiled(rnnvm_context& context, const rnnvm_input* inputs,
+                         size_t input_count, rnnvm_output* outputs,
+                         size_t output_count, std::vector<ProfileEvent>& events,
+                         rnnvm_error& error);
+
+}  // namespace rnnvm::vm
+
+#endif  // RNNVM_VM_INSPECTION_H_
