@@ -1,0 +1,133 @@
+#include <cstdint>
+
+#include "kernels/reference/element.h"
+#include "kernels/reference/kernels.h"
+#include "kernels/reference/scalar_math.h"
+
+namespace rnnvm::kernels::reference {
+namespace {
+
+// The three activations of a cell, each with its input clipped.
+class Activations {
+ public:
+  explicit Activations(const Call& call)
+      : f_(call.ActivationAt(cell::kF, cell::kFAlpha)),
+        g_(call.ActivationAt(cell::kG, cell::kGAlpha)),
+        k_(call.ActivationAt(cell::kK, cell::kKAlpha)),
+        clip_(call.floats[cell::kClip]) {}
+
+  double F(double x) const { return Activate(f_, Clip(x)); }
+  double G(double x) const { return Activate(g_, Clip(x)); }
+  double K(double x) const { return Activate(k_, Clip(x)); }
+
+ private:
+  double Clip(double x) const {
+    if (x > clip_) return clip_;
+    return x < -clip_ ? -clip_ : x;
+  }
+
+  Activation f_;
+  Activation g_;
+  Activation k_;
+  double clip_;
+};
+
+double SumAt(const Tensor& gx, const Tensor& gh, int64_t row, int64_t column) {
+  return double{At(gx, row, column)} + At(gh, row, column);
+}
+
+bool IsLive(const Tensor& lengths, int64_t row, int64_t step) {
+  return !lengths.present || step < At<int64_t>(lengths, row);
+}
+
+// out[row, unit] = value(row, unit).
+template <typename Value>
+void FillUnits(const Tensor& out, const Value& value) {
+  if (out.Count() == 0) return;
+  for (int64_t row = 0; row < out.sizes[0]; ++row) {
+    for (int64_t unit = 0; unit < out.sizes[1]; ++unit) {
+      At(out, row, unit) = static_cast<float>(value(row, unit));
+    }
+  }
+}
+
+}  // namespace
+
+Fault RnnCell(const Call& call) {
+  const Activations apply(call);
+  FillUnits(call.tensors[rnn_cell::kNext], [&](int64_t row, int64_t unit) {
+    return apply.F(SumAt(call.tensors[rnn_cell::kGx],
+                         call.tensors[rnn_cell::kGh], row, unit));
+  });
+  return {};
+}
+
+Fault LstmCell(const Call& call) {
+  const Activations apply(call);
+  const Tensor& next = call.tensors[lstm_cell::kNext];
+  const Tensor& peepholes = call.tensors[lstm_cell::kPeepholes];
+  const bool coupled = call.ints[cell::kKind] == cell::kLstmCoupled;
+  FillUnits(next, [&](int64_t row, int64_t unit) {
+    if (!IsLive(call.tensors[lstm_cell::kLengths], row,
+                call.scalars[lstm_cell::kStep]))
+      return 0.0;
+    const auto gate = [&](int k) {
+      return SumAt(call.tensors[lstm_cell::kGx], call.tensors[lstm_cell::kGh],
+                   row, k * next.sizes[1] + unit);
+    };
+    const auto peek = [&](int k, double state) {
+      return peepholes.present ? At(peepholes, k, unit) * state : 0;
+    };
+    float& c = At(call.tensors[lstm_cell::kC], row, unit);
+    const double input = apply.F(gate(0) + peek(0, c));
+    const double forget = coupled ? 1 - input : apply.F(gate(1) + peek(1, c));
+    const double state = forget * c + input * apply.G(gate(2));
+    c = static_cast<float>(state);
+    return apply.F(gate(3) + peek(2, state)) * apply.K(state);
+  });
+  return {};
+}
+
+Fault GruReset(const Call& call) {
+  const Activations apply(call);
+  FillUnits(call.tensors[gru_reset::kOut], [&](int64_t row, int64_t unit) {
+    const double reset = apply.F(SumAt(
+        call.tensors[gru_reset::kGx], call.tensors[gru_reset::kGh], row, unit));
+    return reset * At(call.tensors[gru_reset::kH], row, unit);
+  });
+  return {};
+}
+
+Fault GruCell(const Call& call) {
+  const Activations apply(call);
+  const Tensor& next = call.tensors[gru_cell::kNext];
+  const Tensor& gx = call.tensors[gru_cell::kGx];
+  const Tensor& gh = call.tensors[gru_cell::kGh];
+  const int64_t width = next.sizes[1];
+  FillUnits(next, [&](int64_t row, int64_t unit) {
+    const double update = apply.F(SumAt(gx, gh, row, width + unit));
+    const double hidden =
+        call.ints[cell::kKind] == cell::kGruResetBefore
+            ? At(call.tensors[gru_cell::kCandidate], row, unit)
+            : apply.F(SumAt(gx, gh, row, unit)) * At(gh, row, 2 * width + unit);
+    const double candidate = apply.G(At(gx, row, 2 * width + unit) + hidden);
+    return (1 - update) * candidate +
+           update * At(call.tensors[gru_cell::kH], row, unit);
+  });
+  return {};
+}
+
+Fault Advance(const Call& call) {
+  const Tensor& h = call.tensors[advance::kH];
+  const Tensor& y = call.tensors[advance::kY];
+  FillUnits(h, [&](int64_t row, int64_t unit) {
+    const bool live = IsLive(call.tensors[advance::kLengths], row,
+                             call.scalars[advance::kStep]);
+    const float next = At(call.tensors[advance::kNext], row, unit);
+    if (y.present) At(y, row, unit) = live ? next : call.floats[cell::kPadding];
+    return live ? next : At(h, row, unit);
+  });
+  return {};
+}
+
+}  // namespace rnnvm::kernels::reference
