@@ -1,0 +1,63 @@
+// Weights in the layouts that kernels want, packed once for all contexts.
+
+#ifndef RNNVM_VM_BACKENDS_WEIGHT_CACHE_H_
+#define RNNVM_VM_BACKENDS_WEIGHT_CACHE_H_
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <mutex>
+#include <vector>
+
+#include "vm/memory.h"
+
+namespace rnnvm::vm {
+
+// The address, the strides and the packed layout of some weights, in any
+// encoding that gives different contents different keys.
+using WeightKey = std::array<int64_t, 24>;
+
+// Belongs to a program. Any thread may use it.
+class WeightCache {
+ public:
+  // The aligned bytes stored under `key`. If there are none yet, `fill` writes
+  // them over zeros. Null if there is no memory.
+  const std::byte* FindOrAdd(const WeightKey& key, size_t bytes,
+                             const std::function<void(std::byte*)>& fill);
+
+  // The size of all entries.
+  size_t bytes() const;
+
+ private:
+  std::byte* Allocate(size_t bytes);
+
+  mutable std::mutex mutex_;
+  std::map<WeightKey, const std::byte*> entries_;
+  std::vector<Block> blocks_;
+  size_t bytes_ = 0;
+};
+
+// One context's view of the cache: what it has seen costs no lock or memory.
+class WeightMemo {
+ public:
+  explicit WeightMemo(WeightCache& cache) : cache_(cache) {}
+
+  template <typename Fill>
+  const std::byte* FindOrAdd(const WeightKey& key, size_t bytes,
+                             const Fill& fill) {
+    if (const auto it = seen_.find(key); it != seen_.end()) return it->second;
+    const std::byte* packed = cache_.FindOrAdd(key, bytes, fill);
+    if (packed != nullptr) seen_.emplace(key, packed);
+    return packed;
+  }
+
+ private:
+  WeightCache& cache_;
+  std::map<WeightKey, const std::byte*> seen_;
+};
+
+}  // namespace rnnvm::vm
+
+#endif  // RNNVM_VM_BACKENDS_WEIGHT_CACHE_H_
