@@ -162,6 +162,7 @@ struct Node {
 struct Port {
   std::string name;
   Value value;  // Null for an input that was bound while compiling.
+  DType dtype = DType::kF32;  // Passes may change one float type for another.
 };
 
 struct State {

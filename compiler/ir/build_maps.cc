@@ -1,0 +1,258 @@
+// Builder: elementwise functions and casts.
+
+#include <algorithm>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "compiler/ir/builder.h"
+#include "compiler/ir/builder_impl.h"
+
+namespace rnnvm::ir {
+namespace {
+
+using kernels::Domain;
+
+bool GivesBool(Function function) {
+  return function == Function::kNot ||
+         (function >= Function::kEqual && function <= Function::kOr);
+}
+
+std::optional<Expr> ApplySymbolic(Function function, const Shape& x) {
+  const bool divides =
+      function >= Function::kDiv && function <= Function::kFmod;
+  if (divides && x[1] == 0) return std::nullopt;
+  switch (function) {
+    // clang-format off
+    case Function::kAbs: return Max(x[0], -x[0]);
+    case Function::kNeg: return -x[0];
+    case Function::kSign: return Less(0, x[0]) - Less(x[0], 0);
+    case Function::kNot: return Not(x[0]);
+    case Function::kRelu: return Max(x[0], 0);
+    case Function::kAdd: return x[0] + x[1];
+    case Function::kSub: return x[0] - x[1];
+    case Function::kMul: return x[0] * x[1];
+    case Function::kDiv: return TruncDiv(x[0], x[1]);
+    case Function::kMod: return Mod(x[0], x[1]);
+    case Function::kFmod: return x[0] - TruncDiv(x[0], x[1]) * x[1];
+    case Function::kMin: return Min(x[0], x[1]);
+    case Function::kMax: return Max(x[0], x[1]);
+    case Function::kEqual: return Equal(x[0], x[1]);
+    case Function::kNotEqual: return NotEqual(x[0], x[1]);
+    case Function::kLess: return Less(x[0], x[1]);
+    case Function::kLessEqual: return LessEqual(x[0], x[1]);
+    case Function::kAnd: return And(x[0], x[1]);
+    case Function::kOr: return Or(x[0], x[1]);
+    case Function::kSelect: return Select(x[0], x[1], x[2]);
+    default: return std::nullopt;
+      // clang-format on
+  }
+}
+
+// The operands are broadcast already.
+std::optional<std::vector<Expr>> MapSymbolic(Function function,
+                                             const Values& operands) {
+  if (std::ranges::all_of(operands, &Value::is_constant)) return std::nullopt;
+  std::vector<std::vector<Expr>> columns;
+  for (const Value operand : operands) {
+    auto elements = SymbolicElements(operand);
+    if (!elements) return std::nullopt;
+    columns.push_back(*std::move(elements));
+  }
+  std::vector<Expr> results;
+  for (size_t k = 0; k < columns[0].size(); ++k) {
+    Shape row;
+    for (const auto& column : columns) row.push_back(column[k]);
+    const std::optional<Expr> result = ApplySymbolic(function, row);
+    if (!result) return std::nullopt;
+    results.push_back(*result);
+  }
+  return results;
+}
+
+// The operand that the function returns unchanged, if any.
+Value Unchanged(Function function, const Values& x) {
+  const auto is = [&](int k, float value) { return x[k].AsUniform() == value; };
+  switch (function) {
+    case Function::kAdd:
+    case Function::kMul: {
+      const float neutral = function == Function::kAdd ? 0 : 1;
+      if (is(0, neutral)) return x[1];
+      return is(1, neutral) ? x[0] : Value();
+    }
+    case Function::kSub:
+      return is(1, 0) ? x[0] : Value();
+    case Function::kDiv:
+    case Function::kPow:
+      return is(1, 1) ? x[0] : Value();
+    case Function::kSelect:
+      if (is(0, 1)) return x[1];
+      return is(0, 0) ? x[2] : Value();
+    default:
+      return {};
+  }
+}
+
+// Operands of one value become constants of the expression.
+Node MapNode(Function function, const Values& operands, Domain domain) {
+  Node node = {.opcode = Opcode::kMap, .ints = {static_cast<int64_t>(domain)}};
+  for (const Value operand : operands) {
+    if (!operand.AsUniform() && std::ranges::count(node.inputs, operand) == 0) {
+      node.inputs.push_back(operand);
+    }
+  }
+  std::vector<int64_t> step = {static_cast<int64_t>(function)};
+  auto next_slot = static_cast<int64_t>(node.inputs.size());
+  for (const Value operand : operands) {
+    const std::optional<float> uniform = operand.AsUniform();
+    if (!uniform) {
+      step.push_back(std::ranges::find(node.inputs, operand) -
+                     node.inputs.begin());
+      continue;
+    }
+    int64_t literal = static_cast<int64_t>(node.floats.size());
+    if (domain == Domain::kFloat) {
+      node.floats.push_back(*uniform);
+    } else {
+      literal = static_cast<int64_t>(*uniform);
+    }
+    node.ints.insert(
+        node.ints.end(),
+        {static_cast<int64_t>(Function::kConstant), literal, 0, 0});
+    step.push_back(next_slot++);
+  }
+  step.resize(kernels::map::kStepWidth);
+  node.ints.insert(node.ints.end(), step.begin(), step.end());
+  return node;
+}
+
+}  // namespace
+
+Value Builder::Map(Function function, const Values& operands) {
+  const kernels::FunctionInfo& info = InfoOf(function);
+  if (operands.size() != info.operands || operands.empty()) {
+    return Fail(
+        absl::StrCat(info.name, " takes ", info.operands, " operands."));
+  }
+  if (!Require(operands)) return {};
+  const size_t first = function == Function::kSelect ? 1 : 0;
+  DType dtype = operands[first].dtype();
+  Shape shape;
+  for (size_t k = 0; k < operands.size(); ++k) {
+    shape = BroadcastShapes(shape, operands[k].shape());
+    if (k < first) continue;
+    if (StorageType(operands[k].dtype()) != StorageType(dtype)) {
+      return Fail(absl::StrCat(
+          info.name, " needs operands of one type, but got ", NameOf(dtype),
+          " and ", NameOf(operands[k].dtype()), ". Cast one."));
+    }
+    if (operands[first].rank() == 0) dtype = operands[k].dtype();
+  }
+  const Domain domain = IsFloat(dtype) ? Domain::kFloat : Domain::kInteger;
+  if (!(IsFloat(dtype) ? info.on_floats : info.on_integers)) {
+    return Refuse(absl::StrCat(info.name, " is not defined for ", NameOf(dtype),
+                               " tensors. Cast the input first."));
+  }
+  if (function == Function::kPow && operands[1].AsUniform() == 2) {
+    const Value x = BroadcastTo(operands[0], shape);
+    return Mul(x, x);
+  }
+  if (const Value same = Unchanged(function, operands)) {
+    return View(Cast(same, dtype), BroadcastWindow(same.shape(), shape));
+  }
+  if (GivesBool(function)) dtype = DType::kBool;
+  if (std::ranges::all_of(operands,
+                          [](Value x) { return x.AsUniform().has_value(); })) {
+    const Value one = EmitOne(MapNode(function, operands, domain), dtype, {});
+    return View(one, BroadcastWindow({}, shape));
+  }
+  Values full;
+  for (const Value x : operands) {
+    full.push_back(View(x, BroadcastWindow(x.shape(), shape)));
+  }
+  const auto sizes = AsConstants(shape);
+  if (auto exprs = MapSymbolic(function, full); exprs && sizes) {
+    return FromExprs(*sizes, *std::move(exprs), dtype);
+  }
+  return EmitOne(MapNode(function, full, domain), dtype, shape);
+}
+
+Value Builder::Cast(Value x, DType dtype) {
+  if (!Require({x})) return {};
+  if (x.dtype() == dtype) return x;
+  if (x.is_float() && IsFloat(dtype)) {
+    if (dtype == DType::kF16) x = Map(Function::kRoundToHalf, {x});
+    if (x.is_constant()) {
+      const Value same = graph_.NewValue(dtype, x.shape());
+      same.data()->constant = x.data()->constant;
+      return same;
+    }
+    return EmitOne({.op = Op::kReshape, .inputs = {x}}, dtype, x.shape());
+  }
+  if (const Node* view = x.node();
+      view && view->op == Op::kView && view->inputs[0].is_constant()) {
+    return View(Cast(view->inputs[0], dtype), view->window);
+  }
+  std::optional<std::vector<Expr>> exprs = x.data()->elements;
+  const auto sizes = AsConstants(x.shape());
+  if (exprs && sizes &&
+      (dtype == DType::kI64 || dtype == DType::kI32 || dtype == DType::kBool)) {
+    for (Expr& element : *exprs) {
+      if (dtype != DType::kI32) break;
+      if (element.IsConstant()) {
+        element = static_cast<int32_t>(element.constant_term());
+      }
+      Check(
+          And(LessEqual(-kMaxSize - 1, element), LessEqual(element, kMaxSize)),
+          "{} is out of range for an int32. Use smaller inputs.", {element});
+    }
+    return FromExprs(*sizes, *std::move(exprs), dtype);
+  }
+  const Domain domain =
+      x.is_float() || IsFloat(dtype) ? Domain::kFloat : Domain::kInteger;
+  return EmitOne({.opcode = Opcode::kMap,
+                  .inputs = {x},
+                  .ints = {static_cast<int64_t>(domain)}},
+                 dtype, x.shape());
+}
+
+Value Builder::Activate(Value x, const Activation& activation) {
+  const auto constant = [&](double value) { return Scalar(value, x.dtype()); };
+  const auto apply = [&](Function f, Value y) { return Map(f, {y}); };
+  const Value alpha = constant(activation.alpha);
+  const Value beta = constant(activation.beta);
+  switch (activation.kind) {
+    case ActivationKind::kIdentity:
+      return x;
+    case ActivationKind::kRelu:
+      return apply(Function::kRelu, x);
+    case ActivationKind::kTanh:
+      return apply(Function::kTanh, x);
+    case ActivationKind::kSigmoid:
+      return apply(Function::kSigmoid, x);
+    case ActivationKind::kAffine:
+      return Add(Mul(x, alpha), beta);
+    case ActivationKind::kLeakyRelu:
+      return Map(Function::kLeakyRelu, {x, alpha});
+    case ActivationKind::kThresholdedRelu:
+      return Where(Map(Function::kLessEqual, {x, alpha}), constant(0), x);
+    case ActivationKind::kScaledTanh:
+      return Mul(apply(Function::kTanh, Mul(x, beta)), alpha);
+    case ActivationKind::kHardSigmoid:
+      return Map(
+          Function::kMin,
+          {apply(Function::kRelu, Add(Mul(x, alpha), beta)), constant(1)});
+    case ActivationKind::kElu: {
+      const Value negative = Map(Function::kLess, {x, constant(0)});
+      return Where(negative, Mul(apply(Function::kExpm1, x), alpha), x);
+    }
+    case ActivationKind::kSoftsign:
+      return Div(x, Add(apply(Function::kAbs, x), constant(1)));
+    case ActivationKind::kSoftplus:
+      return apply(Function::kSoftplus, x);
+    case ActivationKind::kSilu:
+      return Mul(x, apply(Function::kSigmoid, x));
+  }
+  return x;
+}
+
+}  // namespace rnnvm::ir

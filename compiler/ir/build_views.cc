@@ -1,0 +1,376 @@
+// Builder: views, reshapes, concatenation and updates.
+
+#include <algorithm>
+#include <numeric>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "compiler/ir/builder.h"
+#include "compiler/ir/builder_impl.h"
+#include "compiler/ir/window_analysis.h"
+
+namespace rnnvm::ir {
+namespace {
+
+// Python's clamping of a slice's end point to [low, high].
+Expr ClampIndex(const Expr& index, const Expr& size, const Expr& low,
+                const Expr& high) {
+  if (index.bounds().low >= kMaxSize) return high;
+  if (index.bounds().high <= -kMaxSize) return low;
+  return Select(Less(index, 0), Max(index + size, low), Min(index, high));
+}
+
+// The window that only adds and drops axes of size 1, if that is the change.
+std::optional<Window> UnitReshape(const Shape& from, const Shape& to) {
+  Window window = {.starts = std::vector<Expr>(from.size())};
+  int next = 0;
+  const auto skip_units = [&] {
+    while (next < from.size() && from[next] == 1) ++next;
+  };
+  for (const Expr& size : to) {
+    skip_units();
+    if (size == 1) {
+      window.axes.push_back({1});
+    } else if (next < from.size() && from[next] == size) {
+      window.axes.push_back({size, next++});
+    } else {
+      return std::nullopt;
+    }
+  }
+  skip_units();
+  if (next < from.size()) return std::nullopt;
+  return window;
+}
+
+// The size that -1 stands for. Equal sizes cancel first, so that it stays
+// simple, and is right for an empty tensor.
+Expr RemainingSize(Shape from, const Shape& others) {
+  Expr divisor = 1;
+  for (const Expr& size : others) {
+    const auto same = std::ranges::find(from, size);
+    if (same != from.end()) {
+      from.erase(same);
+    } else {
+      divisor = divisor * size;
+    }
+  }
+  const Expr total = Product(from);
+  return DivideExactly(total, divisor)
+      .value_or(FloorDiv(total, Max(divisor, 1)));
+}
+
+// A view that reads only one part of a concatenation or an update.
+std::optional<std::pair<Value, Window>> ViewOfPart(const Node& whole,
+                                                   Window window) {
+  if (whole.op == Op::kUpdate) {
+    if (AreDisjoint(window, whole.window)) return {{whole.inputs[0], window}};
+    if (auto inner = RelativeTo(window, whole.window)) {
+      return {{whole.inputs[1], *inner}};
+    }
+  } else if (whole.op == Op::kConcat) {
+    const int axis = static_cast<int>(whole.ints[0]);
+    for (const Value part : whole.inputs) {
+      if (StaysWithin(window, axis, 0, part.dim(axis))) return {{part, window}};
+      window.starts[axis] = window.starts[axis] - part.dim(axis);
+    }
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+Window BroadcastWindow(const Shape& from, const Shape& to) {
+  Window window = {.starts = std::vector<Expr>(from.size())};
+  int source = static_cast<int>(from.size()) - static_cast<int>(to.size());
+  for (const Expr& size : to) {
+    if (source < 0 || from[source] == 1) {
+      window.axes.push_back({size});
+    } else {
+      window.axes.push_back(
+          {size, source, from[source] == size ? 1 : NotEqual(from[source], 1)});
+    }
+    ++source;
+  }
+  return window;
+}
+
+Value Builder::View(Value x, Window window) {
+  if (!Require({x})) return {};
+  const auto is_valid = [&](const Window::Axis& axis) {
+    return axis.source < x.rank();
+  };
+  if (window.starts.size() != x.rank() ||
+      !std::ranges::all_of(window.axes, is_valid)) {
+    return Fail("a view does not match the rank of its tensor.");
+  }
+  const DType dtype = x.dtype();
+  for (;;) {
+    for (Window::Axis& axis : window.axes) {
+      if (axis.size == 1 || axis.step == 0) axis = {axis.size};
+    }
+    const Node* maker = x.node();
+    if (maker != nullptr && maker->op == Op::kView) {
+      window = maker->window.Then(window);
+      x = maker->inputs[0];
+    } else if (auto part = maker ? ViewOfPart(*maker, window) : std::nullopt;
+               part && part->first.dtype() == dtype) {
+      std::tie(x, window) = *std::move(part);
+    } else {
+      break;
+    }
+  }
+  if (window == UnitReshape(x.shape(), x.shape())) return x;
+  Shape shape = window.shape();
+  return EmitOne({.op = Op::kView, .inputs = {x}, .window = std::move(window)},
+                 dtype, std::move(shape));
+}
+
+Value Builder::Transpose(Value x, const std::vector<int>& order) {
+  Window window = {.starts = std::vector<Expr>(x.rank())};
+  for (const int axis : order) {
+    window.axes.push_back({x.dim(axis), Axis(axis, x.rank())});
+  }
+  std::set<int> seen;
+  for (const Window::Axis& axis : window.axes) seen.insert(axis.source);
+  if (order.size() != x.rank() || seen.size() != x.rank()) {
+    return Fail(absl::StrCat("the permutation must name each of the ", x.rank(),
+                             " axes once. Check the ranks of the inputs."));
+  }
+  return View(x, std::move(window));
+}
+
+Value Builder::MoveAxis(Value x, int from, int to) {
+  from = Axis(from, x.rank());
+  to = Axis(to, x.rank());
+  if (!ok()) return {};
+  std::vector<int> order(x.rank());
+  std::iota(order.begin(), order.end(), 0);
+  order.erase(order.begin() + from);
+  order.insert(order.begin() + to, from);
+  return Transpose(x, order);
+}
+
+Window Builder::SliceWindow(const Shape& shape, int axis, const Expr& start,
+                            const Expr& end, int64_t step) {
+  Window window = Window::Identity(shape);
+  axis = Axis(axis, static_cast<int>(shape.size()));
+  if (step == 0) Fail("a slice has step 0. Use a positive or negative step.");
+  if (!ok()) return window;
+  step = std::clamp(step, -kMaxSize, kMaxSize);
+  const Expr& size = shape[axis];
+  const Expr low = step > 0 ? 0 : -1;
+  const Expr first = ClampIndex(start, size, low, size + low);
+  const Expr stop = ClampIndex(end, size, low, size + low);
+  Expr span = step > 0 ? stop - first : first - stop;
+  // Sizes are never negative, even where their bounds cannot show it.
+  if (span != size) span = Max(span, 0);
+  window.starts[axis] = first;
+  window.axes[axis] = {CeilDiv(span, std::abs(step)), axis, step};
+  return window;
+}
+
+Window Builder::SelectWindow(const Shape& shape, int axis, const Expr& index) {
+  Window window = Window::Identity(shape);
+  axis = Axis(axis, static_cast<int>(shape.size()));
+  if (!ok()) return window;
+  const Expr& size = shape[axis];
+  const std::string message =
+      "index {} is out of range for an axis of size {}. Check the inputs.";
+  if (index.bounds().high >= 0)
+    Check(Less(index, size), message, {index, size});
+  if (index.bounds().low < 0) {
+    Check(LessEqual(-size, index), message, {index, size});
+  }
+  window.starts[axis] = ir::Select(Less(index, 0), index + size, index);
+  window.axes.erase(window.axes.begin() + axis);
+  return window;
+}
+
+Value Builder::Slice(Value x, int axis, const Expr& start, const Expr& end,
+                     int64_t step) {
+  return View(x, SliceWindow(x.shape(), axis, start, end, step));
+}
+
+Value Builder::Narrow(Value x, int axis, const Expr& start, const Expr& size) {
+  axis = Axis(axis, x.rank());
+  Check(
+      And(LessEqual(0, Min(start, size)), LessEqual(start + size, x.dim(axis))),
+      "{} positions from {} do not fit an axis of size {}. Check the input "
+      "shapes.",
+      {size, start, x.dim(axis)});
+  if (!ok()) return {};
+  Window window = Window::Identity(x.shape());
+  window.starts[axis] = start;
+  window.axes[axis].size = size;
+  return View(x, std::move(window));
+}
+
+Value Builder::Select(Value x, int axis, const Expr& index) {
+  return View(x, SelectWindow(x.shape(), axis, index));
+}
+
+Value Builder::Flip(Value x, int axis) {
+  return Slice(x, axis, kMaxSize, -kMaxSize, -1);
+}
+
+Value Builder::Unsqueeze(Value x, int axis) {
+  Window window = Window::Identity(x.shape());
+  window.axes.insert(window.axes.begin() + Axis(axis, x.rank() + 1), {1});
+  return View(x, std::move(window));
+}
+
+Value Builder::Squeeze(Value x, int axis) {
+  axis = Axis(axis, x.rank());
+  CheckEqual(x.dim(axis), 1, absl::StrCat("the size of squeezed axis ", axis));
+  if (!ok()) return {};
+  Window window = Window::Identity(x.shape());
+  window.axes.erase(window.axes.begin() + axis);
+  return View(x, std::move(window));
+}
+
+Value Builder::Reshape(Value x, Shape shape) {
+  if (!Require({x})) return {};
+  const std::string message = absl::StrCat(
+      "cannot reshape ", ToString(x.shape()), " to ", ToString(shape),
+      ": that is {} elements, but must be {}. If the export fixed "
+      "a size here, give that size with --input, or export again "
+      "with it dynamic.");
+  if (const auto open = std::ranges::find(shape, Expr(-1));
+      open != shape.end()) {
+    Shape others = shape;
+    others.erase(others.begin() + (open - shape.begin()));
+    *open = RemainingSize(x.shape(), others);
+  }
+  const Expr count = Product(shape);
+  Check(Equal(count, Product(x.shape())), message, {count, Product(x.shape())});
+  if (!ok() || shape == x.shape()) return ok() ? x : Value();
+  const DType dtype = x.dtype();
+  if (x.node() != nullptr && x.node()->op == Op::kReshape &&
+      x.node()->inputs[0].dtype() == dtype) {
+    x = x.node()->inputs[0];
+  }
+  if (auto window = UnitReshape(x.shape(), shape)) return View(x, *window);
+  if (x.is_float() && x.AsUniform()) {
+    return Full(shape, x.AsUniform().value_or(0), dtype);
+  }
+  return EmitOne({.op = Op::kReshape, .inputs = {x}}, dtype, std::move(shape));
+}
+
+Value Builder::BroadcastTo(Value x, const Shape& shape) {
+  if (x.rank() > shape.size()) {
+    return Fail(absl::StrCat("cannot broadcast ", ToString(x.shape()), " to ",
+                             ToString(shape), ". Check the input ranks."));
+  }
+  for (int k = 1; k <= x.rank(); ++k) {
+    const Expr& size = shape[shape.size() - k];
+    Check(Or(Equal(x.dim(-k), size), Equal(x.dim(-k), 1)),
+          "a size is {}, but must be {} or 1 to broadcast. Check the input "
+          "shapes.",
+          {x.dim(-k), size});
+  }
+  return View(x, BroadcastWindow(x.shape(), shape));
+}
+
+Shape Builder::BroadcastShapes(const Shape& a, const Shape& b) {
+  Shape shape = a.size() >= b.size() ? a : b;
+  const Shape& shorter = a.size() >= b.size() ? b : a;
+  for (size_t k = 1; k <= shorter.size(); ++k) {
+    Expr& size = shape[shape.size() - k];
+    const Expr& other = shorter[shorter.size() - k];
+    if (other == 1 || other == size) continue;
+    Check(Or(Equal(size, other), Or(Equal(size, 1), Equal(other, 1))),
+          "the sizes {} and {} mismatch: they must be equal, or one of them 1. "
+          "Check the input shapes.",
+          {size, other});
+    const bool other_wins =
+        other.IsConstant() || (!size.KnownAtBind() && other.bounds().low > 1);
+    size = other_wins ? other : ir::Select(Equal(size, 1), other, size);
+  }
+  return shape;
+}
+
+Value Builder::Concat(const Values& parts, int axis) {
+  if (parts.empty()) return Fail("there is nothing to concatenate.");
+  if (!Require(parts)) return {};
+  const Value first = parts[0];
+  axis = Axis(axis, first.rank());
+  Shape shape = first.shape();
+  Expr total = 0;
+  for (const Value part : parts) {
+    if (part.rank() != first.rank() ||
+        StorageType(part.dtype()) != StorageType(first.dtype())) {
+      return Fail(absl::StrCat("cannot concatenate ", NameOf(first.dtype()),
+                               ToString(first.shape()), " and ",
+                               NameOf(part.dtype()), ToString(part.shape()),
+                               ": types and ranks must be equal."));
+    }
+    total = total + part.dim(axis);
+    for (int k = 0; k < part.rank(); ++k) {
+      if (k == axis) continue;
+      CheckEqual(part.dim(k), shape[k],
+                 absl::StrCat("size ", k, " of a concatenated tensor"));
+      if (part.dim(k).IsConstant()) shape[k] = part.dim(k);
+    }
+  }
+  if (!ok()) return {};
+  Node node = {.op = Op::kConcat, .ints = {axis}};
+  for (const Value part : parts) {
+    shape[axis] = part.dim(axis);
+    if (shape[axis] == 0) continue;
+    // Sizes that were checked to be equal get one spelling.
+    node.inputs.push_back(View(part, Window::Identity(shape)));
+  }
+  shape[axis] = total;
+  if (node.inputs.empty()) return Full(shape, 0, first.dtype());
+  if (node.inputs.size() == 1) return node.inputs[0];
+  return EmitOne(std::move(node), first.dtype(), std::move(shape));
+}
+
+Value Builder::Stack(const Values& parts, int axis) {
+  Values rows;
+  for (const Value part : parts) rows.push_back(Unsqueeze(part, axis));
+  return Concat(rows, axis);
+}
+
+Value Builder::Update(Value x, Window window, Value update) {
+  if (!Require({x, update})) return {};
+  update = BroadcastTo(Cast(update, x.dtype()), window.shape());
+  if (window.starts.size() != x.rank()) {
+    Fail("an update does not match the rank of its tensor.");
+  }
+  if (!ok()) return {};
+  for (Window::Axis& axis : window.axes) {
+    if (axis.size == 1) axis = {1};
+  }
+  if (Product(window.shape()) == 0) return x;
+  if (window.IsPermutationOf(x.shape())) {
+    return View(update, InversePermutation(window, x.shape()));
+  }
+  return EmitOne(
+      {.op = Op::kUpdate, .inputs = {x, update}, .window = std::move(window)},
+      x.dtype(), x.shape());
+}
+
+Value Builder::Pad(Value x, const std::vector<Expr>& before,
+                   const std::vector<Expr>& after, Value fill) {
+  if (before.size() != x.rank() || after.size() != x.rank()) {
+    return Fail(
+        absl::StrCat("the padding must have two amounts for each of the ",
+                     x.rank(), " axes. Check the input ranks."));
+  }
+  Shape shape = x.shape();
+  std::vector<Expr> starts;
+  for (int axis = 0; axis < shape.size(); ++axis) {
+    const Expr cut_before = Max(-before[axis], 0);
+    const Expr cut = cut_before + Max(-after[axis], 0);
+    if (cut != 0) x = Narrow(x, axis, cut_before, shape[axis] - cut);
+    shape[axis] = shape[axis] + before[axis] + after[axis];
+    starts.push_back(Max(before[axis], 0));
+  }
+  Window window = Window::Identity(x.shape());
+  window.starts = std::move(starts);
+  return Update(BroadcastTo(Cast(Reshape(fill, {}), x.dtype()), shape),
+                std::move(window), x);
+}
+
+}  // namespace rnnvm::ir

@@ -1,0 +1,44 @@
+// The builder's state, which its source files share.
+
+#ifndef RNNVM_COMPILER_IR_BUILDER_IMPL_H_
+#define RNNVM_COMPILER_IR_BUILDER_IMPL_H_
+
+#include <map>
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "compiler/ir/builder.h"
+
+namespace rnnvm::ir {
+
+// A tensor of sizes has at most this many elements.
+inline constexpr int kMaxSymbolicElements = 256;
+
+struct Builder::Impl {
+  struct Scope {
+    Block* block = nullptr;
+    std::map<Fingerprint, Node*> shared;
+    std::set<Fingerprint> facts;
+  };
+
+  Scope& scope() { return *open.back(); }
+  Node* FindShared(const Fingerprint& key) const;
+
+  absl::Status status;
+  std::string source;
+  std::map<std::string, Expr> sizes;
+  std::map<const Block*, Scope> scopes;
+  std::vector<Scope*> open;  // Outermost first.
+};
+
+// AsExprs(), for tensors small enough to compute with symbolically.
+std::optional<std::vector<Expr>> SymbolicElements(Value value);
+
+// The window that repeats `from` to the shape `to`, by NumPy's rules.
+Window BroadcastWindow(const Shape& from, const Shape& to);
+
+}  // namespace rnnvm::ir
+
+#endif  // RNNVM_COMPILER_IR_BUILDER_IMPL_H_

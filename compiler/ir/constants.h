@@ -1,0 +1,60 @@
+// Reading, converting and computing the contents of constants.
+
+#ifndef RNNVM_COMPILER_IR_CONSTANTS_H_
+#define RNNVM_COMPILER_IR_CONSTANTS_H_
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <type_traits>
+#include <vector>
+
+#include "compiler/ir/graph.h"
+
+namespace rnnvm::ir {
+
+// No constant is larger, so that all of them fit a FlatBuffer's 2 GB.
+inline constexpr int64_t kMaxConstantElements = int64_t{1} << 28;
+
+std::vector<int64_t> DenseStrides(const std::vector<int64_t>& sizes);
+
+// A row-major window on `data`.
+kernels::Tensor DenseTensor(const void* data, DType dtype,
+                            const std::vector<int64_t>& sizes);
+
+// Writes the elements to `out` in row-major order, as `dtype`.
+void ConvertElements(const kernels::Tensor& from, DType dtype, void* out);
+
+template <typename T>
+std::vector<T> ReadElements(const kernels::Tensor& tensor) {
+  static_assert(std::is_same_v<T, float> || std::is_same_v<T, int64_t>);
+  std::vector<T> elements(tensor.Count());
+  ConvertElements(tensor, std::is_same_v<T, float> ? DType::kF32 : DType::kI64,
+                  elements.data());
+  return elements;
+}
+
+// The tensor with each repeating axis cut to one position.
+kernels::Tensor WithoutRepeats(kernels::Tensor tensor);
+
+// The value of every element, if there is just one and a float holds it.
+std::optional<float> UniformElement(const kernels::Tensor& tensor);
+
+// A constant that owns these dense elements, of type `stored`.
+Value MakeConstant(Graph& graph, DType dtype, DType stored,
+                   const std::vector<int64_t>& sizes,
+                   std::vector<std::byte> bytes);
+
+// The constant seen through a window of constants, sharing its bytes.
+std::optional<Value> FoldView(Graph& graph, Value constant,
+                              const Window& window);
+
+// The node's outputs, if all that it reads is constant and it is cheap enough.
+// A kernel's fault is left for the program to report.
+std::optional<std::vector<Value>> Fold(Graph& graph, const Node& node,
+                                       const std::vector<DType>& dtypes,
+                                       const std::vector<Shape>& shapes);
+
+}  // namespace rnnvm::ir
+
+#endif  // RNNVM_COMPILER_IR_CONSTANTS_H_

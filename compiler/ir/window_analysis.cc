@@ -1,0 +1,81 @@
+#include "compiler/ir/window_analysis.h"
+
+#include <vector>
+
+namespace rnnvm::ir {
+namespace {
+
+struct Reach {
+  Expr first;
+  Expr last;
+};
+
+std::optional<Reach> ReachOf(const Window& window, int axis) {
+  Reach reach = {window.starts[axis], window.starts[axis]};
+  for (const Window::Axis& moving : window.axes) {
+    if (moving.source != axis) continue;
+    if (!moving.step.IsConstant()) return std::nullopt;
+    Expr& end = moving.step.constant_term() < 0 ? reach.first : reach.last;
+    end = end + (moving.size - 1) * moving.step;
+  }
+  return reach;
+}
+
+}  // namespace
+
+bool StaysWithin(const Window& window, int axis, const Expr& begin,
+                 const Expr& end) {
+  const std::optional<Reach> reach = ReachOf(window, axis);
+  return reach && LessEqual(begin, reach->first) == 1 &&
+         Less(reach->last, end) == 1;
+}
+
+bool AreDisjoint(const Window& a, const Window& b) {
+  for (int axis = 0; axis < a.starts.size(); ++axis) {
+    const std::optional<Reach> x = ReachOf(a, axis);
+    const std::optional<Reach> y = ReachOf(b, axis);
+    if (x && y &&
+        (Less(x->last, y->first) == 1 || Less(y->last, x->first) == 1)) {
+      return true;
+    }
+  }
+  return false;
+}
+
+std::optional<Window> RelativeTo(const Window& inner, const Window& outer) {
+  std::vector<int> shown_as(outer.starts.size(), -1);
+  for (int k = 0; k < outer.axes.size(); ++k) {
+    const Window::Axis& axis = outer.axes[k];
+    if (axis.size == 1) continue;
+    if (axis.source < 0 || axis.step != 1 || shown_as[axis.source] >= 0) {
+      return std::nullopt;
+    }
+    shown_as[axis.source] = k;
+  }
+  Window relative = {std::vector<Expr>(outer.axes.size()), inner.axes};
+  for (int axis = 0; axis < shown_as.size(); ++axis) {
+    const int k = shown_as[axis];
+    const Expr& begin = outer.starts[axis];
+    if (!StaysWithin(inner, axis, begin,
+                     begin + (k < 0 ? 1 : outer.axes[k].size))) {
+      return std::nullopt;
+    }
+    if (k >= 0) relative.starts[k] = inner.starts[axis] - begin;
+  }
+  for (Window::Axis& axis : relative.axes) {
+    if (axis.source >= 0) axis.source = shown_as[axis.source];
+  }
+  return relative;
+}
+
+Window InversePermutation(const Window& window, const Shape& source) {
+  Window inverse = {.starts = std::vector<Expr>(window.axes.size())};
+  for (const Expr& size : source) inverse.axes.push_back({size});
+  for (int k = 0; k < window.axes.size(); ++k) {
+    if (window.axes[k].size != 1)
+      inverse.axes[window.axes[k].source].source = k;
+  }
+  return inverse;
+}
+
+}  // namespace rnnvm::ir
