@@ -1,4 +1,5 @@
 find_path(RNNVM_FLATBUFFERS_INCLUDE flatbuffers/flatbuffers.h REQUIRED)
+find_path(RNNVM_XXHASH_INCLUDE xxhash.h REQUIRED)
 find_program(RNNVM_FLATC flatc REQUIRED)
 
 set(generated ${PROJECT_BINARY_DIR}/generated)
@@ -13,3 +14,6 @@ add_library(rnnvm_schema OBJECT ${sources} ${generated}/schema/program_generated
 rnnvm_may_include(rnnvm_schema schema)
 target_include_directories(rnnvm_schema SYSTEM PUBLIC
   $<BUILD_INTERFACE:${generated}> $<BUILD_INTERFACE:${RNNVM_FLATBUFFERS_INCLUDE}>)
+target_include_directories(rnnvm_schema SYSTEM PRIVATE ${RNNVM_XXHASH_INCLUDE})
+# GCC 12 misreads xxHash's inlined loops.
+target_compile_options(rnnvm_schema PRIVATE -Wno-array-bounds)

@@ -36,7 +36,7 @@ typedef enum rnnvm_status {
   RNNVM_OUTPUT_TOO_SMALL = 5,
   RNNVM_OUT_OF_MEMORY = 6,
   RNNVM_UNAVAILABLE = 7,   /* A device or a library is missing. */
-  RNNVM_LIMIT_EXCEEDED = 8 /* The call needs more than was reserved. */
+  RNNVM_LIMIT_EXCEEDED = 8 /* The call needs more than was allowed. */
 } rnnvm_status;
 
 typedef struct rnnvm_error {
@@ -76,6 +76,10 @@ RNNVM_API rnnvm_status rnnvm_program_load_memory(const void* bytes, size_t size,
 
 /* The program's contexts stay usable. NULL is ignored. */
 RNNVM_API void rnnvm_program_free(rnnvm_program* program);
+
+/* The program's own copy of the file. */
+RNNVM_API const void* rnnvm_program_bytes(const rnnvm_program* program,
+                                          size_t* size);
 
 /* An input, output or state in a program's signature. */
 typedef struct rnnvm_tensor_info {
@@ -121,16 +125,27 @@ typedef struct rnnvm_options {
   rnnvm_device device;
   rnnvm_gemm gemm;
   int32_t threads;
+  /* The most bytes of state and working memory; 0 for no limit. */
+  uint64_t memory_limit;
+  /* The most instructions that the loops of one run may execute; 0 for no
+   * limit. With one, an endless loop ends in an error. */
+  uint64_t instruction_budget;
 } rnnvm_options;
 
 #define RNNVM_OPTIONS_INIT \
-  { sizeof(rnnvm_options), RNNVM_DEVICE_CPU, RNNVM_GEMM_AUTO, 1 }
+  { sizeof(rnnvm_options), RNNVM_DEVICE_CPU, RNNVM_GEMM_AUTO, 1, 0, 0 }
 
 /* NULL `options` means the defaults. */
 RNNVM_API rnnvm_status rnnvm_context_create(const rnnvm_program* program,
                                             const rnnvm_options* options,
                                             rnnvm_context** context,
                                             rnnvm_error* error);
+
+/* A new context with the same options and a copy of the state. It has no
+ * reserve. */
+RNNVM_API rnnvm_status rnnvm_context_clone(const rnnvm_context* context,
+                                           rnnvm_context** clone,
+                                           rnnvm_error* error);
 
 /* NULL is ignored. */
 RNNVM_API void rnnvm_context_free(rnnvm_context* context);
@@ -163,11 +178,51 @@ RNNVM_API rnnvm_status rnnvm_run(rnnvm_context* context,
                                  rnnvm_output* outputs, size_t output_count,
                                  rnnvm_error* error);
 
-/* Returns the state to its initial value. Its sizes may then change. */
-RNNVM_API void rnnvm_state_reset(rnnvm_context* context);
+/* Takes all the memory that runs up to these input shapes need; `data` is not
+ * read. Each tensor whose size depends on data, such as a decoder's output,
+ * gets room for `dynamic_elements`.
+ *
+ * After this, runs and state functions on a context of one thread allocate
+ * nothing, take no lock and make no system call, also when they fail. A run
+ * that needs more fails with RNNVM_LIMIT_EXCEEDED. Reserve again to allow it.
+ */
+RNNVM_API rnnvm_status rnnvm_context_reserve(rnnvm_context* context,
+                                             const rnnvm_input* largest,
+                                             size_t input_count,
+                                             size_t dynamic_elements,
+                                             rnnvm_error* error);
 
 /* The bytes of state and working memory that the context holds. */
 RNNVM_API size_t rnnvm_context_memory(const rnnvm_context* context);
+
+/* ---- State ---- */
+
+/* Returns the state to its initial value. Its sizes may then change. */
+RNNVM_API void rnnvm_state_reset(rnnvm_context* context);
+
+/* Writes the state to `buffer`, and sets `*size` to the bytes that it takes.
+ * With a NULL buffer it only sets the size. */
+RNNVM_API rnnvm_status rnnvm_state_save(const rnnvm_context* context,
+                                        void* buffer, size_t capacity,
+                                        size_t* size, rnnvm_error* error);
+
+/* Refuses, with nothing changed, a damaged state or another program's. */
+RNNVM_API rnnvm_status rnnvm_state_restore(rnnvm_context* context,
+                                           const void* bytes, size_t size,
+                                           rnnvm_error* error);
+
+/* The same for one row of the batch, so that independent streams can share a
+ * batched call. The program needs a dynamic batch size, which the context takes
+ * from its last run or reserve. A saved row fits any row of any batch. */
+RNNVM_API rnnvm_status rnnvm_state_reset_row(rnnvm_context* context,
+                                             int64_t row, rnnvm_error* error);
+RNNVM_API rnnvm_status rnnvm_state_save_row(const rnnvm_context* context,
+                                            int64_t row, void* buffer,
+                                            size_t capacity, size_t* size,
+                                            rnnvm_error* error);
+RNNVM_API rnnvm_status rnnvm_state_restore_row(rnnvm_context* context,
+                                               int64_t row, const void* bytes,
+                                               size_t size, rnnvm_error* error);
 
 #ifdef __cplusplus
 }

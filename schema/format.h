@@ -1,0 +1,27 @@
+// The version and the checksum of a .rvm file.
+
+#ifndef RNNVM_SCHEMA_FORMAT_H_
+#define RNNVM_SCHEMA_FORMAT_H_
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+namespace rnnvm::schema {
+
+inline constexpr uint32_t kFormatVersion = 1;
+
+uint64_t Checksum(std::span<const std::byte> bytes);
+
+// Where the checksum lies in a file whose structure is sound; 0 if it has none.
+size_t ChecksumOffset(std::span<const std::byte> file);
+
+// The checksum of a file, with the eight bytes at `offset` counted as zero.
+uint64_t FileChecksum(std::span<const std::byte> file, size_t offset);
+
+// Stores a file's checksum in it.
+void Seal(std::span<std::byte> file);
+
+}  // namespace rnnvm::schema
+
+#endif  // RNNVM_SCHEMA_FORMAT_H_

@@ -1,0 +1,301 @@
+// The C API: checks its arguments, and lets no exception out.
+
+#include <algorithm>
+#include <cerrno>
+#include <cstdio>
+#include <cstring>
+#include <exception>
+#include <new>
+#include <utility>
+
+#include <sys/stat.h>
+
+#include "rnnvm/rnnvm.h"
+#include "vm/inspection.h"
+#include "vm/load/program.h"
+#include "vm/run/context.h"
+
+namespace rnnvm::vm {
+namespace {
+
+static_assert(RNNVM_MAX_RANK == kernels::kMaxRank);
+static_assert(RNNVM_I8 == static_cast<int>(DType::kI8));
+
+// Runs `body` unless an argument is missing, and reports its outcome.
+template <typename Body>
+rnnvm_status Guard(bool has_arguments, rnnvm_error* reported,
+                   const Body& body) {
+  Error error;  // Left uninitialised: it is large, and read only on failure.
+  try {
+    if (!has_arguments) {
+      Fail(error, RNNVM_INVALID_ARGUMENT, "a required argument is null.");
+    } else if (body(error)) {
+      return RNNVM_OK;
+    }
+  } catch (const std::bad_alloc&) {
+    FailMemory(false, error);
+  } catch (const std::exception& failure) {
+    Fail(error, RNNVM_UNAVAILABLE, "the system refused a resource: %s.",
+         failure.what());
+  }
+  if (reported != nullptr) Fail(*reported, error.status, "%s", error.message);
+  return error.status;
+}
+
+bool MakeRoom(Block& file, size_t size, Error& error) {
+  if (size > kMaxFileBytes) {
+    return Fail(error, RNNVM_INVALID_PROGRAM,
+                "this is not a .rvm program, which is smaller than 2 GB.");
+  }
+  return file.Ensure(size) || FailMemory(false, error);
+}
+
+bool ReadFile(const char* path, Block& contents, Error& error) {
+  const auto close = [](std::FILE* open) { std::fclose(open); };
+  const auto fail = [&](const char* cause) {
+    return Fail(error, RNNVM_IO_ERROR, "cannot read '%s': %s. Check the path.",
+                path, cause);
+  };
+  struct stat status = {};
+  if (stat(path, &status) != 0) return fail(std::strerror(errno));
+  if (!S_ISREG(status.st_mode)) return fail("it is not a regular file");
+  const std::unique_ptr<std::FILE, decltype(close)> file(
+      std::fopen(path, "rbe"));
+  if (file == nullptr) return fail(std::strerror(errno));
+  return MakeRoom(contents, status.st_size, error) &&
+         (std::fread(contents.data(), 1, contents.size(), file.get()) ==
+              contents.size() ||
+          fail("it ended early"));
+}
+
+bool Publish(Block file, rnnvm_program*& out, Error& error) {
+  std::shared_ptr<const Program> program = Load(std::move(file), error);
+  if (program != nullptr) out = new rnnvm_program{std::move(program)};
+  return out != nullptr;
+}
+
+std::unique_ptr<rnnvm_context> Create(std::shared_ptr<const Program> program,
+                                      const rnnvm_options& options,
+                                      Error& error) {
+  std::unique_ptr<Backend> backend =
+      CreateBackend(options, *program->weights, error);
+  if (backend == nullptr) return nullptr;
+  return std::make_unique<rnnvm_context>(std::move(program), std::move(backend),
+                                         options);
+}
+
+rnnvm_status RunContext(rnnvm_context* context,
+                        std::span<const rnnvm_input> inputs,
+                        std::span<rnnvm_output> outputs,
+                        std::vector<ProfileEvent>* events,
+                        rnnvm_error* reported) {
+  const bool given = context != nullptr &&
+                     (inputs.data() != nullptr || inputs.empty()) &&
+                     (outputs.data() != nullptr || outputs.empty());
+  return Guard(given, reported, [&](Error& error) {
+    return context->Run(inputs, outputs, events, error);
+  });
+}
+
+rnnvm_status SaveState(const rnnvm_context* context, std::optional<int64_t> row,
+                       void* buffer, size_t capacity, size_t* size,
+                       rnnvm_error* reported) {
+  return Guard(
+      context != nullptr && size != nullptr, reported, [&](Error& error) {
+        return context->state().Save(
+            row,
+            {static_cast<std::byte*>(buffer), buffer != nullptr ? capacity : 0},
+            *size, error);
+      });
+}
+
+bool IsDType(rnnvm_dtype dtype) {
+  return static_cast<unsigned>(dtype) < kernels::kDTypeCount;
+}
+
+}  // namespace
+
+rnnvm_status RunProfiled(rnnvm_context& context, const rnnvm_input* inputs,
+                         size_t input_count, rnnvm_output* outputs,
+                         size_t output_count, std::vector<ProfileEvent>& events,
+                         rnnvm_error& error) {
+  return RunContext(&context, {inputs, input_count}, {outputs, output_count},
+                    &events, &error);
+}
+
+}  // namespace rnnvm::vm
+
+namespace vm = rnnvm::vm;
+
+const char* rnnvm_version(void) { return RNNVM_VERSION; }
+
+size_t rnnvm_dtype_size(rnnvm_dtype dtype) {
+  return vm::IsDType(dtype) ? SizeOf(static_cast<vm::DType>(dtype)) : 0;
+}
+
+const char* rnnvm_dtype_name(rnnvm_dtype dtype) {
+  return vm::IsDType(dtype) ? NameOf(static_cast<vm::DType>(dtype)) : "?";
+}
+
+rnnvm_status rnnvm_program_load_file(const char* path, rnnvm_program** program,
+                                     rnnvm_error* error) {
+  if (program != nullptr) *program = nullptr;
+  return vm::Guard(path != nullptr && program != nullptr, error,
+                   [&](vm::Error& e) {
+                     vm::Block file;
+                     return vm::ReadFile(path, file, e) &&
+                            (vm::Publish(std::move(file), *program, e) ||
+                             vm::Prefix(e, "%s: ", path));
+                   });
+}
+
+rnnvm_status rnnvm_program_load_memory(const void* bytes, size_t size,
+                                       rnnvm_program** program,
+                                       rnnvm_error* error) {
+  if (program != nullptr) *program = nullptr;
+  return vm::Guard(bytes != nullptr && program != nullptr, error,
+                   [&](vm::Error& e) {
+                     vm::Block file;
+                     if (!vm::MakeRoom(file, size, e)) return false;
+                     std::memcpy(file.data(), bytes, size);
+                     return vm::Publish(std::move(file), *program, e);
+                   });
+}
+
+void rnnvm_program_free(rnnvm_program* program) { delete program; }
+
+const void* rnnvm_program_bytes(const rnnvm_program* program, size_t* size) {
+  if (size != nullptr)
+    *size = program != nullptr ? program->program->file.size() : 0;
+  return program != nullptr ? program->program->file.data() : nullptr;
+}
+
+size_t rnnvm_program_input_count(const rnnvm_program* program) {
+  return program != nullptr ? program->program->inputs.size() : 0;
+}
+
+size_t rnnvm_program_output_count(const rnnvm_program* program) {
+  return program != nullptr ? program->program->outputs.size() : 0;
+}
+
+size_t rnnvm_program_state_count(const rnnvm_program* program) {
+  return program != nullptr ? program->program->states.size() : 0;
+}
+
+const rnnvm_tensor_info* rnnvm_program_input(const rnnvm_program* program,
+                                             size_t index) {
+  if (index >= rnnvm_program_input_count(program)) return nullptr;
+  return &program->program->inputs[index].info;
+}
+
+const rnnvm_tensor_info* rnnvm_program_output(const rnnvm_program* program,
+                                              size_t index) {
+  if (index >= rnnvm_program_output_count(program)) return nullptr;
+  return &program->program->outputs[index].info;
+}
+
+const rnnvm_tensor_info* rnnvm_program_state(const rnnvm_program* program,
+                                             size_t index) {
+  if (index >= rnnvm_program_state_count(program)) return nullptr;
+  return &program->program->states[index].current.info;
+}
+
+rnnvm_status rnnvm_context_create(const rnnvm_program* program,
+                                  const rnnvm_options* options,
+                                  rnnvm_context** context, rnnvm_error* error) {
+  if (context != nullptr) *context = nullptr;
+  return vm::Guard(
+      program != nullptr && context != nullptr, error, [&](vm::Error& e) {
+        const rnnvm_options defaults = RNNVM_OPTIONS_INIT;
+        if (options != nullptr && options->struct_size != sizeof defaults) {
+          return vm::Fail(
+              e, RNNVM_INVALID_ARGUMENT,
+              "the options have an unknown size. Start them from "
+              "RNNVM_OPTIONS_INIT, with a header no newer than the library.");
+        }
+        *context = vm::Create(program->program,
+                              options != nullptr ? *options : defaults, e)
+                       .release();
+        return *context != nullptr;
+      });
+}
+
+rnnvm_status rnnvm_context_clone(const rnnvm_context* context,
+                                 rnnvm_context** clone, rnnvm_error* error) {
+  if (clone != nullptr) *clone = nullptr;
+  return vm::Guard(
+      context != nullptr && clone != nullptr, error, [&](vm::Error& e) {
+        auto made =
+            vm::Create(context->program(), context->machine().options, e);
+        if (made == nullptr || !made->state().CopyFrom(context->state(), e))
+          return false;
+        *clone = made.release();
+        return true;
+      });
+}
+
+void rnnvm_context_free(rnnvm_context* context) { delete context; }
+
+rnnvm_status rnnvm_run(rnnvm_context* context, const rnnvm_input* inputs,
+                       size_t input_count, rnnvm_output* outputs,
+                       size_t output_count, rnnvm_error* error) {
+  return vm::RunContext(context, {inputs, input_count}, {outputs, output_count},
+                        nullptr, error);
+}
+
+rnnvm_status rnnvm_context_reserve(rnnvm_context* context,
+                                   const rnnvm_input* largest,
+                                   size_t input_count, size_t dynamic_elements,
+                                   rnnvm_error* error) {
+  const bool given =
+      context != nullptr && (largest != nullptr || input_count == 0);
+  return vm::Guard(given, error, [&](vm::Error& e) {
+    return context->Reserve({largest, input_count}, dynamic_elements, e);
+  });
+}
+
+size_t rnnvm_context_memory(const rnnvm_context* context) {
+  return context != nullptr ? context->machine().MemoryInUse() : 0;
+}
+
+void rnnvm_state_reset(rnnvm_context* context) {
+  if (context != nullptr) context->state().Reset();
+}
+
+rnnvm_status rnnvm_state_save(const rnnvm_context* context, void* buffer,
+                              size_t capacity, size_t* size,
+                              rnnvm_error* error) {
+  return vm::SaveState(context, std::nullopt, buffer, capacity, size, error);
+}
+
+rnnvm_status rnnvm_state_restore(rnnvm_context* context, const void* bytes,
+                                 size_t size, rnnvm_error* error) {
+  return vm::Guard(context != nullptr && bytes != nullptr, error,
+                   [&](vm::Error& e) {
+                     return context->state().Restore(
+                         {static_cast<const std::byte*>(bytes), size}, e);
+                   });
+}
+
+rnnvm_status rnnvm_state_reset_row(rnnvm_context* context, int64_t row,
+                                   rnnvm_error* error) {
+  return vm::Guard(context != nullptr, error, [&](vm::Error& e) {
+    return context->state().ResetRow(row, e);
+  });
+}
+
+rnnvm_status rnnvm_state_save_row(const rnnvm_context* context, int64_t row,
+                                  void* buffer, size_t capacity, size_t* size,
+                                  rnnvm_error* error) {
+  return vm::SaveState(context, row, buffer, capacity, size, error);
+}
+
+rnnvm_status rnnvm_state_restore_row(rnnvm_context* context, int64_t row,
+                                     const void* bytes, size_t size,
+                                     rnnvm_error* error) {
+  return vm::Guard(context != nullptr && bytes != nullptr, error,
+                   [&](vm::Error& e) {
+                     return context->state().RestoreRow(
+                         row, {static_cast<const std::byte*>(bytes), size}, e);
+                   });
+}

@@ -1,0 +1,179 @@
+#include "vm/inspection.h"
+
+#include <array>
+#include <cstdio>
+
+#include "kernels/reference/primitives.h"
+#include "vm/load/program.h"
+
+namespace rnnvm::vm {
+namespace {
+
+void AppendItem(std::string& list, const std::string& item) {
+  list += (list.empty() ? "" : ", ") + item;
+}
+
+template <typename T, typename Show>
+std::string Join(std::span<const T> items, const Show& show) {
+  std::string list;
+  for (const T& item : items) AppendItem(list, show(item));
+  return list;
+}
+
+std::string FloatText(float value) {
+  std::array<char, 32> text = {};
+  std::snprintf(text.data(), text.size(), "%g", value);
+  return text.data();
+}
+
+std::string MapText(const Instruction& instruction) {
+  namespace map = kernels::map;
+  const auto number = [](int64_t x) { return std::to_string(x); };
+  std::string text;
+  for (size_t at = map::kFirstStep; at < instruction.ints.size();
+       at += map::kStepWidth) {
+    const kernels::FunctionInfo& info =
+        kernels::kFunctions[instruction.ints[at]];
+    const std::span<const int64_t> slots = instruction.ints.subspan(at + 1);
+    if (info.operands > 0) {
+      AppendItem(
+          text,
+          info.name + ("(" + Join(slots.first(info.operands), number)) + ")");
+    } else if (instruction.ints[map::kDomain] == 0) {
+      AppendItem(text, FloatText(instruction.floats[slots[0]]));
+    } else {
+      AppendItem(text, number(slots[0]));
+    }
+  }
+  return text;
+}
+
+class Describer {
+ public:
+  explicit Describer(const Program& program) : program_(program) {}
+
+  InstructionSummary Describe(const Instruction& instruction) const {
+    InstructionSummary summary = {instruction.info->name,
+                                  OperandText(instruction), instruction.source};
+    for (int k = 0; k < instruction.tensors.size(); ++k) {
+      if (instruction.tensors[k] < 0) continue;
+      const int reg = program_.views[instruction.tensors[k]].reg;
+      if (program_.registers[reg].storage == Storage::kWeight) continue;
+      const char role = schema::RoleAt(instruction.info->tensors, k);
+      if (role != 'w' && role != 'W') summary.reads.push_back(reg);
+      if (role != 'r' && role != 'R') summary.writes.push_back(reg);
+    }
+    return summary;
+  }
+
+  LayerSummary DescribeLayer(int index) const {
+    namespace at = kernels::recurrence;
+    namespace cell = kernels::cell;
+    const Instruction& layer = program_.instructions[index];
+    const auto last_size = [&](int operand) -> int64_t {
+      if (layer.tensors[operand] < 0) return -1;
+      const auto sizes = program_.views[layer.tensors[operand]].sizes;
+      if (sizes.empty() || !program_.IsConstant(sizes.back())) return -1;
+      return program_.constants[sizes.back()];
+    };
+    const int64_t kind = layer.ints[cell::kKind];
+    const char* name = cell::IsLstm(kind) ? "LSTM" : "GRU";
+    return {kind == cell::kRnn ? "RNN" : name,
+            layer.source,
+            last_size(at::kX),
+            last_size(cell::IsLstm(kind) ? at::kC : at::kH),
+            last_size(at::kH),
+            layer.ints[cell::kReverse] != 0,
+            program_.instructions[layer.closer - 1].opcode() != Opcode::kEnd};
+  }
+
+ private:
+  std::string ScalarText(int scalar) const {
+    if (program_.IsConstant(scalar))
+      return std::to_string(program_.constants[scalar]);
+    if (scalar >= program_.preset_scalars())
+      return "s" + std::to_string(scalar);
+    return program_.size_names[scalar - program_.constants.size()];
+  }
+
+  std::string RegisterText(int64_t reg) const {
+    constexpr std::array kPrefixes = {"r", "w", "in", "out", "state", "next"};
+    return kPrefixes[static_cast<int>(program_.registers[reg].storage)] +
+           std::to_string(reg);
+  }
+
+  // Such as "r3+8[T:40, 40:1]@s7": offset, size:stride for each axis, index.
+  std::string ViewText(int index) const {
+    if (index < 0) return "_";
+    const View& view = program_.views[index];
+    std::string axes;
+    for (size_t axis = 0; axis < view.sizes.size(); ++axis) {
+      AppendItem(axes, ScalarText(view.sizes[axis]) + ":" +
+                           ScalarText(view.strides[axis]));
+    }
+    const std::string offset = ScalarText(view.offset);
+    return RegisterText(view.reg) + (offset == "0" ? "" : "+" + offset) + "[" +
+           axes + "]" + (view.index < 0 ? "" : "@" + ScalarText(view.index));
+  }
+
+  std::string OperandText(const Instruction& instruction) const {
+    std::string text =
+        Join(instruction.tensors, [&](int view) { return ViewText(view); });
+    const bool sizes_register = instruction.opcode() == Opcode::kAlloc ||
+                                instruction.opcode() == Opcode::kGrow;
+    if (sizes_register) text = RegisterText(instruction.ints[0]);
+    for (const int scalar : instruction.scalars)
+      AppendItem(text, ScalarText(scalar));
+    if (instruction.opcode() == Opcode::kMap)
+      return text + " {" + MapText(instruction) + "}";
+    std::string attributes =
+        Join(instruction.ints, [](int64_t x) { return std::to_string(x); });
+    for (const float x : instruction.floats)
+      AppendItem(attributes, FloatText(x));
+    return sizes_register || attributes.empty()
+               ? text
+               : text + " {" + attributes + "}";
+  }
+
+  const Program& program_;
+};
+
+}  // namespace
+
+ProgramSummary Summarize(const rnnvm_program& handle) {
+  const Program& program = *handle.program;
+  const Describer describer(program);
+  ProgramSummary summary = {program.format_version, program.file.size()};
+  for (const Register& reg : program.registers) {
+    summary.weight_bytes += reg.data.size();
+    if (IsFloat(reg.dtype) || reg.dtype == DType::kI8) {
+      summary.parameters +=
+          static_cast<int64_t>(reg.data.size()) / SizeOf(reg.dtype);
+    }
+  }
+  int depth = 0;
+  int layer_end = -1;
+  for (int at = 0; at < program.instructions.size(); ++at) {
+    const Instruction& instruction = program.instructions[at];
+    const Opcode opcode = instruction.opcode();
+    if (opcode == Opcode::kEnd || opcode == Opcode::kElse) --depth;
+    summary.instructions.push_back(describer.Describe(instruction));
+    summary.instructions.back().depth = depth;
+    summary.instructions.back().is_step = at < layer_end;
+    if (instruction.closer >= 0) ++depth;
+    if (opcode != Opcode::kRecurrence) continue;
+    summary.layers.push_back(describer.DescribeLayer(at));
+    layer_end = instruction.closer;
+  }
+  for (const Port& port : program.inputs)
+    summary.input_registers.push_back(port.reg);
+  for (const Port& port : program.outputs)
+    summary.output_registers.push_back(port.reg);
+  for (const State& state : program.states) {
+    summary.state_registers.push_back(state.current.reg);
+    summary.next_state_registers.push_back(state.next);
+  }
+  return summary;
+}
+
+}  // namespace rnnvm::vm

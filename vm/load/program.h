@@ -1,0 +1,117 @@
+// A verified program. Its tables point into its own copy of the file.
+
+#ifndef RNNVM_VM_LOAD_PROGRAM_H_
+#define RNNVM_VM_LOAD_PROGRAM_H_
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "kernels/reference/tensor.h"
+#include "schema/opcodes.h"
+#include "vm/error.h"
+#include "vm/memory.h"
+
+namespace rnnvm::vm {
+
+class WeightCache;
+
+using kernels::DType;
+using schema::Opcode;
+
+inline constexpr int kMaxOperands = 16;
+inline constexpr int kMaxNesting = 64;
+inline constexpr size_t kMaxFileBytes = (size_t{1} << 31) - 2;
+// The largest size of one axis.
+inline constexpr int64_t kMaxSize = INT32_MAX;
+
+// As in program.fbs.
+enum class Storage : uint8_t {
+  kTemporary,
+  kWeight,
+  kInput,
+  kOutput,
+  kState,
+  kNextState
+};
+
+struct Register {
+  Storage storage = Storage::kTemporary;
+  DType dtype = DType::kF32;
+  std::span<const std::byte> data;
+  // From the verifier: the instructions between which its contents matter.
+  int first_use = -1;
+  int last_use = -1;
+  bool grows = false;
+};
+
+struct View {
+  int reg = 0;
+  int offset = 0;
+  int index = -1;
+  std::span<const int32_t> sizes;
+  std::span<const int32_t> strides;
+};
+
+struct Instruction {
+  const schema::OpcodeInfo* info = nullptr;
+  std::span<const int32_t> tensors;
+  std::span<const int32_t> scalars;
+  std::span<const int64_t> ints;
+  std::span<const float> floats;
+  const char* source = "";
+  const char* message = "";
+  // From the verifier: the Else or End that closes the block that it opens.
+  int closer = -1;
+
+  Opcode opcode() const { return info->opcode; }
+};
+
+struct Port {
+  rnnvm_tensor_info info = {};
+  int reg = 0;
+  std::span<const int32_t> sizes;
+};
+
+struct State {
+  Port current;
+  int next = 0;
+  int initial = 0;
+  int batch_axis = -1;
+  bool guards_size = false;
+};
+
+struct Program {
+  bool IsConstant(int scalar) const { return scalar < constants.size(); }
+  // The scalars that hold a value before any instruction runs.
+  int preset_scalars() const {
+    return static_cast<int>(constants.size() + size_names.size());
+  }
+
+  Block file;
+  uint32_t format_version = 0;
+  uint64_t checksum = 0;
+  std::span<const int64_t> constants;
+  std::vector<const char*> size_names;
+  int scalar_count = 0;
+  std::vector<Register> registers;
+  std::vector<View> views;
+  std::vector<Instruction> instructions;
+  std::vector<Port> inputs;
+  std::vector<Port> outputs;
+  std::vector<State> states;
+  std::shared_ptr<WeightCache> weights;
+};
+
+// Null, with `error` set, unless the bytes are a sound program.
+std::shared_ptr<const Program> Load(Block file, Error& error);
+
+}  // namespace rnnvm::vm
+
+struct rnnvm_program {
+  std::shared_ptr<const rnnvm::vm::Program> program;
+};
+
+#endif  // RNNVM_VM_LOAD_PROGRAM_H_

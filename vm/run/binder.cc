@@ -1,0 +1,344 @@
+// Bind: runs all that depends only on the input shapes, and leaves steps for
+// the rest.
+
+#include <algorithm>
+
+#include "vm/run/machine.h"
+#include "vm/run/shape_rules.h"
+
+namespace rnnvm::vm {
+namespace {
+
+using Kind = Step::Kind;
+
+class Binder {
+ public:
+  Binder(Machine& machine, Error& error)
+      : m_(machine), program_(machine.program), error_(error) {}
+
+  bool Bind() {
+    if (!BindRange(0, static_cast<int>(program_.instructions.size())))
+      return false;
+    Add(Kind::kReturn);
+    if (!PlaceTemporaries() ||
+        !m_.Provide(m_.scratch, scratch_bytes_, error_)) {
+      return false;
+    }
+    m_.workspace.scratch = m_.scratch.data();
+    return true;
+  }
+
+ private:
+  int Here() const { return static_cast<int>(m_.steps.size()); }
+
+  Step& Add(Kind kind) {
+    return m_.steps.emplace_back(Step{.kind = kind, .instruction = at_});
+  }
+
+  bool Known(int scalar) const { return scalar < 0 || m_.known[scalar] != 0; }
+  bool Known(std::span<const int32_t> scalars) const {
+    return std::ranges::all_of(scalars, [&](int s) { return Known(s); });
+  }
+
+  template <typename T>
+  T* Keep(size_t count = 1) {
+    T* kept = m_.plans.New<T>(count);
+    if (kept == nullptr) FailMemory(m_.reserved, error_);
+    return kept;
+  }
+
+  bool BindRange(int begin, int end) {
+    for (int at = begin; at < end; ++at) {
+      at_ = at;
+      const Instruction& instruction = program_.instructions[at];
+      if (instruction.closer < 0) {
+        if (!BindPlain(instruction)) return Blame(instruction, error_);
+        continue;
+      }
+      if (!BindBlock(at)) return false;
+      while (program_.instructions[at].closer >= 0) {
+        at = program_.instructions[at].closer;
+      }
+    }
+    return true;
+  }
+
+  // Binds a block that may never run. If the shapes do not fit it, it fails
+  // only when entered.
+  bool BindOptional(int opener) {
+    if (BindRange(opener + 1, program_.instructions[opener].closer))
+      return true;
+    if (error_.status != RNNVM_INVALID_INPUT) return false;
+    Error* deferred = Keep<Error>();
+    if (deferred == nullptr) return false;
+    *deferred = error_;
+    Add(Kind::kFail).plan = deferred;
+    return true;
+  }
+
+  bool BindBlock(int at) {
+    const Instruction& instruction = program_.instructions[at];
+    if (instruction.opcode() == Opcode::kIf) return BindIf(at);
+    if (instruction.opcode() == Opcode::kLoop) return BindLoop(at);
+    bool fused = false;
+    if (!BindKernel(instruction, fused)) return Blame(instruction, error_);
+    if (fused) return true;
+    const int late = ShapesKnown(instruction) ? -1 : Here() - 1;
+    if (!BindRange(at + 1, instruction.closer)) return false;
+    if (late >= 0) m_.steps[late].jump = Here();
+    return true;
+  }
+
+  bool BindIf(int at) {
+    const int condition = program_.instructions[at].scalars[0];
+    const int otherwise = program_.instructions[at].closer;
+    if (Known(condition)) {
+      const int taken = m_.scalars[condition] != 0 ? at : otherwise;
+      return BindRange(taken + 1, program_.instructions[taken].closer);
+    }
+    const int test = Here();
+    Add(Kind::kJumpUnless).a = condition;
+    if (!BindOptional(at)) return false;
+    const int skip = Here();
+    Add(Kind::kJump);
+    m_.steps[test].jump = Here();
+    if (!BindOptional(otherwise)) return false;
+    m_.steps[skip].jump = Here();
+    return true;
+  }
+
+  bool BindLoop(int at) {
+    const Instruction& loop = program_.instructions[at];
+    if (Known(loop.scalars[1]) && m_.scalars[loop.scalars[1]] <= 0) return true;
+    const int start = Here();
+    Step step = {.kind = Kind::kLoopStart,
+                 .down = loop.ints[0] != 0,
+                 .instruction = at,
+                 .out = loop.scalars[0],
+                 .a = loop.scalars[1],
+                 .b = program_.scalar_count + at};
+    m_.steps.push_back(step);
+    if (!BindOptional(at)) return false;
+    step.kind = Kind::kLoopNext;
+    step.jump = start + 1;
+    m_.steps.push_back(step);
+    m_.steps[start].jump = Here();
+    for (int k = start; k < Here(); ++k) {
+      if (m_.steps[k].jump == kLoopExit) m_.steps[k].jump = Here();
+    }
+    return true;
+  }
+
+  bool BindPlain(const Instruction& instruction) {
+    const std::span<const int32_t> scalars = instruction.scalars;
+    if (instruction.info->group == schema::OpcodeGroup::kScalar) {
+      return BindScalar(instruction);
+    }
+    switch (instruction.opcode()) {
+      case Opcode::kAlloc:
+      case Opcode::kGrow:
+        return BindAlloc(instruction);
+      case Opcode::kCheck:
+        if (Known(scalars[0]) && m_.scalars[scalars[0]] != 0) return true;
+        if (Known(scalars)) return m_.FailCheck(instruction, error_);
+        Add(Kind::kCheck).a = scalars[0];
+        return true;
+      case Opcode::kWhile:
+        Add(Kind::kJumpUnless).a = scalars[0];
+        m_.steps.back().jump = kLoopExit;
+        return true;
+      case Opcode::kVariable:
+      case Opcode::kAssign:
+        Add(Kind::kMove).out = scalars[0];
+        m_.steps.back().a = scalars[1];
+        return true;
+      case Opcode::kReadScalar:
+      case Opcode::kWriteScalar:
+        return BindScalarAccess(instruction);
+      default:
+        bool has_kernel = false;
+        return BindKernel(instruction, has_kernel);
+    }
+  }
+
+  bool BindScalar(const Instruction& instruction) {
+    const int out = instruction.scalars[0];
+    const int a = instruction.scalars[1];
+    const int b = instruction.scalars[2];
+    if (Known(a) && Known(b)) {
+      m_.known[out] = 1;
+      return Compute(instruction.opcode(), m_.scalars[a], m_.scalars[b],
+                     m_.scalars[out]) ||
+             FailArithmetic(error_);
+    }
+    m_.steps.push_back({.kind = Kind::kScalar,
+                        .opcode = instruction.opcode(),
+                        .instruction = at_,
+                        .out = out,
+                        .a = a,
+                        .b = b});
+    return true;
+  }
+
+  bool BindAlloc(const Instruction& instruction) {
+    const auto reg = static_cast<int>(instruction.ints[0]);
+    const int count = instruction.scalars[0];
+    Slot& slot = m_.slots[reg];
+    slot.dynamic = program_.registers[reg].grows || !Known(count);
+    if (slot.dynamic) {
+      m_.steps.push_back({.kind = Kind::kAlloc,
+                          .opcode = instruction.opcode(),
+                          .instruction = at_,
+                          .out = reg,
+                          .a = count});
+      return true;
+    }
+    return m_.SetCount(reg, m_.scalars[count], slot.arena_bytes, error_);
+  }
+
+  bool ShapesKnown(const Instruction& instruction) const {
+    return Known(instruction.scalars) &&
+           std::ranges::all_of(instruction.tensors, [&](int view) {
+             return view < 0 || (Known(program_.views[view].sizes) &&
+                                 Known(program_.views[view].strides));
+           });
+  }
+
+  // Arranges for `data` to hold the address of each decoded operand.
+  bool BindAddresses(const Instruction& instruction, void** data) {
+    for (size_t k = 0; k < instruction.tensors.size(); ++k) {
+      if (instruction.tensors[k] < 0) continue;
+      const Extent& extent = m_.operands->extents[k];
+      if (!Known(extent.offset) || !Known(extent.index) ||
+          m_.slots[extent.reg].dynamic) {
+        Extent* kept = Keep<Extent>();
+        if (kept == nullptr) return false;
+        *kept = extent;
+        Add(Kind::kLocate).plan = kept;
+        m_.steps.back().data = &data[k];
+        continue;
+      }
+      Patch patch = {&data[k], extent.reg, 0};
+      if (!m_.Locate(extent, patch.bytes, error_)) return false;
+      const Storage storage = program_.registers[extent.reg].storage;
+      if (storage == Storage::kWeight) {
+        data[k] = m_.slots[extent.reg].base + patch.bytes;
+      } else {
+        (storage == Storage::kTemporary ? m_.arena_patches
+                                        : m_.signature_patches)
+            .push_back(patch);
+      }
+    }
+    return true;
+  }
+
+  bool BindScalarAccess(const Instruction& instruction) {
+    const View& view = program_.views[instruction.tensors[0]];
+    if (!Known(view.sizes) || !Known(view.strides)) {
+      return Fail(error_, RNNVM_INVALID_PROGRAM,
+                  "a scalar's view depends on data. Compile the model again.");
+    }
+    void** data = Keep<void*>();
+    if (data == nullptr || !m_.Decode(instruction, *m_.operands, error_) ||
+        !BindAddresses(instruction, data)) {
+      return false;
+    }
+    const bool reads = instruction.opcode() == Opcode::kReadScalar;
+    Add(reads ? Kind::kRead : Kind::kWrite).data = data;
+    m_.steps.back().a = instruction.scalars[0];
+    return true;
+  }
+
+  bool BindKernel(const Instruction& instruction, bool& has_kernel) {
+    if (!ShapesKnown(instruction)) {
+      Add(Kind::kLate);
+      m_.steps.back().jump = Here();
+      return true;
+    }
+    Kernel kernel;
+    const kernels::Call& call = m_.operands->call;
+    if (!m_.Decode(instruction, *m_.operands, error_) ||
+        !m_.backend->Prepare({instruction.opcode(), call}, m_.plans, kernel,
+                             error_)) {
+      if (error_.status == RNNVM_OUT_OF_MEMORY) FailMemory(m_.reserved, error_);
+      return false;
+    }
+    has_kernel = kernel.run != nullptr;
+    if (!has_kernel) return true;
+    void** data = Keep<void*>(instruction.tensors.size());
+    if (data == nullptr || !BindAddresses(instruction, data)) return false;
+    scratch_bytes_ = std::max(scratch_bytes_, kernel.scratch_bytes);
+    m_.steps.push_back({.run = kernel.run,
+                        .plan = kernel.plan,
+                        .data = data,
+                        .kind = Kind::kKernel,
+                        .instruction = at_,
+                        .kernel_name = kernel.name,
+                        .flops = CountFlops(instruction.opcode(), call)});
+    return true;
+  }
+
+  // First fit, in program order, which reuses memory that is still in cache.
+  // Reserved sizes stand in for smaller ones, so the offsets stay as they were.
+  bool PlaceTemporaries() {
+    const auto room = [&](int reg) {
+      const Slot& slot = m_.slots[reg];
+      return AlignUp(std::max(slot.arena_bytes, slot.reserved_bytes));
+    };
+    size_t total = 0;
+    m_.live.clear();
+    for (const int reg : m_.temporaries) {
+      if (room(reg) == 0) continue;
+      std::erase_if(m_.live, [&](int other) {
+        return program_.registers[other].last_use <
+               program_.registers[reg].first_use;
+      });
+      size_t offset = 0;
+      auto next = m_.live.begin();
+      for (; next != m_.live.end() &&
+             m_.slots[*next].arena_offset < offset + room(reg);
+           ++next) {
+        offset = m_.slots[*next].arena_offset + room(*next);
+      }
+      m_.live.insert(next, reg);
+      m_.slots[reg].arena_offset = offset;
+      total = std::max(total, offset + room(reg));
+      if (total > kLargestArena) return FailMemory(m_.reserved, error_);
+    }
+    if (!m_.Provide(m_.arena, total, error_)) return false;
+    for (const int reg : m_.temporaries) {
+      m_.slots[reg].base = m_.arena.data() + m_.slots[reg].arena_offset;
+    }
+    for (const Patch& patch : m_.arena_patches) {
+      *patch.address = m_.slots[patch.reg].base + patch.bytes;
+    }
+    return true;
+  }
+
+  static constexpr int kLoopExit = -1;
+  static constexpr size_t kLargestArena = size_t{1} << 48;
+
+  Machine& m_;
+  const Program& program_;
+  Error& error_;
+  int at_ = 0;
+  size_t scratch_bytes_ = 0;
+};
+
+}  // namespace
+
+bool Machine::Bind(Error& error) {
+  steps.clear();
+  arena_patches.clear();
+  signature_patches.clear();
+  plans.Clear();
+  std::ranges::fill(known, 0);
+  std::fill_n(known.begin(), program.preset_scalars(), 1);
+  for (Slot& slot : slots) {
+    slot.dynamic = false;
+    slot.arena_bytes = slot.arena_offset = 0;
+  }
+  return Binder(*this, error).Bind();
+}
+
+}  // namespace rnnvm::vm

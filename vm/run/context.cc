@@ -1,0 +1,321 @@
+#include "vm/run/context.h"
+
+#include <algorithm>
+#include <cinttypes>
+#include <cstdio>
+#include <cstring>
+#include <utility>
+
+#include "vm/load/verifier.h"
+#include "vm/run/shape_rules.h"
+
+namespace rnnvm::vm {
+namespace {
+
+// Such as "f32[B, 40]", without allocating.
+class TypeText {
+ public:
+  TypeText(rnnvm_dtype dtype, int rank, const int64_t* shape,
+           const char* const* names = nullptr) {
+    Append("%s[", rnnvm_dtype_name(dtype));
+    for (int axis = 0; axis < std::min(rank, kernels::kMaxRank); ++axis) {
+      if (axis > 0) Append("%s", ", ");
+      if (names != nullptr) {
+        Append("%s", names[axis]);
+      } else {
+        Append("%" PRId64, shape[axis]);
+      }
+    }
+    Append("%s", "]");
+  }
+
+  const char* c_str() const { return text_.data(); }
+
+ private:
+  template <typename T>
+  void Append(const char* format, T value) {
+    const size_t used = std::strlen(text_.data());
+    std::snprintf(text_.data() + used, text_.size() - used, format, value);
+  }
+
+  std::array<char, 200> text_ = {};
+};
+
+bool IsUsable(const void* data, const Slot& slot, rnnvm_dtype dtype) {
+  const uintptr_t mask = SizeOf(static_cast<DType>(dtype)) - 1;
+  return (data != nullptr || slot.count == 0) &&
+         (reinterpret_cast<uintptr_t>(data) & mask) == 0;
+}
+
+bool FailPointer(const char* role, const Port& port, Error& error) {
+  return Fail(error, RNNVM_INVALID_ARGUMENT,
+              "the memory of %s '%s' is null or misaligned. Align it to its "
+              "element type.",
+              role, port.info.name);
+}
+
+bool FailCount(const char* role, size_t expected, size_t given, Error& error) {
+  return Fail(error, RNNVM_INVALID_INPUT,
+              "the program has %zu %s, but %zu were given. `rnnvm inspect` "
+              "lists them.",
+              expected, role, given);
+}
+
+size_t BytesOf(const Port& port, const Slot& slot) {
+  return slot.count * SizeOf(static_cast<DType>(port.info.dtype));
+}
+
+}  // namespace
+
+Context::Context(std::shared_ptr<const Program> program,
+                 std::unique_ptr<Backend> backend, const rnnvm_options& options)
+    : program_(std::move(program)),
+      machine_(*program_, std::move(backend), options),
+      state_(machine_) {}
+
+bool Context::FitsBinding(std::span<const rnnvm_input> inputs) const {
+  if (!is_bound_ || inputs.size() != program_->inputs.size()) return false;
+  for (size_t k = 0; k < inputs.size(); ++k) {
+    const Port& port = program_->inputs[k];
+    if (inputs[k].dtype != port.info.dtype ||
+        inputs[k].rank != port.info.rank) {
+      return false;
+    }
+    for (int axis = 0; axis < port.info.rank; ++axis) {
+      if (inputs[k].shape[axis] != machine_.scalars[port.sizes[axis]])
+        return false;
+    }
+  }
+  return true;
+}
+
+bool Context::BindInput(const Port& port, const rnnvm_input& input,
+                        Error& error) {
+  const rnnvm_tensor_info& info = port.info;
+  const auto refuse = [&] {
+    return Prefix(
+        error, "input '%s' must be %s, but is %s: ", info.name,
+        TypeText(info.dtype, info.rank, nullptr, info.size_names).c_str(),
+        TypeText(input.dtype, input.rank, input.shape).c_str());
+  };
+  if (input.dtype != info.dtype || input.rank != info.rank) {
+    Fail(error, RNNVM_INVALID_INPUT, "%s, or compile for it with --input.",
+         input.rank != info.rank ? "the rank differs. Reshape it"
+                                 : "the type differs. Convert it");
+    return refuse();
+  }
+  int64_t count = 1;
+  for (int axis = 0; axis < info.rank; ++axis) {
+    const int64_t given = input.shape[axis];
+    int64_t& size = machine_.scalars[port.sizes[axis]];
+    if (given < 0 || given > kMaxSize ||
+        __builtin_mul_overflow(count, given, &count)) {
+      Fail(error, RNNVM_INVALID_INPUT, "size %d is negative or too large.",
+           axis);
+      return refuse();
+    }
+    const bool is_fixed = program_->IsConstant(port.sizes[axis]);
+    if (!is_fixed && size < 0) size = given;
+    if (size == given) continue;
+    Fail(error, RNNVM_INVALID_INPUT, "size %d must be %" PRId64 "%s", axis,
+         size,
+         is_fixed ? ". To make that size dynamic, compile with --input."
+                  : ", as wherever else its name stands in the inputs.");
+    return refuse();
+  }
+  size_t bytes = 0;
+  return machine_.SetCount(port.reg, count, bytes, error);
+}
+
+bool Context::Bind(std::span<const rnnvm_input> inputs, Error& error) {
+  is_bound_ = false;
+  if (inputs.size() != program_->inputs.size()) {
+    return FailCount("inputs", program_->inputs.size(), inputs.size(), error);
+  }
+  std::fill_n(&machine_.scalars[0] + program_->constants.size(),
+              program_->size_names.size(), -1);
+  for (size_t k = 0; k < inputs.size(); ++k) {
+    if (!BindInput(program_->inputs[k], inputs[k], error)) return false;
+  }
+  is_bound_ = machine_.Bind(error) && state_.Bind(error);
+  return is_bound_;
+}
+
+bool Context::AttachInputs(std::span<const rnnvm_input> inputs, Error& error) {
+  for (size_t k = 0; k < inputs.size(); ++k) {
+    const Port& port = program_->inputs[k];
+    Slot& slot = machine_.slots[port.reg];
+    if (!IsUsable(inputs[k].data, slot, port.info.dtype)) {
+      return FailPointer("input", port, error);
+    }
+    const void* data = slot.count == 0 ? machine_.arena.data() : inputs[k].data;
+    slot.base = static_cast<std::byte*>(const_cast<void*>(data));
+  }
+  return true;
+}
+
+bool Context::ShapeIsKnown(const Port& port) const {
+  return !machine_.slots[port.reg].dynamic &&
+         std::ranges::all_of(
+             port.sizes, [&](int size) { return machine_.known[size] != 0; });
+}
+
+bool Context::Describe(const Port& port, rnnvm_output& output,
+                       Error& error) const {
+  const Slot& slot = machine_.slots[port.reg];
+  output.dtype = port.info.dtype;
+  output.rank = port.info.rank;
+  int64_t count = 1;
+  bool sound = true;
+  for (int axis = 0; axis < port.info.rank; ++axis) {
+    const int64_t size = output.shape[axis] =
+        machine_.scalars[port.sizes[axis]];
+    sound &= size >= 0 && size <= kMaxSize &&
+             !__builtin_mul_overflow(count, size, &count);
+  }
+  if (!sound || count != slot.count) {
+    return Damaged(error, "an output's sizes are inconsistent");
+  }
+  if (output.buffer == nullptr || output.capacity >= BytesOf(port, slot))
+    return true;
+  return Fail(
+      error, RNNVM_OUTPUT_TOO_SMALL,
+      "output '%s' is %s and takes %zu bytes, but its buffer holds %zu. "
+      "Pass a larger buffer, or none.",
+      port.info.name, TypeText(output.dtype, output.rank, output.shape).c_str(),
+      BytesOf(port, slot), output.capacity);
+}
+
+bool Context::AttachOutputs(std::span<rnnvm_output> outputs, Error& error) {
+  if (outputs.size() != program_->outputs.size()) {
+    return FailCount("outputs", program_->outputs.size(), outputs.size(),
+                     error);
+  }
+  // One short buffer does not keep the other outputs from getting their shapes.
+  bool fits = true;
+  for (size_t k = 0; k < outputs.size(); ++k) {
+    const Port& port = program_->outputs[k];
+    Slot& slot = machine_.slots[port.reg];
+    rnnvm_output& output = outputs[k];
+    output.data = nullptr;
+    if (output.buffer != nullptr &&
+        !IsUsable(output.buffer, slot, port.info.dtype)) {
+      return FailPointer("output", port, error);
+    }
+    const bool known = ShapeIsKnown(port);
+    if (known) fits &= Describe(port, output, error);
+    if (known && output.buffer != nullptr) {
+      slot.base = static_cast<std::byte*>(output.buffer);
+    } else if (!slot.dynamic) {
+      if (!machine_.Provide(slot.own, slot.arena_bytes, error)) return false;
+      slot.base = slot.own.data();
+    }
+  }
+  return fits;
+}
+
+bool Context::DeliverOutputs(std::span<rnnvm_output> outputs, Error& error) {
+  bool fits = true;
+  for (size_t k = 0; k < outputs.size(); ++k) {
+    const Port& port = program_->outputs[k];
+    const Slot& slot = machine_.slots[port.reg];
+    rnnvm_output& output = outputs[k];
+    output.data = output.buffer != nullptr ? output.buffer : slot.base;
+    if (slot.base == output.buffer) continue;
+    fits &= Describe(port, output, error);
+    if (fits && output.buffer != nullptr) {
+      std::memcpy(output.buffer, slot.base, BytesOf(port, slot));
+    }
+  }
+  return fits;
+}
+
+bool Context::Run(std::span<const rnnvm_input> inputs,
+                  std::span<rnnvm_output> outputs,
+                  std::vector<ProfileEvent>* events, Error& error) {
+  if (!(FitsBinding(inputs) || Bind(inputs, error)) ||
+      !AttachInputs(inputs, error) || !AttachOutputs(outputs, error) ||
+      !state_.Begin(error) || !machine_.Run(events, error) ||
+      !DeliverOutputs(outputs, error)) {
+    return false;
+  }
+  state_.Commit();
+  return true;
+}
+
+bool Context::AnticipateWeights(Error& error) {
+  Operands& operands = *machine_.operands;
+  const auto is_constant = [&](int scalar) {
+    return program_->IsConstant(scalar);
+  };
+  for (const Instruction& instruction : program_->instructions) {
+    if (instruction.tensors.empty()) continue;
+    for (size_t k = 0; k < instruction.tensors.size(); ++k) {
+      kernels::Tensor& tensor = operands.tensors[k] = {};
+      if (instruction.tensors[k] < 0) continue;
+      const View& view = program_->views[instruction.tensors[k]];
+      tensor = {.dtype = program_->registers[view.reg].dtype, .present = true};
+      if (std::ranges::all_of(view.sizes, is_constant) &&
+          std::ranges::all_of(view.strides, is_constant) &&
+          !machine_.Measure(view, tensor, operands.extents[k], error)) {
+        return false;
+      }
+    }
+    const kernels::Call call = {
+        {operands.tensors.data(), instruction.tensors.size()},
+        {},
+        instruction.ints,
+        instruction.floats};
+    if (HasPackableWeights(instruction.opcode(), call) &&
+        !machine_.backend->Anticipate({instruction.opcode(), call}, error)) {
+      return false;
+    }
+  }
+  return true;
+}
+
+bool Context::Reserve(std::span<const rnnvm_input> largest,
+                      size_t dynamic_elements, Error& error) {
+  // Smaller shapes may take other branches and other kernels.
+  constexpr size_t kSparePlanBytes = 16 << 10;
+  constexpr size_t kSpareScratchBytes = 64 << 10;
+  Machine& m = machine_;
+  m.reserved = false;
+  m.plans.Thaw();
+  m.late_plans.Thaw();
+  for (Slot& slot : m.slots) slot.reserved_bytes = 0;
+  if (!AnticipateWeights(error) || !Bind(largest, error) ||
+      !state_.Reserve(error)) {
+    return false;
+  }
+  if (dynamic_elements > kMaxSize) return FailMemory(false, error);
+  size_t scratch_bytes = m.scratch.size();
+  for (size_t reg = 0; reg < m.slots.size(); ++reg) {
+    Slot& slot = m.slots[reg];
+    const Register& declared = program_->registers[reg];
+    slot.reserved_bytes = slot.arena_bytes;
+    if (!slot.dynamic && declared.storage != Storage::kOutput) continue;
+    const size_t bytes = slot.dynamic
+                             ? dynamic_elements * SizeOf(declared.dtype)
+                             : slot.arena_bytes;
+    if (!m.Provide(slot.own, bytes, error)) return false;
+    if (slot.dynamic) scratch_bytes = std::max(scratch_bytes, 4 * bytes);
+  }
+  if (!program_->size_names.empty() || dynamic_elements > 0) {
+    scratch_bytes = std::max(scratch_bytes, kSpareScratchBytes);
+  }
+  if (!m.Provide(m.scratch, scratch_bytes, error)) return false;
+  m.workspace.scratch = m.scratch.data();
+  size_t operand_count = 0;
+  for (const Instruction& instruction : program_->instructions) {
+    operand_count += instruction.tensors.size();
+  }
+  m.steps.reserve(2 * program_->instructions.size() + operand_count + 1);
+  m.arena_patches.reserve(operand_count);
+  m.signature_patches.reserve(operand_count);
+  m.reserved = m.plans.Freeze(kSparePlanBytes + m.plans.capacity()) &&
+               m.late_plans.Freeze(kSparePlanBytes);
+  return m.reserved || FailMemory(false, error);
+}
+
+}  // namespace rnnvm::vm

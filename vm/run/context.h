@@ -1,0 +1,54 @@
+// Connects a caller's buffers to a machine and its state.
+
+#ifndef RNNVM_VM_RUN_CONTEXT_H_
+#define RNNVM_VM_RUN_CONTEXT_H_
+
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "vm/run/machine.h"
+#include "vm/run/state.h"
+
+namespace rnnvm::vm {
+
+class Context {
+ public:
+  Context(std::shared_ptr<const Program> program,
+          std::unique_ptr<Backend> backend, const rnnvm_options& options);
+
+  bool Run(std::span<const rnnvm_input> inputs, std::span<rnnvm_output> outputs,
+           std::vector<ProfileEvent>* events, Error& error);
+  bool Reserve(std::span<const rnnvm_input> largest, size_t dynamic_elements,
+               Error& error);
+
+  const std::shared_ptr<const Program>& program() const { return program_; }
+  const Machine& machine() const { return machine_; }
+  StateStore& state() { return state_; }
+  const StateStore& state() const { return state_; }
+
+ private:
+  bool FitsBinding(std::span<const rnnvm_input> inputs) const;
+  bool Bind(std::span<const rnnvm_input> inputs, Error& error);
+  bool BindInput(const Port& port, const rnnvm_input& input, Error& error);
+  bool AttachInputs(std::span<const rnnvm_input> inputs, Error& error);
+  bool AttachOutputs(std::span<rnnvm_output> outputs, Error& error);
+  bool DeliverOutputs(std::span<rnnvm_output> outputs, Error& error);
+  bool ShapeIsKnown(const Port& port) const;
+  // Fills in an output's type and shape, and checks that it has room.
+  bool Describe(const Port& port, rnnvm_output& output, Error& error) const;
+  bool AnticipateWeights(Error& error);
+
+  std::shared_ptr<const Program> program_;
+  Machine machine_;
+  StateStore state_;
+  bool is_bound_ = false;
+};
+
+}  // namespace rnnvm::vm
+
+struct rnnvm_context : rnnvm::vm::Context {
+  using Context::Context;
+};
+
+#endif  // RNNVM_VM_RUN_CONTEXT_H_

@@ -1,0 +1,207 @@
+// Run: walks the steps that Bind left.
+
+#include <chrono>
+#include <cinttypes>
+
+#include "vm/inspection.h"
+#include "vm/run/float_mode.h"
+#include "vm/run/machine.h"
+#include "vm/run/shape_rules.h"
+
+namespace rnnvm::vm {
+namespace {
+
+using Kind = Step::Kind;
+
+bool FailData(const kernels::Fault& fault, const Instruction& instruction,
+              Error& error) {
+  if (fault.kind == kernels::Fault::Kind::kDivisionByZero) {
+    return FailArithmetic(error);
+  }
+  return Fail(error, RNNVM_INVALID_INPUT,
+              "%s %" PRId64 " is out of range: it must be from %" PRId64
+              " to %" PRId64 ". Check the inputs.",
+              *instruction.message != '\0' ? instruction.message : "index",
+              fault.value, fault.low, fault.high);
+}
+
+template <bool kProfiles>
+class Interpreter {
+ public:
+  Interpreter(Machine& machine, std::vector<ProfileEvent>* events, Error& error)
+      : m_(machine), events_(events), error_(error) {
+    if constexpr (kProfiles) start_ = Clock::now();
+  }
+
+  bool Run() {
+    const Step* step = m_.steps.data();
+    for (;;) {
+      for (; step->kind == Kind::kKernel; ++step) {
+        if (!Launch(*step)) [[unlikely]]
+          return Blame(InstructionOf(*step), error_);
+      }
+      if (step->kind == Kind::kReturn) return true;
+      const Step* next = Execute(*step);
+      if (next == nullptr) [[unlikely]] {
+        return step->kind != Kind::kFail && Blame(InstructionOf(*step), error_);
+      }
+      step = next;
+    }
+  }
+
+ private:
+  using Clock = std::chrono::steady_clock;
+
+  const Instruction& InstructionOf(const Step& step) const {
+    return m_.program.instructions[step.instruction];
+  }
+
+  int64_t Now() const {
+    return std::chrono::nanoseconds(Clock::now() - start_).count();
+  }
+
+  bool Launch(const Step& step) {
+    const int64_t before = kProfiles ? Now() : 0;
+    if (!step.run(step.plan, step.data, m_.workspace)) [[unlikely]] {
+      return FailData(m_.workspace.fault, InstructionOf(step), error_);
+    }
+    if constexpr (kProfiles) {
+      const int64_t took = Now() - before;
+      events_->push_back(
+          {step.instruction, step.kernel_name, before, took, step.flops});
+    }
+    return true;
+  }
+
+  // The step to go to, or null after a failure.
+  const Step* Execute(const Step& step) {
+    int64_t* const scalars = m_.scalars.data();
+    const Step* const following = &step + 1;
+    const auto branch = [&](bool jumps) {
+      return jumps ? &m_.steps[step.jump] : following;
+    };
+    const auto proceed = [&](bool ok) { return ok ? following : nullptr; };
+    switch (step.kind) {
+      case Kind::kLocate:
+        return proceed(
+            Address(*static_cast<const Extent*>(step.plan), *step.data));
+      case Kind::kLate:
+        return RunLate(step);
+      case Kind::kAlloc:
+        return proceed(Allocate(step));
+      case Kind::kScalar:
+        return proceed(Compute(step.opcode, scalars[step.a], scalars[step.b],
+                               scalars[step.out]) ||
+                       FailArithmetic(error_));
+      case Kind::kMove:
+        scalars[step.out] = scalars[step.a];
+        return following;
+      case Kind::kRead:
+        scalars[step.a] = *static_cast<const int64_t*>(*step.data);
+        return following;
+      case Kind::kWrite:
+        *static_cast<int64_t*>(*step.data) = scalars[step.a];
+        return following;
+      case Kind::kCheck:
+        return proceed(scalars[step.a] != 0 ||
+                       m_.FailCheck(InstructionOf(step), error_));
+      case Kind::kJump:
+        return branch(true);
+      case Kind::kJumpUnless:
+        return branch(scalars[step.a] == 0);
+      case Kind::kLoopStart:
+        if (scalars[step.a] <= 0) return branch(true);
+        scalars[step.b] = step.down ? 0 : scalars[step.a] - 1;
+        scalars[step.out] = step.down ? scalars[step.a] - 1 : 0;
+        return following;
+      case Kind::kLoopNext:
+        if (scalars[step.out] == scalars[step.b]) return following;
+        scalars[step.out] += step.down ? -1 : 1;
+        return Spend(following - branch(true)) ? branch(true) : nullptr;
+      default:
+        error_ = *static_cast<const Error*>(step.plan);
+        return nullptr;
+    }
+  }
+
+  bool Spend(int64_t instructions) {
+    spent_ += instructions;
+    const uint64_t budget = m_.options.instruction_budget;
+    return budget == 0 || spent_ <= budget ||
+           Fail(
+               error_, RNNVM_LIMIT_EXCEEDED,
+               "a loop was still running after the budget of %" PRIu64
+               " instructions. Raise the budget if it is meant to run so long.",
+               budget);
+  }
+
+  bool Address(const Extent& extent, void*& address) {
+    int64_t bytes = 0;
+    if (!m_.Locate(extent, bytes, error_)) return false;
+    address = m_.slots[extent.reg].base + bytes;
+    return true;
+  }
+
+  [[gnu::noinline]] bool Allocate(const Step& step) {
+    Slot& slot = m_.slots[step.out];
+    size_t bytes = 0;
+    if (!m_.SetCount(step.out, m_.scalars[step.a], bytes, error_) ||
+        !m_.Provide(slot.own, bytes, error_,
+                    step.opcode == Opcode::kGrow ? bytes : 0)) {
+      return false;
+    }
+    slot.base = slot.own.data();
+    return true;
+  }
+
+  [[gnu::noinline]] const Step* RunLate(const Step& step) {
+    const Instruction& instruction = InstructionOf(step);
+    Operands& operands = *m_.operands;
+    Kernel kernel;
+    m_.late_plans.Clear();
+    if (!m_.Decode(instruction, operands, error_) ||
+        !m_.backend->Prepare({instruction.opcode(), operands.call},
+                             m_.late_plans, kernel, error_) ||
+        !m_.Provide(m_.scratch, kernel.scratch_bytes, error_)) {
+      if (error_.status == RNNVM_OUT_OF_MEMORY) FailMemory(m_.reserved, error_);
+      return nullptr;
+    }
+    m_.workspace.scratch = m_.scratch.data();
+    if (kernel.run == nullptr) return &step + 1;
+    std::array<void*, kMaxOperands> data = {};
+    for (size_t k = 0; k < instruction.tensors.size(); ++k) {
+      if (operands.tensors[k].present &&
+          !Address(operands.extents[k], data[k])) {
+        return nullptr;
+      }
+    }
+    const Step bound = {
+        .run = kernel.run,
+        .plan = kernel.plan,
+        .data = data.data(),
+        .instruction = step.instruction,
+        .kernel_name = kernel.name,
+        .flops =
+            kProfiles ? CountFlops(instruction.opcode(), operands.call) : 0};
+    return Launch(bound) ? &m_.steps[step.jump] : nullptr;
+  }
+
+  Machine& m_;
+  std::vector<ProfileEvent>* events_;
+  Error& error_;
+  Clock::time_point start_;
+  uint64_t spent_ = 0;
+};
+
+}  // namespace
+
+bool Machine::Run(std::vector<ProfileEvent>* events, Error& error) {
+  for (const Patch& patch : signature_patches) {
+    *patch.address = slots[patch.reg].base + patch.bytes;
+  }
+  const ScopedFloatMode mode;
+  if (events != nullptr) return Interpreter<true>(*this, events, error).Run();
+  return Interpreter<false>(*this, events, error).Run();
+}
+
+}  // namespace rnnvm::vm

@@ -1,0 +1,177 @@
+// The registers, memory and bound steps of one context.
+
+#ifndef RNNVM_VM_RUN_MACHINE_H_
+#define RNNVM_VM_RUN_MACHINE_H_
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <vector>
+
+#include "vm/backends/backend.h"
+#include "vm/load/program.h"
+#include "vm/memory.h"
+
+namespace rnnvm::vm {
+
+struct ProfileEvent;
+
+// Where a tensor register is now.
+struct Slot {
+  std::byte* base = nullptr;
+  int64_t count = 0;
+  bool dynamic = false;    // Its size is known only while running.
+  size_t arena_bytes = 0;  // Its room in the arena.
+  size_t arena_offset = 0;
+  size_t reserved_bytes = 0;
+  Block own;  // For a dynamic register, or an output without a buffer.
+};
+
+// A view with its sizes filled in, apart from its place in the register.
+struct Extent {
+  int reg = 0;
+  int offset = 0;  // Scalars, as in View.
+  int index = -1;
+  int element_size = 0;
+  int64_t index_size = 0;
+  int64_t index_stride = 0;
+  bool empty = false;
+  int64_t low = 0;  // The reach of the other axes, in elements.
+  int64_t high = 0;
+};
+
+// A kernel's operand whose address follows its register's.
+struct Patch {
+  void** address;
+  int reg;
+  int64_t bytes;
+};
+
+// A pre-decoded instruction.
+struct Step {
+  enum class Kind : uint8_t {
+    kKernel,
+    kLocate,  // Sets `data[0]` from the Extent in `plan`.
+    kLate,    // Binds and runs a kernel; goes to `jump` if it had one.
+    kAlloc,
+    kScalar,
+    kMove,
+    kRead,
+    kWrite,
+    kCheck,
+    kFail,  // With the Error in `plan`.
+    kJump,
+    kJumpUnless,
+    kLoopStart,
+    kLoopNext,
+    kReturn
+  };
+  decltype(Kernel::run) run = nullptr;
+  const void* plan = nullptr;
+  void** data = nullptr;
+  Kind kind = Kind::kReturn;
+  Opcode opcode = Opcode::kEnd;
+  bool down = false;  // A loop's direction.
+  int instruction = 0;
+  int out = 0;  // Scalars.
+  int a = 0;
+  int b = 0;
+  int jump = 0;
+  const char* kernel_name = "";
+  double flops = 0;
+};
+
+// An instruction's operands at the present values of the scalars.
+struct Operands {
+  std::array<kernels::Tensor, kMaxOperands> tensors;
+  std::array<Extent, kMaxOperands> extents;
+  std::array<int64_t, kMaxOperands> scalars;
+  kernels::Call call;
+};
+
+struct Machine {
+  Machine(const Program& program, std::unique_ptr<Backend> backend,
+          const rnnvm_options& options);
+
+  // Makes the steps for the input sizes that `scalars` now holds.
+  bool Bind(Error& error);
+  // Runs them, once the slots of the signature have their addresses.
+  bool Run(std::vector<ProfileEvent>* events, Error& error);
+
+  // Block::Ensure, within the reserve and the memory limit.
+  bool Provide(Block& block, size_t bytes, Error& error, size_t keep = 0);
+  size_t MemoryInUse() const;
+
+  // Sets a slot's count, and its size in `bytes`.
+  bool SetCount(int reg, int64_t count, size_t& bytes, Error& error);
+  // Reads sizes and strides. A tensor is marked constant, and given its data,
+  // only if nothing about it can change.
+  bool Measure(const View& view, kernels::Tensor& tensor, Extent& extent,
+               Error& error) const;
+  // Measures each operand and applies the shape rules.
+  bool Decode(const Instruction& instruction, Operands& decoded,
+              Error& error) const;
+  // The view's first element in its register, if all of it lies inside.
+  bool Locate(const Extent& extent, int64_t& bytes, Error& error) const;
+  // Fails with a Check's message.
+  bool FailCheck(const Instruction& instruction, Error& error) const;
+
+  const Program& program;
+  std::unique_ptr<Backend> backend;
+  rnnvm_options options;
+  bool reserved = false;
+
+  // One more for each instruction, where a loop keeps its limit.
+  std::vector<int64_t> scalars;
+  std::vector<uint8_t> known;  // Whether the binder has each scalar's value.
+  std::vector<Slot> slots;
+  std::vector<Step> steps;
+  std::vector<Patch> arena_patches;
+  std::vector<Patch> signature_patches;
+  std::vector<int> temporaries;  // In the order of their Alloc.
+  std::vector<int> live;         // For placing them.
+  std::unique_ptr<Operands> operands;
+  PlanMemory plans;
+  PlanMemory late_plans;
+  Block arena;
+  Block scratch;
+  size_t block_bytes = 0;
+  Workspace workspace;
+};
+
+// Computes a scalar opcode. False on overflow or division by zero.
+inline bool Compute(Opcode opcode, int64_t a, int64_t b, int64_t& out) {
+  switch (opcode) {
+    case Opcode::kAdd:
+      return !__builtin_add_overflow(a, b, &out);
+    case Opcode::kMul:
+      return !__builtin_mul_overflow(a, b, &out);
+    case Opcode::kFloorDiv:
+      if (b == 0 || (b == -1 && a == INT64_MIN)) return false;
+      out = a / b - (a % b != 0 && (a < 0) != (b < 0) ? 1 : 0);
+      return true;
+    case Opcode::kMin:
+      out = a < b ? a : b;
+      return true;
+    case Opcode::kMax:
+      out = a < b ? b : a;
+      return true;
+    case Opcode::kEqual:
+      out = a == b ? 1 : 0;
+      return true;
+    default:
+      out = a < b ? 1 : 0;
+      return true;
+  }
+}
+
+// Each fills `error` and returns false.
+bool FailArithmetic(Error& error);
+bool FailMemory(bool reserved, Error& error);
+// Puts the instruction's source in front of the message.
+bool Blame(const Instruction& instruction, Error& error);
+
+}  // namespace rnnvm::vm
+
+#endif  // RNNVM_VM_RUN_MACHINE_H_
