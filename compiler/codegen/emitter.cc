@@ -1,0 +1,229 @@
+// The signature and the straight-line nodes.
+
+#include "compiler/codegen/emitter.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "compiler/codegen/codegen.h"
+#include "compiler/ir/constants.h"
+
+namespace rnnvm::codegen {
+
+using ir::Expr;
+using ir::Node;
+using ir::Op;
+using ir::Opcode;
+using ir::Value;
+
+absl::StatusOr<std::string> Generate(ir::Graph& graph,
+                                     compiler::Unroll unroll) {
+  CountUses(graph);
+  return Emitter(graph, unroll).EmitProgram();
+}
+
+absl::StatusOr<std::string> Emitter::EmitProgram() {
+  std::erase_if(graph_.inputs,
+                [](const ir::Port& input) { return !input.value; });
+  for (const ir::Port& input : graph_.inputs) {
+    const Place place = Place::Dense(
+        writer_.NewRegister(Storage::kInput, input.dtype), input.value.shape());
+    writer_.AddInput(input.name, place);
+    memory_.SetPlace(input.value, place);
+  }
+  for (const ir::Port& input : graph_.inputs) {
+    if (ir::StorageType(input.dtype) == input.dtype) continue;
+    memory_.SetPlace(input.value,
+                     memory_.Duplicate(memory_.PlaceOf(input.value),
+                                       RowMajor(input.value.rank())));
+  }
+
+  // The outputs and then the next states, each allocated when first wanted.
+  std::vector<ir::Port> results = graph_.outputs;
+  for (const ir::State& state : graph_.states) {
+    const ir::DType dtype = ir::StorageType(state.current.dtype());
+    results.push_back({state.name, state.next, dtype});
+    memory_.SetPlace(
+        state.current,
+        memory_.Allocate(dtype, state.current.shape(),
+                         RowMajor(state.current.rank()), Storage::kState));
+  }
+  std::vector<Place> places(results.size());
+  const auto place_of = [&](size_t k) {
+    const Value value = results[k].value;
+    if (places[k].reg < 0) {
+      places[k] = memory_.Allocate(
+          results[k].dtype, value.shape(), RowMajor(value.rank()),
+          k < graph_.outputs.size() ? Storage::kOutput : Storage::kNextState);
+    }
+    return places[k];
+  };
+  for (size_t k = 0; k < results.size(); ++k) {
+    memory_.Claim(results[k].value, graph_.body, nullptr,
+                  [&, k]() -> std::optional<Destination> {
+                    for (const Expr& size : results[k].value.shape()) {
+                      if (!writer_.CanCompute(size)) return std::nullopt;
+                    }
+                    return Destination{place_of(k)};
+                  });
+  }
+
+  EmitBlock(graph_.body);
+  for (size_t k = 0; k < results.size(); ++k) {
+    writer_.SetSource("output '" + results[k].name + "'");
+    const Place place = place_of(k);
+    memory_.Copy(place, memory_.PlaceOf(results[k].value));
+    if (k < graph_.outputs.size()) {
+      writer_.AddOutput(results[k].name, place);
+      continue;
+    }
+    const ir::State& state = graph_.states[k - graph_.outputs.size()];
+    kernels::Tensor initial = state.initial.AsTensor();
+    if (ir::WithoutRepeats(initial).Count() == 1)
+      initial = ir::WithoutRepeats(initial);
+    std::vector<std::byte> bytes(initial.Count() * SizeOf(results[k].dtype));
+    ir::ConvertElements(initial, results[k].dtype, bytes.data());
+    writer_.AddState(state, memory_.PlaceOf(state.current), place.reg,
+                     writer_.Weight(results[k].dtype, std::move(bytes)));
+  }
+  return writer_.Finish();
+}
+
+void Emitter::EmitBlock(const ir::Block& block) {
+  memory_.Enter(block);
+  for (const Node* node : block.nodes) {
+    writer_.SetSource(node->source);
+    memory_.SetCurrentNode(*node);
+    EmitNode(*node);
+  }
+}
+
+std::vector<Scalar> Emitter::ComputeAll(const std::vector<Expr>& exprs) {
+  std::vector<Scalar> scalars;
+  scalars.reserve(exprs.size());
+  for (const Expr& x : exprs) scalars.push_back(writer_.Compute(x));
+  return scalars;
+}
+
+std::optional<int64_t> Emitter::UnrolledSteps(const Expr& steps,
+                                              int automatic) {
+  // Bounds the growth from loops within loops.
+  constexpr size_t kMostInstructions = 1 << 20;
+  const std::optional<int64_t> count = steps.AsConstant();
+  if (!count || unroll_ == compiler::Unroll::kNone) return std::nullopt;
+  const bool full = unroll_ == compiler::Unroll::kFull;
+  if (*count <= (full ? kFullUnrollSteps : automatic) &&
+      writer_.instruction_count() < kMostInstructions) {
+    return count;
+  }
+  const std::string warning = absl::StrCat(
+      "a recurrence of ", *count,
+      " steps stays a loop: --unroll full stops at ", kFullUnrollSteps,
+      " steps or ", kMostInstructions, " instructions");
+  if (full && std::ranges::count(graph_.warnings, warning) == 0) {
+    graph_.warnings.push_back(warning);
+  }
+  return std::nullopt;
+}
+
+Place Emitter::StartInPlace(const Node& node, int position) {
+  Place place = memory_.DestinationOf(node.outputs[position]).place;
+  memory_.Copy(place, memory_.PlaceOf(node.inputs[position]));
+  return place;
+}
+
+void Emitter::EmitNode(const Node& node) {
+  switch (node.op) {
+    case Op::kView:
+      memory_.SetPlace(node.outputs[0],
+                       memory_.PlaceOf(node.inputs[0]).Through(node.window));
+      return;
+    case Op::kReshape:
+      return EmitReshape(node);
+    case Op::kConcat: {
+      const Place whole = memory_.DestinationOf(node.outputs[0]).place;
+      const std::vector<ir::Window> windows = PartWindows(node);
+      for (size_t k = 0; k < windows.size(); ++k) {
+        memory_.Copy(whole.Through(windows[k]),
+                     memory_.PlaceOf(node.inputs[k]));
+      }
+      return;
+    }
+    case Op::kUpdate: {
+      const Place whole = IsPadding(node)
+                              ? memory_.DestinationOf(node.outputs[0]).place
+                              : StartInPlace(node, 0);
+      return memory_.Copy(whole.Through(node.window),
+                          memory_.PlaceOf(node.inputs[1]));
+    }
+    case Op::kKernel:
+      return node.Is(Opcode::kRecurrence) ? EmitRecurrence(node)
+                                          : EmitKernel(node);
+    case Op::kReadScalar: {
+      const Scalar scalar = writer_.NewScalar();
+      writer_.Emit(
+          {Opcode::kReadScalar, {memory_.PlaceOf(node.inputs[0])}, {scalar}});
+      return writer_.Define(node.defines[0], scalar);
+    }
+    case Op::kCheck:
+      return writer_.Emit({.opcode = Opcode::kCheck,
+                           .scalars = ComputeAll(node.scalars),
+                           .message = node.message});
+    case Op::kIf:
+      return EmitIf(node);
+    case Op::kLoop:
+      return EmitLoop(node);
+  }
+}
+
+void Emitter::EmitReshape(const Node& node) {
+  const Value output = node.outputs[0];
+  const Place source = memory_.PlaceOf(node.inputs[0]);
+  const auto reshaped = [&] {
+    std::optional<Place> view = source.Reshaped(output.shape());
+    if (!view) {
+      const Order order = RowMajor(source.sizes.size());
+      view = Place::Dense(memory_.Duplicate(source, order).reg, output.shape());
+    }
+    return *view;
+  };
+  if (!memory_.IsCopied(node)) return memory_.SetPlace(output, reshaped());
+  const Place target = memory_.DestinationOf(output).place;
+  if (const std::optional<Place> unshaped = target.Reshaped(source.sizes)) {
+    return memory_.Copy(*unshaped, source);
+  }
+  memory_.Copy(target, reshaped());
+}
+
+// A batch that shares its right matrix becomes one taller product.
+void Emitter::MergeRows(std::vector<Place>& operands) {
+  namespace at = kernels::matmul;
+  Order order = RowsThenColumns(operands[at::kOut]);
+  for (const int position : {at::kOut, at::kA, at::kAddend}) {
+    Place& operand = operands[position];
+    if (operand.reg < 0) continue;
+    std::optional<Place> matrix = AsMatrix(operand, order);
+    if (!matrix) matrix = AsMatrix(memory_.Duplicate(operand, order), order);
+    operand = matrix.value_or(Place());
+  }
+}
+
+void Emitter::EmitKernel(const Node& node) {
+  const int in_place = InPlaceOperands(node);
+  std::vector<Place> operands;
+  for (int k = 0; k < node.outputs.size(); ++k) {
+    operands.push_back(k < in_place
+                           ? StartInPlace(node, k)
+                           : memory_.DestinationOf(node.outputs[k]).place);
+  }
+  for (size_t k = in_place; k < node.inputs.size(); ++k) {
+    operands.push_back(memory_.PlaceOf(node.inputs[k]));
+  }
+  if (node.Is(Opcode::kMatMul) && node.inputs[1].rank() == 2)
+    MergeRows(operands);
+  writer_.Emit({node.opcode, std::move(operands), ComputeAll(node.scalars),
+                node.ints, node.floats, node.message});
+}
+
+}  // namespace rnnvm::codegen

@@ -1,0 +1,59 @@
+// Emits the instructions of each kind of node.
+
+#ifndef RNNVM_COMPILER_CODEGEN_EMITTER_H_
+#define RNNVM_COMPILER_CODEGEN_EMITTER_H_
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "compiler/codegen/memory.h"
+#include "compiler/codegen/writer.h"
+#include "compiler/options.h"
+
+namespace rnnvm::codegen {
+
+class Emitter {
+ public:
+  Emitter(ir::Graph& graph, compiler::Unroll unroll)
+      : graph_(graph), unroll_(unroll), memory_(graph, writer_) {}
+
+  absl::StatusOr<std::string> EmitProgram();
+
+ private:
+  struct LoopFrame;
+
+  void EmitBlock(const ir::Block& block);
+  void EmitNode(const ir::Node& node);
+  void EmitReshape(const ir::Node& node);
+  void EmitKernel(const ir::Node& node);
+  void MergeRows(std::vector<Place>& operands);
+  // The output's destination, holding the input of the same position.
+  Place StartInPlace(const ir::Node& node, int position);
+  std::vector<Scalar> ComputeAll(const std::vector<ir::Expr>& exprs);
+  // The number of steps, if they are to be unrolled.
+  std::optional<int64_t> UnrolledSteps(const ir::Expr& steps, int automatic);
+
+  // In emit_recurrence.cc.
+  void EmitRecurrence(const ir::Node& node);
+
+  // In emit_control.cc.
+  void EmitIf(const ir::Node& node);
+  void EmitLoop(const ir::Node& node);
+  void EmitLoopStep(const ir::Node& node, const LoopFrame& frame,
+                    Scalar counter);
+  Scalar NewVariable(const ir::Expr& initial);
+  // An output whose size is not known before its node has run.
+  Place AllocateGrowing(ir::Value output);
+  // Resizes such an output, and returns its dense place at the new shape.
+  Place Grow(int reg, const ir::Shape& shape);
+
+  ir::Graph& graph_;
+  compiler::Unroll unroll_;
+  Writer writer_;
+  Memory memory_;
+};
+
+}  // namespace rnnvm::codegen
+
+#endif  // RNNVM_COMPILER_CODEGEN_EMITTER_H_

@@ -1,0 +1,40 @@
+// Chooses the order in memory of each value's axes, so that kernels meet their
+// operands in the form that they are fastest on, and transposes stay views.
+
+#ifndef RNNVM_COMPILER_CODEGEN_LAYOUTS_H_
+#define RNNVM_COMPILER_CODEGEN_LAYOUTS_H_
+
+#include <vector>
+
+#include "compiler/codegen/place.h"
+
+namespace rnnvm::codegen {
+
+class Layouts {
+ public:
+  explicit Layouts(const ir::Graph& graph);
+
+  // For a value that gets memory of its own.
+  Order OrderOf(ir::Value value) const;
+  // Whether this Reshape is expected to need a copy.
+  bool Copies(const ir::Node& reshape) const;
+
+ private:
+  // Where the value would lie if each producer wrote to memory of its own.
+  Place Expected(ir::Value value) const;
+  Order Choose(const ir::Node& node, int output) const;
+  Order Follow(const std::vector<ir::Value>& inputs, int rank) const;
+
+  std::vector<std::optional<Place>> places_;
+};
+
+// The rows of a product with one right matrix, in their order in memory, and
+// then the last axis.
+Order RowsThenColumns(const Place& place);
+
+// place[..., N] as [rows, N], with the leading axes taken in `order`.
+std::optional<Place> AsMatrix(const Place& place, const Order& order);
+
+}  // namespace rnnvm::codegen
+
+#endif  // RNNVM_COMPILER_CODEGEN_LAYOUTS_H_

@@ -1,0 +1,284 @@
+#include "compiler/codegen/memory.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "compiler/ir/constants.h"
+#include "compiler/ir/window_analysis.h"
+
+namespace rnnvm::codegen {
+
+using ir::DType;
+using ir::Expr;
+using ir::Node;
+using ir::Op;
+using ir::Opcode;
+using ir::Value;
+
+std::vector<ir::Window> PartWindows(const Node& concat) {
+  std::vector<ir::Window> windows;
+  Expr start = 0;
+  for (const Value part : concat.inputs) {
+    windows.push_back(ir::Window::Identity(part.shape()));
+    windows.back().starts[concat.ints[0]] = start;
+    start = start + part.shape()[concat.ints[0]];
+  }
+  return windows;
+}
+
+bool IsPadding(const Node& node) {
+  return node.op == Op::kUpdate && node.inputs[0].is_float() &&
+         node.inputs[0].AsUniform();
+}
+
+int InPlaceOperands(const Node& node) {
+  if (node.op == Op::kUpdate) return IsPadding(node) ? 0 : 1;
+  if (node.op == Op::kLoop) return static_cast<int>(node.inputs.size());
+  if (node.Is(Opcode::kRecurrence)) return 2;
+  return node.Is(Opcode::kScatter) || node.Is(Opcode::kScatterElements) ? 1 : 0;
+}
+
+Memory::Memory(const ir::Graph& graph, Writer& writer)
+    : writer_(writer),
+      layouts_(graph),
+      lifetimes_(graph),
+      entries_(graph.value_count()) {}
+
+void Memory::Claim(Value value, const ir::Block& block, const Node* consumer,
+                   Offer offer) {
+  // Aliases that hide no element can be undone on the destination.
+  std::vector<const Node*> aliases;
+  for (; value && lifetimes_.BlockOf(value) == &block && IsAlias(value.node());
+       value = value.node()->inputs[0]) {
+    const Node& alias = *value.node();
+    if (alias.op == Op::kReshape && layouts_.Copies(alias)) break;
+    if (alias.op == Op::kView &&
+        !alias.window.IsPermutationOf(alias.inputs[0].shape())) {
+      return;
+    }
+    aliases.push_back(&alias);
+  }
+  if (value.node() == nullptr || lifetimes_.BlockOf(value) != &block) return;
+  const bool dies =
+      consumer != nullptr && lifetimes_.EndsBy(value, *consumer, 1);
+  entries_[value.id()].offers.emplace_back(
+      [aliases, dies,
+       offer = std::move(offer)]() -> std::optional<Destination> {
+        std::optional<Destination> destination = offer();
+        if (!destination || (destination->overwritten && !dies))
+          return std::nullopt;
+        for (const Node* alias : aliases) {
+          const ir::Shape& shape = alias->inputs[0].shape();
+          const std::optional<Place> place =
+              alias->op == Op::kReshape
+                  ? destination->place.Reshaped(shape)
+                  : destination->place.Through(
+                        InversePermutation(alias->window, shape));
+          if (!place) return std::nullopt;
+          destination->place = *place;
+        }
+        return destination;
+      });
+}
+
+// The destination of a node that has not been reached yet.
+std::optional<Destination> Memory::Early(Value output) {
+  constexpr int kLongestChain = 64;
+  const auto computable = [&](const Expr& size) {
+    return writer_.CanCompute(size);
+  };
+  if (offer_depth_ > kLongestChain ||
+      !std::ranges::all_of(output.shape(), computable)) {
+    return std::nullopt;
+  }
+  ++offer_depth_;
+  Destination destination = DestinationOf(output);
+  --offer_depth_;
+  return destination;
+}
+
+void Memory::ClaimInputs(const Node& node, const ir::Block& block) {
+  const auto claim = [&](Value input, Value output, const auto& adjust) {
+    Claim(input, block, &node, [this, output, adjust] {
+      std::optional<Destination> destination = Early(output);
+      return destination && adjust(*destination) ? destination : std::nullopt;
+    });
+  };
+  const auto claim_window = [&](Value input, const ir::Window& window) {
+    claim(input, node.outputs[0], [this, window](Destination& whole) {
+      whole.place = whole.place.Through(window);
+      return writer_.CanCompute(whole.place.offset);
+    });
+  };
+  if (node.op == Op::kConcat) {
+    const std::vector<ir::Window> windows = PartWindows(node);
+    for (size_t k = 0; k < windows.size(); ++k)
+      claim_window(node.inputs[k], windows[k]);
+  } else if (IsPadding(node)) {
+    claim_window(node.inputs[1], node.window);
+  } else if (node.op == Op::kReshape && layouts_.Copies(node)) {
+    claim(node.inputs[0], node.outputs[0], [&node](Destination& whole) {
+      const auto place = whole.place.Reshaped(node.inputs[0].shape());
+      if (place) whole.place = *place;
+      return place.has_value();
+    });
+  }
+  for (int k = 0; k < InPlaceOperands(node); ++k) {
+    if (!node.inputs[k] || node.inputs[k].shape() != node.outputs[k].shape() ||
+        !lifetimes_.EndsBy(node.inputs[k], node, 1)) {
+      continue;
+    }
+    claim(node.inputs[k], node.outputs[k],
+          [](Destination& whole) { return whole.overwritten = true; });
+  }
+}
+
+void Memory::Enter(const ir::Block& block) {
+  for (const Node* node : block.nodes) ClaimInputs(*node, block);
+}
+
+void Memory::Leave(const ir::Block& block) {
+  for (const Node* node : block.nodes) {
+    for (const Value output : node->outputs) entries_[output.id()] = {};
+  }
+}
+
+// Whether the current node may start to write there.
+bool Memory::IsVacant(const Destination& destination) const {
+  const Value occupant = destination.occupant;
+  if (!occupant || lifetimes_.EndsBy(occupant, *current_, 0)) return true;
+  const std::optional<Place>& home = entries_[occupant.id()].place;
+  for (int k = 0; k < InPlaceOperands(*current_); ++k) {
+    const Value input = current_->inputs[k];
+    const std::optional<Place>& place = entries_[std::max(input.id(), 0)].place;
+    if (input && place && home && place->SameAs(*home) &&
+        destination.place.SameAs(*home) &&
+        lifetimes_.EndsBy(occupant, *current_, 1)) {
+      return true;
+    }
+  }
+  return false;
+}
+
+// Whether the node that makes `output` is as fast writing there.
+bool Memory::Suits(Value output, const Place& place) const {
+  const Node& node = *output.node();
+  if (writer_.TypeOf(place) != ir::StorageType(output.dtype())) return false;
+  if (node.Is(Opcode::kMatMul) && node.inputs[1].rank() == 2 &&
+      !AsMatrix(place, RowsThenColumns(Place::Dense(
+                           0, output.shape(), layouts_.OrderOf(output))))) {
+    return false;
+  }
+  const bool only_moves = node.op != Op::kKernel && node.op != Op::kLoop;
+  if (output.rank() == 0 || (only_moves && output.data()->uses == 1))
+    return true;
+  const int inner = layouts_.OrderOf(output).back();
+  return place.sizes[inner] == 1 || place.strides[inner] == 1;
+}
+
+Destination Memory::DestinationOf(Value output) {
+  Entry& entry = entries_[output.id()];
+  if (entry.destination) return *entry.destination;
+  const auto accepted = [&]() -> Destination {
+    for (const Offer& offer : entry.offers) {
+      const std::optional<Destination> offered = offer();
+      // A padding is filled at once, over all of the place.
+      if (offered && IsVacant(*offered) && Suits(output, offered->place) &&
+          !(offered->occupant && IsPadding(*output.node()))) {
+        return *offered;
+      }
+    }
+    return {Allocate(ir::StorageType(output.dtype()), output.shape(),
+                     layouts_.OrderOf(output))};
+  };
+  const Destination destination = accepted();
+  entry.destination = destination;
+  entry.place = destination.place;
+  if (IsPadding(*output.node())) {
+    const float fill = output.node()->inputs[0].AsUniform().value_or(0);
+    const auto bytes = std::as_bytes(std::span(&fill, 1));
+    const int reg = writer_.Weight(DType::kF32, {bytes.begin(), bytes.end()});
+    Copy(destination.place, {reg, 0, output.shape(), ir::Shape(output.rank())});
+  }
+  return destination;
+}
+
+void Memory::SetPlace(Value value, Place place) {
+  entries_[value.id()].place = std::move(place);
+}
+
+Place Memory::PlaceOf(Value value) {
+  if (!value) return {};
+  if (const auto& elements = value.data()->elements)
+    return PlaceSizes(value, *elements);
+  std::optional<Place>& place = entries_[value.id()].place;
+  if (!place && value.is_constant()) place = PlaceConstant(value);
+  return place.value_or(Place());
+}
+
+// Stores each distinct element once, in the order that the model had them, so
+// that a tied weight and its transpose share their bytes.
+Place Memory::PlaceConstant(Value constant) {
+  const kernels::Tensor distinct = ir::WithoutRepeats(constant.AsTensor());
+  Place source = {
+      .sizes = {distinct.sizes.begin(), distinct.sizes.begin() + distinct.rank},
+      .strides = {distinct.strides.begin(),
+                  distinct.strides.begin() + distinct.rank}};
+  const Order order = source.PhysicalOrder();
+  kernels::Tensor sorted = distinct;
+  for (int k = 0; k < distinct.rank; ++k) {
+    sorted.sizes[k] = distinct.sizes[order[k]];
+    sorted.strides[k] = distinct.strides[order[k]];
+  }
+  std::vector<std::byte> bytes(distinct.Count() * SizeOf(distinct.dtype));
+  ir::ConvertElements(sorted, distinct.dtype, bytes.data());
+  Place place = Place::Dense(writer_.Weight(distinct.dtype, std::move(bytes)),
+                             source.sizes, order);
+  for (int axis = 0; axis < distinct.rank; ++axis) {
+    if (source.sizes[axis] == 1) place.strides[axis] = 0;
+  }
+  place.sizes = constant.shape();
+  return place;
+}
+
+Place Memory::PlaceSizes(Value value, const std::vector<Expr>& elements) {
+  const Order order = RowMajor(value.rank());
+  Place wide = Allocate(DType::kI64, value.shape(), order);
+  for (int k = 0; k < elements.size(); ++k) {
+    writer_.Emit({Opcode::kWriteScalar,
+                  {{wide.reg, k}},
+                  {writer_.Compute(elements[k])}});
+  }
+  if (value.dtype() == DType::kI64) return wide;
+  Place narrow = Allocate(value.dtype(), value.shape(), order);
+  Copy(narrow, wide);
+  return narrow;
+}
+
+Place Memory::Allocate(DType dtype, const ir::Shape& shape, const Order& order,
+                       Storage storage) {
+  const int reg = writer_.NewRegister(storage, dtype);
+  writer_.Emit({Opcode::kAlloc, {}, {writer_.Compute(Product(shape))}, {reg}});
+  return Place::Dense(reg, shape, order);
+}
+
+void Memory::Copy(const Place& to, const Place& from) {
+  if (to.SameAs(from) || Product(to.sizes) == 0) return;
+  if (writer_.TypeOf(to) == writer_.TypeOf(from)) {
+    writer_.Emit({Opcode::kCopy, {to, from}});
+    return;
+  }
+  const kernels::Domain domain = IsFloat(writer_.TypeOf(from))
+                                     ? kernels::Domain::kFloat
+                                     : kernels::Domain::kInteger;
+  writer_.Emit({Opcode::kMap, {to, from}, {}, {static_cast<int64_t>(domain)}});
+}
+
+Place Memory::Duplicate(const Place& from, const Order& order) {
+  Place copy =
+      Allocate(ir::StorageType(writer_.TypeOf(from)), from.sizes, order);
+  Copy(copy, from);
+  return copy;
+}
+
+}  // namespace rnnvm::codegen

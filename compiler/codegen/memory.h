@@ -1,0 +1,96 @@
+// Gives each value its place, and lets producers write straight into the
+// concatenation, update or output that wants their result.
+//
+// A consumer claims a value by offering it a destination. A claim is only a
+// hint: the consumer still copies whatever it does not find in place.
+
+#ifndef RNNVM_COMPILER_CODEGEN_MEMORY_H_
+#define RNNVM_COMPILER_CODEGEN_MEMORY_H_
+
+#include <functional>
+#include <optional>
+#include <vector>
+
+#include "compiler/codegen/layouts.h"
+#include "compiler/codegen/lifetimes.h"
+#include "compiler/codegen/place.h"
+#include "compiler/codegen/writer.h"
+
+namespace rnnvm::codegen {
+
+struct Destination {
+  Place place;
+  // A later node writes over it, so it cannot hold a value that outlives its
+  // consumer.
+  bool overwritten = false;
+  // The loop parameter that lives there until its last read.
+  ir::Value occupant;
+};
+
+class Memory {
+ public:
+  using Offer = std::function<std::optional<Destination>()>;
+
+  Memory(const ir::Graph& graph, Writer& writer);
+
+  // Offers a place to whatever makes `value` in `block`. `consumer` is null for
+  // one of the block's results.
+  void Claim(ir::Value value, const ir::Block& block, const ir::Node* consumer,
+             Offer offer);
+  // Makes the claims of a block's nodes.
+  void Enter(const ir::Block& block);
+  // Forgets the block's values, so that it can be emitted again.
+  void Leave(const ir::Block& block);
+  void SetCurrentNode(const ir::Node& node) { current_ = &node; }
+
+  // Where a value is. This emits the code that writes a tensor of sizes.
+  Place PlaceOf(ir::Value value);
+  void SetPlace(ir::Value value, Place place);
+  // Where a node's output must go. The first call allocates it.
+  Destination DestinationOf(ir::Value output);
+  // Whether a Reshape's output has a destination, and is no view.
+  bool IsCopied(const ir::Node& reshape) const {
+    return layouts_.Copies(reshape);
+  }
+
+  Place Allocate(ir::DType dtype, const ir::Shape& shape, const Order& order,
+                 Storage storage = Storage::kTemporary);
+  // Converts the type if need be, and does nothing if the two are one place.
+  void Copy(const Place& to, const Place& from);
+  Place Duplicate(const Place& from, const Order& order);
+
+ private:
+  struct Entry {
+    std::optional<Place> place;
+    std::optional<Destination> destination;
+    std::vector<Offer> offers;
+  };
+
+  void ClaimInputs(const ir::Node& node, const ir::Block& block);
+  std::optional<Destination> Early(ir::Value output);
+  bool IsVacant(const Destination& destination) const;
+  bool Suits(ir::Value output, const Place& place) const;
+  Place PlaceConstant(ir::Value constant);
+  Place PlaceSizes(ir::Value value, const std::vector<ir::Expr>& elements);
+
+  Writer& writer_;
+  Layouts layouts_;
+  Lifetimes lifetimes_;
+  std::vector<Entry> entries_;
+  const ir::Node* current_ = nullptr;
+  int offer_depth_ = 0;
+};
+
+// The window of each part of a concatenation.
+std::vector<ir::Window> PartWindows(const ir::Node& concat);
+
+// How many of a node's first inputs start the outputs of the same positions,
+// which it then updates in place.
+int InPlaceOperands(const ir::Node& node);
+
+// An Update whose base is one repeated value. Its destination comes filled.
+bool IsPadding(const ir::Node& node);
+
+}  // namespace rnnvm::codegen
+
+#endif  // RNNVM_COMPILER_CODEGEN_MEMORY_H_

@@ -1,0 +1,153 @@
+// Writer::Finish: the only part of the compiler that knows FlatBuffers.
+
+#include <array>
+#include <span>
+
+#include "compiler/codegen/writer.h"
+#include "schema/format.h"
+#include "schema/program_generated.h"
+
+namespace rnnvm::codegen {
+
+static_assert(static_cast<int>(fb::Storage::MAX) ==
+              static_cast<int>(Storage::kNextState));
+
+// Arguments that add to the buffer are named first: their order of evaluation
+// would otherwise decide the file's bytes.
+class Serializer {
+ public:
+  explicit Serializer(const Writer& writer) : w_(writer) {}
+
+  std::string Serialize() {
+    const auto registers = AddAll(w_.registers_);
+    const auto constants = out_.CreateVector(ByNumber(w_.constants_));
+    const auto size_names = out_.CreateVectorOfStrings(w_.size_names_);
+    const auto views = AddAll(ByNumber(w_.views_));
+    const auto instructions = AddAll(w_.instructions_);
+    const auto inputs = AddAll(w_.inputs_);
+    const auto outputs = AddAll(w_.outputs_);
+    const auto states = AddAll(w_.states_);
+    const auto strings = out_.CreateVectorOfStrings(ByNumber(w_.strings_));
+    // Any checksum but 0, which FlatBuffers would leave out.
+    constexpr uint64_t kPlaceholder = 1;
+    fb::FinishProgramBuffer(
+        out_, fb::CreateProgram(out_, schema::kFormatVersion, kPlaceholder,
+                                constants, size_names,
+                                Number({Scalar::kComputed, w_.computed_count_}),
+                                registers, views, instructions, inputs, outputs,
+                                states, strings));
+    schema::Seal(std::as_writable_bytes(
+        std::span(out_.GetBufferPointer(), out_.GetSize())));
+    return {reinterpret_cast<const char*>(out_.GetBufferPointer()),
+            out_.GetSize()};
+  }
+
+ private:
+  template <typename T>
+  using Offset = flatbuffers::Offset<T>;
+
+  template <typename Key>
+  static std::vector<Key> ByNumber(const std::map<Key, int>& numbers) {
+    std::vector<Key> keys(numbers.size());
+    for (const auto& [key, number] : numbers) keys[number] = key;
+    return keys;
+  }
+
+  int Number(Scalar scalar) const {
+    const size_t constants = w_.constants_.size();
+    const std::array<size_t, 3> first = {0, constants,
+                                         constants + w_.size_names_.size()};
+    if (scalar.bank == Scalar::kNone) return -1;
+    return static_cast<int>(first[scalar.bank]) + scalar.number;
+  }
+
+  template <typename T>
+  Offset<flatbuffers::Vector<T>> AddVector(const std::vector<T>& items) {
+    return items.empty() ? 0 : out_.CreateVector(items);
+  }
+
+  // Views repeat the same few shapes, so equal lists are stored once.
+  Offset<flatbuffers::Vector<int>> AddScalars(
+      const std::vector<Scalar>& scalars) {
+    std::vector<int> numbers;
+    numbers.reserve(scalars.size());
+    for (const Scalar scalar : scalars) numbers.push_back(Number(scalar));
+    const auto [list, is_new] = lists_.try_emplace(numbers);
+    if (is_new) list->second = AddVector(numbers);
+    return list->second;
+  }
+
+  Offset<fb::Register> Add(const Writer::Register& reg) {
+    constexpr size_t kAlignment = 64;
+    Offset<flatbuffers::Vector<uint8_t>> data;
+    if (!reg.data.empty()) {
+      out_.ForceVectorAlignment(reg.data.size(), 1, kAlignment);
+      data = out_.CreateVector(
+          reinterpret_cast<const uint8_t*>(reg.data.data()), reg.data.size());
+    }
+    return fb::CreateRegister(out_, static_cast<fb::Storage>(reg.storage),
+                              static_cast<uint8_t>(reg.dtype), data);
+  }
+
+  Offset<fb::View> Add(const Writer::View& view) {
+    const auto sizes = AddScalars(view.sizes);
+    const auto strides = AddScalars(view.strides);
+    return fb::CreateView(out_, view.reg, Number(view.offset), sizes, strides,
+                          Number(view.index));
+  }
+
+  Offset<fb::Instruction> Add(const Writer::Encoded& encoded) {
+    const Instruction& instruction = encoded.instruction;
+    const auto tensors = AddVector(encoded.views);
+    const auto scalars = AddScalars(instruction.scalars);
+    const auto ints = AddVector(instruction.ints);
+    const auto floats = AddVector(instruction.floats);
+    return fb::CreateInstruction(out_, static_cast<uint8_t>(instruction.opcode),
+                                 tensors, scalars, ints, floats, encoded.source,
+                                 encoded.message);
+  }
+
+  Offset<fb::Port> Add(const Writer::Port& port) {
+    const auto name = out_.CreateString(port.name);
+    const auto sizes = AddScalars(port.sizes);
+    const auto size_names = out_.CreateVectorOfStrings(port.size_names);
+    return fb::CreatePort(out_, name, port.reg, sizes, size_names);
+  }
+
+  Offset<fb::State> Add(const Writer::State& state) {
+    return fb::CreateState(out_, Add(state.current), state.next, state.initial,
+                           state.batch_axis, state.guards_size);
+  }
+
+  template <typename T>
+  auto AddAll(const std::vector<T>& items)
+      -> Offset<flatbuffers::Vector<decltype(Add(items[0]))>> {
+    std::vector<decltype(Add(items[0]))> tables;
+    tables.reserve(items.size());
+    for (const T& item : items) tables.push_back(Add(item));
+    return out_.CreateVector(tables);
+  }
+
+  const Writer& w_;
+  flatbuffers::FlatBufferBuilder out_;
+  std::map<std::vector<int>, Offset<flatbuffers::Vector<int>>> lists_;
+};
+
+absl::StatusOr<std::string> Writer::Finish() const {
+  constexpr size_t kMostWeightBytes = size_t{1700} << 20;
+  if (has_unknown_symbol_) {
+    return absl::InvalidArgumentError(
+        "a size does not follow from the shapes of the inputs. Give each input "
+        "and state a fixed or shared size with --input.");
+  }
+  size_t weight_bytes = 0;
+  for (const Register& reg : registers_) weight_bytes += reg.data.size();
+  if (weight_bytes > kMostWeightBytes) {
+    return absl::InvalidArgumentError(
+        "the weights take more than 1.7 GB, the limit of a .rvm file. Try "
+        "--weights f16 or int8.");
+  }
+  return Serializer(*this).Serialize();
+}
+
+}  // namespace rnnvm::codegen

@@ -1,0 +1,196 @@
+#include "compiler/codegen/writer.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "schema/format.h"
+
+namespace rnnvm::codegen {
+
+using ir::Expr;
+using ir::Opcode;
+
+int Writer::NewRegister(Storage storage, ir::DType dtype) {
+  registers_.push_back({storage, dtype});
+  return static_cast<int>(registers_.size()) - 1;
+}
+
+int Writer::Weight(ir::DType dtype, std::vector<std::byte> bytes) {
+  const uint64_t checksum = schema::Checksum(bytes);
+  for (auto [it, end] = weights_.equal_range(checksum); it != end; ++it) {
+    const Register& known = registers_[it->second];
+    if (known.dtype == dtype && known.data == bytes) return it->second;
+  }
+  const int reg = NewRegister(Storage::kWeight, dtype);
+  registers_[reg].data = std::move(bytes);
+  weights_.emplace(checksum, reg);
+  return reg;
+}
+
+const Scalar* Writer::Find(const ir::Fingerprint& key) const {
+  for (size_t depth = scopes_.size(); depth-- > 0;) {
+    const auto found = scopes_[depth].find(key);
+    if (found != scopes_[depth].end()) return &found->second;
+  }
+  return nullptr;
+}
+
+void Writer::Define(const Expr& symbol, Scalar scalar) {
+  scopes_.back()[symbol.AsAtom()->fingerprint] = scalar;
+}
+
+bool Writer::CanCompute(const Expr& x) const {
+  if (x.KnownAtBind()) return true;
+  std::vector<int> symbols;
+  x.CollectSymbols(symbols);
+  return std::ranges::all_of(symbols, [&](int id) {
+    return Find(Expr::Symbol(id, "", {}, false).AsAtom()->fingerprint) !=
+           nullptr;
+  });
+}
+
+Scalar Writer::Apply(Opcode opcode, Scalar a, Scalar b) {
+  ir::Fingerprint key;
+  key.Mix(static_cast<uint64_t>(opcode) << 32);
+  for (const Scalar operand : {a, b}) {
+    key.Mix(static_cast<uint64_t>(operand.number) << 8 | operand.bank);
+  }
+  if (const Scalar* known = Find(key)) return *known;
+  const Scalar out = NewScalar();
+  Emit({.opcode = opcode, .scalars = {out, a, b}});
+  return scopes_.back()[key] = out;
+}
+
+Scalar Writer::ComputeAtom(const ir::Atom& atom) {
+  using Kind = ir::Atom::Kind;
+  if (const Scalar* known = Find(atom.fingerprint)) return *known;
+  std::vector<Scalar> x;
+  for (const Expr& operand : atom.operands) x.push_back(Compute(operand));
+  const auto result = [&]() -> Scalar {
+    switch (atom.kind) {
+      case Kind::kFloorDiv:
+        return Apply(Opcode::kFloorDiv, x[0], x[1]);
+      case Kind::kMin:
+        return Apply(Opcode::kMin, x[0], x[1]);
+      case Kind::kMax:
+        return Apply(Opcode::kMax, x[0], x[1]);
+      case Kind::kIsZero:
+        return Apply(Opcode::kEqual, x[0], Compute(0));
+      case Kind::kIsNegative:
+        return Apply(Opcode::kLess, x[0], Compute(0));
+      case Kind::kSelect: {
+        const Scalar chosen = Apply(Opcode::kMul, x[0], x[1]);
+        const Scalar otherwise = Apply(Opcode::kEqual, x[0], Compute(0));
+        return Apply(Opcode::kAdd, chosen,
+                     Apply(Opcode::kMul, otherwise, x[2]));
+      }
+      case Kind::kGroup:
+        return x[0];
+      default:
+        has_unknown_symbol_ = true;
+        return Compute(0);
+    }
+  }();
+  return scopes_.back()[atom.fingerprint] = result;
+}
+
+Scalar Writer::Compute(const Expr& x) {
+  if (x.IsConstant()) {
+    const auto number = static_cast<int>(constants_.size());
+    return {Scalar::kConstant,
+            constants_.try_emplace(x.constant_term(), number).first->second};
+  }
+  // What the binder can work out goes first, so that less is left for each
+  // step.
+  std::vector<ir::Term> terms = x.terms();
+  const auto is_early = [](const auto& atom) { return atom->known_at_bind; };
+  std::ranges::stable_partition(terms, [&](const ir::Term& term) {
+    return std::ranges::all_of(term.factors, is_early);
+  });
+  const auto combine = [&](Opcode opcode, Scalar so_far, Scalar next) {
+    return so_far.bank == Scalar::kNone ? next : Apply(opcode, so_far, next);
+  };
+  Scalar sum = x.constant_term() == 0 ? Scalar() : Compute(x.constant_term());
+  for (ir::Term& term : terms) {
+    std::ranges::stable_partition(term.factors, is_early);
+    Scalar product =
+        term.coefficient == 1 ? Scalar() : Compute(term.coefficient);
+    for (const auto& atom : term.factors) {
+      product = combine(Opcode::kMul, product, ComputeAtom(*atom));
+    }
+    sum = combine(Opcode::kAdd, sum, product);
+  }
+  return sum;
+}
+
+int Writer::String(const std::string& text) {
+  if (text.empty()) return -1;
+  return strings_.try_emplace(text, static_cast<int>(strings_.size()))
+      .first->second;
+}
+
+int Writer::ViewOf(const Place& place) {
+  if (place.reg < 0) return -1;
+  View view = {place.reg, Compute(place.offset)};
+  if (place.index) view.index = Compute(*place.index);
+  for (size_t axis = 0; axis < place.sizes.size(); ++axis) {
+    view.sizes.push_back(Compute(place.sizes[axis]));
+    view.strides.push_back(
+        Compute(place.sizes[axis] == 1 ? 0 : place.strides[axis]));
+  }
+  const auto number = static_cast<int>(views_.size());
+  return views_.try_emplace(std::move(view), number).first->second;
+}
+
+void Writer::Emit(Instruction instruction) {
+  const Opcode opcode = instruction.opcode;
+  Encoded encoded = {.source = source_, .message = String(instruction.message)};
+  for (const Place& place : std::exchange(instruction.tensors, {})) {
+    encoded.views.push_back(ViewOf(place));
+  }
+  encoded.instruction = std::move(instruction);
+  instructions_.push_back(std::move(encoded));
+  if (opcode == Opcode::kElse || opcode == Opcode::kEnd) PopScope();
+  if (opcode == Opcode::kIf || opcode == Opcode::kElse ||
+      opcode == Opcode::kLoop || opcode == Opcode::kRecurrence) {
+    PushScope();
+  }
+}
+
+Writer::Port Writer::MakePort(const std::string& name, const Place& place) {
+  Port port = {name, place.reg};
+  for (const Expr& size : place.sizes) {
+    port.sizes.push_back(Compute(size));
+    port.size_names.push_back(size.KnownAtBind() ? size.ToString() : "?");
+  }
+  return port;
+}
+
+void Writer::AddInput(const std::string& name, const Place& place) {
+  for (const Expr& size : place.sizes) {
+    if (size.IsConstant() || Find(size.AsAtom()->fingerprint) != nullptr)
+      continue;
+    Define(size, {Scalar::kSize, static_cast<int>(size_names_.size())});
+    size_names_.push_back(size.ToString());
+  }
+  inputs_.push_back(MakePort(name, place));
+}
+
+void Writer::AddOutput(const std::string& name, const Place& place) {
+  outputs_.push_back(MakePort(name, place));
+}
+
+void Writer::AddState(const ir::State& state, const Place& current, int next,
+                      int initial) {
+  // Rows can be told apart only along a state's one dynamic axis.
+  const ir::Shape& sizes = current.sizes;
+  const auto batch = std::ranges::find_if_not(sizes, &Expr::IsConstant);
+  const bool has_batch =
+      std::ranges::count(sizes, false, &Expr::IsConstant) == 1 &&
+      batch->AsSymbol();
+  states_.push_back({MakePort(state.name, current), next, initial,
+                     has_batch ? static_cast<int>(batch - sizes.begin()) : -1,
+                     state.guards_size});
+}
+
+}  // namespace rnnvm::codegen

@@ -1,0 +1,25 @@
+#include "compiler/compile.h"
+
+#include <utility>
+
+#include "compiler/codegen/codegen.h"
+#include "compiler/passes/passes.h"
+
+namespace rnnvm::compiler {
+
+absl::StatusOr<Compiled> CompileGraph(ir::Graph& graph,
+                                      const Options& options) {
+  const absl::Status status = passes::ConnectState(graph, options.states);
+  if (!status.ok()) return status;
+  passes::RemoveDeadCode(graph);
+  Compiled compiled;
+  if (options.dump_ir) compiled.ir = ToText(graph);
+  absl::StatusOr<std::string> program =
+      codegen::Generate(graph, options.unroll);
+  if (!program.ok()) return program.status();
+  compiled.program = *std::move(program);
+  compiled.warnings = graph.warnings;
+  return compiled;
+}
+
+}  // namespace rnnvm::compiler

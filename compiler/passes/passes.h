@@ -1,0 +1,24 @@
+// The rewrites between import and codegen.
+
+#ifndef RNNVM_COMPILER_PASSES_PASSES_H_
+#define RNNVM_COMPILER_PASSES_PASSES_H_
+
+#include <string>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "compiler/ir/graph.h"
+#include "compiler/options.h"
+
+namespace rnnvm::passes {
+
+// Turns each OUT=IN pair of the signature into state.
+absl::Status ConnectState(ir::Graph& graph,
+                          const std::vector<std::string>& pairs);
+
+// Removes nodes whose results nothing reads. Checks stay.
+void RemoveDeadCode(ir::Graph& graph);
+
+}  // namespace rnnvm::passes
+
+#endif  // RNNVM_COMPILER_PASSES_PASSES_H_
