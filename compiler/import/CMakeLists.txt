@@ -1,1 +1,17 @@
 # Adds the importers to rnnvm_compiler.
+
+find_package(nlohmann_json REQUIRED)
+find_package(Protobuf REQUIRED)
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(libzip REQUIRED IMPORTED_TARGET libzip)
+# ONNX's own package file names its targets differently in each release.
+find_path(RNNVM_ONNX_INCLUDE_DIR onnx/onnx_pb.h REQUIRED)
+find_library(RNNVM_ONNX_PROTO_LIBRARY onnx_proto REQUIRED)
+
+rnnvm_sources(import_sources .)
+target_sources(rnnvm_compiler PRIVATE ${import_sources})
+target_include_directories(rnnvm_compiler SYSTEM PRIVATE ${RNNVM_ONNX_INCLUDE_DIR})
+target_link_libraries(rnnvm_compiler PRIVATE ${RNNVM_ONNX_PROTO_LIBRARY}
+  protobuf::libprotobuf nlohmann_json::nlohmann_json PkgConfig::libzip)
+set_source_files_properties(onnx/model.cc TARGET_DIRECTORY rnnvm_compiler
+  PROPERTIES COMPILE_DEFINITIONS "ONNX_NAMESPACE=onnx;ONNX_ML=1")

@@ -1,0 +1,93 @@
+#include "compiler/import/common/elementwise.h"
+
+#include <cmath>
+#include <numbers>
+
+namespace rnnvm::compiler {
+
+Value Like(Builder& b, Value x, double number) {
+  // A float16 constant would lose digits that the arithmetic keeps.
+  return x.is_float() ? b.Cast(b.Scalar(number), x.dtype())
+                      : b.Scalar(number, x.dtype());
+}
+
+Value Scale(Builder& b, Value x, double factor) {
+  return factor == 1 ? x : b.Mul(x, Like(b, x, factor));
+}
+
+Value Shift(Builder& b, Value x, double offset) {
+  return offset == 0 ? x : b.Add(x, Like(b, x, offset));
+}
+
+Value AsFloat(Builder& b, Value x) {
+  return x.is_float() ? x : b.Cast(x, DType::kF32);
+}
+
+Value Square(Builder& b, Value x) { return b.Mul(x, x); }
+
+Value Reciprocal(Builder& b, Value x) { return b.Div(Like(b, x, 1), x); }
+
+Value Clamp(Builder& b, Value x, Value low, Value high) {
+  if (low) x = b.Map(Function::kMax, {x, low});
+  return high ? b.Map(Function::kMin, {x, high}) : x;
+}
+
+Value Clamp(Builder& b, Value x, double low, double high) {
+  return Clamp(b, x, Like(b, x, low), Like(b, x, high));
+}
+
+Value IsNan(Builder& b, Value x) { return b.Map(Function::kNotEqual, {x, x}); }
+
+Value IsInfinite(Builder& b, Value x) {
+  if (!x.is_float()) return b.Full(x.shape(), 0, DType::kBool);
+  return b.Map(Function::kEqual,
+               {b.Map(Function::kAbs, {x}), Like(b, x, kInfinity)});
+}
+
+Value BitNot(Builder& b, Value x) {
+  if (x.dtype() == DType::kBool) return b.Map(Function::kNot, {x});
+  return b.Map(Function::kBitXor,
+               {x, Like(b, x, x.dtype() == DType::kU8 ? 255 : -1)});
+}
+
+Value Gelu(Builder& b, Value x, bool tanh_approximation) {
+  Value curve;
+  if (tanh_approximation) {
+    const Value cubic = b.Add(x, Scale(b, b.Mul(Square(b, x), x), 0.044715));
+    curve = b.Map(Function::kTanh,
+                  {Scale(b, cubic, std::sqrt(2 / std::numbers::pi))});
+  } else {
+    curve = b.Map(Function::kErf, {Scale(b, x, 1 / std::numbers::sqrt2)});
+  }
+  return b.Mul(Scale(b, x, 0.5), Shift(b, curve, 1));
+}
+
+Value Elu(Builder& b, Value x, double alpha) {
+  return b.Activate(x, {ActivationKind::kElu, static_cast<float>(alpha)});
+}
+
+Value Celu(Builder& b, Value x, double alpha) {
+  const Value curve =
+      Scale(b, b.Map(Function::kExpm1, {Scale(b, x, 1 / alpha)}), alpha);
+  return b.Where(b.Map(Function::kLess, {x, Like(b, x, 0)}), curve, x);
+}
+
+Value HardSigmoid(Builder& b, Value x) {
+  return b.Activate(x, {ActivationKind::kHardSigmoid, 1.0f / 6, 0.5f});
+}
+
+Value HardSwish(Builder& b, Value x) { return b.Mul(x, HardSigmoid(b, x)); }
+
+Value Mish(Builder& b, Value x) {
+  return b.Mul(x, b.Map(Function::kTanh, {b.Map(Function::kSoftplus, {x})}));
+}
+
+Value Shrink(Builder& b, Value x, double threshold, double bias) {
+  const Value is_small =
+      b.Map(Function::kLessEqual,
+            {b.Map(Function::kAbs, {x}), Like(b, x, threshold)});
+  return b.Where(is_small, Like(b, x, 0),
+                 b.Sub(x, Scale(b, b.Map(Function::kSign, {x}), bias)));
+}
+
+}  // namespace rnnvm::compiler

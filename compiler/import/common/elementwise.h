@@ -1,0 +1,40 @@
+// Elementwise functions that are not primitives.
+
+#ifndef RNNVM_COMPILER_IMPORT_COMMON_ELEMENTWISE_H_
+#define RNNVM_COMPILER_IMPORT_COMMON_ELEMENTWISE_H_
+
+#include "compiler/import/common/ir_names.h"
+
+namespace rnnvm::compiler {
+
+// A scalar of the type of `x`.
+Value Like(Builder& b, Value x, double number);
+// x * factor and x + offset, which emit nothing for 1 and 0.
+Value Scale(Builder& b, Value x, double factor);
+Value Shift(Builder& b, Value x, double offset);
+// Integers and bools become f32; floats stay.
+Value AsFloat(Builder& b, Value x);
+
+Value Square(Builder& b, Value x);
+Value Reciprocal(Builder& b, Value x);
+// Either bound may be null. Where they cross, `high` wins.
+Value Clamp(Builder& b, Value x, Value low, Value high);
+Value Clamp(Builder& b, Value x, double low, double high);
+Value IsNan(Builder& b, Value x);
+Value IsInfinite(Builder& b, Value x);
+Value BitNot(Builder& b, Value x);
+
+Value Gelu(Builder& b, Value x, bool tanh_approximation);
+Value Elu(Builder& b, Value x, double alpha);
+Value Celu(Builder& b, Value x, double alpha);
+inline constexpr double kSeluAlpha = 1.6732632423543772;
+inline constexpr double kSeluScale = 1.0507009873554805;
+Value HardSigmoid(Builder& b, Value x);
+Value HardSwish(Builder& b, Value x);
+Value Mish(Builder& b, Value x);
+// Zero within `threshold` of zero, and elsewhere moved towards it by `bias`.
+Value Shrink(Builder& b, Value x, double threshold, double bias);
+
+}  // namespace rnnvm::compiler
+
+#endif  // RNNVM_COMPILER_IMPORT_COMMON_ELEMENTWISE_H_

@@ -1,0 +1,119 @@
+#include "compiler/import/common/resize.h"
+
+#include <array>
+#include <cmath>
+#include <cstdint>
+#include <optional>
+
+#include "absl/strings/str_cat.h"
+#include "compiler/import/common/elementwise.h"
+#include "compiler/import/common/layout.h"
+
+namespace rnnvm::compiler {
+namespace {
+
+using Coordinates = Interpolation::Coordinates;
+using Mode = Interpolation::Mode;
+using Rounding = Interpolation::Rounding;
+
+// Where each output position lies on the input's axis.
+Value SourcePositions(Builder& b, const Expr& from, const Expr& to,
+                      std::optional<double> scale, Coordinates coordinates) {
+  const auto real = [&](const Expr& size) {
+    return AsFloat(b, b.FromExpr(size));
+  };
+  // Multiplying first keeps whole positions exact.
+  const auto unscale = [&](Value x) {
+    return scale ? b.Div(x, b.Scalar(*scale))
+                 : b.Div(b.Mul(x, real(from)), real(to));
+  };
+  const Value index = AsFloat(b, b.Iota(to));
+  if (coordinates == Coordinates::kAsymmetric) return unscale(index);
+  if (coordinates == Coordinates::kAlignCorners)
+    return b.Div(b.Mul(index, real(from - 1)), real(Max(to - 1, 1)));
+  const Value centre = unscale(Shift(b, index, 0.5));
+  if (coordinates == Coordinates::kTfHalfPixel) return centre;
+  const Value position = Shift(b, centre, -0.5);
+  if (coordinates == Coordinates::kPytorchHalfPixel)
+    return b.Mul(position, real(Less(1, to)));
+  if (coordinates == Coordinates::kHalfPixel) return position;
+  return b.Add(position, Scale(b, b.Sub(real(from), unscale(real(to))), 0.5));
+}
+
+Value RoundPositions(Builder& b, Value positions, Rounding rounding) {
+  if (rounding == Rounding::kHalfDown) positions = Shift(b, positions, -0.5);
+  if (rounding == Rounding::kHalfUp) positions = Shift(b, positions, 0.5);
+  const bool up =
+      rounding == Rounding::kHalfDown || rounding == Rounding::kCeil;
+  return b.Map(up ? Function::kCeil : Function::kFloor, {positions});
+}
+
+// Keys' cubic kernel at a distance within 1 (`near`) or between 1 and 2.
+Value CubicWeight(Builder& b, Value distance, bool near, double a) {
+  const std::array<double, 4> coefficients =
+      near ? std::array{a + 2, -(a + 3), 0.0, 1.0}
+           : std::array{a, -5 * a, 8 * a, -4 * a};
+  Value weight = b.Scalar(0);
+  for (const double coefficient : coefficients)
+    weight = Shift(b, b.Mul(weight, distance), coefficient);
+  return weight;
+}
+
+}  // namespace
+
+Expr ScaledSize(Builder& b, const Expr& size, double scale) {
+  constexpr int64_t kLargestFactor = 1 << 30;
+  if (!(scale > 0 && scale < kLargestFactor)) {
+    b.Fail(absl::StrCat("the scale ", scale, " is out of range"));
+    return 0;
+  }
+  int64_t denominator = 1;
+  for (; scale != std::floor(scale) && scale < kLargestFactor &&
+         denominator < kLargestFactor;
+       scale *= 2)
+    denominator *= 2;
+  return FloorDiv(size * static_cast<int64_t>(std::ceil(scale)), denominator);
+}
+
+Value ResizeAxis(Builder& b, Value x, int axis, const Expr& size,
+                 std::optional<double> scale, const Interpolation& how) {
+  const Expr from = x.dim(axis);
+  if (size == from && scale.value_or(1) == 1) return x;
+  const Value positions =
+      SourcePositions(b, from, size, scale, how.coordinates);
+  const auto inside = [&](Value index) {
+    return Clamp(b, index, b.FromExpr(0), b.FromExpr(from - 1));
+  };
+  if (how.mode == Mode::kNearest) {
+    return b.Gather(
+        x,
+        inside(b.Cast(RoundPositions(b, positions, how.rounding), DType::kI64)),
+        axis);
+  }
+  const Value base = b.Map(Function::kFloor, {positions});
+  const int reach = how.mode == Mode::kCubic ? 2 : 1;
+  Value total;
+  Value total_weight = b.Scalar(0);
+  for (int tap = 1 - reach; tap <= reach; ++tap) {
+    const Value neighbour = Shift(b, base, tap);
+    const Value distance = b.Map(Function::kAbs, {b.Sub(positions, neighbour)});
+    Value weight = how.mode == Mode::kCubic
+                       ? CubicWeight(b, distance, tap == 0 || tap == 1,
+                                     how.cubic_coefficient)
+                       : b.Sub(b.Scalar(1), distance);
+    const Value index = b.Cast(neighbour, DType::kI64);
+    if (how.exclude_outside) {
+      weight = b.Where(b.Map(Function::kEqual, {index, inside(index)}), weight,
+                       b.Scalar(0));
+      total_weight = b.Add(total_weight, weight);
+    }
+    const Value term = b.Mul(b.Gather(AsFloat(b, x), inside(index), axis),
+                             AlongAxis(b, weight, axis, x.rank()));
+    total = total ? b.Add(total, term) : term;
+  }
+  if (how.exclude_outside)
+    total = b.Div(total, AlongAxis(b, total_weight, axis, x.rank()));
+  return b.Cast(total, x.dtype());
+}
+
+}  // namespace rnnvm::compiler

@@ -1,0 +1,43 @@
+// Interpolation to a new size, one axis at a time.
+
+#ifndef RNNVM_COMPILER_IMPORT_COMMON_RESIZE_H_
+#define RNNVM_COMPILER_IMPORT_COMMON_RESIZE_H_
+
+#include <cstdint>
+#include <optional>
+
+#include "compiler/import/common/ir_names.h"
+
+namespace rnnvm::compiler {
+
+// The names follow ONNX's Resize.
+struct Interpolation {
+  enum class Mode : uint8_t { kNearest, kLinear, kCubic };
+  enum class Coordinates : uint8_t {
+    kHalfPixel,
+    kHalfPixelSymmetric,
+    kPytorchHalfPixel,
+    kTfHalfPixel,
+    kAlignCorners,
+    kAsymmetric
+  };
+  enum class Rounding : uint8_t { kHalfDown, kHalfUp, kFloor, kCeil };
+
+  Mode mode = Mode::kNearest;
+  Coordinates coordinates = Coordinates::kHalfPixel;
+  Rounding rounding = Rounding::kHalfDown;
+  double cubic_coefficient = -0.75;
+  // Gives no weight to neighbours beyond the edge, instead of repeating it.
+  bool exclude_outside = false;
+};
+
+// floor(size * scale).
+Expr ScaledSize(Builder& b, const Expr& size, double scale);
+
+// Without `scale`, it is the ratio of the sizes.
+Value ResizeAxis(Builder& b, Value x, int axis, const Expr& size,
+                 std::optional<double> scale, const Interpolation& how);
+
+}  // namespace rnnvm::compiler
+
+#endif  // RNNVM_COMPILER_IMPORT_COMMON_RESIZE_H_

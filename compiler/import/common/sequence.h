@@ -1,0 +1,32 @@
+// A list of tensors whose length may be known only while running.
+
+#ifndef RNNVM_COMPILER_IMPORT_COMMON_SEQUENCE_H_
+#define RNNVM_COMPILER_IMPORT_COMMON_SEQUENCE_H_
+
+#include <vector>
+
+#include "compiler/import/common/ir_names.h"
+
+namespace rnnvm::compiler {
+
+struct Sequence {
+  // One element, or with `is_run` as many as its first axis has.
+  struct Piece {
+    Value value;
+    bool is_run = false;
+  };
+  std::vector<Piece> pieces;
+
+  // Adds what a loop appended: each step gave one element of each of `stacked`.
+  void AppendSteps(Builder& b, const Values& stacked);
+
+  Expr Length() const;
+  // A negative position counts from the end.
+  Value At(Builder& b, const Expr& position) const;
+  Value Stack(Builder& b, int axis) const;
+  Value Concat(Builder& b, int axis) const;
+};
+
+}  // namespace rnnvm::compiler
+
+#endif  // RNNVM_COMPILER_IMPORT_COMMON_SEQUENCE_H_

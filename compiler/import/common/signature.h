@@ -1,0 +1,39 @@
+// Makes a model's inputs from its own declarations, --input and --bind.
+
+#ifndef RNNVM_COMPILER_IMPORT_COMMON_SIGNATURE_H_
+#define RNNVM_COMPILER_IMPORT_COMMON_SIGNATURE_H_
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "compiler/ir/builder.h"
+#include "compiler/options.h"
+
+namespace rnnvm::compiler {
+
+// A fixed size, or else a dynamic one. Equal names mean equal sizes, and an
+// empty name is equal to no other.
+struct DeclaredSize {
+  std::optional<int64_t> value;
+  std::string name;
+};
+
+struct DeclaredInput {
+  std::string name;
+  std::optional<ir::DType> dtype;
+  std::optional<std::vector<DeclaredSize>> shape;
+  // A Python int, float or bool, which unnamed --input flags may skip.
+  bool is_number = false;
+};
+
+// One value for each of `inputs`: a constant if it is bound.
+absl::StatusOr<ir::Values> AddInputs(ir::Builder& b,
+                                     std::vector<DeclaredInput> inputs,
+                                     const Options& options);
+
+}  // namespace rnnvm::compiler
+
+#endif  // RNNVM_COMPILER_IMPORT_COMMON_SIGNATURE_H_

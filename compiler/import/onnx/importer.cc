@@ -1,0 +1,258 @@
+#include "compiler/import/onnx/importer.h"
+
+#include <algorithm>
+#include <cstddef>
+#include <map>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "compiler/import/common/limits.h"
+#include "compiler/import/common/signature.h"
+#include "compiler/import/common/status_macros.h"
+#include "compiler/import/onnx/model.h"
+#include "compiler/import/onnx/operators.h"
+#include "compiler/import/onnx/schedule.h"
+
+namespace rnnvm::compiler::onnx {
+namespace {
+
+// The names of one graph while it is being built.
+struct Scope {
+  const Graph& graph;
+  const Scope* outer = nullptr;
+  // Those of the call, inside a function.
+  const NodeContext::AttributeRefs* attributes = nullptr;
+  int depth = 0;
+  std::map<std::string, Item> items;
+};
+
+class Importer {
+ public:
+  Importer(const Model& model, Builder& builder) : model_(model), b_(builder) {}
+
+  // Gives one item for each of the graph's outputs, also after an error.
+  Items BuildGraph(Scope& scope) {
+    if (scope.depth > kMaxNesting)
+      b_.Refuse(absl::StrCat(
+          "graphs and functions nest deeper than the limit of ", kMaxNesting));
+    const std::string source = b_.source();
+    for (const Node* node : Ordered(scope.graph)) {
+      if (!b_.ok()) break;
+      BuildNode(*node, scope);
+    }
+    b_.SetSource(source);
+    Items outputs;
+    for (const Port& port : scope.graph.outputs)
+      outputs.push_back(Lookup(port.name, scope));
+    return outputs;
+  }
+
+ private:
+  const std::vector<const Node*>& Ordered(const Graph& graph) {
+    const auto [entry, is_new] = schedules_.try_emplace(&graph);
+    if (!is_new) return entry->second;
+    if (auto order = Schedule(graph); order.ok()) {
+      entry->second = *std::move(order);
+    } else {
+      b_.Refuse(std::string(order.status().message()));
+    }
+    return entry->second;
+  }
+
+  Item Lookup(const std::string& name, const Scope& innermost) {
+    if (name.empty() || !b_.ok()) return {};
+    for (const Scope* scope = &innermost; scope != nullptr;
+         scope = scope->outer) {
+      if (const auto item = scope->items.find(name); item != scope->items.end())
+        return item->second;
+      const auto tensor = scope->graph.initializers.find(name);
+      if (tensor == scope->graph.initializers.end()) continue;
+      Value& constant = constants_[&tensor->second];
+      if (!constant) constant = BuildConstant(b_, tensor->second);
+      return constant;
+    }
+    return b_.Refuse(absl::StrCat("'", name,
+                                  "' is not defined by any node, input or "
+                                  "initializer. Export the model again."));
+  }
+
+  static NodeContext::AttributeRefs ResolveAttributes(const Node& node,
+                                                      const Scope& scope) {
+    NodeContext::AttributeRefs attributes;
+    for (const auto& [name, attribute] : node.attributes) {
+      if (attribute.reference.empty()) {
+        attributes[name] = &attribute;
+      } else if (scope.attributes != nullptr &&
+                 scope.attributes->contains(attribute.reference)) {
+        attributes[name] = scope.attributes->at(attribute.reference);
+      }
+    }
+    return attributes;
+  }
+
+  Items BuildWithArguments(Scope scope, Items arguments) {
+    const std::vector<Port>& inputs = scope.graph.inputs;
+    for (size_t index = 0; index < inputs.size(); ++index) {
+      if (index < arguments.size()) {
+        scope.items[inputs[index].name] = std::move(arguments[index]);
+      }
+    }
+    if (arguments.size() > inputs.size()) {
+      b_.Refuse(absl::StrCat("its graph takes ", inputs.size(),
+                             " inputs, but is given ", arguments.size()));
+    }
+    return BuildGraph(scope);
+  }
+
+  Items Lower(const Node& node, Items inputs, const Scope& scope) {
+    NodeContext::AttributeRefs attributes = ResolveAttributes(node, scope);
+    if (const auto local = model_.functions.find(node.op);
+        local != model_.functions.end()) {
+      const LocalFunction& function = local->second;
+      for (const auto& [name, attribute] : function.defaults)
+        attributes.emplace(name, &attribute);
+      inputs.resize(std::max(inputs.size(), function.body.inputs.size()));
+      return BuildWithArguments(
+          {function.body, nullptr, &attributes, scope.depth + 1},
+          std::move(inputs));
+    }
+    const auto lowering = Operators().find(node.op);
+    if (lowering == Operators().end())
+      return b_.Refuse("the operator is not supported");
+    NodeContext context(
+        b_, node, model_.opset, std::move(inputs), std::move(attributes),
+        [&](const Graph& graph, const Items& arguments) {
+          return BuildWithArguments(
+              {graph, &scope, scope.attributes, scope.depth + 1}, arguments);
+        });
+    Items results = lowering->second(context);
+    if (b_.ok()) context.RefuseUnread();
+    return results;
+  }
+
+  void BuildNode(const Node& node, Scope& scope) {
+    b_.SetSource(absl::StrCat("node '", node.name, "' (", node.op, ")"));
+    if (!budget_.Spend(b_)) return;
+    Items inputs;
+    for (const std::string& name : node.inputs)
+      inputs.push_back(Lookup(name, scope));
+    if (!b_.ok()) return;
+    Items results = Lower(node, std::move(inputs), scope);
+    results.resize(node.outputs.size());
+    for (size_t index = 0; index < results.size() && b_.ok(); ++index) {
+      const std::string& name = node.outputs[index];
+      if (name.empty()) continue;
+      if (!results[index])
+        b_.Refuse(
+            absl::StrCat("output ", index, " ('", name,
+                         "') is not supported. Export the model without it."));
+      scope.items[name] = std::move(results[index]);
+    }
+  }
+
+  const Model& model_;
+  Builder& b_;
+  StepBudget budget_;
+  std::map<const Graph*, std::vector<const Node*>> schedules_;
+  std::map<const Tensor*, Value> constants_;
+};
+
+// Maps each unsupported operator to the first node that has it.
+void FindUnsupported(const Model& model, const Graph& graph,
+                     std::map<std::string, std::string>& found) {
+  for (const Node& node : graph.nodes) {
+    if (!Operators().contains(node.op) && !model.functions.contains(node.op))
+      found.emplace(node.op, node.name);
+    for (const auto& [name, attribute] : node.attributes) {
+      if (attribute.graph) FindUnsupported(model, *attribute.graph, found);
+    }
+  }
+}
+
+absl::Status CheckOperators(const Model& model) {
+  std::map<std::string, std::string> found;
+  FindUnsupported(model, model.graph, found);
+  for (const auto& [name, function] : model.functions)
+    FindUnsupported(model, function.body, found);
+  if (found.empty()) return absl::OkStatus();
+  std::vector<std::string> texts;
+  for (const auto& [op, node] : found)
+    texts.push_back(absl::StrCat(op, " (node '", node, "')"));
+  return Invalid("unsupported operators: ", absl::StrJoin(texts, ", "),
+                 ". Export the model with those listed in docs/operators.md, "
+                 "or do this part outside it.");
+}
+
+absl::Status CheckPort(const Port& port, const char* side) {
+  if (port.is_tensor && (port.data_type == 0 || DTypeOf(port.data_type)))
+    return absl::OkStatus();
+  return Invalid(side, " '", port.name, "' ",
+                 port.is_tensor ? "has the type " + DataTypeName(port.data_type)
+                                : "is not a tensor",
+                 ", which is not supported. Export it as a tensor of float, "
+                 "int64 or bool.");
+}
+
+absl::Status AddModelInputs(Builder& b, const Options& options, Scope& scope) {
+  std::vector<DeclaredInput> declared;
+  for (const Port& port : scope.graph.inputs) {
+    // Older files list their weights as inputs too.
+    if (scope.graph.initializers.contains(port.name)) continue;
+    RNNVM_RETURN_IF_ERROR(CheckPort(port, "input"));
+    declared.push_back({port.name, DTypeOf(port.data_type), port.shape});
+  }
+  RNNVM_ASSIGN_OR_RETURN(const Values values, AddInputs(b, declared, options));
+  for (size_t index = 0; index < values.size(); ++index) {
+    // --input may have chosen another type for the signature.
+    const Value value = b.Cast(
+        values[index], declared[index].dtype.value_or(values[index].dtype()));
+    if (!scope.items.emplace(declared[index].name, value).second)
+      return Invalid("two inputs are named '", declared[index].name, "'");
+  }
+  return b.status();
+}
+
+absl::Status BuildModel(const Model& model, const Options& options,
+                        Builder& b) {
+  if (model.graph.outputs.empty())
+    return Invalid("the model has no outputs. Export it again.");
+  if (model.opset < 1)
+    return Invalid(
+        "the model names no ONNX opset. It may be truncated; export it again.");
+  Scope scope{model.graph};
+  RNNVM_RETURN_IF_ERROR(AddModelInputs(b, options, scope));
+  b.SetSource("");
+  const Items outputs = Importer(model, b).BuildGraph(scope);
+  RNNVM_RETURN_IF_ERROR(b.status());
+  for (size_t index = 0; index < outputs.size(); ++index) {
+    Port port = model.graph.outputs[index];
+    Value value = outputs[index].tensor;
+    port.is_tensor &= static_cast<bool>(value);
+    RNNVM_RETURN_IF_ERROR(CheckPort(port, "output"));
+    b.SetSource(absl::StrCat("output '", port.name, "'"));
+    // All floats are computed alike, so the declaration picks among them.
+    const DType declared = DTypeOf(port.data_type).value_or(value.dtype());
+    if (value.is_float() && kernels::IsFloat(declared))
+      value = b.Cast(value, declared);
+    b.AddOutput(port.name, value);
+  }
+  return b.status();
+}
+
+}  // namespace
+
+absl::Status ImportModel(const std::string& path, const std::string& bytes,
+                         const Options& options, ir::Graph& graph) {
+  RNNVM_ASSIGN_OR_RETURN(const Model model, DecodeModel(path, bytes));
+  Builder builder(graph);
+  absl::Status status = BuildModel(model, options, builder);
+  // Operators that are never reached do no harm, so look only after a failure.
+  if (!status.ok()) RNNVM_RETURN_IF_ERROR(CheckOperators(model));
+  return status;
+}
+
+}  // namespace rnnvm::compiler::onnx

@@ -1,0 +1,280 @@
+#include "compiler/import/onnx/model.h"
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <utility>
+
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "compiler/import/common/file.h"
+#include "compiler/import/common/status_macros.h"
+#include "compiler/import/onnx/external_data.h"
+#include "onnx/onnx_pb.h"
+
+namespace rnnvm::compiler::onnx {
+namespace {
+
+namespace proto = ::onnx;
+using ir::DType;
+
+struct DataType {
+  const char* name;
+  int width = 0;  // In the file; 0 if unsupported.
+  DType held_as = DType::kF32;
+};
+
+// By TensorProto.DataType.
+constexpr std::array<DataType, 17> kDataTypes = {
+    {{"undefined"},
+     {"float", 4, DType::kF32},
+     {"uint8", 1, DType::kU8},
+     {"int8", 1, DType::kI8},
+     {"uint16", 2, DType::kI32},
+     {"int16", 2, DType::kI32},
+     {"int32", 4, DType::kI32},
+     {"int64", 8, DType::kI64},
+     {"string"},
+     {"bool", 1, DType::kBool},
+     {"float16", 2, DType::kF16},
+     {"double", 8, DType::kF64},
+     {"uint32", 4, DType::kI64},
+     {"uint64"},
+     {"complex64"},
+     {"complex128"},
+     {"bfloat16", 2, DType::kF32}}};
+
+const DataType& Lookup(int64_t data_type) {
+  return kDataTypes[data_type >= 0 && data_type < kDataTypes.size() ? data_type
+                                                                    : 0];
+}
+
+// The elements of the typed fields, as raw data would hold them.
+std::string TypedData(const proto::TensorProto& tensor, int width) {
+  std::string bytes;
+  const auto append = [&](const auto& numbers) {
+    for (const auto& number : numbers) {
+      bytes.append(reinterpret_cast<const char*>(&number),
+                   std::min<size_t>(width, sizeof(number)));
+    }
+  };
+  append(tensor.float_data());
+  append(tensor.double_data());
+  append(tensor.int32_data());
+  append(tensor.int64_data());
+  append(tensor.uint64_data());
+  return bytes;
+}
+
+// Doubles the width of each element.
+std::string Widen(const std::string& bytes, int64_t data_type, int width) {
+  std::string wide;
+  for (size_t at = 0; at < bytes.size(); at += width) {
+    const std::string element = bytes.substr(at, width);
+    const bool is_negative =
+        data_type == proto::TensorProto::INT16 && (element.back() & 0x80) != 0;
+    const std::string filler(width, is_negative ? '\xff' : '\0');
+    wide += data_type == proto::TensorProto::BFLOAT16 ? filler + element
+                                                      : element + filler;
+  }
+  return wide;
+}
+
+std::string QualifiedName(const std::string& domain, const std::string& op) {
+  return domain.empty() || domain == "ai.onnx" ? op : domain + "." + op;
+}
+
+Port DecodePort(const proto::ValueInfoProto& info) {
+  const auto& type = info.type().tensor_type();
+  Port port{
+      .name = info.name(),
+      .is_tensor = info.type().has_tensor_type() ||
+                   info.type().value_case() == proto::TypeProto::VALUE_NOT_SET,
+      .data_type = type.elem_type()};
+  if (!type.has_shape()) return port;
+  port.shape.emplace();
+  for (const auto& dim : type.shape().dim()) {
+    DeclaredSize& size = port.shape->emplace_back();
+    if (dim.has_dim_value() && dim.dim_value() >= 0)
+      size.value = dim.dim_value();
+    // Exporters write these for "unknown", without meaning "equal".
+    const std::string& name = dim.dim_param();
+    if (name != "?" && name != "*" && name != "None" && name != "-1")
+      size.name = name;
+  }
+  return port;
+}
+
+// Protobuf's own recursion limit bounds the nesting of graphs.
+class Decoder {
+ public:
+  explicit Decoder(std::string path) : path_(std::move(path)) {}
+
+  absl::Status DecodeGraph(const proto::GraphProto& from, Graph& graph) {
+    if (from.sparse_initializer_size() > 0) {
+      return Invalid(
+          "sparse initializers are not supported. Export the weights dense.");
+    }
+    for (const auto& input : from.input())
+      graph.inputs.push_back(DecodePort(input));
+    for (const auto& output : from.output())
+      graph.outputs.push_back(DecodePort(output));
+    for (const auto& tensor : from.initializer()) {
+      RNNVM_ASSIGN_OR_RETURN(graph.initializers[tensor.name()],
+                             DecodeTensor(tensor));
+    }
+    for (const auto& node : from.node())
+      RNNVM_RETURN_IF_ERROR(DecodeNode(node, graph.nodes.emplace_back()));
+    return absl::OkStatus();
+  }
+
+  absl::Status DecodeFunction(const proto::FunctionProto& from,
+                              LocalFunction& function) {
+    for (const std::string& name : from.input())
+      function.body.inputs.push_back({name});
+    for (const std::string& name : from.output())
+      function.body.outputs.push_back({name});
+    for (const auto& node : from.node())
+      RNNVM_RETURN_IF_ERROR(
+          DecodeNode(node, function.body.nodes.emplace_back()));
+    // Default attributes are newer than some schemas, so go by field number.
+    constexpr int kAttributeProtoField = 11;
+    google::protobuf::UnknownFieldSet fields;
+    fields.ParseFromString(from.SerializeAsString());
+    for (int index = 0; index < fields.field_count(); ++index) {
+      const auto& field = fields.field(index);
+      proto::AttributeProto attribute;
+      if (field.number() == kAttributeProtoField &&
+          field.type() ==
+              google::protobuf::UnknownField::TYPE_LENGTH_DELIMITED &&
+          attribute.ParseFromString(field.length_delimited())) {
+        RNNVM_RETURN_IF_ERROR(
+            DecodeAttribute(attribute, function.defaults[attribute.name()]));
+      }
+    }
+    return absl::OkStatus();
+  }
+
+ private:
+  absl::StatusOr<Tensor> DecodeTensor(const proto::TensorProto& from) {
+    Tensor tensor{.name = from.name(),
+                  .data_type = from.data_type(),
+                  .shape = {from.dims().begin(), from.dims().end()}};
+    const DataType& type = Lookup(from.data_type());
+    if (type.width == 0) return tensor;
+    const std::string title =
+        absl::StrCat("tensor '", tensor.name, "' of shape [",
+                     absl::StrJoin(tensor.shape, ", "), "]");
+    const auto count = CountElements(tensor.shape);
+    if (!count) return Invalid(title, " has a negative size or is too large");
+    if (from.data_location() == proto::TensorProto::EXTERNAL) {
+      std::map<std::string, std::string> entries;
+      for (const auto& entry : from.external_data())
+        entries[entry.key()] = entry.value();
+      auto bytes = ReadExternalData(path_, entries, *count * type.width);
+      if (!bytes.ok()) return Invalid(title, ": ", bytes.status().message());
+      tensor.bytes = *std::move(bytes);
+    } else {
+      tensor.bytes = from.raw_data().empty() ? TypedData(from, type.width)
+                                             : from.raw_data();
+    }
+    if (tensor.bytes.size() != *count * type.width) {
+      return Invalid(title, " needs ", *count * type.width, " bytes, but has ",
+                     tensor.bytes.size(),
+                     ". The file is damaged; export it again.");
+    }
+    tensor.dtype = type.held_as;
+    if (type.width != kernels::SizeOf(type.held_as))
+      tensor.bytes = Widen(tensor.bytes, tensor.data_type, type.width);
+    return tensor;
+  }
+
+  absl::Status DecodeAttribute(const proto::AttributeProto& from,
+                               Attribute& attribute) {
+    attribute = {.ints = {from.ints().begin(), from.ints().end()},
+                 .floats = {from.floats().begin(), from.floats().end()},
+                 .strings = {from.strings().begin(), from.strings().end()},
+                 .reference = from.ref_attr_name()};
+    if (from.has_i() || from.type() == proto::AttributeProto::INT)
+      attribute.ints = {from.i()};
+    if (from.has_f() || from.type() == proto::AttributeProto::FLOAT)
+      attribute.floats = {from.f()};
+    if (from.has_s() || from.type() == proto::AttributeProto::STRING)
+      attribute.strings = {from.s()};
+    if (from.has_t()) {
+      RNNVM_ASSIGN_OR_RETURN(Tensor tensor, DecodeTensor(from.t()));
+      attribute.tensor = std::make_shared<Tensor>(std::move(tensor));
+    }
+    if (!from.has_g()) return absl::OkStatus();
+    const auto graph = std::make_shared<Graph>();
+    attribute.graph = graph;
+    return DecodeGraph(from.g(), *graph);
+  }
+
+  absl::Status DecodeNode(const proto::NodeProto& from, Node& node) {
+    node = {.name = from.name(),
+            .op = QualifiedName(from.domain(), from.op_type()),
+            .inputs = {from.input().begin(), from.input().end()},
+            .outputs = {from.output().begin(), from.output().end()}};
+    for (const std::string& output : node.outputs) {
+      if (node.name.empty()) node.name = output;
+    }
+    for (const auto& attribute : from.attribute()) {
+      RNNVM_RETURN_IF_ERROR(
+          DecodeAttribute(attribute, node.attributes[attribute.name()]));
+    }
+    return absl::OkStatus();
+  }
+
+  std::string path_;
+};
+
+}  // namespace
+
+std::optional<ir::DType> DTypeOf(int64_t data_type) {
+  const DataType& type = Lookup(data_type);
+  if (type.width != kernels::SizeOf(type.held_as)) return std::nullopt;
+  return type.held_as;
+}
+
+std::string DataTypeName(int64_t data_type) {
+  return data_type < kDataTypes.size() ? Lookup(data_type).name
+                                       : absl::StrCat("number ", data_type);
+}
+
+absl::StatusOr<Model> DecodeModel(const std::string& path,
+                                  const std::string& bytes) {
+  proto::ModelProto from;
+  if (!from.ParseFromString(bytes) || !from.has_graph()) {
+    return Invalid("'", path,
+                   "' is not a valid ONNX, .pt2 or TorchScript file. It may be "
+                   "truncated or damaged: download or export it again.");
+  }
+  Model model;
+  for (const auto& opset : from.opset_import()) {
+    if (QualifiedName(opset.domain(), "").empty())
+      model.opset = std::max(model.opset, opset.version());
+  }
+  Decoder decoder(path);
+  RNNVM_RETURN_IF_ERROR(decoder.DecodeGraph(from.graph(), model.graph));
+  for (const auto& function : from.functions()) {
+    const std::string name = QualifiedName(function.domain(), function.name());
+    if (model.functions.contains(name)) {
+      return Invalid("function '", name,
+                     "' is overloaded. Inline it with "
+                     "onnx.inliner.inline_local_functions.");
+    }
+    RNNVM_RETURN_IF_ERROR(
+        decoder.DecodeFunction(function, model.functions[name]));
+  }
+  return model;
+}
+
+}  // namespace rnnvm::compiler::onnx

@@ -1,0 +1,199 @@
+// Arithmetic, logic, activations and casts.
+
+#include <optional>
+
+#include "compiler/import/common/elementwise.h"
+#include "compiler/import/onnx/operators.h"
+
+namespace rnnvm::compiler::onnx {
+namespace {
+
+Lowering Unary(Function function) {
+  return [function](NodeContext& n) { return n.b.Map(function, {n.Input(0)}); };
+}
+
+Lowering Unary(Value (*function)(Builder&, Value)) {
+  return [function](NodeContext& n) { return function(n.b, n.Input(0)); };
+}
+
+Lowering Binary(Function function) {
+  return [function](NodeContext& n) {
+    return n.b.Map(function, {n.Input(0), n.Input(1)});
+  };
+}
+
+Lowering Swapped(Function function) {
+  return [function](NodeContext& n) {
+    return n.b.Map(function, {n.Input(1), n.Input(0)});
+  };
+}
+
+Lowering Variadic(Function function) {
+  return [function](NodeContext& n) {
+    Value result = n.Input(0);
+    for (const Value next : n.InputsFrom(1))
+      result = n.b.Map(function, {result, next});
+    return result;
+  };
+}
+
+// An activation with no parameter, with `alpha`, or with `beta` too.
+Lowering Activation(ActivationKind kind, std::optional<float> alpha = {},
+                    std::optional<float> beta = {}) {
+  return [=](NodeContext& n) {
+    return n.b.Activate(n.Input(0), {kind, alpha ? n.Float("alpha", alpha) : 0,
+                                     beta ? n.Float("beta", beta) : 0});
+  };
+}
+
+Value MeanOfInputs(NodeContext& n) {
+  const Value sum = Variadic(Function::kAdd)(n)[0].tensor;
+  return n.b.Div(sum, Like(n.b, sum, n.input_count()));
+}
+
+Value Pow(NodeContext& n) {
+  const Value base = n.Input(0);
+  const Value exponent = n.Input(1);
+  const DType common =
+      base.is_float() || !exponent.is_float() ? base.dtype() : DType::kF32;
+  return n.b.Cast(n.b.Map(Function::kPow,
+                          {n.b.Cast(base, common), n.b.Cast(exponent, common)}),
+                  base.dtype());
+}
+
+Value Mod(NodeContext& n) {
+  return n.b.Map(n.Flag("fmod") ? Function::kFmod : Function::kMod,
+                 {n.Input(0), n.Input(1)});
+}
+
+Value Clip(NodeContext& n) {
+  const Value x = n.Input(0);
+  const auto bound = [&](const char* name, int index) {
+    return n.Has(name) ? Like(n.b, x, n.Float(name)) : n.OptionalInput(index);
+  };
+  const Value low = bound("min", 1);
+  return Clamp(n.b, x, low, bound("max", 2));
+}
+
+Value IsInf(NodeContext& n) {
+  const Value x = n.Input(0);
+  const bool negative = n.Flag("detect_negative", true);
+  const bool positive = n.Flag("detect_positive", true);
+  if (negative && positive) return IsInfinite(n.b, x);
+  if (!negative && !positive) return n.b.Full(x.shape(), 0, DType::kBool);
+  return n.b.Map(Function::kEqual,
+                 {x, Like(n.b, x, positive ? kInfinity : -kInfinity)});
+}
+
+Value CastTo(NodeContext& n, DType dtype) {
+  // These concern only 8-bit floats, which are refused.
+  n.Ignore("saturate");
+  n.Ignore("round_mode");
+  const Value x = n.Input(0);
+  if (dtype != DType::kF16 || x.dtype() == dtype) return n.b.Cast(x, dtype);
+  return n.b.Cast(n.b.Map(Function::kRoundToHalf, {AsFloat(n.b, x)}), dtype);
+}
+
+Value Swish(NodeContext& n) {
+  const Value x = n.Input(0);
+  return n.b.Mul(
+      x, n.b.Map(Function::kSigmoid, {Scale(n.b, x, n.Float("alpha", 1))}));
+}
+
+Value ThresholdedRelu(NodeContext& n) {
+  return n.b.Activate(n.Input(0),
+                      {ActivationKind::kThresholdedRelu, n.Float("alpha", 1)});
+}
+
+Value Selu(NodeContext& n) {
+  const Value curve = Elu(n.b, n.Input(0), n.Float("alpha", kSeluAlpha));
+  return Scale(n.b, curve, n.Float("gamma", kSeluScale));
+}
+
+Items Dropout(NodeContext& n) {
+  // Without training there is nothing random.
+  n.Ignore("seed");
+  n.Ignore("ratio");
+  const Value x = n.Input(0);
+  const Value ratio = n.OptionalInput(1);
+  const Value training = n.OptionalInput(2);
+  if (training && !(ratio && ratio.AsUniform() == 0.0f)) {
+    n.b.Check(Not(n.b.ToExpr(training)),
+              "dropout is in training mode, so its result is random. Call "
+              "model.eval() before torch.onnx.export.");
+  }
+  return Values{
+      x, n.WantsOutput(1) ? n.b.Full(x.shape(), 1, DType::kBool) : Value()};
+}
+
+}  // namespace
+
+void AddElementwiseOperators(OperatorTable& table) {
+  for (const Function function :
+       {Function::kAbs,      Function::kAcos,  Function::kAcosh,
+        Function::kAsin,     Function::kAsinh, Function::kAtan,
+        Function::kAtanh,    Function::kCeil,  Function::kCos,
+        Function::kCosh,     Function::kErf,   Function::kExp,
+        Function::kExpm1,    Function::kFloor, Function::kLog,
+        Function::kLog1p,    Function::kNeg,   Function::kNot,
+        Function::kRelu,     Function::kRound, Function::kSigmoid,
+        Function::kSign,     Function::kSin,   Function::kSinh,
+        Function::kSoftplus, Function::kSqrt,  Function::kTan,
+        Function::kTanh}) {
+    table[kernels::InfoOf(function).name] = Unary(function);
+  }
+  for (const Function function :
+       {Function::kAdd, Function::kAnd, Function::kDiv, Function::kEqual,
+        Function::kLess, Function::kMul, Function::kOr, Function::kSub}) {
+    table[kernels::InfoOf(function).name] = Binary(function);
+  }
+  table["Affine"] = Activation(ActivationKind::kAffine, 1, 0);
+  table["BitwiseAnd"] = Binary(Function::kBitAnd);
+  table["BitwiseNot"] = Unary(BitNot);
+  table["BitwiseOr"] = Binary(Function::kBitOr);
+  table["BitwiseXor"] = Binary(Function::kBitXor);
+  table["Cast"] = [](NodeContext& n) { return CastTo(n, n.Type("to")); };
+  table["CastLike"] = [](NodeContext& n) {
+    return CastTo(n, n.Input(1).dtype());
+  };
+  table["Celu"] = [](NodeContext& n) {
+    return Celu(n.b, n.Input(0), n.Float("alpha", 1));
+  };
+  table["Clip"] = Clip;
+  table["Dropout"] = Dropout;
+  table["Elu"] = Activation(ActivationKind::kElu, 1);
+  table["Gelu"] = [](NodeContext& n) {
+    return Gelu(n.b, n.Input(0),
+                n.Choice("approximate", {"none", "tanh"}) == 1);
+  };
+  table["Greater"] = Swapped(Function::kLess);
+  table["GreaterOrEqual"] = Swapped(Function::kLessEqual);
+  table["HardSigmoid"] = Activation(ActivationKind::kHardSigmoid, 0.2f, 0.5f);
+  table["HardSwish"] = Unary(HardSwish);
+  table["IsInf"] = IsInf;
+  table["IsNaN"] = Unary(IsNan);
+  table["LeakyRelu"] = Activation(ActivationKind::kLeakyRelu, 0.01f);
+  table["LessOrEqual"] = Binary(Function::kLessEqual);
+  table["Max"] = Variadic(Function::kMax);
+  table["Mean"] = MeanOfInputs;
+  table["Min"] = Variadic(Function::kMin);
+  table["Mish"] = Unary(Mish);
+  table["Mod"] = Mod;
+  table["PRelu"] = Binary(Function::kLeakyRelu);
+  table["Pow"] = Pow;
+  table["Reciprocal"] = Unary(Reciprocal);
+  table["Selu"] = Selu;
+  table["Shrink"] = [](NodeContext& n) {
+    return Shrink(n.b, n.Input(0), n.Float("lambd", 0.5f), n.Float("bias", 0));
+  };
+  table["Softsign"] = Activation(ActivationKind::kSoftsign);
+  table["Sum"] = Variadic(Function::kAdd);
+  table["Swish"] = Swish;
+  table["ThresholdedRelu"] = ThresholdedRelu;
+  table["Where"] = [](NodeContext& n) {
+    return n.b.Where(n.Input(0), n.Input(1), n.Input(2));
+  };
+  table["Xor"] = Binary(Function::kNotEqual);
+}
+
+}  // namespace rnnvm::compiler::onnx

@@ -1,0 +1,103 @@
+#include "tools/cli/array.h"
+
+#include <cmath>
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+#include <functional>
+#include <limits>
+#include <string>
+#include <vector>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
+#include "tools/cli/text.h"
+
+namespace rnnvm::cli {
+namespace {
+
+template <typename Element>
+Element Load(const Array& array, int64_t index) {
+  Element element;
+  std::memcpy(&element, &array.bytes[index * sizeof(Element)], sizeof(Element));
+  return element;
+}
+
+double HalfToDouble(uint16_t bits) {
+  const int exponent = bits >> 10 & 0x1f;
+  const int fraction = bits & 0x3ff;
+  double size = exponent == 0 ? std::ldexp(fraction, -24)
+                              : std::ldexp(fraction + 0x400, exponent - 25);
+  if (exponent == 0x1f) {
+    size = fraction == 0 ? std::numeric_limits<double>::infinity()
+                         : std::numeric_limits<double>::quiet_NaN();
+  }
+  return bits & 0x8000 ? -size : size;
+}
+
+// Joins text_of(0), ..., text_of(count - 1), or only those at either end.
+std::string JoinEnds(int64_t count, const char* separator,
+                     const std::function<std::string(int64_t)>& text_of) {
+  constexpr int64_t kShownAtEachEnd = 8;
+  std::vector<std::string> texts;
+  for (int64_t index = 0; index < count; ++index) {
+    if (index == kShownAtEachEnd && count > 2 * kShownAtEachEnd) {
+      texts.emplace_back("...");
+      index = count - kShownAtEachEnd;
+    }
+    texts.push_back(text_of(index));
+  }
+  return absl::StrJoin(texts, separator);
+}
+
+}  // namespace
+
+double Array::RealAt(int64_t index) const {
+  if (dtype == RNNVM_F32) return Load<float>(*this, index);
+  if (dtype == RNNVM_F64) return Load<double>(*this, index);
+  if (dtype == RNNVM_F16) return HalfToDouble(Load<uint16_t>(*this, index));
+  return static_cast<double>(IntegerAt(index));
+}
+
+int64_t Array::IntegerAt(int64_t index) const {
+  if (dtype == RNNVM_I64) return Load<int64_t>(*this, index);
+  if (dtype == RNNVM_I32) return Load<int32_t>(*this, index);
+  if (dtype == RNNVM_I8) return Load<int8_t>(*this, index);
+  const uint8_t byte = Load<uint8_t>(*this, index);
+  return dtype == RNNVM_BOOL ? byte != 0 : byte;
+}
+
+std::string Array::TextAt(int64_t index) const {
+  return IsFloat() ? absl::StrFormat("%.7g", RealAt(index))
+                   : absl::StrCat(IntegerAt(index));
+}
+
+std::string Array::Type() const {
+  return absl::StrCat(rnnvm_dtype_name(dtype), "[", absl::StrJoin(shape, ", "),
+                      "]");
+}
+
+std::string Array::PositionOf(int64_t index) const {
+  std::vector<int64_t> position(shape.size());
+  for (size_t axis = shape.size(); axis-- > 0; index /= shape[axis]) {
+    position[axis] = index % shape[axis];
+  }
+  return absl::StrCat("[", absl::StrJoin(position, ", "), "]");
+}
+
+std::string ToText(const Array& array) {
+  std::string title =
+      absl::StrCat(PlainText(array.name), ": ", array.Type(), "\n");
+  if (array.Count() == 0) return title;
+  const int64_t columns = array.shape.empty() ? 1 : array.shape.back();
+  const auto row_text = [&](int64_t row) {
+    return JoinEnds(columns, " ", [&](int64_t column) {
+      return array.TextAt(row * columns + column);
+    });
+  };
+  return absl::StrCat(
+      title, "  ", JoinEnds(array.Count() / columns, "\n  ", row_text), "\n");
+}
+
+}  // namespace rnnvm::cli

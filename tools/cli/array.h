@@ -1,0 +1,43 @@
+// A dense, row-major array that owns its elements.
+
+#ifndef RNNVM_TOOLS_CLI_ARRAY_H_
+#define RNNVM_TOOLS_CLI_ARRAY_H_
+
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "rnnvm/rnnvm.h"
+
+namespace rnnvm::cli {
+
+struct Array {
+  std::string name;
+  rnnvm_dtype dtype = RNNVM_F32;
+  std::vector<int64_t> shape;
+  std::vector<std::byte> bytes;
+
+  int64_t Count() const { return bytes.size() / rnnvm_dtype_size(dtype); }
+  bool IsFloat() const {
+    return dtype == RNNVM_F32 || dtype == RNNVM_F16 || dtype == RNNVM_F64;
+  }
+  double RealAt(int64_t index) const;
+  // For arrays that are not of floats.
+  int64_t IntegerAt(int64_t index) const;
+  std::string TextAt(int64_t index) const;
+  // Such as "f32[2, 3]".
+  std::string Type() const;
+  // Such as "[1, 2]" for the last element of that.
+  std::string PositionOf(int64_t index) const;
+};
+
+using Arrays = std::vector<Array>;
+
+// The name, the type, and a line for each row, with the middle of a large array
+// left out.
+std::string ToText(const Array& array);
+
+}  // namespace rnnvm::cli
+
+#endif  // RNNVM_TOOLS_CLI_ARRAY_H_

@@ -1,0 +1,154 @@
+#include <algorithm>
+#include <chrono>
+#include <cstdint>
+#include <limits>
+#include <ostream>
+#include <utility>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "absl/strings/str_format.h"
+#include "compiler/import/common/status_macros.h"
+#include "tools/cli/commands.h"
+#include "tools/cli/output_file.h"
+#include "tools/cli/reports.h"
+#include "tools/cli/runner.h"
+#include "tools/cli/text.h"
+
+namespace rnnvm::cli {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+constexpr double kWarmUpSeconds = 0.1;
+constexpr double kProfileSeconds = 0.3;
+constexpr int64_t kMaxTimedRuns = 10'000'000;
+
+double SecondsSince(Clock::time_point start) {
+  return std::chrono::duration<double>(Clock::now() - start).count();
+}
+
+absl::StatusOr<Arrays> InputsToTime(const Runner& runner, Arrays given) {
+  if (!given.empty()) return runner.Arrange(std::move(given));
+  for (const rnnvm_tensor_info* input : runner.inputs()) {
+    if (std::count(input->shape, input->shape + input->rank, -1) > 0) {
+      return Invalid(
+          "input '", input->name, "' is ", TypeOf(*input),
+          ", so its size is not known. Pass a .npy file for each input.");
+    }
+  }
+  return runner.Zeros(/*dynamic_size=*/0);
+}
+
+// The microseconds of each call, sorted. It stops at either limit.
+absl::StatusOr<std::vector<double>> TimeCalls(Runner& runner,
+                                              CallArguments& arguments,
+                                              int64_t runs, double seconds) {
+  std::vector<double> times;
+  const Clock::time_point begin = Clock::now();
+  do {
+    const Clock::time_point start = Clock::now();
+    RNNVM_RETURN_IF_ERROR(runner.Call(arguments));
+    times.push_back(SecondsSince(start) * 1e6);
+  } while (times.size() < runs && SecondsSince(begin) < seconds);
+  std::sort(times.begin(), times.end());
+  return times;
+}
+
+absl::StatusOr<std::vector<ProfileRow>> ProfileCalls(Runner& runner,
+                                                     CallArguments& arguments) {
+  const vm::ProgramSummary summary = vm::Summarize(runner.program());
+  std::vector<ProfileRow> rows(summary.instructions.size());
+  double calls = 0;
+  double total = 0;
+  const Clock::time_point begin = Clock::now();
+  do {
+    RNNVM_ASSIGN_OR_RETURN(const auto events, runner.Profile(arguments));
+    for (const vm::ProfileEvent& event : events) {
+      ProfileRow& row = rows[event.instruction];
+      row.instruction = event.instruction;
+      row.kernel = event.kernel;
+      row.executions += 1;
+      row.microseconds += event.duration_ns / 1e3;
+      row.flops += event.flops;
+      total += event.duration_ns / 1e3;
+    }
+    calls += 1;
+  } while (SecondsSince(begin) < kProfileSeconds);
+  std::erase_if(rows,
+                [](const ProfileRow& row) { return row.executions == 0; });
+  for (ProfileRow& row : rows) {
+    row.opcode = summary.instructions[row.instruction].opcode;
+    row.source = summary.instructions[row.instruction].source;
+    row.share = total > 0 ? row.microseconds / total : 0;
+    row.executions /= calls;
+    row.microseconds /= calls;
+    row.flops /= calls;
+  }
+  std::stable_sort(rows.begin(), rows.end(),
+                   [](const ProfileRow& a, const ProfileRow& b) {
+                     return a.share > b.share;
+                   });
+  return rows;
+}
+
+void Print(const BenchReport& report, std::ostream& out) {
+  out << absl::StrFormat(
+      "median %.2f us, min %.2f us, p99 %.2f us over %d calls; %sB of memory\n",
+      report.median_us, report.min_us, report.p99_us, report.runs,
+      WithPrefix(report.memory_bytes));
+  if (report.profile.empty()) return;
+  out << absl::StrFormat("\n%6s %10s %6s %8s %6s  %-14s %-20s %s\n", "share",
+                         "us", "times", "GFLOP/s", "index", "instruction",
+                         "kernel", "source");
+  for (const ProfileRow& row : report.profile) {
+    const double rate =
+        row.microseconds > 0 ? row.flops / row.microseconds / 1e3 : 0;
+    out << absl::StrFormat("%5.1f%% %10.2f %6.0f %8.1f %6d  %-14s %-20s %s\n",
+                           100 * row.share, row.microseconds, row.executions,
+                           rate, row.instruction, row.opcode, row.kernel,
+                           PlainText(row.source));
+  }
+}
+
+}  // namespace
+
+absl::Status Bench(const Flags& flags, const Console& console) {
+  RNNVM_ASSIGN_OR_RETURN(Arrays given, ReadInputs(flags));
+  RNNVM_ASSIGN_OR_RETURN(Runner runner, Runner::Open(flags, given, console));
+  RNNVM_ASSIGN_OR_RETURN(const Arrays inputs,
+                         InputsToTime(runner, std::move(given)));
+  RNNVM_ASSIGN_OR_RETURN(CallArguments arguments, runner.Prepare(inputs));
+
+  const int64_t runs = flags.runs > 0 ? flags.runs : kMaxTimedRuns;
+  const double seconds =
+      flags.runs > 0 ? std::numeric_limits<double>::infinity() : flags.seconds;
+  RNNVM_RETURN_IF_ERROR(
+      TimeCalls(runner, arguments, runs, std::min(seconds, kWarmUpSeconds))
+          .status());
+  RNNVM_ASSIGN_OR_RETURN(const auto times,
+                         TimeCalls(runner, arguments, runs, seconds));
+  BenchReport report{.runs = static_cast<int64_t>(times.size()),
+                     .median_us = times[times.size() / 2],
+                     .min_us = times.front(),
+                     .p99_us = times[times.size() * 99 / 100],
+                     .max_us = times.back(),
+                     .memory_bytes = rnnvm_context_memory(&runner.context())};
+  if (flags.profile) {
+    RNNVM_ASSIGN_OR_RETURN(report.profile, ProfileCalls(runner, arguments));
+  }
+  if (!flags.trace.empty()) {
+    RNNVM_ASSIGN_OR_RETURN(const auto events, runner.Profile(arguments));
+    RNNVM_RETURN_IF_ERROR(WriteFile(
+        flags.trace, ToTrace(events, vm::Summarize(runner.program()))));
+  }
+  if (flags.json) {
+    console.out << ToJson(report);
+  } else {
+    Print(report, console.out);
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace rnnvm::cli

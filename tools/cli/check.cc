@@ -1,0 +1,156 @@
+#include <algorithm>
+#include <cmath>
+#include <cstddef>
+#include <cstdint>
+#include <limits>
+#include <ostream>
+#include <string>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
+#include "compiler/import/common/status_macros.h"
+#include "tools/cli/commands.h"
+#include "tools/cli/numpy_format.h"
+#include "tools/cli/runner.h"
+#include "tools/cli/text.h"
+
+namespace rnnvm::cli {
+namespace {
+
+constexpr double kDefaultRtol = 1e-4;
+constexpr double kDefaultAtol = 1e-5;
+
+struct Difference {
+  double largest = 0;
+  int64_t largest_at = 0;
+  double relative = 0;  // The norm of the error over the norm of `want`.
+  int64_t outside = 0;  // Elements beyond the tolerance.
+};
+
+// Compares the elements from `begin` to `end`. Integers must be equal.
+Difference Measure(const Array& got, const Array& want, int64_t begin,
+                   int64_t end, const Flags& flags) {
+  Difference difference;
+  double error_squares = 0;
+  double want_squares = 0;
+  for (int64_t index = begin; index < end; ++index) {
+    const double ours = got.RealAt(index);
+    const double theirs = want.RealAt(index);
+    const bool exact = !got.IsFloat() && !want.IsFloat();
+    const bool same =
+        exact ? got.IntegerAt(index) == want.IntegerAt(index)
+              : ours == theirs || (std::isnan(ours) && std::isnan(theirs));
+    if (std::isfinite(theirs)) want_squares += theirs * theirs;
+    if (same) continue;
+    const bool finite = std::isfinite(ours) && std::isfinite(theirs);
+    const double error = finite ? std::abs(ours - theirs)
+                                : std::numeric_limits<double>::infinity();
+    const double allowed = flags.atol.value_or(kDefaultAtol) +
+                           flags.rtol.value_or(kDefaultRtol) * std::abs(theirs);
+    difference.outside += exact || !finite || error > allowed;
+    error_squares += error * error;
+    if (error > difference.largest) {
+      difference.largest = error;
+      difference.largest_at = index;
+    }
+  }
+  if (error_squares > 0)
+    difference.relative = std::sqrt(error_squares / want_squares);
+  return difference;
+}
+
+// Shows whether the error grows as a stream goes on.
+void ReportDrift(const Array& got, const Array& want, const Flags& flags,
+                 std::ostream& out) {
+  constexpr int64_t kParts = 4;
+  const int64_t calls = got.shape[0];
+  if (calls < kParts) return;
+  const int64_t per_call = got.Count() / calls;
+  for (int64_t part = 0; part < kParts; ++part) {
+    const int64_t first = calls * part / kParts;
+    const int64_t end = calls * (part + 1) / kParts;
+    const Difference difference =
+        Measure(got, want, first * per_call, end * per_call, flags);
+    out << absl::StrFormat(
+        "  calls %d to %d: largest error %.3g, relative error %.3g\n", first,
+        end - 1, difference.largest, difference.relative);
+  }
+}
+
+// Picks the arrays of `recorded` by the outputs' names, or else in order.
+absl::StatusOr<Arrays> MatchOutputs(const Arrays& outputs,
+                                    const Arrays& recorded) {
+  const std::vector<std::string> members = MemberNames(outputs);
+  Arrays matched;
+  for (size_t index = 0; index < outputs.size(); ++index) {
+    const auto found =
+        std::find_if(recorded.begin(), recorded.end(), [&](const Array& array) {
+          return array.name == outputs[index].name ||
+                 array.name == members[index];
+        });
+    if (found != recorded.end()) matched.push_back(*found);
+  }
+  if (matched.size() == outputs.size()) return matched;
+  if (recorded.size() == outputs.size()) return recorded;
+  return Invalid("there are ", recorded.size(),
+                 " arrays to compare with, but the program's outputs are: ",
+                 absl::StrJoin(members, ", "),
+                 ". Give one for each, by name or in order.");
+}
+
+absl::StatusOr<Arrays> Outputs(const Flags& flags, const Arrays& inputs,
+                               const Console& console) {
+  RNNVM_ASSIGN_OR_RETURN(Runner runner, Runner::Open(flags, inputs, console));
+  return runner.Run(inputs, flags.steps);
+}
+
+absl::StatusOr<Arrays> WantedOutputs(const Flags& flags, const Arrays& inputs,
+                                     const Console& console) {
+  if (flags.against.empty()) return ReadArrays(flags.expect);
+  // The other side keeps full precision: it is what the first is measured by.
+  Flags other = flags;
+  other.program = flags.against;
+  other.compile.weights = compiler::WeightType::kF32;
+  if (other.program.ends_with(".rvm")) other.compile = {};
+  return Outputs(other, inputs, console);
+}
+
+}  // namespace
+
+absl::Status Check(const Flags& flags, const Console& console) {
+  RNNVM_ASSIGN_OR_RETURN(const Arrays inputs, ReadInputs(flags));
+  RNNVM_ASSIGN_OR_RETURN(const Arrays outputs, Outputs(flags, inputs, console));
+  RNNVM_ASSIGN_OR_RETURN(const Arrays recorded,
+                         WantedOutputs(flags, inputs, console));
+  RNNVM_ASSIGN_OR_RETURN(const Arrays wanted, MatchOutputs(outputs, recorded));
+  const bool judges = flags.against.empty() || flags.rtol || flags.atol;
+  absl::Status verdict;
+  for (size_t index = 0; index < outputs.size(); ++index) {
+    const Array& got = outputs[index];
+    const Array& want = wanted[index];
+    if (got.shape != want.shape) {
+      return Invalid("output '", got.name, "' is ", got.Type(), ", but ",
+                     want.Type(), " is expected");
+    }
+    const Difference difference = Measure(got, want, 0, got.Count(), flags);
+    console.out << absl::StrFormat(
+        "%s %s: largest error %.3g, relative error %.3g\n", PlainText(got.name),
+        got.Type(), difference.largest, difference.relative);
+    if (flags.steps) ReportDrift(got, want, flags, console.out);
+    if (judges && difference.outside > 0) {
+      const int64_t at = difference.largest_at;
+      verdict.Update(Invalid("output '", got.name, "': ", difference.outside,
+                             " of ", got.Count(),
+                             " elements are outside the tolerance. At ",
+                             got.PositionOf(at), " it is ", got.TextAt(at),
+                             ", but ", want.TextAt(at), " is expected."));
+    }
+  }
+  if (judges && verdict.ok()) console.out << "All outputs match.\n";
+  return verdict;
+}
+
+}  // namespace rnnvm::cli

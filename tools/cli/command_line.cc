@@ -1,0 +1,240 @@
+#include "tools/cli/command_line.h"
+
+#include <algorithm>
+#include <map>
+#include <ostream>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "CLI/CLI.hpp"
+#include "absl/status/status.h"
+#include "tools/cli/commands.h"
+#include "tools/cli/text.h"
+
+namespace rnnvm::cli {
+namespace {
+
+constexpr int kFailed = 1;
+constexpr int kBadCommandLine = 2;
+
+// Adds an option that takes one of a few words, the first being the default.
+template <typename Enum>
+void AddChoice(CLI::App& app, const std::string& name, Enum& target,
+               const std::vector<std::pair<std::string, Enum>>& choices,
+               const std::string& help) {
+  std::vector<std::string> words;
+  for (const auto& choice : choices) words.push_back(choice.first);
+  const auto choose = [&target, choices](const std::string& word) {
+    for (const auto& choice : choices) {
+      if (choice.first == word) target = choice.second;
+    }
+  };
+  app.add_option_function<std::string>(name, choose, help)
+      ->check(CLI::IsMember(words))
+      ->default_str(words[0]);
+}
+
+void AddRepeated(CLI::App& app, const std::string& name,
+                 std::vector<std::string>& target, const std::string& form,
+                 const std::string& help) {
+  app.add_option(name, target, help)->type_name(form)->allow_extra_args(false);
+}
+
+void AddCompileOptions(CLI::App& app, compiler::Options& options) {
+  AddRepeated(app, "--input", options.inputs, "[NAME=]DIMS[:DTYPE]",
+              "Sets an input's shape, such as B,T,40 or x=B,T:i64.\nA name is "
+              "a dynamic size. Without NAME, in order");
+  AddRepeated(app, "--bind", options.binds, "NAME=VALUE",
+              "Fixes a scalar input while compiling");
+  AddRepeated(
+      app, "--state", options.states, "OUT=IN",
+      "Feeds an output to an input of the next call;\nnames or positions");
+  app.add_flag("--stream", options.stream,
+               "Takes a causal model's sequence in pieces");
+  AddChoice(app, "--unroll", options.unroll,
+            {{"auto", compiler::Unroll::kAuto},
+             {"full", compiler::Unroll::kFull},
+             {"none", compiler::Unroll::kNone}},
+            "Unrolls recurrences of static length");
+  AddChoice(app, "--weights", options.weights,
+            {{"f32", compiler::WeightType::kF32},
+             {"f16", compiler::WeightType::kF16},
+             {"int8", compiler::WeightType::kInt8}},
+            "How weights are stored");
+}
+
+// Adds a subcommand that takes a program and arrays to run it on.
+CLI::App& AddRunningCommand(CLI::App& app, const std::string& name,
+                            const std::string& help, Flags& flags) {
+  CLI::App& command = *app.add_subcommand(name, help);
+  command
+      .add_option("PROGRAM", flags.program,
+                  "A .rvm file, or a model to compile on the spot")
+      ->required();
+  command
+      .add_option("INPUTS", flags.arrays,
+                  "Arrays, in signature order or by name")
+      ->type_name("[NAME=]IN.npy");
+  AddChoice(command, "--device", flags.run.device,
+            {{"cpu", RNNVM_DEVICE_CPU},
+             {"cuda", RNNVM_DEVICE_CUDA},
+             {"reference", RNNVM_DEVICE_REFERENCE}},
+            "Where to run");
+  command.add_option("--threads", flags.run.threads, "Threads to compute with")
+      ->check(CLI::Range(1, 1024))
+      ->capture_default_str();
+  AddChoice(command, "--gemm", flags.run.gemm,
+            {{"auto", RNNVM_GEMM_AUTO},
+             {"packed", RNNVM_GEMM_PACKED},
+             {"blas", RNNVM_GEMM_BLAS}},
+            "Which CPU kernels multiply matrices");
+  AddCompileOptions(*command.add_option_group("If PROGRAM is a model"),
+                    flags.compile);
+  return command;
+}
+
+void AddSteps(CLI::App& command, Flags& flags) {
+  command.add_flag("--steps", flags.steps,
+                   "Each array has a leading axis of consecutive calls");
+}
+
+void AddCompile(CLI::App& app, Flags& flags) {
+  CLI::App& command =
+      *app.add_subcommand("compile", "Compile a model to a .rvm program");
+  command
+      .add_option("MODEL", flags.program, "An ONNX, .pt2 or TorchScript file")
+      ->required();
+  command.add_option("-o,--output", flags.output, "The program to write")
+      ->type_name("OUT.rvm")
+      ->required();
+  AddCompileOptions(command, flags.compile);
+  command.add_flag("--dump-ir", flags.compile.dump_ir,
+                   "Prints the optimised IR");
+  command.footer(
+      "Example:\n  rnnvm compile vad.onnx --input input=B,576 --bind sr=16000 "
+      "--state stateN=state -o vad.rvm");
+}
+
+void AddRun(CLI::App& app, Flags& flags) {
+  CLI::App& command =
+      AddRunningCommand(app, "run", "Run a program on .npy arrays", flags);
+  command
+      .add_option("-o,--output", flags.output,
+                  "Writes the outputs instead of printing them")
+      ->type_name("OUT.npz");
+  AddSteps(command, flags);
+  command.footer(
+      "Example:\n  rnnvm run vad.rvm frames.npy --steps -o speech.npz");
+}
+
+void AddBench(CLI::App& app, Flags& flags) {
+  CLI::App& command =
+      AddRunningCommand(app, "bench", "Time whole calls of a program", flags);
+  CLI::Option* seconds =
+      command.add_option("--seconds", flags.seconds, "How long to measure")
+          ->check(CLI::Range(1e-6, 3600.0))
+          ->capture_default_str();
+  command.add_option("--runs", flags.runs, "How many calls to measure")
+      ->check(CLI::Range(1, 100'000'000))
+      ->excludes(seconds);
+  command.add_flag("--json", flags.json, "Prints one JSON object");
+  command.add_flag("--profile", flags.profile,
+                   "Shows the time of each instruction");
+  command
+      .add_option("--trace", flags.trace,
+                  "Writes one call as a trace that Perfetto opens")
+      ->type_name("OUT.json");
+  command.footer(
+      "Without arrays, a program of static shapes is timed on zeros.");
+}
+
+void AddCheck(CLI::App& app, Flags& flags) {
+  CLI::App& command = AddRunningCommand(
+      app, "check", "Compare a program's outputs with others", flags);
+  CLI::App& other = *command.add_option_group("What to compare with");
+  other
+      .add_option("--expect", flags.expect,
+                  "Recorded outputs, by name or in order")
+      ->type_name("WANT.npz");
+  other
+      .add_option("--against", flags.against,
+                  "Another program or model, run on the same inputs")
+      ->type_name("OTHER");
+  other.require_option(1);
+  command
+      .add_option_function<double>(
+          "--rtol", [&flags](double value) { flags.rtol = value; },
+          "Relative tolerance; 1e-4 by default")
+      ->check(CLI::NonNegativeNumber);
+  command
+      .add_option_function<double>(
+          "--atol", [&flags](double value) { flags.atol = value; },
+          "Absolute tolerance; 1e-5 by default")
+      ->check(CLI::NonNegativeNumber);
+  AddSteps(command, flags);
+  command.footer(
+      "An element passes if |got - want| <= atol + rtol * |want|.\n--against "
+      "only reports the errors, unless a tolerance is given.");
+}
+
+void AddInspect(CLI::App& app, Flags& flags) {
+  CLI::App& command =
+      *app.add_subcommand("inspect", "Describe a program or a model");
+  command
+      .add_option("PROGRAM", flags.program,
+                  "A .rvm file, or a model to compile on the spot")
+      ->required();
+  command.add_flag("--disassemble", flags.disassemble,
+                   "Lists the instructions");
+  command.add_flag("--json", flags.json, "Prints one JSON object");
+  command
+      .add_option("--graphviz", flags.graphviz,
+                  "Writes the data flow as a Graphviz graph")
+      ->type_name("OUT.dot");
+  AddCompileOptions(*command.add_option_group("If PROGRAM is a model"),
+                    flags.compile);
+}
+
+}  // namespace
+
+int RunCommandLine(std::vector<std::string> words, std::ostream& out,
+                   std::ostream& err) {
+  CLI::App app("Compiles recurrent networks to bytecode, and runs them.",
+               "rnnvm");
+  app.set_version_flag("--version", std::string("rnnvm ") + rnnvm_version());
+  app.require_subcommand(1);
+  app.footer("Run 'rnnvm SUBCOMMAND --help' for its options.");
+  Flags flags;
+  for (const auto add : {AddCompile, AddRun, AddBench, AddCheck, AddInspect})
+    add(app, flags);
+
+  std::reverse(words.begin(), words.end());  // CLI11 reads from the back.
+  try {
+    app.parse(words);
+  } catch (const CLI::ParseError& error) {
+    return app.exit(error, out, err) == 0 ? 0 : kBadCommandLine;
+  }
+
+  const std::map<std::string, decltype(&Run)> commands = {{"compile", Compile},
+                                                          {"run", Run},
+                                                          {"bench", Bench},
+                                                          {"check", Check},
+                                                          {"inspect", Inspect}};
+  absl::Status status;
+  try {
+    status =
+        commands.at(app.get_subcommands()[0]->get_name())(flags, {out, err});
+  } catch (const std::bad_alloc&) {
+    status = absl::ResourceExhaustedError(
+        "out of memory. Use a smaller model or input.");
+  }
+  if (status.ok() && !out.flush()) {
+    status = absl::DataLossError("cannot write to standard output");
+  }
+  if (status.ok()) return 0;
+  err << "error: " << PlainText(std::string(status.message())) << '\n';
+  return kFailed;
+}
+
+}  // namespace rnnvm::cli

@@ -1,0 +1,137 @@
+#include <cstddef>
+#include <cstdint>
+#include <ostream>
+#include <string>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
+#include "compiler/import/common/status_macros.h"
+#include "tools/cli/commands.h"
+#include "tools/cli/output_file.h"
+#include "tools/cli/reports.h"
+#include "tools/cli/runner.h"
+#include "tools/cli/text.h"
+
+namespace rnnvm::cli {
+namespace {
+
+// Pairs inputs with outputs of their type, in order. The first input is taken
+// for the data, and the first output for the result.
+std::vector<std::string> SuggestStates(const Ports& inputs,
+                                       const Ports& outputs) {
+  std::vector<std::string> pairs;
+  std::vector<bool> taken(outputs.size());
+  for (size_t in = 1; in < inputs.size(); ++in) {
+    for (size_t out = 1; out < outputs.size(); ++out) {
+      if (taken[out] || TypeOf(*inputs[in]) != TypeOf(*outputs[out])) continue;
+      taken[out] = true;
+      pairs.push_back(absl::StrCat(outputs[out]->name, "=", inputs[in]->name));
+      break;
+    }
+  }
+  return pairs;
+}
+
+// Fills in the cost of one small call, unless the program refuses that call.
+void MeasureCall(Runner& runner, InspectReport& report) {
+  const absl::StatusOr<Arrays> inputs = runner.Zeros(/*dynamic_size=*/1);
+  if (!inputs.ok()) return;
+  absl::StatusOr<CallArguments> arguments = runner.Prepare(*inputs);
+  if (!arguments.ok()) return;
+  const auto events = runner.Profile(*arguments);
+  if (!events.ok()) return;
+  report.flops = 0;
+  for (const vm::ProfileEvent& event : *events) *report.flops += event.flops;
+  report.memory_bytes = rnnvm_context_memory(&runner.context());
+}
+
+void PrintPorts(const char* title, const Ports& ports, std::ostream& out) {
+  if (!ports.empty()) out << title << ":\n";
+  for (const rnnvm_tensor_info* port : ports) {
+    out << absl::StrFormat("  %-20s %s\n", PlainText(port->name),
+                           TypeOf(*port));
+  }
+}
+
+void PrintLayers(const std::vector<vm::LayerSummary>& layers,
+                 std::ostream& out) {
+  const auto size = [](int64_t value) {
+    return value < 0 ? "?" : absl::StrCat(value);
+  };
+  if (!layers.empty()) out << "Recurrent layers:\n";
+  for (const vm::LayerSummary& layer : layers) {
+    out << "  " << layer.kind << ' ' << size(layer.input_size) << " -> "
+        << size(layer.hidden_size);
+    if (layer.output_size != layer.hidden_size)
+      out << " -> " << size(layer.output_size);
+    out << (layer.reverse ? ", backward" : "")
+        << (layer.unrolled ? ", unrolled" : "") << "  "
+        << PlainText(layer.source) << '\n';
+  }
+}
+
+void Print(const InspectReport& report, std::ostream& out) {
+  const vm::ProgramSummary& summary = report.summary;
+  out << absl::StrFormat("Program: format %d, %sB, %d instructions\n",
+                         summary.format_version, WithPrefix(summary.file_bytes),
+                         summary.instructions.size());
+  PrintPorts("Inputs", report.inputs, out);
+  PrintPorts("Outputs", report.outputs, out);
+  PrintPorts("State", report.states, out);
+  PrintLayers(summary.layers, out);
+  out << absl::StrFormat("Parameters: %d in %sB\n", summary.parameters,
+                         WithPrefix(summary.weight_bytes));
+  if (report.flops && report.memory_bytes) {
+    out << absl::StrFormat(
+        "One call, with any dynamic size at 1: %sFLOP, %sB of memory\n",
+        WithPrefix(*report.flops), WithPrefix(*report.memory_bytes));
+  } else {
+    out << "One call: the cost depends on the inputs; 'rnnvm bench --profile' "
+           "measures it\n";
+  }
+  if (report.state_suggestions.empty()) return;
+  out << "These look like state. To keep them between calls, compile with:\n ";
+  for (const std::string& pair : report.state_suggestions)
+    out << " --state " << PlainText(pair);
+  out << '\n';
+}
+
+void Disassemble(const vm::ProgramSummary& summary, std::ostream& out) {
+  out << "Instructions:\n";
+  int index = 0;
+  for (const vm::InstructionSummary& instruction : summary.instructions) {
+    out << absl::StrFormat("%6d  %s%s %s", index++,
+                           std::string(2 * instruction.depth, ' '),
+                           instruction.opcode, PlainText(instruction.operands));
+    if (!instruction.source.empty())
+      out << "  ; " << PlainText(instruction.source);
+    out << '\n';
+  }
+}
+
+}  // namespace
+
+absl::Status Inspect(const Flags& flags, const Console& console) {
+  RNNVM_ASSIGN_OR_RETURN(Runner runner, Runner::Open(flags, {}, console));
+  InspectReport report{
+      .inputs = runner.inputs(),
+      .outputs = runner.outputs(),
+      .states = runner.states(),
+      .summary = vm::Summarize(runner.program()),
+      .state_suggestions = SuggestStates(runner.inputs(), runner.outputs())};
+  MeasureCall(runner, report);
+  if (!flags.graphviz.empty())
+    RNNVM_RETURN_IF_ERROR(WriteFile(flags.graphviz, ToGraphviz(report)));
+  if (flags.json) {
+    console.out << ToJson(report, flags.disassemble);
+    return absl::OkStatus();
+  }
+  Print(report, console.out);
+  if (flags.disassemble) Disassemble(report.summary, console.out);
+  return absl::OkStatus();
+}
+
+}  // namespace rnnvm::cli

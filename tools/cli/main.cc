@@ -1,0 +1,10 @@
+#include <iostream>
+#include <string>
+#include <vector>
+
+#include "tools/cli/command_line.h"
+
+int main(int argc, char** argv) {
+  return rnnvm::cli::RunCommandLine(
+      std::vector<std::string>(argv + 1, argv + argc), std::cout, std::cerr);
+}

@@ -1,0 +1,82 @@
+// A loaded program with one context, on top of the C API.
+
+#ifndef RNNVM_TOOLS_CLI_RUNNER_H_
+#define RNNVM_TOOLS_CLI_RUNNER_H_
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "rnnvm/rnnvm.h"
+#include "tools/cli/array.h"
+#include "tools/cli/commands.h"
+#include "vm/inspection.h"
+
+namespace rnnvm::cli {
+
+using Ports = std::vector<const rnnvm_tensor_info*>;
+
+// Such as "f32[B, 40]".
+std::string TypeOf(const rnnvm_tensor_info& port);
+
+// Reads flags.arrays. An array has a name only if the command line gave one, or
+// if it comes from a .npz file.
+absl::StatusOr<Arrays> ReadInputs(const Flags& flags);
+
+// Compiles flags.program, and shows its warnings and any IR dump.
+absl::StatusOr<std::string> CompileModel(const Flags& flags,
+                                         const Console& console);
+
+// The arguments of rnnvm_run, which point into the arrays that they came from.
+struct CallArguments {
+  std::vector<rnnvm_input> inputs;
+  std::vector<rnnvm_output> outputs;
+};
+
+class Runner {
+ public:
+  // Loads flags.program. A model is compiled first: for the shapes of `given`,
+  // unless there are --input flags.
+  static absl::StatusOr<Runner> Open(const Flags& flags, const Arrays& given,
+                                     const Console& console);
+
+  const rnnvm_program& program() const { return *program_; }
+  rnnvm_context& context() const { return *context_; }
+  const Ports& inputs() const { return inputs_; }
+  const Ports& outputs() const { return outputs_; }
+  const Ports& states() const { return states_; }
+
+  // One array for each input, in signature order.
+  absl::StatusOr<Arrays> Arrange(Arrays given) const;
+  // Zeros for each input, with `dynamic_size` for every size that is not fixed.
+  absl::StatusOr<Arrays> Zeros(int64_t dynamic_size) const;
+  // With `step`, takes that position of each array's first axis.
+  absl::StatusOr<CallArguments> Prepare(
+      const Arrays& inputs, std::optional<int64_t> step = std::nullopt) const;
+
+  absl::Status Call(CallArguments& arguments);
+  absl::StatusOr<std::vector<vm::ProfileEvent>> Profile(
+      CallArguments& arguments);
+  // Arranges the arrays and calls once, or with `steps` once for each position
+  // of their first axis, stacking the outputs.
+  absl::StatusOr<Arrays> Run(Arrays given, bool steps);
+
+ private:
+  absl::StatusOr<Arrays> RunOnce(const Arrays& inputs,
+                                 std::optional<int64_t> step);
+  absl::StatusOr<Arrays> RunSteps(const Arrays& inputs);
+
+  std::shared_ptr<rnnvm_program> program_;
+  std::shared_ptr<rnnvm_context> context_;
+  Ports inputs_;
+  Ports outputs_;
+  Ports states_;
+};
+
+}  // namespace rnnvm::cli
+
+#endif  // RNNVM_TOOLS_CLI_RUNNER_H_
