@@ -1,0 +1,41 @@
+#include "kernels/blas/blas.h"
+
+#include <cblas.h>
+
+#include <algorithm>
+#include <cstring>
+
+// NOLINTBEGIN(readability-identifier-naming): the linker dictates these names.
+extern "C" {
+
+char* __real_getenv(const char* name);
+
+// OpenBLAS reads its thread count from the environment as it is loaded. The
+// linker sends that question here, so the process's own environment stays as
+// it is.
+char* __wrap_getenv(const char* name) {
+  static char one[] = "1";
+  return std::strcmp(name, "OPENBLAS_NUM_THREADS") == 0 ? one
+                                                        : __real_getenv(name);
+}
+
+[[gnu::visibility("default")]] void rnnvm_blas_gemm_v1(
+    const rnnvm::kernels::blas::Gemm* gemm) {
+  if (gemm->rows > 1) {
+    cblas_sgemm(CblasRowMajor, CblasNoTrans,
+                gemm->b_transposed ? CblasTrans : CblasNoTrans, gemm->rows,
+                gemm->columns, gemm->depth, 1, gemm->a, gemm->a_stride, gemm->b,
+                gemm->b_stride, gemm->accumulate ? 1 : 0, gemm->out,
+                gemm->out_stride);
+    return;
+  }
+  // Unlike sgemm, sgemv does not copy the matrix first. Some releases multiply
+  // the old output by a beta of 0, which would keep a stray NaN.
+  if (!gemm->accumulate) std::fill_n(gemm->out, gemm->columns, 0.0F);
+  cblas_sgemv(gemm->b_transposed ? CblasColMajor : CblasRowMajor, CblasTrans,
+              gemm->depth, gemm->columns, 1, gemm->b, gemm->b_stride, gemm->a,
+              1, 1, gemm->out, 1);
+}
+
+}  // extern "C"
+// NOLINTEND(readability-identifier-naming)

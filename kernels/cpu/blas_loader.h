@@ -1,0 +1,23 @@
+// Loads the library that holds OpenBLAS.
+
+#ifndef RNNVM_KERNELS_CPU_BLAS_LOADER_H_
+#define RNNVM_KERNELS_CPU_BLAS_LOADER_H_
+
+#include "kernels/blas/blas.h"
+
+namespace rnnvm::kernels::cpu {
+
+struct Blas {
+  blas::GemmFunction gemm = nullptr;
+  const char* problem = "";  // Why `gemm` is null.
+};
+
+bool BuiltWithBlas();
+
+// Looks beside the binary that holds this code, then in ../lib from there,
+// then wherever the system keeps libraries. Only the first call does any work.
+const Blas& LoadBlas();
+
+}  // namespace rnnvm::kernels::cpu
+
+#endif  // RNNVM_KERNELS_CPU_BLAS_LOADER_H_

@@ -1,0 +1,51 @@
+#include "kernels/cpu/isa.h"
+
+#if defined(__x86_64__)
+#include <cpuid.h>
+#endif
+
+namespace rnnvm::kernels::cpu {
+namespace {
+
+#if defined(__x86_64__)
+// Older Clang does not know this feature by name.
+bool HasF16c() {
+  unsigned eax = 0;
+  unsigned ebx = 0;
+  unsigned ecx = 0;
+  unsigned edx = 0;
+  return __get_cpuid(1, &eax, &ebx, &ecx, &edx) != 0 && (ecx & bit_F16C) != 0;
+}
+
+Isa Detect() {
+  __builtin_cpu_init();
+  if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma") ||
+      !__builtin_cpu_supports("bmi") || !__builtin_cpu_supports("bmi2") ||
+      !HasF16c()) {
+    return Isa::kBaseline;
+  }
+  if (!__builtin_cpu_supports("avx512f") ||
+      !__builtin_cpu_supports("avx512vl") ||
+      !__builtin_cpu_supports("avx512dq") ||
+      !__builtin_cpu_supports("avx512bw")) {
+    return Isa::kAvx2;
+  }
+  return __builtin_cpu_supports("avx512vnni") ? Isa::kAvx512Vnni : Isa::kAvx512;
+}
+#else
+Isa Detect() { return Isa::kBaseline; }
+#endif
+
+}  // namespace
+
+Isa BestIsa() {
+  static const Isa best = Detect();
+  return best;
+}
+
+const char* NameOf(Isa isa) {
+  constexpr std::array kNames = {"baseline", "avx2", "avx512", "avx512vnni"};
+  return kNames[static_cast<int>(isa)];
+}
+
+}  // namespace rnnvm::kernels::cpu

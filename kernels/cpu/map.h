@@ -1,0 +1,51 @@
+// Runs a float expression step by step over blocks that stay in the cache.
+
+#ifndef RNNVM_KERNELS_CPU_MAP_H_
+#define RNNVM_KERNELS_CPU_MAP_H_
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+#include "kernels/cpu/loops.h"
+#include "kernels/cpu/routines.h"
+#include "kernels/cpu/scratch.h"
+
+namespace rnnvm::kernels::cpu {
+
+inline constexpr int kMapTensors = 1 + map::kMaxInputs;
+
+// Slot i is tensor i, and the slots after those hold constants and results.
+struct MapPlan {
+  struct Operand {
+    DType dtype = DType::kF32;
+    bool direct = false;  // Steps use it where it is, and not through `buffer`.
+    int64_t row_stride = 0;
+    int64_t column_stride = 0;
+    Area<float> buffer;
+  };
+
+  struct Step {
+    MapStep function = nullptr;
+    std::array<uint8_t, 4> slots = {};  // The result first.
+    Area<float> buffer;                 // Of a result that is not the last.
+  };
+
+  const Routines* routines = nullptr;
+  bool single_block = false;
+  int64_t rows = 0;
+  int64_t columns = 0;
+  int64_t block_rows = 0;
+  int64_t block_columns = 0;
+  std::span<const Operand> operands;
+  std::span<const Step> steps;
+  Strip* slots = nullptr;                     // A run fills in the addresses.
+  const Loops<kMapTensors>* outer = nullptr;  // Null if there are no more axes.
+};
+
+void Run(const MapPlan& plan, void* const* data, std::byte* scratch);
+
+}  // namespace rnnvm::kernels::cpu
+
+#endif  // RNNVM_KERNELS_CPU_MAP_H_

@@ -1,0 +1,67 @@
+// Rearranges weights into the layouts that the routines read.
+
+#ifndef RNNVM_KERNELS_CPU_PACKING_H_
+#define RNNVM_KERNELS_CPU_PACKING_H_
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+
+#include "kernels/cpu/routines.h"
+
+namespace rnnvm::kernels::cpu {
+
+// Where the elements of some matrices of one shape lie.
+struct MatrixSource {
+  // A vector is one row. Of more than two axes, the last two count.
+  static MatrixSource Of(const Tensor& tensor);
+
+  int64_t Depth() const {
+    return depth[0].size * depth[1].size * depth[2].size;
+  }
+  int64_t Columns() const {
+    return columns[0].size * columns[1].size * columns[2].size;
+  }
+
+  const void* data = nullptr;
+  DType dtype = DType::kF32;
+  // Rows and columns each run over up to three axes, the innermost first.
+  std::array<Axis<1>, 3> depth;
+  std::array<Axis<1>, 3> columns;
+  Axis<1> matrices;
+  const float* scales = nullptr;  // Of each column, if there are any.
+  int64_t scale_stride = 0;
+};
+
+enum class Encoding : uint8_t {
+  kF32,   // Panels.
+  kF16,   // Panels.
+  kI8,    // Panels, then the scales, then the sums.
+  kRows,  // f32, one whole row after the other.
+};
+
+// The encoding that multiplies a source as it is stored.
+Encoding PanelEncodingOf(const MatrixSource& source);
+
+struct PackedLayout {
+  // The columns of the packed matrix: the source's, unless gates pad them.
+  int64_t Columns(const MatrixSource& source) const;
+  // The distance between the matrices of a source.
+  size_t MatrixBytes(const MatrixSource& source) const;
+  Panels PanelsAt(const MatrixSource& source, const std::byte* packed) const;
+
+  Encoding encoding = Encoding::kF32;
+  const Routines* routines = nullptr;
+  // If not 0, the source has this many gates side by side. Each is padded to
+  // whole vectors, and they are interleaved a vector at a time, so that any
+  // range of units is one range of columns.
+  int gates = 0;
+};
+
+// Padding becomes zero.
+void Pack(const MatrixSource& source, const PackedLayout& layout,
+          std::byte* packed);
+
+}  // namespace rnnvm::kernels::cpu
+
+#endif  // RNNVM_KERNELS_CPU_PACKING_H_

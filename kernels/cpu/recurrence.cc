@@ -1,0 +1,348 @@
+#include "kernels/cpu/recurrence.h"
+
+#include <algorithm>
+#include <span>
+#include <utility>
+
+namespace rnnvm::kernels::cpu {
+namespace {
+
+using Sequence = RecurrencePlan::Sequence;
+
+// Runs some rows of the batch through all their steps.
+class Runner {
+ public:
+  Runner(const RecurrencePlan& plan, void* const* data, Interval rows,
+         std::byte* scratch)
+      : plan_(plan),
+        weights_(plan.weights),
+        routines_(*plan.weights.r.routines),
+        data_(data),
+        scratch_(scratch),
+        first_row_(rows.first),
+        rows_(rows.last - rows.first),
+        outputs_(weights_.r.panels.depth),
+        h_{plan.h[0].In(scratch), plan.padded_outputs},
+        next_{plan.h[1].In(scratch), plan.padded_outputs},
+        c_{plan.c.In(scratch), plan.padded_units},
+        backwards_(plan.backwards) {}
+
+  void Run() {
+    SortSequences();
+    LoadState();
+    const int64_t steps =
+        sequences_.empty() ? plan_.steps : sequences_[0].length;
+    for (int64_t done = 0; done < steps; done += plan_.block_steps) {
+      const int64_t count = std::min(plan_.block_steps, steps - done);
+      const int64_t first = plan_.reverse ? steps - done - count : done;
+      RunBlock({first, first + count});
+    }
+    StoreState();
+    PadOutputs();
+  }
+
+ private:
+  struct Step {
+    int64_t live;
+    const float* gx;
+  };
+
+  float* Operand(recurrence::Tensors operand) const {
+    return static_cast<float*>(data_[operand]);
+  }
+
+  void SortSequences() {
+    const auto* lengths =
+        static_cast<const int64_t*>(data_[recurrence::kLengths]);
+    if (lengths == nullptr) return;
+    sequences_ = {plan_.sequences.In(scratch_), static_cast<size_t>(rows_)};
+    for (int64_t i = 0; i < rows_; ++i) {
+      const int64_t row = first_row_ + i;
+      sequences_[i] = {std::clamp<int64_t>(lengths[row * plan_.lengths_stride],
+                                           0, plan_.steps),
+                       row};
+    }
+    std::sort(sequences_.begin(), sequences_.end(),
+              [](const Sequence& a, const Sequence& b) {
+                return std::pair(-a.length, a.row) <
+                       std::pair(-b.length, b.row);
+              });
+  }
+
+  int64_t LiveAt(int64_t t) const {
+    if (sequences_.empty()) return rows_;
+    return std::partition_point(
+               sequences_.begin(), sequences_.end(),
+               [t](const Sequence& s) { return t < s.length; }) -
+           sequences_.begin();
+  }
+
+  // Calls visit(row of the state, row of the batch, count) for runs of rows
+  // that are consecutive in both, among the first `live`.
+  template <typename Visit>
+  void ForEachRun(int64_t live, const Visit& visit) const {
+    if (sequences_.empty()) return visit(0, first_row_, live);
+    for (int64_t i = 0, count = 1; i < live; i += std::exchange(count, 1)) {
+      while (i + count < live &&
+             sequences_[i + count].row == sequences_[i].row + count)
+        ++count;
+      visit(i, sequences_[i].row, count);
+    }
+  }
+
+  // `strides` are those of the rows and of the columns of the operand.
+  void Gather(Rows<float> to, const float* from, const int64_t* strides,
+              int64_t live, int64_t columns) const {
+    ForEachRun(live, [&](int64_t i, int64_t row, int64_t count) {
+      routines_.move({count, columns, to.stride, 1, strides[0], strides[1]},
+                     to[i], from + row * strides[0]);
+    });
+  }
+
+  void Scatter(float* to, const int64_t* strides, Rows<float> from,
+               int64_t live, int64_t columns) const {
+    ForEachRun(live, [&](int64_t i, int64_t row, int64_t count) {
+      routines_.move({count, columns, strides[0], strides[1], from.stride, 1},
+                     to + row * strides[0], from[i]);
+    });
+  }
+
+  void LoadState() const {
+    Gather(h_, Operand(recurrence::kH), plan_.h_strides.data(), rows_,
+           outputs_);
+    if (cell::IsLstm(plan_.cell.kind))
+      Gather(c_, Operand(recurrence::kC), plan_.c_strides.data(), rows_,
+             plan_.units);
+  }
+
+  void StoreState() const {
+    Scatter(Operand(recurrence::kH), plan_.h_strides.data(), h_, rows_,
+            outputs_);
+    if (cell::IsLstm(plan_.cell.kind))
+      Scatter(Operand(recurrence::kC), plan_.c_strides.data(), c_, rows_,
+              plan_.units);
+  }
+
+  void PadOutputs() const {
+    if (Operand(recurrence::kY) == nullptr) return;
+    const auto [step_stride, row_stride, unit_stride] = plan_.y_strides;
+    for (const auto [length, row] : sequences_) {
+      if (length == plan_.steps) continue;
+      routines_.move(
+          {plan_.steps - length, outputs_, step_stride, unit_stride, 0, 0},
+          Operand(recurrence::kY) + length * step_stride + row * row_stride,
+          &plan_.padding);
+    }
+  }
+
+  // The live rows of x for some steps, earliest first.
+  Product InputRows(Interval steps) const {
+    const auto [step_stride, row_stride, feature_stride] = plan_.x_strides;
+    const float* x = Operand(recurrence::kX);
+    Product product = {.rows = 0, .depth = weights_.w.panels.depth};
+    if (!plan_.gathers_inputs) {
+      product.rows = (steps.last - steps.first) * rows_;
+      product.a = {x + steps.first * step_stride + first_row_ * row_stride,
+                   rows_ == 1 ? step_stride : row_stride};
+      return product;
+    }
+    const Rows<float> inputs = {plan_.inputs.In(scratch_), product.depth};
+    for (int64_t t = steps.first; t < steps.last; ++t) {
+      const int64_t live = LiveAt(t);
+      Gather({inputs[product.rows], inputs.stride}, x + t * step_stride,
+             &plan_.x_strides[1], live, product.depth);
+      product.rows += live;
+    }
+    product.a = {inputs.data, inputs.stride};
+    return product;
+  }
+
+  Interval UnitsOf(int part) const {
+    return Share(plan_.padded_units, part, plan_.unit_team.parts,
+                 plan_.unit_granule);
+  }
+
+  // Finishes a product for the units `units` of a matrix with `gates` gates.
+  void Multiply(const Matrix& b, Product& product, int gates, Interval units,
+                int part) const {
+    product.columns = {units.first * gates, units.last * gates};
+    product.out.stride = b.panels.columns;
+    product.backwards = backwards_;
+    cpu::Multiply(
+        b, product, {},
+        plan_.product_scratch.In(scratch_) + part * plan_.unit_part_bytes);
+  }
+
+  void MultiplyInputs(Product product, int part) const {
+    product.out.data = plan_.gx.In(scratch_);
+    product.bias = weights_.input_bias;
+    Multiply(weights_.w, product, InputGates(), UnitsOf(part), part);
+  }
+
+  void MultiplyState(int64_t live, int part) const {
+    Product product = {.rows = live,
+                       .depth = outputs_,
+                       .a = {h_.data, h_.stride},
+                       .out = {plan_.gh.In(scratch_)},
+                       .bias = weights_.hidden_bias};
+    Multiply(weights_.r, product, HiddenGates(), UnitsOf(part), part);
+  }
+
+  void MultiplySecond(int64_t live, float* out, Interval columns,
+                      int part) const {
+    Product product = {.rows = live,
+                       .depth = plan_.units,
+                       .a = {plan_.middle.In(scratch_), plan_.padded_units},
+                       .out = {out}};
+    Multiply(weights_.second, product, 1, columns, part);
+  }
+
+  int InputGates() const { return cell::GateCount(plan_.cell.kind); }
+  int HiddenGates() const {
+    return plan_.cell.kind == cell::kGruResetBefore ? 2 : InputGates();
+  }
+
+  // Runs a cell routine on the units of one part.
+  void Sweep(decltype(Routines::cell) routine, const Step& step, float* next,
+             int part) const {
+    const auto [first, last] = UnitsOf(part);
+    const int64_t lanes = routines_.lanes;
+    const int64_t stride = plan_.padded_units;
+    const auto gates = [&](const float* data, int count) {
+      return Gates{
+          {data + first * count, stride * count}, lanes, lanes * count};
+    };
+    const bool peeks = weights_.peepholes.data != nullptr;
+    routine(plan_.cell,
+            {.rows = step.live,
+             .units = last - first,
+             .gx = gates(step.gx, InputGates()),
+             .gh = gates(plan_.gh.In(scratch_), HiddenGates()),
+             .next = {next + first, stride},
+             .c = {c_.data + first, stride},
+             .h = {h_.data + first, stride},
+             .candidate = {plan_.candidate.In(scratch_) + first, stride},
+             .peepholes = {peeks ? weights_.peepholes.data + first : nullptr,
+                           stride}});
+  }
+
+  // Takes the live rows from `h_` to `next_`. `first_half` leaves gh in place.
+  template <typename FirstHalf>
+  void Advance(const Step& step, const FirstHalf& first_half) const {
+    const bool has_second = weights_.second.routines != nullptr;
+    const bool resets = plan_.cell.kind == cell::kGruResetBefore;
+    plan_.unit_team.Run(
+        [this, step, has_second, resets, &first_half](int part) {
+          first_half(part);
+          Sweep(resets ? routines_.gru_reset : routines_.cell, step,
+                has_second ? plan_.middle.In(scratch_) : next_.data, part);
+        });
+    if (!has_second) return;
+    plan_.unit_team.Run([this, step, resets](int part) {
+      if (resets) {
+        MultiplySecond(step.live, plan_.candidate.In(scratch_), UnitsOf(part),
+                       part);
+        Sweep(routines_.cell, step, next_.data, part);
+      } else {
+        MultiplySecond(step.live, next_.data,
+                       Share(plan_.padded_outputs, part, plan_.unit_team.parts,
+                             weights_.second.PanelWidth()),
+                       part);
+      }
+    });
+  }
+
+  void FinishStep(int64_t t, int64_t live) {
+    if (float* y = Operand(recurrence::kY); y != nullptr) {
+      Scatter(y + t * plan_.y_strides[0], &plan_.y_strides[1], next_, live,
+              outputs_);
+    }
+    // Both buffers need the state of a row that rests, but only once.
+    if (const int64_t resting = last_live_ - live; resting > 0) {
+      routines_.move({resting, outputs_, h_.stride, 1, h_.stride, 1},
+                     next_[live], h_[live]);
+    }
+    last_live_ = live;
+    std::swap(h_, next_);
+    // What the last step read last is still in the cache: start there.
+    backwards_ = !backwards_;
+  }
+
+  void RunBlock(Interval steps) {
+    const Product inputs = InputRows(steps);
+    if (plan_.small) {
+      MultiplyInputs(inputs, 0);
+      return RunSmall(steps);
+    }
+    const int64_t width = weights_.w.panels.columns;
+    const float* gx =
+        plan_.gx.In(scratch_) + (plan_.reverse ? inputs.rows * width : 0);
+    for (int64_t i = 0; i < steps.last - steps.first; ++i) {
+      const int64_t t = plan_.reverse ? steps.last - 1 - i : steps.first + i;
+      const int64_t live = LiveAt(t);
+      if (plan_.reverse) gx -= live * width;
+      // Single steps also swap the order of the two matrices from run to run.
+      const bool inputs_last = plan_.steps == 1 && backwards_;
+      Advance({live, gx},
+              [this, &inputs, live, begins = i == 0, inputs_last](int part) {
+                if (begins && !inputs_last) MultiplyInputs(inputs, part);
+                MultiplyState(live, part);
+                if (begins && inputs_last) MultiplyInputs(inputs, part);
+              });
+      if (!plan_.reverse) gx += live * width;
+      FinishStep(t, live);
+    }
+  }
+
+  void RunSmall(Interval steps) const {
+    const int64_t count = steps.last - steps.first;
+    const int64_t direction = plan_.reverse ? -1 : 1;
+    const int64_t start = plan_.reverse ? count - 1 : 0;
+    const int64_t gx_stride = rows_ * weights_.w.panels.columns;
+    float* y = Operand(recurrence::kY);
+    if (y != nullptr)
+      y += (steps.first + start) * plan_.y_strides[0] +
+           first_row_ * plan_.y_strides[1];
+    routines_.small_layer(
+        plan_.cell.kind,
+        {.steps = count,
+         .rows = rows_,
+         .units = plan_.units,
+         .gx = {plan_.gx.In(scratch_) + start * gx_stride,
+                direction * gx_stride},
+         .panels = reinterpret_cast<const float*>(weights_.r.panels.data),
+         .bias = weights_.hidden_bias,
+         .h = h_.data,
+         .c = c_.data,
+         .y = {y, direction * plan_.y_strides[0]},
+         .y_row = plan_.y_strides[1]});
+  }
+
+  const RecurrencePlan& plan_;
+  const RecurrenceWeights& weights_;
+  const Routines& routines_;
+  void* const* data_;
+  std::byte* scratch_;
+  int64_t first_row_;
+  int64_t rows_;
+  int64_t outputs_;
+  std::span<Sequence> sequences_;  // Empty without lengths.
+  Rows<float> h_;
+  Rows<float> next_;
+  Rows<float> c_;
+  int64_t last_live_ = rows_;
+  bool backwards_;
+};
+
+}  // namespace
+
+void Run(const RecurrencePlan& plan, void* const* data, std::byte* scratch) {
+  plan.row_team.Run([&](int part) {
+    Runner(plan, data, Share(plan.batch, part, plan.row_team.parts),
+           scratch + part * plan.row_part_bytes)
+        .Run();
+  });
+  if (plan.steps % 2 != 0) plan.backwards = !plan.backwards;
+}
+
+}  // namespace rnnvm::kernels::cpu

@@ -1,0 +1,82 @@
+// One direction of a recurrent layer as a single kernel.
+
+#ifndef RNNVM_KERNELS_CPU_RECURRENCE_H_
+#define RNNVM_KERNELS_CPU_RECURRENCE_H_
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+
+#include "kernels/cpu/matrix.h"
+#include "kernels/cpu/routines.h"
+#include "kernels/cpu/scratch.h"
+#include "kernels/cpu/thread_pool.h"
+
+namespace rnnvm::kernels::cpu {
+
+// Everything here is padded to whole vectors, with the gates interleaved.
+struct RecurrenceWeights {
+  Matrix w;
+  Matrix r;
+  Matrix second;  // No routines if it is absent.
+  const float* input_bias = nullptr;
+  const float* hidden_bias = nullptr;
+  Rows<const float> peepholes;
+};
+
+// While the kernel runs, the state lies in scratch memory, padded, with the
+// longest sequence in the first row. The live rows of any step are then the
+// first ones, and the others cost nothing.
+struct RecurrencePlan {
+  // Either team may have several parts, but not both.
+  Team row_team;   // Each part runs some sequences from start to end.
+  Team unit_team;  // Each part has some units, and they meet after every step.
+  int64_t unit_granule = 0;
+
+  Cell cell;
+  RecurrenceWeights weights;
+  bool reverse = false;
+  bool small = false;           // Routines::small_layer runs the steps.
+  bool gathers_inputs = false;  // The live rows of x are not evenly spaced.
+  float padding = 0;
+
+  int64_t steps = 0;
+  int64_t batch = 0;
+  int64_t units = 0;
+  int64_t padded_units = 0;
+  int64_t padded_outputs = 0;
+  int64_t block_steps = 0;  // How many steps one input product covers.
+
+  std::array<int64_t, 3> x_strides = {};
+  std::array<int64_t, 3> y_strides = {};
+  std::array<int64_t, 2> h_strides = {};
+  std::array<int64_t, 2> c_strides = {};
+  int64_t lengths_stride = 0;
+
+  struct Sequence {
+    int64_t length;
+    int64_t row;
+  };
+
+  // The scratch memory of each part of the row team.
+  size_t row_part_bytes = 0;
+  Area<Sequence> sequences;
+  std::array<Area<float>, 2> h;  // A step reads one and writes the other.
+  Area<float> c;
+  Area<float> inputs;
+  Area<float> gx;
+  Area<float> gh;
+  Area<float> middle;  // What `second` multiplies.
+  Area<float> candidate;
+  Area<std::byte> product_scratch;
+  size_t unit_part_bytes = 0;
+
+  // Whether the next run starts with the last panel.
+  mutable bool backwards = false;
+};
+
+void Run(const RecurrencePlan& plan, void* const* data, std::byte* scratch);
+
+}  // namespace rnnvm::kernels::cpu
+
+#endif  // RNNVM_KERNELS_CPU_RECURRENCE_H_

@@ -1,0 +1,223 @@
+// The inner loops, which are compiled once for each instruction set.
+//
+// Sizes are positive, and strides count elements. Memory needs no alignment
+// and no padding unless stated.
+
+#ifndef RNNVM_KERNELS_CPU_ROUTINES_H_
+#define RNNVM_KERNELS_CPU_ROUTINES_H_
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+
+#include "kernels/cpu/isa.h"
+#include "kernels/cpu/loops.h"
+#include "kernels/reference/primitives.h"
+
+namespace rnnvm::kernels::cpu {
+
+inline constexpr int kMaxLanes = 16;
+
+// Contiguous rows, `stride` elements apart.
+template <typename T>
+struct Rows {
+  T* operator[](int64_t row) const { return data + row * stride; }
+
+  T* data = nullptr;
+  int64_t stride = 0;
+};
+
+// The shape of a two-dimensional copy.
+struct Move {
+  int64_t rows = 1;
+  int64_t columns = 1;
+  int64_t out_row = 0;
+  int64_t out_column = 1;
+  int64_t in_row = 0;
+  int64_t in_column = 1;
+};
+
+// One axis of a window: how far the input and the weights move for each tap.
+struct Taps {
+  int64_t count = 1;
+  int64_t input_step = 0;
+  int64_t weight_step = 0;
+};
+
+// A matrix [depth, columns] cut into panels, each stored row after row. A panel
+// is Routines::panel_vectors wide; the last may be narrower, and is padded to a
+// whole vector. With i8, four rows share the four bytes of each lane.
+struct Panels {
+  const std::byte* data = nullptr;
+  int64_t depth = 0;
+  int64_t columns = 0;
+  const float* scales = nullptr;  // With i8: of each column, padded.
+  const int32_t* sums = nullptr;  // Likewise.
+};
+inline constexpr int kInt8Group = 4;
+
+// out[rows, columns] = a[rows, depth] b + bias?[columns] + addend?.
+//
+// For a convolution the sum also runs over two axes of taps, which move along
+// `a` and down the rows of b.
+struct Product {
+  int64_t rows = 1;
+  int64_t depth = 0;
+  Interval columns;  // Cut between panels. The pointers are those of column 0.
+  Rows<const float> a;
+  int64_t a_step = 1;  // Along the depth.
+  Rows<float> out;
+  const float* bias = nullptr;
+  Rows<const float> addend;
+  bool backwards = false;  // Takes the last panel first.
+  int64_t first_weight_row = 0;
+  Taps outer;
+  Taps inner;
+};
+
+// Rows of 8-bit activations, padded to kMaxLanes, and the scale of each.
+struct QuantizedRows {
+  Rows<uint8_t> values;
+  float* scales = nullptr;
+};
+
+// A line of windows, over channels that lie side by side.
+struct WindowLine {
+  int64_t positions = 0;
+  int64_t channels = 0;
+  Rows<const float> in;  // The first tap of each position.
+  Rows<float> out;
+  Taps outer;
+  Taps inner;
+  const float* weights = nullptr;  // Padded to a whole vector.
+  const float* bias = nullptr;
+};
+
+// The attributes of a cell: see `cell` in primitives.h.
+struct Cell {
+  static Cell Of(const Call& call);
+
+  cell::Kind kind = cell::kRnn;
+  Activation f;
+  Activation g;
+  Activation k;
+  float clip = 0;
+  bool standard = false;  // Sigmoid gates, tanh elsewhere, and no clipping.
+};
+
+// Gate g of the units of vector v is at rows[row] + g * gate + v * vector.
+struct Gates {
+  Rows<const float> rows;
+  int64_t gate = 0;
+  int64_t vector = 0;
+};
+
+// One step of a cell, with the operands that primitives.h gives it.
+struct CellStep {
+  int64_t rows = 0;
+  int64_t units = 0;
+  Gates gx;
+  Gates gh;
+  Rows<float> next;
+  Rows<float> c;
+  Rows<const float> h;
+  Rows<const float> candidate;
+  Rows<const float> peepholes;
+};
+
+// Consecutive steps of a standard LSTM or GRU of at most kSmallLayerVectors.
+// All but `y` are padded to whole vectors, with the gates interleaved.
+struct SmallLayer {
+  int64_t steps = 0;
+  int64_t rows = 0;
+  int64_t units = 0;
+  Rows<const float> gx;  // A row for each step, with the whole batch in it.
+  const float* panels = nullptr;
+  const float* bias = nullptr;
+  float* h = nullptr;
+  float* c = nullptr;
+  Rows<float> y;  // A row for each step.
+  int64_t y_row = 0;
+};
+inline constexpr int kSmallLayerVectors = 2;
+
+// An operand of a map step.
+struct Strip {
+  float* data = nullptr;
+  int64_t stride = 0;  // Between rows.
+  int32_t step = 0;    // Between vectors: 0 repeats the first, which is whole.
+  bool padded = false;
+};
+
+// Computes slots[operands[0]] from the slots that the other operands name.
+using MapStep = void (*)(const Strip* slots, std::array<uint8_t, 4> operands,
+                         int64_t rows, int64_t columns);
+
+// Reduces each of some lines of values to one.
+struct Reduction {
+  reduce::Kind kind = reduce::kSum;
+  // Vectors lie along a line, which is contiguous. Otherwise they lie across
+  // the lines, which are at most kMaxGatherStride apart.
+  bool along = false;
+  Axis<2> lines;  // Strides: out, in.
+  Axis<1> line;
+  Loops<1> more;      // Further axes that are reduced.
+  float divisor = 1;  // For a mean.
+};
+inline constexpr int64_t kMaxGatherStride = int64_t{1} << 24;
+
+struct Routines {
+  int lanes = 0;
+  int panel_vectors = 0;
+
+  void (*multiply_f32)(const Panels& b, const Product& product) = nullptr;
+  void (*multiply_f16)(const Panels& b, const Product& product) = nullptr;
+  // With AVX-512 these two need VNNI. They take no taps.
+  void (*quantize)(const Product& product, const QuantizedRows& a) = nullptr;
+  void (*multiply_i8)(const Panels& b, const Product& product,
+                      const QuantizedRows& a) = nullptr;
+
+  void (*cell)(const Cell& cell, const CellStep& step) = nullptr;
+  void (*gru_reset)(const Cell& cell, const CellStep& step) = nullptr;
+  void (*small_layer)(cell::Kind kind, const SmallLayer& layer) = nullptr;
+
+  void (*activate)(const Activation& activation, Rows<float> values,
+                   int64_t rows, int64_t columns) = nullptr;
+  // Function::kConstant gives a step that copies its operand.
+  MapStep (*map_step)(Function function) = nullptr;
+
+  // Keeps every bit, so it serves all elements of four bytes.
+  void (*move)(const Move& move, float* out, const float* in) = nullptr;
+
+  void (*depthwise)(const WindowLine& line) = nullptr;
+  void (*max_pool)(const WindowLine& line) = nullptr;
+  void (*sum_pool)(const WindowLine& line) = nullptr;
+
+  void (*reduce)(const Reduction& reduction, float* out,
+                 const float* in) = nullptr;
+  void (*softmax)(bool logarithm, Rows<float> out, Rows<const float> in,
+                  int64_t rows, int64_t columns) = nullptr;
+  void (*normalize)(float epsilon, const float* scale, const float* bias,
+                    Rows<float> out, Rows<const float> in, int64_t rows,
+                    int64_t columns) = nullptr;
+
+  // Does nothing but independent multiply-adds, and returns how many
+  // floating-point operations that was: the limit of every other routine.
+  int64_t (*saturate)(int64_t rounds, float* sink) = nullptr;
+};
+
+// `isa` is at most BestIsa().
+const Routines& RoutinesFor(Isa isa);
+
+// Each file of simd/ fills in its own routines.
+void InstallCells(Isa isa, Routines& routines);
+void InstallElementwise(Isa isa, Routines& routines);
+void InstallMoves(Isa isa, Routines& routines);
+void InstallProducts(Isa isa, Routines& routines);
+void InstallInt8Products(Isa isa, Routines& routines);
+void InstallReductions(Isa isa, Routines& routines);
+void InstallWindows(Isa isa, Routines& routines);
+
+}  // namespace rnnvm::kernels::cpu
+
+#endif  // RNNVM_KERNELS_CPU_ROUTINES_H_

@@ -1,0 +1,217 @@
+// The steps of a map, and activations in place.
+
+#include <array>
+#include <cstdint>
+#include <utility>
+
+#include "kernels/cpu/routines.h"
+#include "kernels/cpu/simd/dispatch.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "kernels/cpu/simd/elementwise.cc"
+#include <hwy/foreach_target.h>
+
+#include "kernels/cpu/simd/math-inl.h"
+#include "kernels/reference/scalar_math.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace rnnvm::kernels::cpu::HWY_NAMESPACE {
+namespace {
+
+// For rare functions, and for arguments outside the range of a vector form.
+HWY_NOINLINE Vector LaneByLane(Function function, Vector a, Vector b) {
+  float first[kLanes];
+  float second[kLanes];
+  Write(a, first);
+  Write(b, second);
+  for (int i = 0; i < kLanes; ++i)
+    first[i] = reference::Apply(function, first[i], second[i], 0.0F);
+  return Read(first);
+}
+
+HWY_INLINE bool AllWithin(Vector x, float limit) {
+  return hn::AllTrue(kFloats, hn::Le(hn::Abs(x), Splat(limit)));
+}
+
+HWY_INLINE Vector Pow(Vector base, Vector exponent) {
+  // The error grows with the logarithm of the result.
+  constexpr float kLargestLogarithm = 16;
+  const Mask zero = hn::And(hn::Eq(base, Zeros()), hn::Gt(exponent, Zeros()));
+  // This also covers the unused lanes of a last vector.
+  const Mask one = hn::Eq(exponent, Zeros());
+  const Vector logarithm =
+      hn::IfThenZeroElse(hn::Or(zero, one), hn::Mul(exponent, Log(base)));
+  if (!AllWithin(logarithm, kLargestLogarithm))
+    return LaneByLane(Function::kPow, base, exponent);
+  return hn::IfThenZeroElse(zero, ExpInRange(logarithm));
+}
+
+HWY_INLINE Vector Truth(Mask mask) {
+  return hn::IfThenElseZero(mask, Splat(1));
+}
+HWY_INLINE Mask IsZero(Vector x) { return hn::Eq(x, Zeros()); }
+
+// A constant `function` leaves one case of the switch.
+HWY_INLINE Vector Compute(Function function, Vector a, Vector b, Vector c) {
+  constexpr float kLargestAngle = 1000;
+  switch (function) {
+    case Function::kConstant:
+      return a;
+    case Function::kAbs:
+      return hn::Abs(a);
+    case Function::kNeg:
+      return hn::Neg(a);
+    case Function::kSign:
+      return hn::IfThenElse(hn::Gt(hn::Abs(a), Zeros()),
+                            hn::CopySign(Splat(1), a), a);
+    case Function::kNot:
+      return Truth(IsZero(a));
+    case Function::kRelu:
+      return Relu(a);
+    case Function::kSqrt:
+      return hn::Sqrt(a);
+    case Function::kExp:
+      return Exp(a);
+    case Function::kExpm1:
+      return Expm1(a);
+    case Function::kLog:
+      return Log(a);
+    case Function::kLog1p:
+      return Log1p(a);
+    case Function::kSigmoid:
+      return Sigmoid(a);
+    case Function::kTanh:
+      return Tanh(a);
+    case Function::kSoftplus:
+      return Softplus(a);
+    case Function::kErf:
+      return Erf(a);
+    case Function::kAdd:
+      return hn::Add(a, b);
+    case Function::kSub:
+      return hn::Sub(a, b);
+    case Function::kMul:
+      return hn::Mul(a, b);
+    case Function::kDiv:
+      return hn::Div(a, b);
+    case Function::kPow:
+      return Pow(a, b);
+    case Function::kMin:
+      return Smaller(a, b);
+    case Function::kMax:
+      return Larger(a, b);
+    case Function::kLeakyRelu:
+      return LeakyRelu(a, b);
+    case Function::kEqual:
+      return Truth(hn::Eq(a, b));
+    case Function::kNotEqual:
+      return Truth(hn::Not(hn::Eq(a, b)));
+    case Function::kLess:
+      return Truth(hn::Lt(a, b));
+    case Function::kLessEqual:
+      return Truth(hn::Le(a, b));
+    case Function::kAnd:
+      return Truth(hn::Not(hn::Or(IsZero(a), IsZero(b))));
+    case Function::kOr:
+      return Truth(hn::Not(hn::And(IsZero(a), IsZero(b))));
+    case Function::kSelect:
+      return hn::IfThenElse(IsZero(a), c, b);
+    case Function::kSin:
+      return AllWithin(a, kLargestAngle) ? hn::Sin(kFloats, a)
+                                         : LaneByLane(function, a, a);
+    case Function::kCos:
+      return AllWithin(a, kLargestAngle) ? hn::Cos(kFloats, a)
+                                         : LaneByLane(function, a, a);
+#if HWY_TARGET != HWY_SCALAR && HWY_TARGET != HWY_EMU128
+    // The emulations of these are inexact at the edges of their range.
+    case Function::kFloor:
+      return hn::Floor(a);
+    case Function::kCeil:
+      return hn::Ceil(a);
+    case Function::kRound:
+      return hn::Round(a);
+    case Function::kTrunc:
+      return hn::Trunc(a);
+#endif
+    default:
+      return LaneByLane(function, a, b);
+  }
+}
+
+template <Function kFunction>
+void Step(const Strip* slots, std::array<uint8_t, 4> operands, int64_t rows,
+          int64_t columns) {
+  constexpr int kOperands = InfoOf(kFunction).operands;
+  const Strip out = slots[operands[0]];
+  const Strip a = slots[operands[1]];
+  const Strip b = kOperands > 1 ? slots[operands[2]] : a;
+  const Strip c = kOperands > 2 ? slots[operands[3]] : a;
+  for (int64_t row = 0; row < rows; ++row) {
+    float* to = out.data + row * out.stride;
+    const float* from_a = a.data + row * a.stride;
+    const float* from_b = b.data + row * b.stride;
+    const float* from_c = c.data + row * c.stride;
+    for (int64_t left = columns; left > 0; left -= kLanes) {
+      const Vector x = Read(from_a, left);
+      const Vector y = kOperands > 1 ? Read(from_b, left) : x;
+      const Vector z = kOperands > 2 ? Read(from_c, left) : x;
+      // A whole store can be forwarded to the next step's load.
+      Write(Compute(kFunction, x, y, z), to,
+            left < kLanes && out.padded ? kLanes : left);
+      to += kLanes;
+      from_a += a.step;
+      from_b += b.step;
+      from_c += c.step;
+    }
+  }
+}
+
+MapStep StepFor(Function function) {
+  static constexpr std::array<MapStep, kFunctions.size()> kSteps = {
+#define X(name, ...) Step<Function::k##name>,
+      RNNVM_MAP_FUNCTIONS(X)
+#undef X
+  };
+  return kSteps[static_cast<int>(function)];
+}
+
+HWY_INLINE void ActivateAs(ActivationKind kind, const Activation& activation,
+                           Rows<float> values, int64_t rows, int64_t columns) {
+  const Vector alpha = Splat(activation.alpha);
+  const Vector beta = Splat(activation.beta);
+  for (int64_t row = 0; row < rows; ++row) {
+    for (int64_t i = 0; i < columns; i += kLanes) {
+      float* at = values[row] + i;
+      Write(Activate(kind, alpha, beta, Read(at, columns - i)), at,
+            columns - i);
+    }
+  }
+}
+
+void ActivateRows(const Activation& activation, Rows<float> values,
+                  int64_t rows, int64_t columns) {
+  if (values.stride == columns) columns *= std::exchange(rows, 1);
+  // Choosing in the loop would cost these two more than their arithmetic.
+  if (activation.kind == ActivationKind::kRelu) {
+    ActivateAs(ActivationKind::kRelu, activation, values, rows, columns);
+  } else if (activation.kind == ActivationKind::kLeakyRelu) {
+    ActivateAs(ActivationKind::kLeakyRelu, activation, values, rows, columns);
+  } else {
+    ActivateAs(activation.kind, activation, values, rows, columns);
+  }
+}
+
+void Install(Routines& routines) {
+  routines.map_step = StepFor;
+  routines.activate = ActivateRows;
+}
+
+}  // namespace
+}  // namespace rnnvm::kernels::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+void rnnvm::kernels::cpu::InstallElementwise(Isa isa, Routines& routines) {
+  RNNVM_FOR_ISA(isa, Install)(routines);
+}
+#endif

@@ -1,0 +1,133 @@
+// Products with f32 and f16 panels.
+
+#include <algorithm>
+#include <cstdint>
+
+#include "kernels/cpu/routines.h"
+#include "kernels/cpu/simd/dispatch.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "kernels/cpu/simd/products.cc"
+#include <hwy/foreach_target.h>
+
+#include "kernels/cpu/simd/tiles-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace rnnvm::kernels::cpu::HWY_NAMESPACE {
+namespace {
+
+HWY_INLINE Vector ReadWeights(const float* from) { return Read(from); }
+
+HWY_INLINE Vector ReadWeights(const hwy::float16_t* from) {
+  return hn::PromoteTo(kFloats,
+                       hn::LoadU(hn::Rebind<hwy::float16_t, FloatTag>(), from));
+}
+
+// sums += a column of `a` times a row of the panel.
+template <int kRows, int kVectors, typename Weight>
+HWY_INLINE void AddOuterProduct(const float* a, int64_t a_row, const Weight* b,
+                                Vector (&sums)[kRows][kVectors]) {
+  Vector weights[kVectors];
+  RNNVM_UNROLLED for (int v = 0; v < kVectors; ++v) weights[v] =
+      ReadWeights(b + v * kLanes);
+  RNNVM_UNROLLED for (int r = 0; r < kRows; ++r) {
+    const Vector factor = Splat(a[r * a_row]);
+    RNNVM_UNROLLED for (int v = 0; v < kVectors; ++v) sums[r][v] =
+        hn::MulAdd(factor, weights[v], sums[r][v]);
+  }
+}
+
+template <typename Weight>
+struct FloatFamily {
+  static constexpr int MaxRows(int vectors) {
+    if (kLanes == 1) return 2;
+    return std::min(kMaxTileRows, kRegisters * 3 / 4 / vectors);
+  }
+
+  template <int kRows, int kVectors>
+  static void Tiles(const Product& product, const PanelWork& panel, int64_t row,
+                    int64_t count) {
+    // A small tile has too few sums to hide the latency of a multiply-add, so
+    // it keeps several sets of them, which take turns.
+    constexpr int kSums = kRows * kVectors;
+    constexpr int kSets = kSums > 6 ? 1 : (kSums > 3 ? 2 : 4);
+    constexpr int kWidth = kVectors * kLanes;
+    const Weight* first_weights =
+        reinterpret_cast<const Weight*>(panel.b->data) +
+        panel.column * panel.b->depth + product.first_weight_row * kWidth;
+    const int64_t a_row = product.a.stride;
+    const int64_t a_step = product.a_step;
+    for (; count > 0; --count, row += kRows) {
+      Vector sums[kSets][kRows][kVectors];
+      RNNVM_UNROLLED for (int i = 0; i < kSets * kSums; ++i) {
+        sums[i / kSums][i / kVectors % kRows][i % kVectors] = Zeros();
+      }
+      for (int64_t i = 0; i < product.outer.count; ++i) {
+        for (int64_t j = 0; j < product.inner.count; ++j) {
+          const float* a = product.a[row] + i * product.outer.input_step +
+                           j * product.inner.input_step;
+          const Weight* b = first_weights + (i * product.outer.weight_step +
+                                             j * product.inner.weight_step) *
+                                                kWidth;
+          int64_t left = product.depth;
+          for (; left >= kSets; left -= kSets) {
+            RNNVM_UNROLLED for (int set = 0; set < kSets; ++set) {
+              AddOuterProduct(a, a_row, b, sums[set]);
+              a += a_step;
+              b += kWidth;
+            }
+          }
+          RNNVM_UNROLLED for (int set = 0; set + 1 < kSets; ++set) {
+            if (set < left)
+              AddOuterProduct(a + set * a_step, a_row, b + set * kWidth,
+                              sums[set]);
+          }
+        }
+      }
+      RNNVM_UNROLLED for (int i = kSums; i < kSets * kSums; ++i) {
+        Vector& sum = sums[0][i / kVectors % kRows][i % kVectors];
+        sum = hn::Add(sum, sums[i / kSums][i / kVectors % kRows][i % kVectors]);
+      }
+      FinishTile(product, panel, row, sums[0]);
+    }
+  }
+};
+
+template <typename Weight>
+void Multiply(const Panels& b, const Product& product) {
+  MultiplyInTiles<FloatFamily<Weight>>(b, product, nullptr);
+}
+
+int64_t Saturate(int64_t rounds, float* sink) {
+  constexpr int kSums = kRegisters * 3 / 4;
+  const Vector factor = Splat(*sink);
+  Vector sums[kSums];
+  RNNVM_UNROLLED for (int i = 0; i < kSums; ++i) sums[i] =
+      Splat(static_cast<float>(i));
+  for (int64_t round = 0; round < rounds; ++round) {
+    RNNVM_UNROLLED for (Vector& sum : sums) sum =
+        hn::MulAdd(sum, factor, factor);
+  }
+  RNNVM_UNROLLED for (int i = 1; i < kSums; ++i) sums[0] =
+      hn::Add(sums[0], sums[i]);
+  *sink = SumOf(sums[0]);
+  return rounds * kSums * kLanes * 2;
+}
+
+void Install(Routines& routines) {
+  routines.lanes = kLanes;
+  routines.panel_vectors = kPanelVectors;
+  routines.multiply_f32 = Multiply<float>;
+  routines.multiply_f16 = Multiply<hwy::float16_t>;
+  routines.saturate = Saturate;
+}
+
+}  // namespace
+}  // namespace rnnvm::kernels::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+void rnnvm::kernels::cpu::InstallProducts(Isa isa, Routines& routines) {
+  RNNVM_FOR_ISA(isa, Install)(routines);
+}
+#endif

@@ -1,0 +1,242 @@
+// Reductions, softmax and normalisation.
+
+#include <algorithm>
+#include <cmath>
+#include <cstdint>
+
+#include "kernels/cpu/routines.h"
+#include "kernels/cpu/simd/dispatch.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "kernels/cpu/simd/reductions.cc"
+#include <hwy/foreach_target.h>
+
+#include "kernels/cpu/simd/math-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace rnnvm::kernels::cpu::HWY_NAMESPACE {
+namespace {
+
+template <reduce::Kind kKind>
+struct Monoid {
+  static HWY_INLINE Vector Identity() {
+    if (kKind == reduce::kMax) return Splat(-kInfinity);
+    if (kKind == reduce::kMin) return Splat(kInfinity);
+    return Splat(kKind == reduce::kProduct ? 1 : 0);
+  }
+
+  static HWY_INLINE Vector Join(Vector a, Vector b) {
+    if (kKind == reduce::kMax) return Larger(a, b);
+    if (kKind == reduce::kMin) return Smaller(a, b);
+    return kKind == reduce::kProduct ? hn::Mul(a, b) : hn::Add(a, b);
+  }
+
+  static HWY_INLINE float JoinLanes(Vector v) {
+    if (kKind == reduce::kSum) return SumOf(v);
+    if (kKind == reduce::kProduct) {
+      float lanes[kLanes];
+      Write(v, lanes);
+      for (int i = 1; i < kLanes; ++i) lanes[0] *= lanes[i];
+      return lanes[0];
+    }
+    if (!hn::AllTrue(kFloats, hn::Eq(v, v))) return SumOf(v);  // NaN.
+    return hn::GetLane(kKind == reduce::kMax ? hn::MaxOfLanes(kFloats, v)
+                                             : hn::MinOfLanes(kFloats, v));
+  }
+
+  // Joins term(0) ... term(count - 1). Subtotals keep the rounding error of a
+  // long sum small, and their two chains run side by side.
+  template <typename Term>
+  static HWY_INLINE Vector Fold(int64_t count, const Term& term) {
+    constexpr int64_t kChunk = 128;
+    Vector total = Identity();
+    for (int64_t i = 0; i < count;) {
+      const int64_t end = std::min(count, i + kChunk);
+      Vector even = term(i++);
+      Vector odd = Identity();
+      for (; i + 1 < end; i += 2) {
+        odd = Join(odd, term(i));
+        even = Join(even, term(i + 1));
+      }
+      if (i < end) odd = Join(odd, term(i++));
+      total = Join(total, Join(even, odd));
+    }
+    return total;
+  }
+
+  // Joins value(offset, lanes left) over a contiguous row, lane by lane.
+  template <typename Value>
+  static HWY_INLINE Vector FoldRow(int64_t columns, const Value& value) {
+    const int64_t whole = columns / kLanes;
+    const int64_t rest = columns % kLanes;
+    const Vector total = Fold(
+        whole, [&](int64_t i) HWY_ATTR { return value(i * kLanes, kLanes); });
+    if (rest == 0) return total;
+    return Join(total, hn::IfThenElse(FirstLanes(rest),
+                                      value(whole * kLanes, rest), Identity()));
+  }
+
+  static HWY_INLINE Vector FoldRow(const float* row, int64_t columns) {
+    return FoldRow(columns, [row](int64_t i, int64_t left)
+                                HWY_ATTR { return Read(row + i, left); });
+  }
+};
+using Sum = Monoid<reduce::kSum>;
+
+HWY_INLINE Vector ReadStrided(const float* from, int64_t stride,
+                              int64_t count) {
+  if (stride == 1) return Read(from, count);
+  // Lanes past the count repeat the last element.
+  const auto lanes = hn::Min(hn::Iota(kInts, 0),
+                             hn::Set(kInts, static_cast<int32_t>(count - 1)));
+  return hn::GatherIndex(
+      kFloats, from,
+      hn::Mul(lanes, hn::Set(kInts, static_cast<int32_t>(stride))));
+}
+
+// Each result comes from the lanes of one vector.
+template <typename Kind>
+void ReduceAlong(const Reduction& reduction, float* out, const float* in) {
+  const Axis<2> lines = reduction.lines;
+  for (int64_t i = 0; i < lines.size; ++i) {
+    Vector total = Kind::Identity();
+    Cursor at(reduction.more);
+    do {
+      total = Kind::Join(total, Kind::FoldRow(in + i * lines.strides[1] + at[0],
+                                              reduction.line.size));
+    } while (at.Next());
+    out[i * lines.strides[0]] = Kind::JoinLanes(total) / reduction.divisor;
+  }
+}
+
+// Each result has a lane of its own.
+template <typename Kind>
+void ReduceAcross(const Reduction& reduction, float* out, const float* in) {
+  const Axis<2> lines = reduction.lines;
+  const int64_t stride = reduction.line.strides[0];
+  for (int64_t i = 0; i < lines.size; i += kLanes) {
+    const int64_t count = std::min<int64_t>(kLanes, lines.size - i);
+    Vector total = Kind::Identity();
+    Cursor at(reduction.more);
+    do {
+      const float* first = in + i * lines.strides[1] + at[0];
+      total = Kind::Join(
+          total, Kind::Fold(reduction.line.size, [&](int64_t k) HWY_ATTR {
+            return ReadStrided(first + k * stride, lines.strides[1], count);
+          }));
+    } while (at.Next());
+    total = hn::Div(total, Splat(reduction.divisor));
+    if (lines.strides[0] == 1) {
+      Write(total, out + i, count);
+      continue;
+    }
+    float lanes[kLanes];
+    Write(total, lanes);
+    for (int64_t k = 0; k < count; ++k)
+      out[(i + k) * lines.strides[0]] = lanes[k];
+  }
+}
+
+template <reduce::Kind kKind>
+void ReduceAs(const Reduction& reduction, float* out, const float* in) {
+  if (reduction.along) return ReduceAlong<Monoid<kKind>>(reduction, out, in);
+  ReduceAcross<Monoid<kKind>>(reduction, out, in);
+}
+
+void Reduce(const Reduction& reduction, float* out, const float* in) {
+  switch (reduction.kind) {
+    case reduce::kProduct:
+      return ReduceAs<reduce::kProduct>(reduction, out, in);
+    case reduce::kMax:
+      return ReduceAs<reduce::kMax>(reduction, out, in);
+    case reduce::kMin:
+      return ReduceAs<reduce::kMin>(reduction, out, in);
+    default:
+      return ReduceAs<reduce::kSum>(reduction, out, in);
+  }
+}
+
+// Rows go through each stage in groups, so that their long chains overlap.
+constexpr int kGroupRows = 8;
+
+void Softmax(bool logarithm, Rows<float> out, Rows<const float> in,
+             int64_t rows, int64_t columns) {
+  using Max = Monoid<reduce::kMax>;
+  for (int64_t first = 0; first < rows; first += kGroupRows) {
+    const int64_t count = std::min<int64_t>(kGroupRows, rows - first);
+    float largest[kGroupRows];
+    float sums[kGroupRows];
+    for (int64_t r = 0; r < count; ++r)
+      largest[r] = Max::JoinLanes(Max::FoldRow(in[first + r], columns));
+    for (int64_t r = 0; r < count; ++r) {
+      sums[r] =
+          SumOf(Sum::FoldRow(columns, [&](int64_t i, int64_t left) HWY_ATTR {
+            const Vector shifted =
+                hn::Sub(Read(in[first + r] + i, left), Splat(largest[r]));
+            const Vector power = Exp(shifted);
+            Write(logarithm ? shifted : power, out[first + r] + i, left);
+            return power;
+          }));
+    }
+    for (int64_t r = 0; r < count; ++r) {
+      const Vector scale = Splat(logarithm ? 1 : 1 / sums[r]);
+      const Vector shift = Splat(logarithm ? -std::log(sums[r]) : 0);
+      float* row = out[first + r];
+      for (int64_t i = 0; i < columns; i += kLanes) {
+        Write(hn::MulAdd(Read(row + i, columns - i), scale, shift), row + i,
+              columns - i);
+      }
+    }
+  }
+}
+
+void Normalize(float epsilon, const float* scale, const float* bias,
+               Rows<float> out, Rows<const float> in, int64_t rows,
+               int64_t columns) {
+  const auto size = static_cast<float>(columns);
+  for (int64_t first = 0; first < rows; first += kGroupRows) {
+    const int64_t count = std::min<int64_t>(kGroupRows, rows - first);
+    float means[kGroupRows];
+    float variances[kGroupRows];
+    const auto centered = [&](int64_t r, int64_t i, int64_t left) HWY_ATTR {
+      return hn::Sub(Read(in[first + r] + i, left), Splat(means[r]));
+    };
+    for (int64_t r = 0; r < count; ++r)
+      means[r] = SumOf(Sum::FoldRow(in[first + r], columns)) / size;
+    for (int64_t r = 0; r < count; ++r) {
+      variances[r] = SumOf(Sum::FoldRow(columns,
+                                        [&](int64_t i, int64_t left) HWY_ATTR {
+                                          return hn::Mul(centered(r, i, left),
+                                                         centered(r, i, left));
+                                        })) /
+                     size;
+    }
+    for (int64_t r = 0; r < count; ++r) {
+      const Vector inverse = Splat(1 / std::sqrt(variances[r] + epsilon));
+      for (int64_t i = 0; i < columns; i += kLanes) {
+        Vector value = hn::Mul(centered(r, i, columns - i), inverse);
+        if (scale != nullptr)
+          value = hn::Mul(value, Read(scale + i, columns - i));
+        if (bias != nullptr)
+          value = hn::Add(value, Read(bias + i, columns - i));
+        Write(value, out[first + r] + i, columns - i);
+      }
+    }
+  }
+}
+
+void Install(Routines& routines) {
+  routines.reduce = Reduce;
+  routines.softmax = Softmax;
+  routines.normalize = Normalize;
+}
+
+}  // namespace
+}  // namespace rnnvm::kernels::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+void rnnvm::kernels::cpu::InstallReductions(Isa isa, Routines& routines) {
+  RNNVM_FOR_ISA(isa, Install)(routines);
+}
+#endif

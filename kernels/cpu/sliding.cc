@@ -1,0 +1,172 @@
+#include "kernels/cpu/sliding.h"
+
+#include <algorithm>
+
+namespace rnnvm::kernels::cpu {
+namespace {
+
+struct Images {
+  float* out;
+  const float* in;
+  const float* bias;
+  Matrix filters;
+};
+
+void RunLine(const SlidingPlan& plan, const Patch& patch, const Images& images,
+             float* out, const float* in, int64_t positions) {
+  const Rows<float> outputs = {out, patch.line.strides[Patch::kOut]};
+  const Rows<const float> inputs = {in, patch.line.strides[Patch::kIn]};
+  if (plan.windows != nullptr) {
+    const auto* weights =
+        reinterpret_cast<const float*>(images.filters.panels.data);
+    plan.windows(
+        {positions, plan.channels, inputs, outputs, patch.product.outer,
+         patch.product.inner,
+         plan.has_filters ? weights + patch.product.first_weight_row : nullptr,
+         images.bias});
+    if (plan.activation.kind != ActivationKind::kIdentity) {
+      images.filters.routines->activate(plan.activation, outputs, positions,
+                                        plan.channels);
+    }
+    return;
+  }
+  Product product = patch.product;
+  product.rows = positions;
+  Matrix filters = images.filters;
+  for (int64_t group = 0; group < plan.filters.groups; ++group) {
+    product.a = {in + group * plan.group_stride, inputs.stride};
+    product.out = {out + group * plan.channels, outputs.stride};
+    if (images.bias != nullptr)
+      product.bias = images.bias + group * plan.channels;
+    Multiply(filters, product, plan.activation, nullptr);
+    filters.panels.data += plan.filters.group_bytes;
+  }
+}
+
+void RunPatch(const SlidingPlan& plan, const Patch& patch, const Images& images,
+              int part) {
+  const int parts = plan.team.parts;
+  const bool split_lines = patch.lines.size >= 2 * parts;
+  const Interval lines = split_lines ? Share(patch.lines.size, part, parts)
+                                     : Interval{0, patch.lines.size};
+  const Interval line = split_lines ? Interval{0, patch.line.size}
+                                    : Share(patch.line.size, part, parts);
+  if (line.first == line.last) return;
+  for (int64_t plane = 0; plane < patch.planes.size; ++plane) {
+    for (int64_t i = lines.first; i < lines.last; ++i) {
+      const auto offset = [&](Patch::Strided operand) {
+        return plane * patch.planes.strides[operand] +
+               i * patch.lines.strides[operand] +
+               line.first * patch.line.strides[operand];
+      };
+      RunLine(plan, patch, images,
+              images.out + patch.out_offset + offset(Patch::kOut),
+              images.in + patch.in_offset + offset(Patch::kIn),
+              line.last - line.first);
+    }
+  }
+}
+
+// Adds the windows of the input positions `block` of row y to one output image.
+void AddWindows(const SpreadingPlan& plan, Rows<const float> windows, int64_t y,
+                Interval block, float* out) {
+  const int64_t channels = plan.out.sizes[1] / plan.filters.groups;
+  const Interval rows =
+      plan.vertical.TapsInside(y, plan.height, plan.out.sizes[2]);
+  const int64_t column_stride = plan.out.strides[3];
+  const bool contiguous =
+      plan.horizontal.dilation == 1 && column_stride == channels;
+  for (int64_t x = block.first; x < block.last; ++x) {
+    const Interval columns =
+        plan.horizontal.TapsInside(x, plan.width, plan.out.sizes[3]);
+    const int64_t together = contiguous ? columns.last - columns.first : 1;
+    for (int64_t i = rows.first; i < rows.last; ++i) {
+      for (int64_t j = columns.first; j < columns.last; j += together) {
+        const float* __restrict from =
+            windows[x - block.first] + (i * plan.width + j) * channels;
+        float* __restrict to =
+            out + plan.vertical.Position(y, i) * plan.out.strides[2] +
+            plan.horizontal.Position(x, j) * column_stride;
+        for (int64_t k = 0; k < together * channels; ++k) to[k] += from[k];
+      }
+    }
+  }
+}
+
+void SpreadImage(const SpreadingPlan& plan, Matrix filters, float* out,
+                 const float* in, std::byte* scratch) {
+  const int64_t width = filters.panels.columns;
+  Product product = {.depth = filters.panels.depth,
+                     .columns = {0, width},
+                     .a = {nullptr, plan.in.strides[3]},
+                     .a_step = plan.in.strides[1],
+                     .out = {plan.windows.In(scratch), width}};
+  const int64_t channels = plan.out.sizes[1] / plan.filters.groups;
+  for (int64_t group = 0; group < plan.filters.groups; ++group) {
+    for (int64_t y = 0; y < plan.in.sizes[2]; ++y) {
+      for (int64_t x = 0; x < plan.in.sizes[3];
+           x += SpreadingPlan::kBlockPositions) {
+        product.rows =
+            std::min(SpreadingPlan::kBlockPositions, plan.in.sizes[3] - x);
+        product.a.data = in + group * product.depth * product.a_step +
+                         y * plan.in.strides[2] + x * plan.in.strides[3];
+        Multiply(filters, product, {}, nullptr);
+        AddWindows(plan, {product.out.data, width}, y, {x, x + product.rows},
+                   out + group * channels);
+      }
+    }
+    filters.panels.data += plan.filters.group_bytes;
+  }
+}
+
+}  // namespace
+
+Matrix Filters::Get(const void* operand, std::byte* scratch) const {
+  if (matrix.panels.data != nullptr) return matrix;
+  MatrixSource current = source;
+  current.data = static_cast<const float*>(operand) + source_offset;
+  Pack(current, layout, packed.In(scratch));
+  Matrix result = matrix;
+  result.panels.data = packed.In(scratch);
+  return result;
+}
+
+void Run(const SlidingPlan& plan, void* const* data, std::byte* scratch) {
+  const Images images = {
+      static_cast<float*>(data[conv::kOut]),
+      static_cast<const float*>(data[conv::kIn]),
+      plan.has_filters ? static_cast<const float*>(data[conv::kBias]) : nullptr,
+      plan.has_filters ? plan.filters.Get(data[conv::kWeights], scratch)
+                       : Matrix()};
+  plan.team.Run([&](int part) {
+    for (const Patch& patch : plan.patches) RunPatch(plan, patch, images, part);
+  });
+}
+
+void Run(const SpreadingPlan& plan, void* const* data, std::byte* scratch) {
+  const Matrix filters = plan.filters.Get(data[conv::kWeights], scratch);
+  const auto* bias = static_cast<const float*>(data[conv::kBias]);
+  const Tensor& shape = plan.out;
+  static constexpr float kZero = 0;
+  const Move fill = {
+      shape.sizes[3],         shape.sizes[1], shape.strides[3], 1, 0,
+      bias != nullptr ? 1 : 0};
+  for (int64_t n = 0; n < shape.sizes[0]; ++n) {
+    const Rows<float> out = {
+        static_cast<float*>(data[conv::kOut]) + n * shape.strides[0],
+        shape.strides[2]};
+    for (int64_t y = 0; y < shape.sizes[2]; ++y)
+      filters.routines->move(fill, out[y], bias != nullptr ? bias : &kZero);
+    SpreadImage(
+        plan, filters, out.data,
+        static_cast<const float*>(data[conv::kIn]) + n * plan.in.strides[0],
+        scratch);
+    if (plan.activation.kind == ActivationKind::kIdentity) continue;
+    for (int64_t y = 0; y < shape.sizes[2]; ++y) {
+      filters.routines->activate(plan.activation, {out[y], shape.strides[3]},
+                                 shape.sizes[3], shape.sizes[1]);
+    }
+  }
+}
+
+}  // namespace rnnvm::kernels::cpu

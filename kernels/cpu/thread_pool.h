@@ -1,0 +1,76 @@
+// Threads that share the parts of a kernel with the one that runs it.
+
+#ifndef RNNVM_KERNELS_CPU_THREAD_POOL_H_
+#define RNNVM_KERNELS_CPU_THREAD_POOL_H_
+
+#include <pthread.h>
+
+#include <atomic>
+#include <cstdint>
+#include <memory>
+#include <vector>
+
+namespace rnnvm::kernels::cpu {
+
+// The cores that this process may keep busy, under its affinity mask and the
+// CPU quota of its container.
+int UsableCores();
+
+// Serves one caller at a time. Part i goes to the same worker every time, so
+// its data stays in that core's cache. A part that its worker has not begun is
+// taken back by the caller, so a worker without a core delays nothing. Workers
+// spin briefly after a part, and then sleep.
+class ThreadPool {
+ public:
+  // Null if the system refuses a thread. `threads` includes the caller.
+  static std::unique_ptr<ThreadPool> Create(int threads);
+
+  ThreadPool(const ThreadPool&) = delete;
+  ThreadPool& operator=(const ThreadPool&) = delete;
+  ~ThreadPool();
+
+  int threads() const { return static_cast<int>(workers_.size()) + 1; }
+
+  // Calls task(0) ... task(parts - 1), for parts <= threads(), and waits.
+  // Allocates nothing.
+  template <typename Task>
+  void Run(int parts, const Task& task) {
+    RunErased(parts, &task, [](const void* erased, int part) {
+      (*static_cast<const Task*>(erased))(part);
+    });
+  }
+
+ private:
+  using Function = void (*)(const void* task, int part);
+  enum State : int32_t { kIdle, kAsleep, kPosted, kWorking, kStopping };
+
+  // Two cache lines, because processors fetch them in pairs.
+  struct alignas(128) Worker {
+    std::atomic<State> state = kIdle;
+    int part = 0;
+    Function function = nullptr;
+    const void* task = nullptr;
+    pthread_t thread = {};
+  };
+
+  ThreadPool() = default;
+  void RunErased(int parts, const void* task, Function function);
+  static void* Serve(void* erased);
+
+  std::vector<std::unique_ptr<Worker>> workers_;
+};
+
+// How a plan is divided among threads.
+struct Team {
+  template <typename Task>
+  void Run(const Task& task) const {
+    parts == 1 ? task(0) : pool->Run(parts, task);
+  }
+
+  ThreadPool* pool = nullptr;
+  int parts = 1;
+};
+
+}  // namespace rnnvm::kernels::cpu
+
+#endif  // RNNVM_KERNELS_CPU_THREAD_POOL_H_

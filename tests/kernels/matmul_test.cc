@@ -1,0 +1,145 @@
+#include <cmath>
+#include <cstdint>
+#include <limits>
+#include <vector>
+
+#include "kernels/cpu/blas_loader.h"
+#include "kernels/reference/element.h"
+
+#include "tests/kernels/harness.h"
+
+namespace rnnvm::kernels::test {
+namespace {
+
+class MatMulTest : public KernelTest {
+ protected:
+  Instruction Product(int64_t m, int64_t k, int64_t n) {
+    return {Opcode::kMatMul,
+            {Random({m, n}),
+             Random({m, k}),
+             Random({k, n}, Layout::kDense, 0.3).Constant(),
+             {},
+             {},
+             {}},
+            {},
+            {0},
+            {0, 0}};
+  }
+
+  Instruction AnyProduct() {
+    const int64_t m = Pick({1, 2, 5, 13, 31});
+    const int64_t k = Pick({1, 3, 16, 37});
+    const int64_t n = Pick({1, 7, 16, 33, 70});
+    const Sizes batch = {Pick({1, 1, 2}), Pick({1, 3})};
+    const auto matrices = [&](int64_t rows, int64_t columns, bool may_repeat) {
+      const auto size = [&](int64_t full) {
+        return may_repeat && Pick({0, 0, 1}) != 0 ? 1 : full;
+      };
+      return Random({size(batch[0]), size(batch[1]), size(rows), columns},
+                    AnyLayout())
+          .Broadcast({batch[0], batch[1], rows, columns});
+    };
+    Instruction product = {Opcode::kMatMul,
+                           {matrices(m, n, false),
+                            matrices(m, k, true),
+                            matrices(k, n, true),
+                            Coin() ? Random({n}, AnyLayout()) : Operand(),
+                            Coin() ? matrices(m, n, true) : Operand(),
+                            {}},
+                           {},
+                           {Pick({0, 0, 1, 2, 3, 5, 12})},
+                           {0.25, 0.5}};
+    if (Coin()) product.operands[Pick({matmul::kA, matmul::kB})].Constant();
+    return product;
+  }
+
+  // Rows of whole numbers that reach 127 are quantised without error.
+  Instruction ExactInt8Product(int64_t m, int64_t k, int64_t n) {
+    Instruction product = Product(m, k, n);
+    std::vector<double> a =
+        Random({m, k}, Layout::kDense, 127, DType::kI8).Values();
+    for (int64_t row = 0; row < m; ++row) a[row * k] = -127;
+    product.operands[matmul::kA] = Random({m, k}, AnyLayout());
+    product.operands[matmul::kA].SetValues(a);
+    product.operands[matmul::kB] =
+        Random({k, n}, AnyLayout(), 128, DType::kI8).Constant();
+    product.operands[matmul::kScale] =
+        Random({n}, AnyLayout(), 1e-4).Constant();
+    product.operands[matmul::kBias] = Random({n});
+    return product;
+  }
+};
+RNNVM_INSTANTIATE_FOR_EACH_ISA(MatMulTest);
+
+TEST_P(MatMulTest, EveryTileShape) {
+  for (int64_t m = 1; m <= 9; ++m) {
+    for (const int64_t n : {1, 8, 9, 16, 17, 24, 32, 47, 64, 83})
+      ASSERT_TRUE(Matches(Product(m, Pick({1, 6, 7, 8, 21}), n)));
+  }
+  EXPECT_TRUE(Matches(Product(301, 5, 19)));
+}
+
+TEST_P(MatMulTest, AnyStridesBatchesAndEpilogues) {
+  for (int i = 0; i < 150; ++i) ASSERT_TRUE(Matches(AnyProduct()));
+}
+
+TEST_P(MatMulTest, OpenBlasTakesEveryForm) {
+  if (!cpu::BuiltWithBlas()) GTEST_SKIP() << "built without OpenBLAS";
+  settings_.gemm = RNNVM_GEMM_BLAS;
+  EXPECT_EQ(RunOnCpu(Product(1, 2, 3), settings_).kernel, "blas");
+  EXPECT_TRUE(Matches(ExactInt8Product(3, 9, 21)));
+  for (int i = 0; i < 100; ++i) ASSERT_TRUE(Matches(AnyProduct()));
+}
+
+TEST_P(MatMulTest, HalfWeights) {
+  for (const int64_t m : {1, 4, 7, 20}) {
+    for (const int64_t n : {3, 16, 40, 77}) {
+      Instruction product = Product(m, 19, n);
+      product.operands[matmul::kB] =
+          Random({19, n}, AnyLayout(), 1, DType::kF16).Constant();
+      ASSERT_TRUE(Matches(product));
+    }
+  }
+}
+
+TEST_P(MatMulTest, Int8SumsAreExact) {
+  for (const int64_t m : {1, 2, 3, 5, 6, 7, 8, 150}) {
+    for (const int64_t n : {5, 16, 30, 47, 70})
+      ASSERT_TRUE(Matches(ExactInt8Product(m, Pick({1, 4, 18, 35}), n)));
+  }
+}
+
+TEST_P(MatMulTest, Int8ExtremesDoNotSaturate) {
+  Instruction product = ExactInt8Product(1, 64, 16);
+  product.operands[matmul::kA].SetValues(std::vector<double>(64, -127));
+  product.operands[matmul::kB].SetValues(std::vector<double>(64 * 16, -128));
+  EXPECT_TRUE(Matches(product));
+}
+
+TEST_P(MatMulTest, Int8RowsAreScaledOnTheirOwn) {
+  Instruction product = ExactInt8Product(4, 20, 16);
+  const Tensor& a = product.operands[matmul::kA].tensor();
+  for (int64_t k = 0; k < 20; ++k) {
+    At(a, 0, k) *= 1024;
+    At(a, 1, k) = 0;
+  }
+  At(a, 2, 7) = std::numeric_limits<float>::quiet_NaN();
+  EXPECT_TRUE(Matches(product));
+}
+
+TEST_P(MatMulTest, ThreadsShareRowsOrColumns) {
+  settings_.threads = 3;
+  EXPECT_TRUE(Matches(Product(100, 130, 131)));
+  EXPECT_TRUE(Matches(Product(2, 500, 900), {1e-5, 3e-5}));
+  EXPECT_TRUE(Matches(ExactInt8Product(5, 400, 900)));
+}
+
+TEST_P(MatMulTest, NothingToSumLeavesTheBias) {
+  Instruction product = Product(2, 0, 2);
+  product.operands[matmul::kBias] = Operand::Of({2}, {3, 4});
+  EXPECT_EQ(RunOnCpu(product, settings_).operands[0].Values(),
+            (std::vector<double>{3, 4, 3, 4}));
+}
+
+}  // namespace
+}  // namespace rnnvm::kernels::test

@@ -1,0 +1,65 @@
+#include <cmath>
+#include <cstdint>
+#include <vector>
+
+#include "kernels/reference/element.h"
+
+#include "tests/kernels/harness.h"
+
+namespace rnnvm::kernels::test {
+namespace {
+
+RNNVM_TEST_ON_EACH_ISA(ReductionTest);
+
+TEST_P(ReductionTest, AnyAxesAndStrides) {
+  for (int i = 0; i < 300; ++i) {
+    Sizes sizes(Pick({1, 2, 2, 3, 4}));
+    for (int64_t& size : sizes)
+      size =
+          sizes.size() < 3 ? Pick({1, 2, 7, 16, 33, 150}) : Pick({1, 2, 5, 9});
+    const Sizes kept(
+        sizes.begin(),
+        sizes.begin() + static_cast<int64_t>(random_() % (sizes.size() + 1)));
+    const Instruction reduction = {
+        Opcode::kReduce,
+        {Random(kept, AnyLayout()), Random(sizes, AnyLayout())},
+        {},
+        {Pick({0, 1, 2, 3, 4})}};
+    if (i % 4 == 0)
+      ElementAt<float>(reduction.operands[reduce::kIn].tensor(), 0) = NAN;
+    ASSERT_TRUE(Matches(reduction));
+  }
+}
+
+TEST_P(ReductionTest, LongSumsStayAccurate) {
+  for (const Layout layout : {Layout::kDense, Layout::kTransposed}) {
+    Operand in = Random({2, 50000}, layout);
+    in.SetValues(std::vector<double>(100000, 0.1));
+    EXPECT_TRUE(Matches(
+        {Opcode::kReduce, {Random({2}), in}, {}, {reduce::kMean}}, {1e-5, 0}));
+  }
+}
+
+TEST_P(ReductionTest, SoftmaxAndNormalize) {
+  for (int i = 0; i < 100; ++i) {
+    const Sizes sizes = {Pick({1, 3}), Pick({1, 2, 11}),
+                         Pick({1, 5, 8, 16, 43, 300})};
+    const auto optional = [&] {
+      return Coin() ? Random({sizes[2]}, AnyLayout()) : Operand();
+    };
+    const Operand out = Random(sizes, AnyLayout());
+    const Operand in =
+        Random(sizes, AnyLayout(), static_cast<double>(Pick({1, 200})));
+    if (i % 3 == 0) ElementAt<float>(in.tensor(), 0) = Coin() ? NAN : -INFINITY;
+    ASSERT_TRUE(Matches({Opcode::kSoftmax, {out, in}, {}, {Pick({0, 1})}},
+                        {1e-5, 1e-6}));
+    ASSERT_TRUE(Matches({Opcode::kNormalize,
+                         {out, in, optional(), optional()},
+                         {},
+                         {},
+                         {1e-5}}));
+  }
+}
+
+}  // namespace
+}  // namespace rnnvm::kernels::test

@@ -1,0 +1,25 @@
+// Chooses among the kernels of kernels/cpu.
+
+#ifndef RNNVM_VM_BACKENDS_CPU_CPU_BACKEND_H_
+#define RNNVM_VM_BACKENDS_CPU_CPU_BACKEND_H_
+
+#include <memory>
+
+#include "kernels/cpu/isa.h"
+#include "vm/backends/backend.h"
+
+namespace rnnvm::vm::cpu {
+
+struct Settings {
+  kernels::cpu::Isa isa = kernels::cpu::BestIsa();
+  rnnvm_gemm gemm = RNNVM_GEMM_AUTO;
+  int threads = 1;  // Started whether or not there are cores for them.
+};
+
+// Null, with `error` set, if the settings cannot be met.
+std::unique_ptr<Backend> CreateCpuBackend(const Settings& settings,
+                                          WeightCache& weights, Error& error);
+
+}  // namespace rnnvm::vm::cpu
+
+#endif  // RNNVM_VM_BACKENDS_CPU_CPU_BACKEND_H_

@@ -1,0 +1,119 @@
+#include "vm/backends/cpu/device.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "kernels/cpu/blas_loader.h"
+#include "kernels/cpu/scratch.h"
+
+namespace rnnvm::vm::cpu {
+namespace {
+
+using kernels::cpu::Encoding;
+using kernels::cpu::Isa;
+using kernels::cpu::MatrixSource;
+using kernels::cpu::PackedLayout;
+
+WeightKey KeyOf(const MatrixSource& source, const PackedLayout& layout) {
+  WeightKey key = {reinterpret_cast<intptr_t>(source.data),
+                   static_cast<int64_t>(source.dtype),
+                   reinterpret_cast<intptr_t>(source.scales),
+                   source.scale_stride,
+                   static_cast<int64_t>(layout.encoding),
+                   layout.routines->lanes,
+                   layout.routines->panel_vectors,
+                   layout.gates};
+  size_t filled = 8;
+  for (const auto& axis :
+       {source.depth[0], source.depth[1], source.depth[2], source.columns[0],
+        source.columns[1], source.columns[2], source.matrices}) {
+    key[filled++] = axis.size;
+    key[filled++] = axis.size == 1 ? 0 : axis.strides[0];
+  }
+  return key;
+}
+
+}  // namespace
+
+Device::Device(const Settings& settings, WeightCache& weights,
+               std::unique_ptr<kernels::cpu::ThreadPool> pool)
+    : isa_(settings.isa),
+      routines_(kernels::cpu::RoutinesFor(settings.isa)),
+      gemm_(settings.gemm),
+      weights_(weights),
+      pool_(std::move(pool)) {
+  if (!kernels::cpu::BuiltWithBlas()) AvoidBlasUnlessForced();
+}
+
+const kernels::cpu::Routines& Device::RoutinesFor(
+    int64_t width, kernels::DType weights) const {
+  if (isa_ < Isa::kAvx512) return routines_;
+  // A half-empty vector costs as much as a full one, and is slower to store.
+  const bool narrow = width <= routines_.lanes / 2;
+  const bool lacks_vnni =
+      weights == kernels::DType::kI8 && isa_ != Isa::kAvx512Vnni;
+  return narrow || lacks_vnni ? kernels::cpu::RoutinesFor(Isa::kAvx2)
+                              : routines_;
+}
+
+void Device::AvoidBlasUnlessForced() {
+  if (gemm_ == RNNVM_GEMM_AUTO) gemm_ = RNNVM_GEMM_PACKED;
+}
+
+kernels::cpu::Team Device::TeamFor(double multiply_adds, int64_t limit) const {
+  // Some ten microseconds, against the several that it takes to wake a thread.
+  constexpr double kWorthAThread = 1 << 19;
+  if (pool_ == nullptr) return {};
+  const double parts =
+      std::min({multiply_adds / kWorthAThread, static_cast<double>(limit),
+                static_cast<double>(pool_->threads())});
+  return {pool_.get(), std::max(1, static_cast<int>(parts))};
+}
+
+const std::byte* Device::Pack(const MatrixSource& source,
+                              const PackedLayout& layout, Error& error) {
+  kernels::cpu::ScratchLayout size;
+  size.Add<std::byte>(layout.MatrixBytes(source), source.matrices.size);
+  const std::byte* packed = weights_.FindOrAdd(
+      KeyOf(source, layout), size.bytes(),
+      [&](std::byte* to) { kernels::cpu::Pack(source, layout, to); });
+  if (packed == nullptr)
+    Fail(error, RNNVM_OUT_OF_MEMORY,
+         "no memory for %zu bytes of packed weights.", size.bytes());
+  return packed;
+}
+
+bool Device::PackMatrix(const MatrixSource& source, const PackedLayout& layout,
+                        kernels::cpu::Matrix& matrix, Error& error) {
+  const std::byte* packed = Pack(source, layout, error);
+  if (packed == nullptr) return false;
+  matrix = {layout.routines, layout.encoding, layout.PanelsAt(source, packed)};
+  if (layout.encoding != Encoding::kRows) return true;
+  matrix.stride =
+      kernels::cpu::RoundUp(matrix.panels.columns, layout.routines->lanes);
+  matrix.gemm = RequireBlas(error);
+  return matrix.gemm != nullptr;
+}
+
+kernels::blas::GemmFunction RequireBlas(Error& error) {
+  const kernels::cpu::Blas& blas = kernels::cpu::LoadBlas();
+  if (blas.gemm == nullptr) {
+    Fail(error, RNNVM_UNAVAILABLE,
+         "cannot load OpenBLAS (%s). To run without it, choose the packed "
+         "kernels (--gemm packed, RNNVM_GEMM_PACKED).",
+         blas.problem);
+  }
+  return blas.gemm;
+}
+
+MatrixSource ScaledSource(const kernels::Tensor& weights,
+                          const kernels::Tensor& scales) {
+  MatrixSource source = MatrixSource::Of(weights);
+  if (scales.present) {
+    source.scales = static_cast<const float*>(scales.data);
+    source.scale_stride = scales.strides[0];
+  }
+  return source;
+}
+
+}  // namespace rnnvm::vm::cpu

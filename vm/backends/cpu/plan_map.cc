@@ -1,0 +1,210 @@
+#include <algorithm>
+#include <array>
+#include <cstdint>
+#include <span>
+
+#include "kernels/cpu/map.h"
+#include "vm/backends/cpu/planner.h"
+
+namespace rnnvm::vm::cpu {
+namespace {
+
+namespace map = kernels::map;
+using kernels::Function;
+using kernels::cpu::kMapTensors;
+using kernels::cpu::MapPlan;
+using kernels::cpu::Strip;
+using Loops = kernels::cpu::Loops<kMapTensors>;
+
+struct alignas(64) Constant {
+  std::array<float, kernels::cpu::kMaxLanes> lanes;
+};
+
+Loops LoopsOf(std::span<const kernels::Tensor> tensors) {
+  Loops loops;
+  for (int axis = tensors[map::kOut].rank - 1; axis >= 0; --axis) {
+    kernels::cpu::Axis<kMapTensors> entry = {tensors[map::kOut].sizes[axis]};
+    for (size_t i = 0; i < tensors.size(); ++i)
+      entry.strides[i] = tensors[i].strides[axis];
+    loops.Add(entry);
+  }
+  loops.Coalesce();
+  return loops;
+}
+
+// The axis to lay vectors along: the one that costs least for each element.
+int ChooseColumns(const Loops& loops, size_t tensors, size_t steps, int lanes) {
+  constexpr double kRowCost = 2;  // In units of one vector of one step.
+  constexpr double kGatherCost = 0.5;
+  int best = -1;
+  double lowest = 0;
+  for (int i = 0; i < loops.rank; ++i) {
+    const auto& axis = loops.axes[i];
+    const auto vectors =
+        static_cast<double>(kernels::cpu::DivideUp(axis.size, lanes));
+    double cost = static_cast<double>(steps) * (vectors + kRowCost) /
+                  static_cast<double>(axis.size);
+    for (size_t k = 0; k < tensors; ++k)
+      cost += axis.strides[k] == 0 || axis.strides[k] == 1 ? 0 : kGatherCost;
+    if (best < 0 || cost < lowest) {
+      best = i;
+      lowest = cost;
+    }
+  }
+  return best;
+}
+
+class MapPlanner {
+ public:
+  explicit MapPlanner(Planner& planner)
+      : planner_(planner),
+        tensors_(planner.call().tensors),
+        code_(planner.call().ints.subspan(map::kFirstStep)),
+        step_count_(code_.size() / map::kStepWidth),
+        operands_(planner.New<MapPlan::Operand>(tensors_.size())),
+        steps_(planner.New<MapPlan::Step>(step_count_ + 1)) {
+    plan_.slots = planner.New<Strip>(tensors_.size() + step_count_);
+  }
+
+  bool Plan() {
+    if (operands_ == nullptr || steps_ == nullptr || plan_.slots == nullptr)
+      return planner_.FailForMemory();
+    ChooseAxes();
+    ChooseBlocks();
+    for (size_t i = 0; i < tensors_.size(); ++i) PlaceOperand(i);
+    AddSteps();
+    return planner_.Finish(plan_, "map");
+  }
+
+ private:
+  void ChooseAxes() {
+    Loops loops = LoopsOf(tensors_);
+    const auto columns =
+        loops.Take(ChooseColumns(loops, tensors_.size(), step_count_ + 1,
+                                 planner_.device().routines().lanes));
+    const auto rows = loops.Take(loops.Longest());
+    plan_.routines = &planner_.device().RoutinesFor(columns.size);
+    plan_.rows = rows.size;
+    plan_.columns = columns.size;
+    for (size_t i = 0; i < tensors_.size(); ++i) {
+      MapPlan::Operand& operand = operands_[i];
+      operand = {.dtype = tensors_[i].dtype,
+                 .row_stride = rows.strides[i],
+                 .column_stride = columns.size == 1 ? 1 : columns.strides[i]};
+      operand.direct =
+          operand.dtype == kernels::DType::kF32 && operand.column_stride == 1;
+    }
+    plan_.operands = {operands_, tensors_.size()};
+    if (loops.rank == 0) return;
+    Loops* outer = planner_.New<Loops>();
+    if (outer != nullptr) *outer = loops;
+    plan_.outer = outer;
+  }
+
+  void ChooseBlocks() {
+    // The blocks of all slots together fit the first-level cache.
+    constexpr int64_t kCachedFloats = 6144;
+    constexpr int64_t kLanes = kernels::cpu::kMaxLanes;
+    const int64_t floats = kCachedFloats /
+                           static_cast<int64_t>(tensors_.size() + step_count_) /
+                           kLanes * kLanes;
+    plan_.block_columns = std::min(plan_.columns, floats);
+    buffer_stride_ =
+        kernels::cpu::RoundUp(plan_.block_columns, plan_.routines->lanes);
+    plan_.block_rows = std::min(plan_.rows, floats / buffer_stride_);
+    plan_.single_block = plan_.outer == nullptr &&
+                         plan_.block_rows == plan_.rows &&
+                         plan_.block_columns == plan_.columns;
+  }
+
+  Strip Buffer() const {
+    return {.stride = buffer_stride_,
+            .step = plan_.routines->lanes,
+            .padded = true};
+  }
+  kernels::cpu::Area<float> AddBuffer() {
+    return planner_.scratch().Add<float>(buffer_stride_, plan_.block_rows);
+  }
+
+  void PlaceOperand(size_t i) {
+    MapPlan::Operand& operand = operands_[i];
+    Strip& slot = plan_.slots[i];
+    if (operand.direct) {
+      slot = {.stride = operand.row_stride, .step = plan_.routines->lanes};
+      return;
+    }
+    slot = Buffer();
+    operand.buffer = AddBuffer();
+    if (i == map::kOut) return;
+    if (operand.column_stride == 0)
+      slot = {.stride = plan_.routines->lanes, .step = 0};
+    if (operand.row_stride == 0) slot.stride = 0;
+  }
+
+  void AddConstant(uint8_t slot, float value) {
+    auto* constant = planner_.New<Constant>();
+    if (constant == nullptr) return;
+    constant->lanes.fill(value);
+    plan_.slots[slot].data = constant->lanes.data();
+  }
+
+  // Only constants have an address before a run.
+  bool IsConstant(uint8_t slot, float value) const {
+    return plan_.slots[slot].data != nullptr &&
+           *plan_.slots[slot].data == value;
+  }
+
+  void AddSteps() {
+    // The bytecode numbers its slots from the first input.
+    auto slot = static_cast<uint8_t>(tensors_.size() - 1);
+    size_t count = 0;
+    for (size_t i = 0; i < step_count_; ++i) {
+      const auto code = code_.subspan(i * map::kStepWidth, map::kStepWidth);
+      auto function = static_cast<Function>(code[0]);
+      ++slot;
+      if (function == Function::kConstant) {
+        AddConstant(slot, planner_.call().floats[code[1]]);
+        continue;
+      }
+      MapPlan::Step& step = steps_[count++];
+      for (int k = 1; k <= InfoOf(function).operands; ++k)
+        step.slots[k] = code[k] + map::kFirstInput;
+      if (function == Function::kPow && IsConstant(step.slots[2], 2)) {
+        function = Function::kMul;
+        step.slots[2] = step.slots[1];
+      }
+      step.function = plan_.routines->map_step(function);
+      if (i + 1 == step_count_) {
+        plan_.steps = {steps_, count};
+        return;
+      }
+      step.slots[0] = slot;
+      step.buffer = AddBuffer();
+      plan_.slots[slot] = Buffer();
+    }
+    // The result is an input or a constant.
+    steps_[0] = {plan_.routines->map_step(Function::kConstant),
+                 {map::kOut, slot}};
+    plan_.steps = {steps_, 1};
+  }
+
+  Planner& planner_;
+  std::span<const kernels::Tensor> tensors_;
+  std::span<const int64_t> code_;
+  size_t step_count_;
+  MapPlan::Operand* operands_;
+  MapPlan::Step* steps_;
+  MapPlan plan_;
+  int64_t buffer_stride_ = 0;
+};
+
+}  // namespace
+
+bool PlanMap(Planner& planner) {
+  const auto domain =
+      static_cast<kernels::Domain>(planner.call().ints[map::kDomain]);
+  return domain == kernels::Domain::kFloat ? MapPlanner(planner).Plan()
+                                           : planner.FinishWithReference();
+}
+
+}  // namespace rnnvm::vm::cpu

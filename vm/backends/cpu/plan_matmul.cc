@@ -1,0 +1,209 @@
+#include <algorithm>
+#include <cstdint>
+#include <limits>
+#include <utility>
+
+#include "kernels/cpu/matmul.h"
+#include "vm/backends/cpu/planner.h"
+
+namespace rnnvm::vm::cpu {
+namespace {
+
+namespace matmul = kernels::matmul;
+using kernels::Tensor;
+using kernels::cpu::Encoding;
+using kernels::cpu::MatMulPlan;
+using kernels::cpu::MatrixSource;
+using Use = Planner::Use;
+
+constexpr int64_t kLargestBlasSize = std::numeric_limits<int32_t>::max();
+
+// One constant matrix, however often the leading axes repeat it.
+bool IsWeightMatrix(const Tensor& tensor) {
+  for (int axis = 0; axis + 2 < tensor.rank; ++axis) {
+    if (tensor.sizes[axis] != 1 && tensor.strides[axis] != 0) return false;
+  }
+  return tensor.constant;
+}
+
+Tensor Transposed(Tensor tensor) {
+  if (!tensor.present) return tensor;
+  std::swap(tensor.sizes[tensor.rank - 2], tensor.sizes[tensor.rank - 1]);
+  std::swap(tensor.strides[tensor.rank - 2], tensor.strides[tensor.rank - 1]);
+  return tensor;
+}
+
+// Weights on the left are packed as those of the transposed product.
+bool HasWeightsOnTheLeft(const kernels::Call& call) {
+  return IsWeightMatrix(call.tensors[matmul::kA]) &&
+         !call.tensors[matmul::kB].constant &&
+         !call.tensors[matmul::kBias].present;
+}
+
+void TransposeProduct(Planner& planner) {
+  planner.SwapOperands(matmul::kA, matmul::kB);
+  for (const int operand :
+       {matmul::kOut, matmul::kA, matmul::kB, matmul::kAddend}) {
+    planner.Reinterpret(operand) = Transposed(planner.tensor(operand));
+  }
+}
+
+// OpenBLAS rearranges its operands on every call, which only a large product
+// repays. Without constant weights the packed kernels do the same.
+bool WantsBlas(rnnvm_gemm gemm, const Tensor& b, int64_t rows) {
+  const MatrixSource shape = MatrixSource::Of(b);
+  if (std::max(shape.Depth(), shape.Columns()) > kLargestBlasSize) return false;
+  if (gemm != RNNVM_GEMM_AUTO) return gemm == RNNVM_GEMM_BLAS;
+  if (b.dtype != kernels::DType::kF32) return false;
+  const int64_t weights = shape.Depth() * shape.Columns();
+  return IsWeightMatrix(b) ? rows >= 512 && weights >= 512 * 1024
+                           : weights >= 128 * 128;
+}
+
+bool PackWeights(Device& device, const Tensor& b, const Tensor& scale,
+                 bool for_blas, kernels::cpu::Matrix& matrix, Error& error) {
+  const MatrixSource source = ScaledSource(b, scale);
+  const Encoding encoding =
+      for_blas ? Encoding::kRows : PanelEncodingOf(source);
+  return device.PackMatrix(
+      source, {encoding, &device.RoutinesFor(source.Columns(), b.dtype)},
+      matrix, error);
+}
+
+bool IsPlainFloat(const kernels::Call& call) {
+  return call.tensors[matmul::kB].dtype == kernels::DType::kF32 &&
+         !call.tensors[matmul::kScale].present;
+}
+
+// Lets OpenBLAS read b where it is, if it can.
+bool UseInPlace(Planner& planner, MatMulPlan& plan) {
+  const auto spans = [](const kernels::cpu::Axis<1>& outer,
+                        const kernels::cpu::Axis<1>& inner) {
+    return (inner.size == 1 || inner.strides[0] == 1) &&
+           (outer.size == 1 || (outer.strides[0] >= inner.size &&
+                                outer.strides[0] <= kLargestBlasSize));
+  };
+  MatrixSource b = MatrixSource::Of(planner.tensor(matmul::kB));
+  const bool transposed =
+      !spans(b.depth[0], b.columns[0]) && spans(b.columns[0], b.depth[0]);
+  if (!transposed && !spans(b.depth[0], b.columns[0])) {
+    planner.Stage(matmul::kB, -1, Use::kRead,
+                  /*expanded_axis=*/planner.tensor(matmul::kB).rank - 2);
+    b = MatrixSource::Of(planner.tensor(matmul::kB));
+  }
+  const auto& outer = transposed ? b.columns[0] : b.depth[0];
+  const auto& inner = transposed ? b.depth[0] : b.columns[0];
+  plan.source = MatMulPlan::Source::kInPlace;
+  plan.b = {.routines = &planner.device().routines(),
+            .encoding = Encoding::kRows,
+            .panels = {nullptr, b.Depth(), b.Columns()},
+            .gemm = RequireBlas(planner.error()),
+            .stride = outer.size == 1 ? inner.size : outer.strides[0],
+            .transposed = transposed};
+  return plan.b.gemm != nullptr;
+}
+
+void PackOnEachRun(Planner& planner, MatMulPlan& plan) {
+  const MatrixSource b = MatrixSource::Of(planner.tensor(matmul::kB));
+  plan.source = MatMulPlan::Source::kPacked;
+  plan.b = {.routines = &planner.device().RoutinesFor(b.Columns()),
+            .panels = {nullptr, b.Depth(), b.Columns()}};
+  plan.b_row_stride = b.depth[0].strides[0];
+  plan.b_column_stride = b.columns[0].strides[0];
+  plan.panels = planner.scratch().Add<float>(
+      kernels::cpu::RoundUp(b.Columns(), plan.b.routines->lanes), b.Depth());
+}
+
+// Every axis that b does not change along can supply the rows of a product.
+// Returns the longest, and leaves the others in `loops`.
+auto TakeRows(const Planner& planner,
+              kernels::cpu::Loops<MatMulPlan::kStridedCount>& loops) {
+  const Tensor& out = planner.tensor(matmul::kOut);
+  const Tensor& addend = planner.tensor(matmul::kAddend);
+  loops = {};
+  for (int axis = out.rank - 2; axis >= 0; --axis) {
+    loops.Add(
+        {out.sizes[axis],
+         {out.strides[axis], planner.tensor(matmul::kA).strides[axis],
+          axis == out.rank - 2 ? 0 : planner.tensor(matmul::kB).strides[axis],
+          addend.present ? addend.strides[axis] : 0}});
+  }
+  loops.Coalesce();
+  return loops.Take(loops.Find(MatMulPlan::kB, 0));
+}
+
+void ShareAmongThreads(Planner& planner, MatMulPlan& plan) {
+  constexpr int64_t kRowsPerThread = 12;
+  // A thin product is bound by reading its weights, not by arithmetic.
+  constexpr int64_t kRowsThatReadingCosts = 4;
+  const int64_t rows = plan.product.rows;
+  const int64_t row_parts = rows / kRowsPerThread;
+  const int64_t column_parts = plan.b.panels.columns / plan.b.PanelWidth();
+  const double work =
+      static_cast<double>(std::max(rows, kRowsThatReadingCosts)) *
+      static_cast<double>(plan.b.panels.depth * plan.b.panels.columns);
+  plan.team = planner.device().TeamFor(work, std::max(row_parts, column_parts));
+  plan.split_rows = row_parts >= plan.team.parts;
+  plan.part_bytes =
+      kernels::cpu::ScratchLayout::Aligned(plan.b.ScratchBytes(rows));
+  plan.part_scratch =
+      planner.scratch().Add<std::byte>(plan.part_bytes, plan.team.parts);
+}
+
+}  // namespace
+
+bool PlanMatMul(Planner& planner) {
+  if (HasWeightsOnTheLeft(planner.call())) TransposeProduct(planner);
+  const Tensor& b = planner.tensor(matmul::kB);
+  const Tensor& scale = planner.tensor(matmul::kScale);
+  const bool has_weights =
+      IsWeightMatrix(b) && (!scale.present || scale.constant);
+  if (!has_weights && !IsPlainFloat(planner.call()))
+    return planner.FinishWithReference();
+  planner.RequireContiguous(matmul::kOut, -1, Use::kWrite);
+  planner.RequireContiguous(matmul::kBias, -1, Use::kRead);
+  planner.RequireContiguous(matmul::kAddend, -1, Use::kRead);
+
+  MatMulPlan plan = {.activation = planner.call().ActivationAt(
+                         matmul::kActivation, matmul::kAlpha)};
+  const bool blas = WantsBlas(planner.device().gemm(), b,
+                              TakeRows(planner, plan.batches).size);
+  if (blas && IsPlainFloat(planner.call())) {
+    if (!UseInPlace(planner, plan)) return false;
+  } else if (has_weights) {
+    if (!PackWeights(planner.device(), b, scale, blas, plan.b, planner.error()))
+      return false;
+  } else {
+    PackOnEachRun(planner, plan);
+  }
+  if (blas || plan.b.encoding == Encoding::kI8)
+    planner.RequireContiguous(matmul::kA, -1, Use::kRead);
+
+  const Tensor& a = planner.tensor(matmul::kA);
+  const auto rows = TakeRows(planner, plan.batches);
+  plan.product = {.rows = rows.size,
+                  .depth = plan.b.panels.depth,
+                  .columns = {0, plan.b.panels.columns},
+                  .a = {nullptr, rows.strides[MatMulPlan::kA]},
+                  .a_step = a.strides[a.rank - 1],
+                  .out = {nullptr, rows.strides[MatMulPlan::kOut]},
+                  .addend = {nullptr, rows.strides[MatMulPlan::kAddend]}};
+  ShareAmongThreads(planner, plan);
+  return planner.Finish(plan, blas ? "blas" : "packed");
+}
+
+bool AnticipateMatMul(Device& device, const kernels::Call& call, Error& error) {
+  const Tensor b = HasWeightsOnTheLeft(call)
+                       ? Transposed(call.tensors[matmul::kA])
+                       : call.tensors[matmul::kB];
+  const Tensor& scale = call.tensors[matmul::kScale];
+  if (!IsWeightMatrix(b) || b.Count() == 0 ||
+      (scale.present && !scale.constant))
+    return true;
+  const bool blas = WantsBlas(device.gemm(), b, 1);
+  kernels::cpu::Matrix unused;
+  return (blas && IsPlainFloat(call)) ||
+         PackWeights(device, b, scale, blas, unused, error);
+}
+
+}  // namespace rnnvm::vm::cpu

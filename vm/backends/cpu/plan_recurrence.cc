@@ -1,0 +1,218 @@
+#include <algorithm>
+#include <cstdint>
+#include <numeric>
+
+#include "kernels/cpu/recurrence.h"
+#include "vm/backends/cpu/planner.h"
+
+namespace rnnvm::vm::cpu {
+namespace {
+
+namespace cell = kernels::cell;
+namespace recurrence = kernels::recurrence;
+using kernels::Call;
+using kernels::Tensor;
+using kernels::cpu::DivideUp;
+using kernels::cpu::Encoding;
+using kernels::cpu::MatrixSource;
+using kernels::cpu::RecurrencePlan;
+using kernels::cpu::RecurrenceWeights;
+
+// Weights that change from run to run are left to the steps.
+bool HasConstantWeights(const Call& call) {
+  for (const int operand :
+       {recurrence::kW, recurrence::kR, recurrence::kSecond,
+        recurrence::kInputBias, recurrence::kHiddenBias, recurrence::kPeepholes,
+        recurrence::kWScale, recurrence::kRScale, recurrence::kSecondScale}) {
+    const Tensor& tensor = call.tensors[operand];
+    if (tensor.present &&
+        (!tensor.constant || tensor.rank == 0 || tensor.Count() == 0))
+      return false;
+  }
+  return true;
+}
+
+int HiddenGates(int64_t kind) {
+  return kind == cell::kGruResetBefore ? 2 : cell::GateCount(kind);
+}
+
+int64_t UnitsOf(const Call& call) {
+  return call.tensors[recurrence::kW].sizes[1] /
+         cell::GateCount(call.ints[cell::kKind]);
+}
+
+bool PackWeights(Device& device, const Call& call, RecurrenceWeights& weights,
+                 Error& error) {
+  const auto& tensors = call.tensors;
+  const bool has_int8 =
+      tensors[recurrence::kW].dtype == kernels::DType::kI8 ||
+      tensors[recurrence::kR].dtype == kernels::DType::kI8 ||
+      (tensors[recurrence::kSecond].present &&
+       tensors[recurrence::kSecond].dtype == kernels::DType::kI8);
+  const kernels::cpu::Routines& routines = device.RoutinesFor(
+      UnitsOf(call), has_int8 ? kernels::DType::kI8 : kernels::DType::kF32);
+  const auto matrix = [&](int operand, int scale, int gates,
+                          kernels::cpu::Matrix& packed) {
+    if (!tensors[operand].present) return true;
+    const MatrixSource source = ScaledSource(tensors[operand], tensors[scale]);
+    const Encoding encoding = device.gemm() == RNNVM_GEMM_BLAS
+                                  ? Encoding::kRows
+                                  : PanelEncodingOf(source);
+    return device.PackMatrix(source, {encoding, &routines, gates}, packed,
+                             error);
+  };
+  const auto rows = [&](int operand, int gates, const float*& packed) {
+    if (!tensors[operand].present) return true;
+    packed = reinterpret_cast<const float*>(
+        device.Pack(MatrixSource::Of(tensors[operand]),
+                    {Encoding::kRows, &routines, gates}, error));
+    return packed != nullptr;
+  };
+  const int gates = cell::GateCount(call.ints[cell::kKind]);
+  const int hidden_gates = HiddenGates(call.ints[cell::kKind]);
+  return matrix(recurrence::kW, recurrence::kWScale, gates, weights.w) &&
+         matrix(recurrence::kR, recurrence::kRScale, hidden_gates, weights.r) &&
+         matrix(recurrence::kSecond, recurrence::kSecondScale, 1,
+                weights.second) &&
+         rows(recurrence::kInputBias, gates, weights.input_bias) &&
+         rows(recurrence::kHiddenBias, hidden_gates, weights.hidden_bias) &&
+         rows(recurrence::kPeepholes, 1, weights.peepholes.data);
+}
+
+int64_t WeightCount(const kernels::cpu::Matrix& matrix) {
+  return matrix.panels.depth * matrix.panels.columns;
+}
+
+void ShareAmongThreads(const Device& device, RecurrencePlan& plan) {
+  // With fewer rows than this a product is bound by reading the weights, and
+  // then each thread should read only its share of them.
+  constexpr int64_t kRowsPerThread = 4;
+  // The least work in a step that repays meeting after it.
+  constexpr int64_t kStepWorkPerThread = 96 << 10;
+  const RecurrenceWeights& weights = plan.weights;
+  const int64_t step_work =
+      std::max(plan.batch, kRowsPerThread) * WeightCount(weights.r);
+  const double work =
+      static_cast<double>(plan.steps) *
+      static_cast<double>(std::max(plan.batch, kRowsPerThread)) *
+      static_cast<double>(WeightCount(weights.w) + WeightCount(weights.r));
+
+  const kernels::cpu::Routines& routines = *weights.r.routines;
+  const int gates =
+      weights.second.routines != nullptr ? 1 : cell::GateCount(plan.cell.kind);
+  plan.unit_granule = routines.lanes * routines.panel_vectors /
+                      std::gcd(gates, routines.panel_vectors);
+  const auto by_units =
+      device.TeamFor(work, std::min(step_work / kStepWorkPerThread,
+                                    plan.padded_units / plan.unit_granule));
+  const auto by_rows = device.TeamFor(
+      work, by_units.parts > 1 ? plan.batch / kRowsPerThread : plan.batch);
+  if (by_rows.parts >= by_units.parts) {
+    plan.row_team = by_rows;
+  } else {
+    plan.unit_team = by_units;
+  }
+}
+
+// Small weights stay in the first-level cache with a small block of gates.
+// Large ones evict each other, so they take turns as seldom as memory allows.
+int64_t BlockSteps(const RecurrencePlan& plan, int64_t rows) {
+  constexpr int64_t kSmallWeights = 8 << 10;
+  constexpr int64_t kSmallBlockFloats = 2 << 10;
+  constexpr int64_t kLargeBlockRows = 144;
+  const bool small =
+      WeightCount(plan.weights.w) + WeightCount(plan.weights.r) <=
+      kSmallWeights;
+  const int64_t block_rows =
+      small ? kSmallBlockFloats / plan.weights.w.panels.columns
+            : kLargeBlockRows;
+  return DivideUp(plan.steps, DivideUp(plan.steps, std::max<int64_t>(
+                                                       1, block_rows / rows)));
+}
+
+void LayOutScratch(Planner& planner, RecurrencePlan& plan, int64_t rows) {
+  const RecurrenceWeights& weights = plan.weights;
+  const int64_t block_rows = plan.block_steps * rows;
+  const bool has_second = weights.second.routines != nullptr;
+  kernels::cpu::ScratchLayout part;
+  plan.sequences = part.Add<RecurrencePlan::Sequence>(rows);
+  for (auto& h : plan.h) h = part.Add<float>(plan.padded_outputs, rows);
+  plan.c = part.Add<float>(plan.padded_units, rows);
+  plan.gh = part.Add<float>(weights.r.panels.columns, rows);
+  plan.middle = part.Add<float>(plan.padded_units, has_second ? rows : 0);
+  plan.candidate = part.Add<float>(plan.padded_units, has_second ? rows : 0);
+  plan.inputs = part.Add<float>(weights.w.panels.depth,
+                                plan.gathers_inputs ? block_rows : 0);
+  plan.gx = part.Add<float>(weights.w.panels.columns, block_rows);
+  plan.unit_part_bytes = kernels::cpu::ScratchLayout::Aligned(std::max(
+      {weights.w.ScratchBytes(block_rows), weights.r.ScratchBytes(rows),
+       weights.second.ScratchBytes(rows)}));
+  plan.product_scratch =
+      part.Add<std::byte>(plan.unit_part_bytes, plan.unit_team.parts);
+  plan.row_part_bytes = part.bytes();
+  planner.scratch().Add<std::byte>(part.bytes(), plan.row_team.parts);
+}
+
+bool FitsSmallLayer(const RecurrencePlan& plan) {
+  const RecurrenceWeights& weights = plan.weights;
+  return plan.cell.standard &&
+         (plan.cell.kind == cell::kLstm || plan.cell.kind == cell::kGru) &&
+         plan.units <=
+             kernels::cpu::kSmallLayerVectors * weights.r.routines->lanes &&
+         weights.r.encoding == Encoding::kF32 &&
+         weights.second.routines == nullptr &&
+         weights.peepholes.data == nullptr && plan.unit_team.parts == 1;
+}
+
+}  // namespace
+
+bool PlanRecurrence(Planner& planner) {
+  const Call& call = planner.call();
+  if (!HasConstantWeights(call)) return true;
+  const Tensor& x = call.tensors[recurrence::kX];
+  const Tensor& y = call.tensors[recurrence::kY];
+  const Tensor& lengths = call.tensors[recurrence::kLengths];
+  RecurrencePlan plan = {.cell = kernels::cpu::Cell::Of(call),
+                         .reverse = call.ints[cell::kReverse] != 0,
+                         .padding = call.floats[cell::kPadding],
+                         .steps = x.sizes[0],
+                         .batch = x.sizes[1],
+                         .units = UnitsOf(call),
+                         .lengths_stride = lengths.strides[0]};
+  if (!PackWeights(planner.device(), call, plan.weights, planner.error()))
+    return false;
+  const int lanes = plan.weights.r.routines->lanes;
+  plan.padded_units = kernels::cpu::RoundUp(plan.units, lanes);
+  plan.padded_outputs =
+      kernels::cpu::RoundUp(plan.weights.r.panels.depth, lanes);
+  std::copy_n(x.strides.begin(), 3, plan.x_strides.begin());
+  std::copy_n(y.strides.begin(), 3, plan.y_strides.begin());
+  std::copy_n(call.tensors[recurrence::kH].strides.begin(), 2,
+              plan.h_strides.begin());
+  std::copy_n(call.tensors[recurrence::kC].strides.begin(), 2,
+              plan.c_strides.begin());
+
+  ShareAmongThreads(planner.device(), plan);
+  const int64_t rows = DivideUp(plan.batch, plan.row_team.parts);
+  plan.block_steps = BlockSteps(plan, rows);
+  const bool evenly_spaced =
+      rows == 1 || plan.block_steps == 1 ||
+      (plan.row_team.parts == 1 && x.strides[0] == rows * x.strides[1]);
+  plan.gathers_inputs = lengths.present || !evenly_spaced ||
+                        (x.sizes[2] > 1 && x.strides[2] != 1);
+  // Several rows keep the arithmetic busy without it, and share their loads.
+  constexpr int64_t kMaxSmallRows = 2;
+  plan.small = FitsSmallLayer(plan) && rows <= kMaxSmallRows &&
+               !lengths.present && (!y.present || y.strides[2] == 1);
+  LayOutScratch(planner, plan, rows);
+  return planner.Finish(plan, plan.weights.r.encoding == Encoding::kRows
+                                  ? "fused blas"
+                                  : "fused");
+}
+
+bool AnticipateRecurrence(Device& device, const Call& call, Error& error) {
+  RecurrenceWeights unused;
+  return !HasConstantWeights(call) || PackWeights(device, call, unused, error);
+}
+
+}  // namespace rnnvm::vm::cpu

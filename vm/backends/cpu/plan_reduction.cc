@@ -1,0 +1,136 @@
+// Reductions, softmax and normalisation.
+
+#include <cstddef>
+#include <cstdint>
+#include <cstdlib>
+
+#include "kernels/cpu/loops.h"
+#include "kernels/cpu/routines.h"
+#include "vm/backends/cpu/planner.h"
+
+namespace rnnvm::vm::cpu {
+namespace {
+
+using kernels::Tensor;
+using kernels::cpu::Axis;
+using kernels::cpu::Cursor;
+using kernels::cpu::Loops;
+using kernels::cpu::Routines;
+using Use = Planner::Use;
+
+// All three primitives have these operands first.
+enum Operand : uint8_t { kOut, kIn };
+
+Loops<2> LeadingLoops(const Planner& planner, int rank) {
+  Loops<2> loops;
+  const Tensor& out = planner.tensor(kOut);
+  for (int axis = rank - 1; axis >= 0; --axis) {
+    loops.Add({out.sizes[axis],
+               {out.strides[axis], planner.tensor(kIn).strides[axis]}});
+  }
+  loops.Coalesce(kIn);
+  return loops;
+}
+
+struct ReducePlan {
+  const Routines* routines;
+  kernels::cpu::Reduction reduction;
+  Loops<2> outer;
+};
+
+void Run(const ReducePlan& plan, void* const* data, std::byte* /*scratch*/) {
+  Cursor at(plan.outer);
+  do {
+    plan.routines->reduce(plan.reduction,
+                          static_cast<float*>(data[kOut]) + at[kOut],
+                          static_cast<const float*>(data[kIn]) + at[kIn]);
+  } while (at.Next());
+}
+
+struct RowsPlan {
+  const Routines* routines;
+  bool normalizes;
+  bool logarithm;
+  float epsilon;
+  int64_t columns;
+  Axis<2> rows;
+  Loops<2> outer;
+};
+
+void Run(const RowsPlan& plan, void* const* data, std::byte* /*scratch*/) {
+  const auto floats = [&](int operand) {
+    return static_cast<float*>(data[operand]);
+  };
+  Cursor at(plan.outer);
+  do {
+    const kernels::cpu::Rows<float> out = {floats(kOut) + at[kOut],
+                                           plan.rows.strides[kOut]};
+    const kernels::cpu::Rows<const float> in = {floats(kIn) + at[kIn],
+                                                plan.rows.strides[kIn]};
+    if (plan.normalizes) {
+      plan.routines->normalize(plan.epsilon, floats(kernels::normalize::kScale),
+                               floats(kernels::normalize::kBias), out, in,
+                               plan.rows.size, plan.columns);
+    } else {
+      plan.routines->softmax(plan.logarithm, out, in, plan.rows.size,
+                             plan.columns);
+    }
+  } while (at.Next());
+}
+
+}  // namespace
+
+bool PlanReduce(Planner& planner) {
+  const Tensor& in = planner.tensor(kIn);
+  if (in.dtype != kernels::DType::kF32) return planner.FinishWithReference();
+  const int kept = planner.tensor(kOut).rank;
+  ReducePlan plan = {.outer = LeadingLoops(planner, kept)};
+  kernels::cpu::Reduction& reduction = plan.reduction;
+  reduction.kind = static_cast<kernels::reduce::Kind>(
+      planner.call().ints[kernels::reduce::kKind]);
+  for (int axis = in.rank - 1; axis >= kept; --axis)
+    reduction.more.Add({in.sizes[axis], {in.strides[axis]}});
+  reduction.more.Coalesce();
+  if (reduction.kind == kernels::reduce::kMean)
+    reduction.divisor = static_cast<float>(reduction.more.Count());
+
+  // Joining the lanes of a vector costs about as much as gathering this many.
+  constexpr int64_t kShortLine = 6;
+  const int contiguous = reduction.more.Find(0, 1);
+  reduction.along =
+      contiguous >= 0 && (reduction.more.axes[contiguous].size > kShortLine ||
+                          plan.outer.rank == 0);
+  reduction.line = reduction.more.Take(
+      reduction.along ? contiguous : reduction.more.Longest());
+  int lines = reduction.along ? -1 : plan.outer.Find(kIn, 1);
+  if (lines < 0) lines = plan.outer.Longest();
+  if (lines >= 0 && std::abs(plan.outer.axes[lines].strides[kIn]) >
+                        kernels::cpu::kMaxGatherStride)
+    lines = -1;
+  reduction.lines = plan.outer.Take(lines);
+  if (reduction.lines.size == 1) reduction.lines.strides = {1, 1};
+  plan.routines = &planner.device().RoutinesFor(
+      reduction.along ? reduction.line.size : reduction.lines.size);
+  return planner.Finish(plan, "reduce");
+}
+
+bool PlanSoftmaxOrNormalize(Planner& planner) {
+  planner.RequireContiguous(kOut, -1, Use::kWrite);
+  planner.RequireContiguous(kIn, -1, Use::kRead);
+  const Tensor& out = planner.tensor(kOut);
+  RowsPlan plan = {.normalizes = planner.opcode() == schema::Opcode::kNormalize,
+                   .columns = out.sizes[out.rank - 1],
+                   .outer = LeadingLoops(planner, out.rank - 1)};
+  plan.routines = &planner.device().RoutinesFor(plan.columns);
+  plan.rows = plan.outer.Take(plan.outer.Longest());
+  if (plan.normalizes) {
+    planner.RequireContiguous(kernels::normalize::kScale, 0, Use::kRead);
+    planner.RequireContiguous(kernels::normalize::kBias, 0, Use::kRead);
+    plan.epsilon = planner.call().floats[kernels::normalize::kEpsilon];
+  } else {
+    plan.logarithm = planner.call().ints[kernels::softmax::kLogarithm] != 0;
+  }
+  return planner.Finish(plan, plan.normalizes ? "normalize" : "softmax");
+}
+
+}  // namespace rnnvm::vm::cpu
