@@ -1,0 +1,58 @@
+// Activations, and what a small map or copy costs.
+
+#include <cstdint>
+#include <string>
+
+#include "bench/kernel_bench.h"
+
+namespace rnnvm::bench {
+namespace {
+
+using kernels::Function;
+using vm::cpu::Settings;
+
+void Map(benchmark::State& state, Settings settings, Function function) {
+  const int operands = 1 + InfoOf(function).operands;
+  KernelBench bench(schema::Opcode::kMap, operands);
+  for (int i = 0; i < operands; ++i) bench.Set(i, {state.range(0)});
+  bench.ints = {static_cast<int64_t>(kernels::Domain::kFloat),
+                static_cast<int64_t>(function), 0, 1, 2};
+  bench.Run(state, settings, 0);
+  state.SetItemsProcessed(state.iterations() * state.range(0));
+}
+
+void Copy(benchmark::State& state, Settings settings, bool transposes) {
+  const int64_t size = state.range(0);
+  KernelBench bench(schema::Opcode::kCopy, 2);
+  bench.Set(kernels::copy::kOut, {size, size});
+  kernels::Tensor& in = bench.Set(kernels::copy::kIn, {size, size});
+  if (transposes) in.strides = {1, size};
+  bench.Run(state, settings, 0);
+  state.SetItemsProcessed(state.iterations() * size * size);
+}
+
+[[maybe_unused]] const bool kRegistered = [] {
+  for (const auto isa : IsasToTime()) {
+    const std::string name = NameOf(isa);
+    for (const Function function :
+         {Function::kAdd, Function::kTanh, Function::kSigmoid, Function::kExp,
+          Function::kLog, Function::kErf}) {
+      benchmark::RegisterBenchmark(
+          ("Map/" + name + "/" + InfoOf(function).name).c_str(), Map,
+          Settings{.isa = isa}, function)
+          ->Arg(16)
+          ->Arg(2048);
+    }
+    for (const bool transposes : {false, true}) {
+      benchmark::RegisterBenchmark(
+          ((transposes ? "Transpose/" : "Copy/") + name).c_str(), Copy,
+          Settings{.isa = isa}, transposes)
+          ->Arg(4)
+          ->Arg(33);
+    }
+  }
+  return true;
+}();
+
+}  // namespace
+}  // namespace rnnvm::bench
