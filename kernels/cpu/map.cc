@@ -73,43 +73,48 @@ void ConvertAs(const Move move, void* out, const void* in,
 }
 
 // Fills the buffer of an input. What a broadcast repeats is fetched once.
-void Fetch(const MapPlan& plan, const MapPlan::Operand& operand,
-           const Strip& slot, const void* in, int64_t rows, int64_t columns) {
-  const Move move = {.rows = slot.stride == 0 ? 1 : rows,
-                     .columns = slot.step == 0 ? plan.routines->lanes : columns,
-                     .out_row = slot.stride,
+void Fetch(const MapPlan& plan, const MapPlan::Operand& operand, float* buffer,
+           const void* in, int64_t rows, int64_t columns) {
+  const Strip& strip = operand.strip;
+  const Move move = {.rows = strip.stride == 0 ? 1 : rows,
+                     .columns = strip.repeats ? plan.routines->lanes : columns,
+                     .out_row = strip.stride,
                      .in_row = operand.row_stride,
                      .in_column = operand.column_stride};
   if (operand.dtype != DType::kF32)
-    return ConvertToFloat(move, operand.dtype, slot.data, in);
-  plan.routines->move(move, slot.data, static_cast<const float*>(in));
+    return ConvertToFloat(move, operand.dtype, buffer, in);
+  plan.routines->move(move, buffer, static_cast<const float*>(in));
 }
 
 void Deliver(const MapPlan& plan, void* out, int64_t rows, int64_t columns) {
   const MapPlan::Operand& operand = plan.operands[map::kOut];
-  const Strip& slot = plan.slots[map::kOut];
-  const Move move = {
-      rows, columns, operand.row_stride, operand.column_stride, slot.stride, 1};
+  const float* buffer = plan.addresses[map::kOut];
+  const Move move = {rows,
+                     columns,
+                     operand.row_stride,
+                     operand.column_stride,
+                     operand.strip.stride,
+                     1};
   if (operand.dtype != DType::kF32)
-    return ConvertFromFloat(move, operand.dtype, out, slot.data);
-  plan.routines->move(move, static_cast<float*>(out), slot.data);
+    return ConvertFromFloat(move, operand.dtype, out, buffer);
+  plan.routines->move(move, static_cast<float*>(out), buffer);
 }
 
 // `data` has the first element of the block in each tensor.
 inline void RunBlock(const MapPlan& plan, void* const* data, int64_t rows,
                      int64_t columns, std::byte* scratch) {
-  Strip* slots = plan.slots;
+  float** addresses = plan.addresses;
   for (size_t i = 0; i < plan.operands.size(); ++i) {
     const MapPlan::Operand& operand = plan.operands[i];
-    slots[i].data = operand.direct ? static_cast<float*>(data[i])
-                                   : operand.buffer.In(scratch);
+    addresses[i] = operand.direct ? static_cast<float*>(data[i])
+                                  : operand.buffer.In(scratch);
     if (!operand.direct && i != map::kOut)
-      Fetch(plan, operand, slots[i], data[i], rows, columns);
+      Fetch(plan, operand, addresses[i], data[i], rows, columns);
   }
   for (const MapPlan::Step& step : plan.steps) {
-    if (step.slots[0] != map::kOut)
-      slots[step.slots[0]].data = step.buffer.In(scratch);
-    step.function(slots, step.slots, rows, columns);
+    const int result = step.strips[0].slot;
+    if (result != map::kOut) addresses[result] = step.buffer.In(scratch);
+    step.function(step.strips, addresses, rows, columns);
   }
   if (!plan.operands[map::kOut].direct)
     Deliver(plan, data[map::kOut], rows, columns);

@@ -23,13 +23,14 @@ struct MapPlan {
     bool direct = false;  // Steps use it where it is, and not through `buffer`.
     int64_t row_stride = 0;
     int64_t column_stride = 0;
+    Strip strip;
     Area<float> buffer;
   };
 
   struct Step {
     MapStep function = nullptr;
-    std::array<uint8_t, 4> slots = {};  // The result first.
-    Area<float> buffer;                 // Of a result that is not the last.
+    std::array<Strip, 4> strips = {};  // The result first.
+    Area<float> buffer;                // Of a result that is not the last.
   };
 
   const Routines* routines = nullptr;
@@ -40,7 +41,8 @@ struct MapPlan {
   int64_t block_columns = 0;
   std::span<const Operand> operands;
   std::span<const Step> steps;
-  Strip* slots = nullptr;                     // A run fills in the addresses.
+  float** addresses =
+      nullptr;  // Of the slots. A run fills in all but constants.
   const Loops<kMapTensors>* outer = nullptr;  // Null if there are no more axes.
 };
 

@@ -90,7 +90,7 @@ void PackMatrix(const MatrixSource& source, const std::byte* matrix,
   const int64_t panel_width =
       layout.encoding == Encoding::kRows
           ? columns
-          : layout.routines->lanes * layout.routines->panel_vectors;
+          : layout.routines->lanes * layout.panel_vectors;
   for (int64_t column = 0; column < columns; ++column) {
     const int64_t from = SourceColumn(source, layout, column);
     if (from < 0) continue;

@@ -56,6 +56,8 @@ struct PackedLayout {
   // whole vectors, and they are interleaved a vector at a time, so that any
   // range of units is one range of columns.
   int gates = 0;
+  // Products want the default.
+  int panel_vectors = routines == nullptr ? 0 : routines->panel_vectors;
 };
 
 // Padding becomes zero.

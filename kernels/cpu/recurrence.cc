@@ -263,6 +263,10 @@ class Runner {
                      next_[live], h_[live]);
     }
     last_live_ = live;
+    TurnAround();
+  }
+
+  void TurnAround() {
     std::swap(h_, next_);
     // What the last step read last is still in the cache: start there.
     backwards_ = !backwards_;
@@ -270,9 +274,9 @@ class Runner {
 
   void RunBlock(Interval steps) {
     const Product inputs = InputRows(steps);
-    if (plan_.small) {
+    if (plan_.thin_layer != nullptr) {
       MultiplyInputs(inputs, 0);
-      return RunSmall(steps);
+      return RunThin(steps);
     }
     const int64_t width = weights_.w.panels.columns;
     const float* gx =
@@ -294,7 +298,7 @@ class Runner {
     }
   }
 
-  void RunSmall(Interval steps) const {
+  void RunThin(Interval steps) {
     const int64_t count = steps.last - steps.first;
     const int64_t direction = plan_.reverse ? -1 : 1;
     const int64_t start = plan_.reverse ? count - 1 : 0;
@@ -303,8 +307,7 @@ class Runner {
     if (y != nullptr)
       y += (steps.first + start) * plan_.y_strides[0] +
            first_row_ * plan_.y_strides[1];
-    routines_.small_layer(
-        plan_.cell.kind,
+    plan_.thin_layer(
         {.steps = count,
          .rows = rows_,
          .units = plan_.units,
@@ -313,9 +316,12 @@ class Runner {
          .panels = reinterpret_cast<const float*>(weights_.r.panels.data),
          .bias = weights_.hidden_bias,
          .h = h_.data,
+         .next = next_.data,
          .c = c_.data,
          .y = {y, direction * plan_.y_strides[0]},
-         .y_row = plan_.y_strides[1]});
+         .y_row = plan_.y_strides[1],
+         .backwards = backwards_});
+    if (count % 2 != 0) TurnAround();
   }
 
   const RecurrencePlan& plan_;

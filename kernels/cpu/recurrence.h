@@ -36,7 +36,8 @@ struct RecurrencePlan {
   Cell cell;
   RecurrenceWeights weights;
   bool reverse = false;
-  bool small = false;           // Routines::small_layer runs the steps.
+  // If not null, it runs the steps, and `weights.r` has its layout.
+  void (*thin_layer)(const ThinLayer& layer) = nullptr;
   bool gathers_inputs = false;  // The live rows of x are not evenly spaced.
   float padding = 0;
 

@@ -31,7 +31,8 @@ const Routines& RoutinesFor(Isa isa) {
       if (each > BestIsa()) break;
       for (const auto install :
            {InstallCells, InstallElementwise, InstallMoves, InstallProducts,
-            InstallInt8Products, InstallReductions, InstallWindows}) {
+            InstallInt8Products, InstallReductions, InstallThinLayer,
+            InstallWindows}) {
         install(each, result[static_cast<int>(each)]);
       }
     }

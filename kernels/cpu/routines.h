@@ -125,33 +125,36 @@ struct CellStep {
   Rows<const float> peepholes;
 };
 
-// Consecutive steps of a standard LSTM or GRU of at most kSmallLayerVectors.
-// All but `y` are padded to whole vectors, with the gates interleaved.
-struct SmallLayer {
+// Consecutive steps of a standard LSTM or GRU. All but `y` are padded to whole
+// vectors, with the gates interleaved.
+struct ThinLayer {
   int64_t steps = 0;
   int64_t rows = 0;
   int64_t units = 0;
   Rows<const float> gx;  // A row for each step, with the whole batch in it.
-  const float* panels = nullptr;
+  const float* panels = nullptr;  // Each has kThinPanelVectors of every gate.
   const float* bias = nullptr;
-  float* h = nullptr;
+  float* h = nullptr;  // Swaps roles with `next` after each step.
+  float* next = nullptr;
   float* c = nullptr;
   Rows<float> y;  // A row for each step.
   int64_t y_row = 0;
+  bool backwards = false;  // The order of the panels in the first step.
 };
-inline constexpr int kSmallLayerVectors = 2;
+inline constexpr int kThinPanelVectors = 2;
 
 // An operand of a map step.
 struct Strip {
-  float* data = nullptr;
-  int64_t stride = 0;  // Between rows.
-  int32_t step = 0;    // Between vectors: 0 repeats the first, which is whole.
-  bool padded = false;
+  int64_t stride = 0;    // Between rows.
+  uint8_t slot = 0;      // Which of the addresses is its own.
+  bool repeats = false;  // Each row is one whole vector, used again and again.
+  bool padded = false;   // Its rows may be written in whole vectors.
 };
 
-// Computes slots[operands[0]] from the slots that the other operands name.
-using MapStep = void (*)(const Strip* slots, std::array<uint8_t, 4> operands,
-                         int64_t rows, int64_t columns);
+// Computes the first strip from the others.
+using MapStep = void (*)(const std::array<Strip, 4>& strips,
+                         float* const* addresses, int64_t rows,
+                         int64_t columns);
 
 // Reduces each of some lines of values to one.
 struct Reduction {
@@ -179,7 +182,8 @@ struct Routines {
 
   void (*cell)(const Cell& cell, const CellStep& step) = nullptr;
   void (*gru_reset)(const Cell& cell, const CellStep& step) = nullptr;
-  void (*small_layer)(cell::Kind kind, const SmallLayer& layer) = nullptr;
+  void (*thin_lstm)(const ThinLayer& layer) = nullptr;
+  void (*thin_gru)(const ThinLayer& layer) = nullptr;
 
   void (*activate)(const Activation& activation, Rows<float> values,
                    int64_t rows, int64_t columns) = nullptr;
@@ -216,6 +220,7 @@ void InstallMoves(Isa isa, Routines& routines);
 void InstallProducts(Isa isa, Routines& routines);
 void InstallInt8Products(Isa isa, Routines& routines);
 void InstallReductions(Isa isa, Routines& routines);
+void InstallThinLayer(Isa isa, Routines& routines);
 void InstallWindows(Isa isa, Routines& routines);
 
 }  // namespace rnnvm::kernels::cpu

@@ -1,5 +1,8 @@
 #include "vm/backends/weight_cache.h"
 
+#include <sys/mman.h>
+
+#include <memory>
 #include <utility>
 
 namespace rnnvm::vm {
@@ -23,10 +26,28 @@ size_t WeightCache::bytes() const {
   return bytes_;
 }
 
+// Small pages land anywhere in a cache, so weights that would just fit it evict
+// each other. Large entries therefore lie one after the other on huge pages.
 std::byte* WeightCache::Allocate(size_t bytes) {
-  Block block;
-  if (!block.Ensure(bytes)) return nullptr;
-  return blocks_.emplace_back(std::move(block)).data();
+  constexpr size_t kHugePage = size_t{2} << 20;
+  constexpr size_t kLarge = size_t{256} << 10;
+  bytes = AlignUp(bytes);
+  if (spare_.empty() || bytes > spare_.size()) {
+    const bool large = bytes >= kLarge;
+    const size_t size = large ? AlignUp(bytes, kHugePage) : bytes;
+    Block block;
+    if (!block.Ensure(large ? size + kHugePage : size)) return nullptr;
+    void* start = block.data();
+    size_t room = block.size();
+    blocks_.push_back(std::move(block));
+    if (!large) return static_cast<std::byte*>(start);
+    std::align(kHugePage, size, start, room);
+#ifdef MADV_HUGEPAGE
+    madvise(start, size, MADV_HUGEPAGE);  // Only advice: it may fail.
+#endif
+    spare_ = {static_cast<std::byte*>(start), size};
+  }
+  return std::exchange(spare_, spare_.subspan(bytes)).data();
 }
 
 }  // namespace rnnvm::vm

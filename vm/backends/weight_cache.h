@@ -9,6 +9,7 @@
 #include <functional>
 #include <map>
 #include <mutex>
+#include <span>
 #include <vector>
 
 #include "vm/memory.h"
@@ -36,6 +37,7 @@ class WeightCache {
   mutable std::mutex mutex_;
   std::map<WeightKey, const std::byte*> entries_;
   std::vector<Block> blocks_;
+  std::span<std::byte> spare_;  // The rest of the last huge page.
   size_t bytes_ = 0;
 };
 

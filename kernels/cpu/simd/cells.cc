@@ -70,11 +70,6 @@ HWY_INLINE void Sweep(const CellStep step, const Next& next) {
   }
 }
 
-// (1 - z) n + z h, in the form that is exact where the gate saturates.
-HWY_INLINE Vector Blend(Vector z, Vector n, Vector h) {
-  return hn::MulAdd(hn::Sub(Splat(1), z), n, hn::Mul(z, h));
-}
-
 // In two sweeps, whose short chains the processor overlaps better than one.
 template <typename Activations>
 void Lstm(const Activations& apply, bool coupled, const CellStep& whole) {
@@ -140,95 +135,9 @@ void GruReset(const Cell& cell, const CellStep& whole) {
   });
 }
 
-// sums += factor times row k of a matrix that is kColumns vectors wide.
-template <int kColumns>
-HWY_INLINE void AddRow(const float* panels, int64_t depth, int64_t k,
-                       float factor, Vector (&sums)[kColumns]) {
-  RNNVM_UNROLLED for (int v = 0; v < kColumns; ++v) {
-    const int first = v / kPanelVectors * kPanelVectors;
-    const int width = std::min(kPanelVectors, kColumns - first);
-    sums[v] = hn::MulAdd(
-        Splat(factor),
-        Read(panels + (first * depth + k * width + v - first) * kLanes),
-        sums[v]);
-  }
-}
-
-// sums += h times that matrix.
-template <int kColumns>
-HWY_INLINE void AddProduct(const float* panels, int64_t depth, const float* h,
-                           Vector (&sums)[kColumns]) {
-  int64_t k = 0;
-  if constexpr (kColumns <= 4) {
-    // A second set of sums halves the chain of dependent additions.
-    Vector odd[kColumns];
-    RNNVM_UNROLLED for (Vector& sum : odd) sum = Zeros();
-    for (; k + 1 < depth; k += 2) {
-      AddRow(panels, depth, k, h[k], sums);
-      AddRow(panels, depth, k + 1, h[k + 1], odd);
-    }
-    RNNVM_UNROLLED for (int v = 0; v < kColumns; ++v) sums[v] =
-        hn::Add(sums[v], odd[v]);
-  }
-  for (; k < depth; ++k) AddRow(panels, depth, k, h[k], sums);
-}
-
-// A step this small is bound by latency, so its gates never leave the
-// registers, and there is no call between steps.
-template <int kGates, int kVectors>
-void SmallSteps(const SmallLayer layer) {
-  constexpr int kColumns = kGates * kVectors;
-  for (int64_t t = 0; t < layer.steps; ++t) {
-    for (int64_t row = 0; row < layer.rows; ++row) {
-      const float* gx = layer.gx[t] + row * kColumns * kLanes;
-      float* h = layer.h + row * kVectors * kLanes;
-      Vector sums[kColumns];
-      RNNVM_UNROLLED for (int v = 0; v < kColumns; ++v) {
-        sums[v] =
-            layer.bias != nullptr ? Read(layer.bias + v * kLanes) : Zeros();
-        const bool is_candidate = kGates == 3 && v % kGates == 2;
-        if (!is_candidate) sums[v] = hn::Add(sums[v], Read(gx + v * kLanes));
-      }
-      AddProduct(layer.panels, layer.units, h, sums);
-      RNNVM_UNROLLED for (int v = 0; v < kVectors; ++v) {
-        const int first = v * kGates;
-        Vector next;
-        if constexpr (kGates == 4) {
-          float* c = layer.c + (row * kVectors + v) * kLanes;
-          const Vector kept = hn::Mul(Sigmoid(sums[first + 1]), Read(c));
-          const Vector state =
-              hn::MulAdd(Sigmoid(sums[first]), Tanh(sums[first + 2]), kept);
-          Write(state, c);
-          next = hn::Mul(Tanh(state), Sigmoid(sums[first + 3]));
-        } else {
-          const Vector n =
-              Tanh(hn::MulAdd(Sigmoid(sums[first]), sums[first + 2],
-                              Read(gx + (first + 2) * kLanes)));
-          next = Blend(Sigmoid(sums[first + 1]), n, Read(h + v * kLanes));
-        }
-        Write(next, h + v * kLanes);
-        if (layer.y.data != nullptr) {
-          Write(next, layer.y[t] + row * layer.y_row + v * kLanes,
-                layer.units - v * kLanes);
-        }
-      }
-    }
-  }
-}
-
-void RunSmallLayer(cell::Kind kind, const SmallLayer& layer) {
-  static_assert(kSmallLayerVectors == 2);
-  if (kind == cell::kLstm) {
-    layer.units <= kLanes ? SmallSteps<4, 1>(layer) : SmallSteps<4, 2>(layer);
-  } else {
-    layer.units <= kLanes ? SmallSteps<3, 1>(layer) : SmallSteps<3, 2>(layer);
-  }
-}
-
 void Install(Routines& routines) {
   routines.cell = Step;
   routines.gru_reset = GruReset;
-  routines.small_layer = RunSmallLayer;
 }
 
 }  // namespace

@@ -1,5 +1,6 @@
 // The steps of a map, and activations in place.
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
 #include <utility>
@@ -139,30 +140,36 @@ HWY_INLINE Vector Compute(Function function, Vector a, Vector b, Vector c) {
 }
 
 template <Function kFunction>
-void Step(const Strip* slots, std::array<uint8_t, 4> operands, int64_t rows,
-          int64_t columns) {
-  constexpr int kOperands = InfoOf(kFunction).operands;
-  const Strip out = slots[operands[0]];
-  const Strip a = slots[operands[1]];
-  const Strip b = kOperands > 1 ? slots[operands[2]] : a;
-  const Strip c = kOperands > 2 ? slots[operands[3]] : a;
-  for (int64_t row = 0; row < rows; ++row) {
-    float* to = out.data + row * out.stride;
-    const float* from_a = a.data + row * a.stride;
-    const float* from_b = b.data + row * b.stride;
-    const float* from_c = c.data + row * c.stride;
-    for (int64_t left = columns; left > 0; left -= kLanes) {
-      const Vector x = Read(from_a, left);
-      const Vector y = kOperands > 1 ? Read(from_b, left) : x;
-      const Vector z = kOperands > 2 ? Read(from_c, left) : x;
+void Step(const std::array<Strip, 4>& strips, float* const* addresses,
+          int64_t rows, int64_t columns) {
+  constexpr int kOperands = std::max(1, InfoOf(kFunction).operands);
+  float* out = addresses[strips[0].slot];
+  const float* in[kOperands];
+  int64_t masks[kOperands];  // Of the column.
+  RNNVM_UNROLLED for (int k = 0; k < kOperands; ++k) {
+    in[k] = addresses[strips[1 + k].slot];
+    masks[k] = strips[1 + k].repeats ? 0 : -1;
+  }
+  const auto compute = [&](int64_t column, int64_t count) HWY_ATTR
+      __attribute__((always_inline)) {
+    Vector x[kOperands];
+    RNNVM_UNROLLED for (int k = 0; k < kOperands; ++k) x[k] =
+        Read(in[k] + (column & masks[k]), count);
+    return Compute(kFunction, x[0], x[1 % kOperands], x[2 % kOperands]);
+  };
+  for (;;) {
+    int64_t column = 0;
+    for (; column + kLanes <= columns; column += kLanes)
+      Write(compute(column, kLanes), out + column);
+    if (const int64_t rest = columns - column; kLanes > 1 && rest > 0) {
       // A whole store can be forwarded to the next step's load.
-      Write(Compute(kFunction, x, y, z), to,
-            left < kLanes && out.padded ? kLanes : left);
-      to += kLanes;
-      from_a += a.step;
-      from_b += b.step;
-      from_c += c.step;
+      Write(compute(column, rest), out + column,
+            strips[0].padded ? kLanes : rest);
     }
+    if (--rows == 0) return;
+    out += strips[0].stride;
+    RNNVM_UNROLLED for (int k = 0; k < kOperands; ++k) in[k] +=
+        strips[1 + k].stride;
   }
 }
 

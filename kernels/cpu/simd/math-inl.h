@@ -92,6 +92,11 @@ HWY_INLINE Vector Tanh(Vector x) {
   return hn::Div(e, hn::Add(e, Splat(2)));
 }
 
+// (1 - z) n + z h, in the form that is exact where the gate saturates.
+HWY_INLINE Vector Blend(Vector z, Vector n, Vector h) {
+  return hn::MulAdd(hn::Sub(Splat(1), z), n, hn::Mul(z, h));
+}
+
 HWY_INLINE Vector Log(Vector x) {
   // Highway's logarithm is defined on positive, finite numbers only.
   const Mask regular = hn::And(hn::Gt(x, Zeros()), hn::Lt(x, Splat(kInfinity)));

@@ -23,6 +23,14 @@ HWY_INLINE Vector ReadWeights(const hwy::float16_t* from) {
                        hn::LoadU(hn::Rebind<hwy::float16_t, FloatTag>(), from));
 }
 
+template <typename Weight, int kVectors>
+HWY_INLINE const Weight* FirstWeights(const Product& product,
+                                      const PanelWork& panel) {
+  return reinterpret_cast<const Weight*>(panel.b->data) +
+         panel.column * panel.b->depth +
+         product.first_weight_row * kVectors * kLanes;
+}
+
 // sums += a column of `a` times a row of the panel.
 template <int kRows, int kVectors, typename Weight>
 HWY_INLINE void AddOuterProduct(const float* a, int64_t a_row, const Weight* b,
@@ -53,8 +61,7 @@ struct FloatFamily {
     constexpr int kSets = kSums > 6 ? 1 : (kSums > 3 ? 2 : 4);
     constexpr int kWidth = kVectors * kLanes;
     const Weight* first_weights =
-        reinterpret_cast<const Weight*>(panel.b->data) +
-        panel.column * panel.b->depth + product.first_weight_row * kWidth;
+        FirstWeights<Weight, kVectors>(product, panel);
     const int64_t a_row = product.a.stride;
     const int64_t a_step = product.a_step;
     for (; count > 0; --count, row += kRows) {
@@ -93,9 +100,54 @@ struct FloatFamily {
   }
 };
 
-template <typename Weight>
+#if HWY_TARGET == HWY_AVX3
+// AMD processors widen halves into two 256-bit registers in half the time that
+// they take for one of 512 bits. That bounds a product of one row.
+struct SplitHalfFamily {
+  using Whole = FloatFamily<hwy::float16_t>;
+  static constexpr int MaxRows(int vectors) { return Whole::MaxRows(vectors); }
+
+  template <int kRows, int kVectors>
+  static void Tiles(const Product& product, const PanelWork& panel, int64_t row,
+                    int64_t count) {
+    if constexpr (kRows == 1 && kVectors >= 3) {
+      if (count == 1 && product.outer.count == 1 && product.inner.count == 1)
+        return OneRow<kVectors>(product, panel, row);
+    }
+    Whole::Tiles<kRows, kVectors>(product, panel, row, count);
+  }
+
+  template <int kVectors>
+  static void OneRow(const Product& product, const PanelWork& panel,
+                     int64_t row) {
+    using HalfTag = hn::Half<FloatTag>;
+    const HalfTag half;
+    const hn::Rebind<hwy::float16_t, HalfTag> stored;
+    const float* a = product.a[row];
+    const hwy::float16_t* b =
+        FirstWeights<hwy::float16_t, kVectors>(product, panel);
+    hn::Vec<HalfTag> pieces[2 * kVectors];
+    RNNVM_UNROLLED for (auto& piece : pieces) piece = hn::Zero(half);
+    for (int64_t k = 0; k < product.depth;
+         ++k, a += product.a_step, b += kVectors * kLanes) {
+      RNNVM_UNROLLED for (int i = 0; i < 2 * kVectors; ++i) {
+        pieces[i] = hn::MulAdd(
+            hn::Set(half, *a),
+            hn::PromoteTo(half, hn::LoadU(stored, b + i * kLanes / 2)),
+            pieces[i]);
+      }
+    }
+    Vector sums[1][kVectors];
+    RNNVM_UNROLLED for (int v = 0; v < kVectors; ++v) sums[0][v] =
+        hn::Combine(kFloats, pieces[2 * v + 1], pieces[2 * v]);
+    FinishTile(product, panel, row, sums);
+  }
+};
+#endif
+
+template <typename Family>
 void Multiply(const Panels& b, const Product& product) {
-  MultiplyInTiles<FloatFamily<Weight>>(b, product, nullptr);
+  MultiplyInTiles<Family>(b, product, nullptr);
 }
 
 int64_t Saturate(int64_t rounds, float* sink) {
@@ -117,8 +169,12 @@ int64_t Saturate(int64_t rounds, float* sink) {
 void Install(Routines& routines) {
   routines.lanes = kLanes;
   routines.panel_vectors = kPanelVectors;
-  routines.multiply_f32 = Multiply<float>;
-  routines.multiply_f16 = Multiply<hwy::float16_t>;
+  routines.multiply_f32 = Multiply<FloatFamily<float>>;
+  routines.multiply_f16 = Multiply<FloatFamily<hwy::float16_t>>;
+#if HWY_TARGET == HWY_AVX3
+  if (__builtin_cpu_is("amd"))
+    routines.multiply_f16 = Multiply<SplitHalfFamily>;
+#endif
   routines.saturate = Saturate;
 }
 

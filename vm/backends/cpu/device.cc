@@ -21,7 +21,7 @@ WeightKey KeyOf(const MatrixSource& source, const PackedLayout& layout) {
                    source.scale_stride,
                    static_cast<int64_t>(layout.encoding),
                    layout.routines->lanes,
-                   layout.routines->panel_vectors,
+                   layout.panel_vectors,
                    layout.gates};
   size_t filled = 8;
   for (const auto& axis :

@@ -63,11 +63,11 @@ class MapPlanner {
         step_count_(code_.size() / map::kStepWidth),
         operands_(planner.New<MapPlan::Operand>(tensors_.size())),
         steps_(planner.New<MapPlan::Step>(step_count_ + 1)) {
-    plan_.slots = planner.New<Strip>(tensors_.size() + step_count_);
+    plan_.addresses = planner.New<float*>(tensors_.size() + step_count_);
   }
 
   bool Plan() {
-    if (operands_ == nullptr || steps_ == nullptr || plan_.slots == nullptr)
+    if (operands_ == nullptr || steps_ == nullptr || plan_.addresses == nullptr)
       return planner_.FailForMemory();
     ChooseAxes();
     ChooseBlocks();
@@ -117,41 +117,39 @@ class MapPlanner {
                          plan_.block_columns == plan_.columns;
   }
 
-  Strip Buffer() const {
-    return {.stride = buffer_stride_,
-            .step = plan_.routines->lanes,
-            .padded = true};
+  Strip Buffer(uint8_t slot) const {
+    return {.stride = buffer_stride_, .slot = slot, .padded = true};
   }
   kernels::cpu::Area<float> AddBuffer() {
     return planner_.scratch().Add<float>(buffer_stride_, plan_.block_rows);
   }
 
-  void PlaceOperand(size_t i) {
-    MapPlan::Operand& operand = operands_[i];
-    Strip& slot = plan_.slots[i];
-    if (operand.direct) {
-      slot = {.stride = operand.row_stride, .step = plan_.routines->lanes};
-      return;
+  void PlaceOperand(uint8_t slot) {
+    MapPlan::Operand& operand = operands_[slot];
+    Strip& strip = operand.strip;
+    strip = operand.direct ? Strip{operand.row_stride, slot} : Buffer(slot);
+    if (!operand.direct) operand.buffer = AddBuffer();
+    if (slot != map::kOut) {
+      if (operand.column_stride == 0)
+        strip = {
+            .stride = plan_.routines->lanes, .slot = slot, .repeats = true};
+      if (operand.row_stride == 0) strip.stride = 0;
     }
-    slot = Buffer();
-    operand.buffer = AddBuffer();
-    if (i == map::kOut) return;
-    if (operand.column_stride == 0)
-      slot = {.stride = plan_.routines->lanes, .step = 0};
-    if (operand.row_stride == 0) slot.stride = 0;
+    strips_[slot] = strip;
   }
 
   void AddConstant(uint8_t slot, float value) {
+    strips_[slot] = {.slot = slot, .repeats = true};
     auto* constant = planner_.New<Constant>();
     if (constant == nullptr) return;
     constant->lanes.fill(value);
-    plan_.slots[slot].data = constant->lanes.data();
+    plan_.addresses[slot] = constant->lanes.data();
   }
 
   // Only constants have an address before a run.
-  bool IsConstant(uint8_t slot, float value) const {
-    return plan_.slots[slot].data != nullptr &&
-           *plan_.slots[slot].data == value;
+  bool IsConstant(const Strip& strip, float value) const {
+    return plan_.addresses[strip.slot] != nullptr &&
+           *plan_.addresses[strip.slot] == value;
   }
 
   void AddSteps() {
@@ -168,23 +166,23 @@ class MapPlanner {
       }
       MapPlan::Step& step = steps_[count++];
       for (int k = 1; k <= InfoOf(function).operands; ++k)
-        step.slots[k] = code[k] + map::kFirstInput;
-      if (function == Function::kPow && IsConstant(step.slots[2], 2)) {
+        step.strips[k] = strips_[code[k] + map::kFirstInput];
+      if (function == Function::kPow && IsConstant(step.strips[2], 2)) {
         function = Function::kMul;
-        step.slots[2] = step.slots[1];
+        step.strips[2] = step.strips[1];
       }
       step.function = plan_.routines->map_step(function);
       if (i + 1 == step_count_) {
+        step.strips[0] = strips_[map::kOut];
         plan_.steps = {steps_, count};
         return;
       }
-      step.slots[0] = slot;
+      step.strips[0] = strips_[slot] = Buffer(slot);
       step.buffer = AddBuffer();
-      plan_.slots[slot] = Buffer();
     }
     // The result is an input or a constant.
     steps_[0] = {plan_.routines->map_step(Function::kConstant),
-                 {map::kOut, slot}};
+                 {strips_[map::kOut], strips_[slot]}};
     plan_.steps = {steps_, 1};
   }
 
@@ -195,6 +193,7 @@ class MapPlanner {
   MapPlan::Operand* operands_;
   MapPlan::Step* steps_;
   MapPlan plan_;
+  std::array<Strip, kMapTensors + map::kMaxSteps> strips_;
   int64_t buffer_stride_ = 0;
 };
 

@@ -41,16 +41,37 @@ int64_t UnitsOf(const Call& call) {
          cell::GateCount(call.ints[cell::kKind]);
 }
 
-bool PackWeights(Device& device, const Call& call, RecurrenceWeights& weights,
-                 Error& error) {
+const kernels::cpu::Routines& RoutinesOf(const Device& device,
+                                         const Call& call) {
   const auto& tensors = call.tensors;
   const bool has_int8 =
       tensors[recurrence::kW].dtype == kernels::DType::kI8 ||
       tensors[recurrence::kR].dtype == kernels::DType::kI8 ||
       (tensors[recurrence::kSecond].present &&
        tensors[recurrence::kSecond].dtype == kernels::DType::kI8);
-  const kernels::cpu::Routines& routines = device.RoutinesFor(
+  return device.RoutinesFor(
       UnitsOf(call), has_int8 ? kernels::DType::kI8 : kernels::DType::kF32);
+}
+
+// Whether the thin routines can run a layer of these weights, at some shapes.
+bool MayBeThin(const Device& device, const Call& call) {
+  // Beyond this they gain too little to be worth a second copy of the weights.
+  constexpr int64_t kMaxThinUnits = 256;
+  const kernels::cpu::Cell attributes = kernels::cpu::Cell::Of(call);
+  return attributes.standard &&
+         (attributes.kind == cell::kLstm || attributes.kind == cell::kGru) &&
+         device.gemm() != RNNVM_GEMM_BLAS &&
+         call.tensors[recurrence::kR].dtype == kernels::DType::kF32 &&
+         !call.tensors[recurrence::kSecond].present &&
+         !call.tensors[recurrence::kPeepholes].present &&
+         !call.tensors[recurrence::kLengths].present &&
+         UnitsOf(call) <= kMaxThinUnits;
+}
+
+bool PackWeights(Device& device, const Call& call, bool thin,
+                 RecurrenceWeights& weights, Error& error) {
+  const auto& tensors = call.tensors;
+  const kernels::cpu::Routines& routines = RoutinesOf(device, call);
   const auto matrix = [&](int operand, int scale, int gates,
                           kernels::cpu::Matrix& packed) {
     if (!tensors[operand].present) return true;
@@ -58,8 +79,10 @@ bool PackWeights(Device& device, const Call& call, RecurrenceWeights& weights,
     const Encoding encoding = device.gemm() == RNNVM_GEMM_BLAS
                                   ? Encoding::kRows
                                   : PanelEncodingOf(source);
-    return device.PackMatrix(source, {encoding, &routines, gates}, packed,
-                             error);
+    kernels::cpu::PackedLayout layout = {encoding, &routines, gates};
+    if (thin && operand == recurrence::kR)
+      layout.panel_vectors = gates * kernels::cpu::kThinPanelVectors;
+    return device.PackMatrix(source, layout, packed, error);
   };
   const auto rows = [&](int operand, int gates, const float*& packed) {
     if (!tensors[operand].present) return true;
@@ -79,27 +102,29 @@ bool PackWeights(Device& device, const Call& call, RecurrenceWeights& weights,
          rows(recurrence::kPeepholes, 1, weights.peepholes.data);
 }
 
-int64_t WeightCount(const kernels::cpu::Matrix& matrix) {
-  return matrix.panels.depth * matrix.panels.columns;
+int64_t WeightCount(const Call& call) {
+  return call.tensors[recurrence::kW].Count() +
+         call.tensors[recurrence::kR].Count();
 }
 
-void ShareAmongThreads(const Device& device, RecurrencePlan& plan) {
+void ShareAmongThreads(const Device& device, const Call& call,
+                       RecurrencePlan& plan) {
   // With fewer rows than this a product is bound by reading the weights, and
   // then each thread should read only its share of them.
   constexpr int64_t kRowsPerThread = 4;
   // The least work in a step that repays meeting after it.
   constexpr int64_t kStepWorkPerThread = 96 << 10;
-  const RecurrenceWeights& weights = plan.weights;
-  const int64_t step_work =
-      std::max(plan.batch, kRowsPerThread) * WeightCount(weights.r);
+  const int64_t step_work = std::max(plan.batch, kRowsPerThread) *
+                            call.tensors[recurrence::kR].Count();
   const double work =
       static_cast<double>(plan.steps) *
       static_cast<double>(std::max(plan.batch, kRowsPerThread)) *
-      static_cast<double>(WeightCount(weights.w) + WeightCount(weights.r));
+      static_cast<double>(WeightCount(call));
 
-  const kernels::cpu::Routines& routines = *weights.r.routines;
-  const int gates =
-      weights.second.routines != nullptr ? 1 : cell::GateCount(plan.cell.kind);
+  const kernels::cpu::Routines& routines = RoutinesOf(device, call);
+  const int gates = call.tensors[recurrence::kSecond].present
+                        ? 1
+                        : cell::GateCount(plan.cell.kind);
   plan.unit_granule = routines.lanes * routines.panel_vectors /
                       std::gcd(gates, routines.panel_vectors);
   const auto by_units =
@@ -116,13 +141,11 @@ void ShareAmongThreads(const Device& device, RecurrencePlan& plan) {
 
 // Small weights stay in the first-level cache with a small block of gates.
 // Large ones evict each other, so they take turns as seldom as memory allows.
-int64_t BlockSteps(const RecurrencePlan& plan, int64_t rows) {
+int64_t BlockSteps(const Call& call, const RecurrencePlan& plan, int64_t rows) {
   constexpr int64_t kSmallWeights = 8 << 10;
   constexpr int64_t kSmallBlockFloats = 2 << 10;
   constexpr int64_t kLargeBlockRows = 144;
-  const bool small =
-      WeightCount(plan.weights.w) + WeightCount(plan.weights.r) <=
-      kSmallWeights;
+  const bool small = WeightCount(call) <= kSmallWeights;
   const int64_t block_rows =
       small ? kSmallBlockFloats / plan.weights.w.panels.columns
             : kLargeBlockRows;
@@ -153,17 +176,6 @@ void LayOutScratch(Planner& planner, RecurrencePlan& plan, int64_t rows) {
   planner.scratch().Add<std::byte>(part.bytes(), plan.row_team.parts);
 }
 
-bool FitsSmallLayer(const RecurrencePlan& plan) {
-  const RecurrenceWeights& weights = plan.weights;
-  return plan.cell.standard &&
-         (plan.cell.kind == cell::kLstm || plan.cell.kind == cell::kGru) &&
-         plan.units <=
-             kernels::cpu::kSmallLayerVectors * weights.r.routines->lanes &&
-         weights.r.encoding == Encoding::kF32 &&
-         weights.second.routines == nullptr &&
-         weights.peepholes.data == nullptr && plan.unit_team.parts == 1;
-}
-
 }  // namespace
 
 bool PlanRecurrence(Planner& planner) {
@@ -179,12 +191,11 @@ bool PlanRecurrence(Planner& planner) {
                          .batch = x.sizes[1],
                          .units = UnitsOf(call),
                          .lengths_stride = lengths.strides[0]};
-  if (!PackWeights(planner.device(), call, plan.weights, planner.error()))
-    return false;
-  const int lanes = plan.weights.r.routines->lanes;
+  const kernels::cpu::Routines& routines = RoutinesOf(planner.device(), call);
+  const int lanes = routines.lanes;
   plan.padded_units = kernels::cpu::RoundUp(plan.units, lanes);
   plan.padded_outputs =
-      kernels::cpu::RoundUp(plan.weights.r.panels.depth, lanes);
+      kernels::cpu::RoundUp(call.tensors[recurrence::kR].sizes[0], lanes);
   std::copy_n(x.strides.begin(), 3, plan.x_strides.begin());
   std::copy_n(y.strides.begin(), 3, plan.y_strides.begin());
   std::copy_n(call.tensors[recurrence::kH].strides.begin(), 2,
@@ -192,18 +203,26 @@ bool PlanRecurrence(Planner& planner) {
   std::copy_n(call.tensors[recurrence::kC].strides.begin(), 2,
               plan.c_strides.begin());
 
-  ShareAmongThreads(planner.device(), plan);
+  ShareAmongThreads(planner.device(), call, plan);
   const int64_t rows = DivideUp(plan.batch, plan.row_team.parts);
-  plan.block_steps = BlockSteps(plan, rows);
+  // Rows share their loads in the tiles of a product, which pays once the
+  // weights
+  // outgrow the first-level cache, or there are many rows.
+  const bool few_rows = rows == 1 || (rows <= 4 && plan.units <= 32);
+  const bool thin = MayBeThin(planner.device(), call) && few_rows &&
+                    plan.unit_team.parts == 1 &&
+                    (!y.present || y.strides[2] == 1);
+  if (thin)
+    plan.thin_layer =
+        plan.cell.kind == cell::kLstm ? routines.thin_lstm : routines.thin_gru;
+  if (!PackWeights(planner.device(), call, thin, plan.weights, planner.error()))
+    return false;
+  plan.block_steps = BlockSteps(call, plan, rows);
   const bool evenly_spaced =
       rows == 1 || plan.block_steps == 1 ||
       (plan.row_team.parts == 1 && x.strides[0] == rows * x.strides[1]);
   plan.gathers_inputs = lengths.present || !evenly_spaced ||
                         (x.sizes[2] > 1 && x.strides[2] != 1);
-  // Several rows keep the arithmetic busy without it, and share their loads.
-  constexpr int64_t kMaxSmallRows = 2;
-  plan.small = FitsSmallLayer(plan) && rows <= kMaxSmallRows &&
-               !lengths.present && (!y.present || y.strides[2] == 1);
   LayOutScratch(planner, plan, rows);
   return planner.Finish(plan, plan.weights.r.encoding == Encoding::kRows
                                   ? "fused blas"
@@ -212,7 +231,9 @@ bool PlanRecurrence(Planner& planner) {
 
 bool AnticipateRecurrence(Device& device, const Call& call, Error& error) {
   RecurrenceWeights unused;
-  return !HasConstantWeights(call) || PackWeights(device, call, unused, error);
+  if (!HasConstantWeights(call)) return true;
+  return PackWeights(device, call, false, unused, error) &&
+         PackWeights(device, call, MayBeThin(device, call), unused, error);
 }
 
 }  // namespace rnnvm::vm::cpu

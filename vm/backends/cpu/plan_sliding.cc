@@ -54,11 +54,12 @@ Filters DescribeFilters(const Device& device, const Tensor& weights,
       source.data =
           static_cast<const float*>(weights.data) + filters.source_offset;
   }
-  if (form != Form::kSpreading && groups > 1 && inputs.size == 1 &&
-      outputs.size == 1) {
+  const bool depthwise = form != Form::kSpreading && groups > 1 &&
+                         inputs.size == 1 && outputs.size == 1;
+  if (depthwise) {
     source.depth = {width, height};
     source.columns[0] = AxisOf(weights, 0);
-    filters.layout.encoding = Encoding::kRows;
+
   } else {
     const bool spreads = form == Form::kSpreading;
     source.depth = {inputs, spreads ? Axis<1>() : width,
@@ -68,7 +69,8 @@ Filters DescribeFilters(const Device& device, const Tensor& weights,
     source.matrices = {groups,
                        {groups > 1 ? grouped.size * grouped.strides[0] : 0}};
   }
-  filters.layout.routines = &device.RoutinesFor(source.Columns());
+  filters.layout = {depthwise ? Encoding::kRows : Encoding::kF32,
+                    &device.RoutinesFor(source.Columns())};
   filters.groups = source.matrices.size;
   filters.group_bytes = filters.layout.MatrixBytes(source);
   filters.matrix = {filters.layout.routines, filters.layout.encoding,

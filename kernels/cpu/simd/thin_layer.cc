@@ -1,0 +1,148 @@
+// Whole steps of an LSTM or a GRU for one sequence or a few.
+//
+// Such a step is bound by latency and by reading the weights. So its gates go
+// from the product to the cell in registers, the arithmetic of one panel hides
+// behind the loads of the next, and there is no call between steps.
+
+#include <algorithm>
+#include <cstdint>
+#include <utility>
+
+#include "kernels/cpu/routines.h"
+#include "kernels/cpu/simd/dispatch.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "kernels/cpu/simd/thin_layer.cc"
+#include <hwy/foreach_target.h>
+
+#include "kernels/cpu/simd/math-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace rnnvm::kernels::cpu::HWY_NAMESPACE {
+namespace {
+
+constexpr int kLstmGates = 4;
+constexpr int kGruGates = 3;
+
+// One sequence at one step.
+struct Sequence {
+  const float* gx;
+  const float* h;
+  float* next;
+  float* c;
+  float* y;
+};
+
+template <int kColumns>
+HWY_INLINE void AddRow(float factor, const float* row,
+                       Vector (&sums)[kColumns]) {
+  RNNVM_UNROLLED for (int v = 0; v < kColumns; ++v) sums[v] =
+      hn::MulAdd(Splat(factor), Read(row + v * kLanes), sums[v]);
+}
+
+// sums += h times a panel.
+template <int kColumns>
+HWY_INLINE void AddProduct(const float* h, const float* panel, int64_t depth,
+                           Vector (&sums)[kColumns]) {
+  constexpr int kWidth = kColumns * kLanes;
+  int64_t k = 0;
+  if constexpr (kColumns <= 4) {
+    // A second set of sums halves the chain of dependent additions.
+    Vector odd[kColumns];
+    RNNVM_UNROLLED for (Vector& sum : odd) sum = Zeros();
+    for (; k + 1 < depth; k += 2) {
+      AddRow(h[k], panel + k * kWidth, sums);
+      AddRow(h[k + 1], panel + (k + 1) * kWidth, odd);
+    }
+    RNNVM_UNROLLED for (int v = 0; v < kColumns; ++v) sums[v] =
+        hn::Add(sums[v], odd[v]);
+  }
+  for (; k < depth; ++k) AddRow(h[k], panel + k * kWidth, sums);
+}
+
+// Advances the kVectors vectors of units from `unit` on.
+template <int kGates, int kVectors>
+HWY_INLINE void AdvancePanel(const ThinLayer& layer, const Sequence& sequence,
+                             int64_t unit) {
+  constexpr int kColumns = kGates * kVectors;
+  const float* gx = sequence.gx + unit * kGates;
+  Vector sums[kColumns];
+  RNNVM_UNROLLED for (int v = 0; v < kColumns; ++v) {
+    sums[v] = layer.bias != nullptr
+                  ? Read(layer.bias + unit * kGates + v * kLanes)
+                  : Zeros();
+    const bool is_candidate = kGates == kGruGates && v % kGates == 2;
+    if (!is_candidate) sums[v] = hn::Add(sums[v], Read(gx + v * kLanes));
+  }
+  AddProduct(sequence.h, layer.panels + unit * kGates * layer.units,
+             layer.units, sums);
+
+  // Stage by stage, so that the long chains of the vectors run side by side.
+  Vector inner[kVectors];
+  RNNVM_UNROLLED for (int v = 0; v < kVectors; ++v) {
+    const int gate = v * kGates;
+    if constexpr (kGates == kLstmGates) {
+      float* c = sequence.c + unit + v * kLanes;
+      const Vector kept = hn::Mul(Sigmoid(sums[gate + 1]), Read(c));
+      inner[v] = hn::MulAdd(Sigmoid(sums[gate]), Tanh(sums[gate + 2]), kept);
+      Write(inner[v], c);
+    } else {
+      inner[v] = hn::MulAdd(Sigmoid(sums[gate]), sums[gate + 2],
+                            Read(gx + (gate + 2) * kLanes));
+    }
+  }
+  RNNVM_UNROLLED for (int v = 0; v < kVectors; ++v) {
+    const int64_t at = unit + v * kLanes;
+    const Vector candidate = Tanh(inner[v]);
+    const Vector next =
+        kGates == kLstmGates
+            ? hn::Mul(candidate, Sigmoid(sums[v * kGates + kGates - 1]))
+            : Blend(Sigmoid(sums[v * kGates + 1]), candidate,
+                    Read(sequence.h + at));
+    Write(next, sequence.next + at);
+    if (sequence.y != nullptr) Write(next, sequence.y + at, layer.units - at);
+  }
+}
+
+template <int kGates>
+void RunSteps(const ThinLayer& layer) {
+  static_assert(kThinPanelVectors == 2);
+  constexpr int kPanelUnits = kThinPanelVectors * kLanes;
+  const int64_t padded = RoundUp(layer.units, kLanes);
+  const int64_t panels = DivideUp(padded, kPanelUnits);
+  float* h = layer.h;
+  float* next = layer.next;
+  bool backwards = layer.backwards;
+  for (int64_t t = 0; t < layer.steps;
+       ++t, backwards = !backwards, std::swap(h, next)) {
+    for (int64_t i = 0; i < panels; ++i) {
+      const int64_t unit = (backwards ? panels - 1 - i : i) * kPanelUnits;
+      for (int64_t row = 0; row < layer.rows; ++row) {
+        const Sequence sequence = {
+            layer.gx[t] + row * padded * kGates, h + row * padded,
+            next + row * padded, layer.c + row * padded,
+            layer.y.data == nullptr ? nullptr : layer.y[t] + row * layer.y_row};
+        if (unit + kPanelUnits <= padded) {
+          AdvancePanel<kGates, 2>(layer, sequence, unit);
+        } else {
+          AdvancePanel<kGates, 1>(layer, sequence, unit);
+        }
+      }
+    }
+  }
+}
+
+void Install(Routines& routines) {
+  routines.thin_lstm = RunSteps<kLstmGates>;
+  routines.thin_gru = RunSteps<kGruGates>;
+}
+
+}  // namespace
+}  // namespace rnnvm::kernels::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+void rnnvm::kernels::cpu::InstallThinLayer(Isa isa, Routines& routines) {
+  RNNVM_FOR_ISA(isa, Install)(routines);
+}
+#endif
