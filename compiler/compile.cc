@@ -9,9 +9,11 @@ namespace rnnvm::compiler {
 
 absl::StatusOr<Compiled> CompileGraph(ir::Graph& graph,
                                       const Options& options) {
-  const absl::Status status = passes::ConnectState(graph, options.states);
+  absl::Status status = passes::ConnectState(graph, options.states);
+  if (status.ok()) status = passes::Optimize(graph, options.disabled_passes);
+  if (status.ok() && options.stream) status = passes::Stream(graph);
+  if (status.ok()) status = passes::CompactWeights(graph, options.weights);
   if (!status.ok()) return status;
-  passes::RemoveDeadCode(graph);
   Compiled compiled;
   if (options.dump_ir) compiled.ir = ToText(graph);
   absl::StatusOr<std::string> program =

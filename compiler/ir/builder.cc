@@ -299,9 +299,12 @@ void Builder::AddOutput(const std::string& name, Value value) {
 Value Builder::AddState(const std::string& name, Value initial,
                         const Shape& shape, bool guards_size) {
   if (!Require({initial})) return {};
+  const bool is_suffix = initial.rank() <= shape.size() &&
+                         std::equal(initial.shape().rbegin(),
+                                    initial.shape().rend(), shape.rbegin());
   if (!initial.is_constant() ||
       !std::ranges::all_of(shape, &Expr::KnownAtBind) ||
-      (Product(initial.shape()) != 1 && initial.shape() != shape)) {
+      (Product(initial.shape()) != 1 && !is_suffix)) {
     return Refuse(absl::StrCat(
         "the state '", name, "' of shape ", ToString(shape),
         " must start from constant values of that shape, known from the "
@@ -460,11 +463,14 @@ Values Builder::Emit(Node node, const std::vector<TensorType>& outputs) {
     if (auto view = FoldView(graph_, node.inputs[0], node.window))
       return {*view};
   }
-  if (auto folded = Fold(graph_, node, dtypes, shapes)) return *folded;
+  const Fingerprint key = KeyOf(node, outputs);
+  if (impl_->folded.contains(key)) return impl_->folded[key];
+  if (auto folded = Fold(graph_, node, dtypes, shapes)) {
+    return impl_->folded[key] = *folded;
+  }
   if (outputs.size() == 1) {
     if (auto moved = FoldSymbolic(*this, node, outputs[0])) return {*moved};
   }
-  const Fingerprint key = KeyOf(node, outputs);
   if (const Node* twin = impl_->FindShared(key); twin && node.blocks.empty()) {
     return twin->outputs;
   }

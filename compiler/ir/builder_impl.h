@@ -29,6 +29,8 @@ struct Builder::Impl {
   absl::Status status;
   std::string source;
   std::map<std::string, Expr> sizes;
+  // An unrolled model prepares the same weights at every step.
+  std::map<Fingerprint, Values> folded;
   std::map<const Block*, Scope> scopes;
   std::vector<Scope*> open;  // Outermost first.
 };

@@ -16,6 +16,17 @@ namespace rnnvm::passes {
 absl::Status ConnectState(ir::Graph& graph,
                           const std::vector<std::string>& pairs);
 
+// Makes a causal model take its sequence in pieces.
+absl::Status Stream(ir::Graph& graph);
+
+// Stores the constant matrices of products and layers as f16 or int8.
+absl::Status CompactWeights(ir::Graph& graph, compiler::WeightType type);
+
+// Runs the optimisations, apart from those named in `disabled`.
+absl::Status Optimize(ir::Graph& graph,
+                      const std::vector<std::string>& disabled);
+std::vector<std::string> OptimizationNames();
+
 // Removes nodes whose results nothing reads. Checks stay.
 void RemoveDeadCode(ir::Graph& graph);
 

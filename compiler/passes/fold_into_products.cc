@@ -1,0 +1,210 @@
+// Moves elementwise work into the product or convolution in front of it: scales
+// and shifts into its weights, and sums and activations into its last step.
+// Only the rounding changes.
+
+#include <algorithm>
+#include <cmath>
+
+#include "compiler/ir/window_analysis.h"
+#include "compiler/passes/patterns.h"
+#include "compiler/passes/rules.h"
+
+namespace rnnvm::passes {
+namespace {
+
+using ir::Node;
+using ir::Op;
+using ir::Opcode;
+using ir::Value;
+using kernels::ActivationKind;
+using kernels::Function;
+
+// Positions among the inputs, which MatMul and the convolutions share.
+constexpr int kWeights = 1;
+constexpr int kBias = 2;
+constexpr int kAddend = 3;
+
+// A product with no activation, whose only reader sees all of it.
+struct Producer {
+  const Node* node = nullptr;
+  std::vector<const Node*> aliases;  // From the reader back.
+  int channel = -1;                  // The reader's axis of channels, if any.
+};
+
+std::optional<Producer> FindProducer(Value value, const Rewriter& rewriter) {
+  Producer found;
+  for (;; value = found.node->inputs[0]) {
+    found.node = rewriter.SoleProducer(value);
+    if (found.node == nullptr) return std::nullopt;
+    if (found.node->op != Op::kReshape &&
+        (found.node->op != Op::kView ||
+         !found.node->window.IsPermutationOf(found.node->inputs[0].shape()))) {
+      break;
+    }
+    found.aliases.push_back(found.node);
+  }
+  const bool is_product = found.node->Is(Opcode::kMatMul);
+  if ((!is_product && !found.node->Is(Opcode::kConv) &&
+       !found.node->Is(Opcode::kConvTranspose)) ||
+      found.node->ints[0] != 0) {
+    return std::nullopt;
+  }
+  found.channel = is_product ? value.rank() - 1 : 1;
+  for (auto it = found.aliases.rbegin();
+       it != found.aliases.rend() && found.channel >= 0; ++it) {
+    const Value from = (*it)->inputs[0];
+    const Value to = (*it)->outputs[0];
+    const auto& axes = (*it)->window.axes;
+    const auto moved =
+        std::ranges::find(axes, found.channel, &ir::Window::Axis::source);
+    const bool stays_last = found.channel == from.rank() - 1 && to.rank() > 0 &&
+                            from.dim(-1) == to.dim(-1) &&
+                            ((*it)->op == Op::kReshape || to.dim(-1) == 1);
+    found.channel = stays_last ? to.rank() - 1 : -1;
+    if (moved != axes.end())
+      found.channel = static_cast<int>(moved - axes.begin());
+  }
+  return found;
+}
+
+// Issues the changed product, and shows it as the reader saw the old one.
+Value Reissue(const Producer& producer, const Node& changed,
+              Rewriter& rewriter) {
+  const Value old = producer.node->outputs[0];
+  Value value = rewriter.Reissue(changed, old.dtype(), old.shape());
+  for (auto it = producer.aliases.rbegin(); it != producer.aliases.rend();
+       ++it) {
+    value = (*it)->op == Op::kView
+                ? rewriter.builder().View(value, (*it)->window)
+                : rewriter.builder().Reshape(value, (*it)->outputs[0].shape());
+  }
+  return value;
+}
+
+Value ScaleWeights(ir::Builder& b, const Node& node, Value scale) {
+  const Value weights = node.inputs[kWeights];
+  if (node.Is(Opcode::kMatMul)) return b.Mul(weights, scale);
+  if (node.Is(Opcode::kConv))
+    return b.Mul(weights, b.Reshape(scale, {-1, 1, 1, 1}));
+  const int64_t groups = node.ints[kernels::conv::kGroups];
+  const Value grouped = b.Reshape(
+      weights, {groups, -1, weights.dim(1), weights.dim(2), weights.dim(3)});
+  return b.Reshape(b.Mul(grouped, b.Reshape(scale, {groups, 1, -1, 1, 1})),
+                   weights.shape());
+}
+
+bool IsFinite(Value constant) {
+  const auto numbers = constant.AsFloats();
+  return numbers && std::ranges::all_of(
+                        *numbers, [](float x) { return std::isfinite(x); });
+}
+
+// The product with `function`(product, vector) folded in.
+std::optional<Node> WithAffine(ir::Builder& b, Node node, Function function,
+                               Value vector) {
+  Value& bias = node.inputs[kBias];
+  if (bias && !bias.is_constant()) return std::nullopt;
+  if (function == Function::kAdd || function == Function::kSub) {
+    bias = b.Map(function, {bias ? bias : b.Scalar(0), vector});
+    return node;
+  }
+  if (function == Function::kDiv) vector = b.Div(b.Scalar(1), vector);
+  if (!node.inputs[kWeights].is_constant() || !IsFinite(vector) ||
+      (node.Is(Opcode::kMatMul) && node.inputs[kAddend])) {
+    return std::nullopt;
+  }
+  node.inputs[kWeights] = ScaleWeights(b, node, vector);
+  if (bias) bias = b.Mul(bias, vector);
+  return node;
+}
+
+std::optional<kernels::Activation> AsActivation(const Node& map) {
+  constexpr auto kSigmoid = static_cast<int64_t>(Function::kSigmoid);
+  constexpr auto kMul = static_cast<int64_t>(Function::kMul);
+  if (map.inputs.size() != 1 || !map.outputs[0].is_float()) return std::nullopt;
+  for (const int64_t side : {0, 1}) {
+    if (map.ints ==
+        std::vector<int64_t>{0, kSigmoid, 0, 0, 0, kMul, side, 1 - side, 0}) {
+      return {{ActivationKind::kSilu}};
+    }
+  }
+  const std::optional<Application> applied = AsApplication(map.outputs[0]);
+  if (!applied || !applied->operands[0].value) return std::nullopt;
+  switch (applied->function) {
+    case Function::kRelu:
+      return {{ActivationKind::kRelu}};
+    case Function::kTanh:
+      return {{ActivationKind::kTanh}};
+    case Function::kSigmoid:
+      return {{ActivationKind::kSigmoid}};
+    case Function::kLeakyRelu:
+      if (applied->operands[1].value) return std::nullopt;
+      return {{ActivationKind::kLeakyRelu, applied->operands[1].number}};
+    default:
+      return std::nullopt;
+  }
+}
+
+Value FuseSum(const ir::Values& terms, Rewriter& rewriter) {
+  for (size_t side = 0; side < terms.size() && terms[0] != terms[1]; ++side) {
+    const std::optional<Producer> producer =
+        FindProducer(terms[side], rewriter);
+    if (!producer || !producer->node->Is(Opcode::kMatMul) ||
+        producer->node->inputs[kAddend] ||
+        std::ranges::count(producer->aliases, Op::kReshape, &Node::op) > 0) {
+      continue;
+    }
+    Node changed = *producer->node;
+    Value& addend = changed.inputs[kAddend] = terms[1 - side];
+    for (const Node* view : producer->aliases) {
+      addend = rewriter.builder().View(
+          addend, InversePermutation(view->window, view->inputs[0].shape()));
+    }
+    return Reissue(*producer, changed, rewriter);
+  }
+  return {};
+}
+
+}  // namespace
+
+void FoldAffine(Node& node, Rewriter& rewriter) {
+  if (!node.Is(Opcode::kMap)) return;
+  const Value result = node.outputs[0];
+  const std::optional<Application> applied = AsApplication(result);
+  if (!applied || applied->function < Function::kAdd ||
+      applied->function > Function::kDiv)
+    return;
+  const bool commutes = applied->function == Function::kAdd ||
+                        applied->function == Function::kMul;
+  for (int side = 0; side < (commutes ? 2 : 1); ++side) {
+    const auto producer = FindProducer(applied->operands[side].value, rewriter);
+    if (!producer || producer->channel < 0) continue;
+    const Value vector =
+        ChannelVector(rewriter.builder(), applied->operands[1 - side],
+                      producer->channel, result.dim(producer->channel));
+    if (!vector) continue;
+    if (const auto changed = WithAffine(rewriter.builder(), *producer->node,
+                                        applied->function, vector)) {
+      return rewriter.Replace(result, Reissue(*producer, *changed, rewriter));
+    }
+  }
+}
+
+void FuseEpilogue(Node& node, Rewriter& rewriter) {
+  if (!node.Is(Opcode::kMap)) return;
+  const Value result = node.outputs[0];
+  const std::optional<kernels::Activation> activation = AsActivation(node);
+  if (!activation) {
+    return rewriter.Replace(
+        result, FuseSum(OperandsOf(result, Function::kAdd), rewriter));
+  }
+  if (const std::optional<Producer> producer =
+          FindProducer(node.inputs[0], rewriter)) {
+    Node changed = *producer->node;
+    changed.ints[0] = static_cast<int64_t>(activation->kind);
+    changed.floats = {activation->alpha, activation->beta};
+    rewriter.Replace(result, Reissue(*producer, changed, rewriter));
+  }
+}
+
+}  // namespace rnnvm::passes

@@ -1,0 +1,68 @@
+// The order of the optimisations.
+
+#include <algorithm>
+#include <array>
+#include <string_view>
+
+#include "compiler/passes/passes.h"
+#include "compiler/passes/rules.h"
+
+namespace rnnvm::passes {
+namespace {
+
+struct Pass {
+  std::string_view name;
+  Rewriter::Rule (*prepare)(const ir::Graph&);
+};
+
+template <void (*kRule)(ir::Node&, Rewriter&)>
+Rewriter::Rule Plain(const ir::Graph& /*graph*/) {
+  return kRule;
+}
+
+// Cells are recognised while each function is still a node of its own, and
+// before hoisting moves their input product away.
+constexpr std::array kStructure = {
+    Pass{"moves", Plain<SimplifyMoves>},
+    Pass{"convolutions", Plain<SimplifyConvolution>},
+    Pass{"affine", Plain<FoldAffine>},
+    Pass{"cells", RecognizeCells},
+    Pass{"roll", RollUpSteps},
+    Pass{"hoist", Plain<HoistFromLoop>}};
+constexpr std::array kFusion = {Pass{"epilogues", Plain<FuseEpilogue>},
+                                Pass{"maps", Plain<FuseMaps>}};
+
+// One pass opens the way for another, so they take turns until none changes
+// anything. The limit keeps the time in proportion to the graph's size.
+absl::Status RunStage(ir::Graph& graph, std::span<const Pass> passes,
+                      const std::vector<std::string>& disabled) {
+  constexpr int kMostRounds = 8;
+  bool changed = true;
+  for (int round = 0; changed && round < kMostRounds; ++round) {
+    changed = false;
+    for (const Pass& pass : passes) {
+      if (std::ranges::count(disabled, pass.name) > 0) continue;
+      absl::Status status = Rewriter::Run(graph, pass.prepare(graph), &changed);
+      if (!status.ok()) return status;
+    }
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+std::vector<std::string> OptimizationNames() {
+  std::vector<std::string> names;
+  for (const Pass& pass : kStructure) names.emplace_back(pass.name);
+  for (const Pass& pass : kFusion) names.emplace_back(pass.name);
+  return names;
+}
+
+absl::Status Optimize(ir::Graph& graph,
+                      const std::vector<std::string>& disabled) {
+  RemoveDeadCode(graph);
+  const absl::Status status = RunStage(graph, kStructure, disabled);
+  return status.ok() ? RunStage(graph, kFusion, disabled) : status;
+}
+
+}  // namespace rnnvm::passes

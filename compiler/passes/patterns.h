@@ -1,0 +1,46 @@
+// Small questions about nodes that several passes ask.
+
+#ifndef RNNVM_COMPILER_PASSES_PATTERNS_H_
+#define RNNVM_COMPILER_PASSES_PATTERNS_H_
+
+#include <optional>
+#include <vector>
+
+#include "compiler/ir/builder.h"
+
+namespace rnnvm::passes {
+
+// A float map of one function. Each operand is a value, or else a number.
+struct Application {
+  struct Operand {
+    ir::Value value;
+    float number = 0;
+  };
+  kernels::Function function = kernels::Function::kConstant;
+  std::vector<Operand> operands;
+};
+
+std::optional<Application> AsApplication(ir::Value value);
+
+// The tensor operands, if `value` applies this function to tensors alone.
+ir::Values OperandsOf(ir::Value value, kernels::Function function);
+
+// The constant [size] that the operand repeats along every axis but `axis`;
+// else null.
+ir::Value ChannelVector(ir::Builder& builder,
+                        const Application::Operand& operand, int axis,
+                        const ir::Expr& size);
+
+// Whether this is a product with one constant matrix and no activation.
+bool IsDense(const ir::Node* node);
+
+// Whether the node only adds or drops axes of size 1.
+bool IsUnitView(const ir::Node* node);
+
+// The concatenation as one view, if its parts are evenly spaced views of one
+// value; else null.
+ir::Value JoinViews(ir::Builder& builder, const ir::Values& parts, int axis);
+
+}  // namespace rnnvm::passes
+
+#endif  // RNNVM_COMPILER_PASSES_PATTERNS_H_

@@ -1,0 +1,304 @@
+// Turns an LSTM, GRU or RNN cell that is spelled out in primitives into a
+// recurrence of one step. The match is on the formula alone, so only the
+// rounding changes. Later passes join such steps into whole layers.
+
+#include <algorithm>
+#include <array>
+#include <map>
+
+#include "compiler/passes/linear_form.h"
+#include "compiler/passes/patterns.h"
+#include "compiler/passes/rules.h"
+
+namespace rnnvm::passes {
+namespace {
+
+using ir::Expr;
+using ir::Node;
+using ir::Value;
+using ir::Values;
+using kernels::Function;
+namespace cell = kernels::cell;
+
+Value ArgumentOf(Value value, Function function) {
+  const Values operands = OperandsOf(value, function);
+  return operands.empty() ? Value() : operands[0];
+}
+
+// Both orders of the operands of a sum or a product.
+std::vector<std::array<Value, 2>> Orders(Value value, Function function) {
+  const Values x = OperandsOf(value, function);
+  if (x.empty()) return {};
+  return {{x[0], x[1]}, {x[1], x[0]}};
+}
+
+// sigmoid(gate) * other.
+struct Gated {
+  Value gate;
+  Value other;
+};
+
+std::vector<Gated> AsGated(Value value) {
+  std::vector<Gated> readings;
+  for (const auto& [left, right] : Orders(value, Function::kMul)) {
+    if (const Value gate = ArgumentOf(left, Function::kSigmoid))
+      readings.push_back({gate, right});
+  }
+  return readings;
+}
+
+// sigmoid(gate) * kept + (1 - sigmoid(gate)) * other, in either spelling.
+struct Blend {
+  Value gate;
+  Value kept;
+  Value other;
+};
+
+std::optional<Blend> AsBlend(Value value) {
+  for (const auto& [left, right] : Orders(value, Function::kAdd)) {
+    for (const Gated& gated : AsGated(left)) {
+      const Values difference = OperandsOf(gated.other, Function::kSub);
+      if (!difference.empty() && difference[1] == right) {
+        return Blend{gated.gate, difference[0], right};
+      }
+      for (const auto& [factor, other] : Orders(right, Function::kMul)) {
+        const std::optional<Application> rest = AsApplication(factor);
+        if (rest && rest->function == Function::kSub &&
+            !rest->operands[0].value && rest->operands[0].number == 1 &&
+            ArgumentOf(rest->operands[1].value, Function::kSigmoid) ==
+                gated.gate) {
+          return Blend{gated.gate, gated.other, other};
+        }
+      }
+    }
+  }
+  return std::nullopt;
+}
+
+// The gates of a cell, as linear forms of its inputs and of `h`.
+struct Cell {
+  cell::Kind kind = cell::kLstm;
+  std::vector<LinearForm> gates;
+  Value h;
+  Value c;
+  Value candidate_bias;  // The one that a GRU's reset gate scales.
+  std::vector<kernels::Activation> activations;
+};
+
+class Recognizer {
+ public:
+  explicit Recognizer(const ir::Graph& graph) {
+    ForEachNode(graph.body, [&](const Node& node) {
+      if (!node.Is(ir::Opcode::kMap)) return;
+      for (const Gated& gated : AsGated(node.outputs[0])) {
+        const Value c = ArgumentOf(gated.other, Function::kTanh);
+        if (c.node() != nullptr)
+          lstm_outputs_[c.node()] = {gated.gate, node.outputs[0]};
+      }
+    });
+  }
+
+  void operator()(Node& node, Rewriter& rewriter) {
+    if (!node.Is(ir::Opcode::kMap)) return;
+    const Value value = node.outputs[0];
+    if (value.rank() == 0 || !value.dim(-1).IsConstant()) return;
+    rewriter_ = &rewriter;
+    // The cell state comes first in the graph, so an LSTM is replaced there.
+    const auto output = lstm_outputs_.find(&node);
+    std::optional<Cell> found = output != lstm_outputs_.end()
+                                    ? MatchLstm(value, output->second.gate)
+                                    : MatchGru(value);
+    if (!found) found = MatchRnn(value);
+    if (!found) return;
+    const ir::RecurrentResult step = Emit(*found);
+    if (!step.h) return;
+    const Value h = found->c ? output->second.other : value;
+    rewriter.Replace(h, b().Reshape(step.h, h.shape()));
+    if (found->c) rewriter.Replace(value, b().Reshape(step.c, value.shape()));
+  }
+
+ private:
+  ir::Builder& b() { return rewriter_->builder(); }
+
+  bool ReadGates(const Values& gates, Cell& found) {
+    return std::ranges::all_of(gates, [&](Value gate) {
+      const std::optional<LinearForm> form = AsLinearForm(b(), gate);
+      if (form) found.gates.push_back(*form);
+      return form.has_value();
+    });
+  }
+
+  std::optional<Cell> MatchLstm(Value next_c, Value output_gate) {
+    for (const auto& [left, right] : Orders(next_c, Function::kAdd)) {
+      for (const Gated& written : AsGated(right)) {
+        const Value candidate = ArgumentOf(written.other, Function::kTanh);
+        const std::vector<Gated> kept = AsGated(left);
+        if (!candidate || kept.empty()) continue;
+        Cell found = {.c = kept[0].other};
+        if (!ReadGates({written.gate, kept[0].gate, candidate, output_gate},
+                       found))
+          continue;
+        found.h = StateOfLstm(found, lstm_outputs_[next_c.node()].other);
+        if (found.h) return found;
+      }
+    }
+    return std::nullopt;
+  }
+
+  // Any source of the right width will do for one step. The one that the step
+  // before or the loop hands on lets the steps be joined.
+  Value StateOfLstm(const Cell& found, Value result) {
+    const Node* before = found.c.node();
+    if (IsUnitView(before)) before = before->inputs[0].node();
+    Value handed_on = CarriedAs(result);
+    if (before != nullptr && before->Is(ir::Opcode::kRecurrence) &&
+        Product(before->outputs[0].shape()) == Product(result.shape())) {
+      handed_on = b().Reshape(before->outputs[0], result.shape());
+    }
+    if (found.gates[0].WeightsOf(handed_on)) return handed_on;
+    Value last;
+    for (const LinearForm::Term& term : found.gates[0].terms) {
+      if (term.source.shape() == result.shape()) last = term.source;
+    }
+    return last;
+  }
+
+  // The loop parameter that `result` becomes; else null.
+  Value CarriedAs(Value result) {
+    const ir::Block& block = rewriter_->block();
+    const auto position =
+        std::ranges::find(block.results, result) - block.results.begin();
+    return position < block.params.size() ? block.params[position] : Value();
+  }
+
+  std::optional<Cell> MatchGru(Value result) {
+    const std::optional<Blend> blend = AsBlend(result);
+    if (!blend) return std::nullopt;
+    // Some write the update gate as the share of the candidate.
+    for (const bool flipped : {false, true}) {
+      const Value h = flipped ? blend->other : blend->kept;
+      const Value sum =
+          ArgumentOf(flipped ? blend->kept : blend->other, Function::kTanh);
+      Value scaled;
+      std::optional<LinearForm> candidate =
+          sum ? AsLinearForm(b(), sum, &scaled) : std::nullopt;
+      if (!candidate) continue;
+      Cell found = {.h = h};
+      const Value reset = scaled ? ResetAfter(scaled, *candidate, found)
+                                 : ResetBefore(*candidate, found);
+      if (!reset || !ReadGates({reset, blend->gate}, found)) continue;
+      if (flipped) Negate(found.gates[1]);
+      found.gates.push_back(*candidate);
+      return found;
+    }
+    return std::nullopt;
+  }
+
+  // Each returns the reset gate, and leaves the candidate a form of h.
+  Value ResetAfter(Value scaled, LinearForm& candidate, Cell& found) {
+    for (const Gated& gated : AsGated(scaled)) {
+      const std::optional<LinearForm> hidden = AsLinearForm(b(), gated.other);
+      if (!hidden || hidden->terms.size() != 1 || !hidden->WeightsOf(found.h) ||
+          candidate.WeightsOf(found.h)) {
+        continue;
+      }
+      found.kind = cell::kGru;
+      found.candidate_bias = hidden->bias;
+      candidate.terms.push_back(hidden->terms[0]);
+      return gated.gate;
+    }
+    return {};
+  }
+
+  static Value ResetBefore(LinearForm& candidate, Cell& found) {
+    if (candidate.WeightsOf(found.h)) return {};
+    for (LinearForm::Term& term : candidate.terms) {
+      for (const Gated& gated : AsGated(term.source)) {
+        if (gated.other != found.h) continue;
+        found.kind = cell::kGruResetBefore;
+        term.source = found.h;
+        return gated.gate;
+      }
+    }
+    return {};
+  }
+
+  void Negate(LinearForm& form) {
+    for (LinearForm::Term& term : form.terms)
+      term.weights = b().Map(Function::kNeg, {term.weights});
+    if (form.bias) form.bias = b().Map(Function::kNeg, {form.bias});
+  }
+
+  // Only in a loop that carries the result: elsewhere it is any dense layer.
+  std::optional<Cell> MatchRnn(Value result) {
+    Cell found = {.kind = cell::kRnn, .h = CarriedAs(result)};
+    Value sum = ArgumentOf(result, Function::kTanh);
+    if (!sum) {
+      sum = ArgumentOf(result, Function::kRelu);
+      found.activations = {{kernels::ActivationKind::kRelu}};
+    }
+    if (!found.h || !sum || !ReadGates({sum}, found)) return std::nullopt;
+    return found;
+  }
+
+  ir::RecurrentResult Emit(const Cell& found) {
+    const Expr width = found.h.dim(-1);
+    Values sources;
+    for (const LinearForm::Term& term : found.gates[0].terms)
+      sources.push_back(term.source);
+    // Every gate must read every source: a zero weight would turn an infinite
+    // input into NaN.
+    for (const LinearForm& gate : found.gates) {
+      if (gate.terms.size() != sources.size() ||
+          !std::ranges::all_of(sources, [&](Value x) {
+            return gate.WeightsOf(x).is_constant();
+          })) {
+        return {};
+      }
+    }
+    if (std::erase(sources, found.h) == 0 || sources.empty()) return {};
+    const auto rows = [&](Value x) {
+      if (!x) return x;
+      const ir::Shape leading(x.shape().begin(), x.shape().end() - 1);
+      return b().Reshape(x, {Product(leading), x.dim(-1)});
+    };
+    const auto weights = [&](Value source) {
+      Values parts;
+      for (const LinearForm& gate : found.gates) {
+        parts.push_back(b().MoveAxis(gate.WeightsOf(source), 0, 1));
+      }
+      return b().Concat(parts, 0);
+    };
+    const Value zeros = b().Full({width}, 0);
+    Values biases;
+    for (const LinearForm& gate : found.gates)
+      biases.push_back(gate.bias ? gate.bias : zeros);
+    Values input_weights;
+    for (const Value source : sources) input_weights.push_back(weights(source));
+    return b().Recurrence(
+        {.kind = found.kind,
+         .x = b().Unsqueeze(rows(b().Concat(sources, -1)), 0),
+         .input_weights = b().Concat(input_weights, 1),
+         .hidden_weights = weights(found.h),
+         .input_bias = b().Concat(biases, 0),
+         .hidden_bias =
+             found.candidate_bias
+                 ? b().Concat({zeros, zeros, found.candidate_bias}, 0)
+                 : Value(),
+         .initial_h = rows(found.h),
+         .initial_c = rows(found.c),
+         .activations = found.activations});
+  }
+
+  // By the node of the next cell state: the output gate, and the next h.
+  std::map<const Node*, Gated> lstm_outputs_;
+  Rewriter* rewriter_ = nullptr;
+};
+
+}  // namespace
+
+Rewriter::Rule RecognizeCells(const ir::Graph& graph) {
+  return Recognizer(graph);
+}
+
+}  // namespace rnnvm::passes

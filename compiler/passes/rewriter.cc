@@ -1,0 +1,112 @@
+#include "compiler/passes/rewriter.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "compiler/passes/passes.h"
+
+namespace rnnvm::passes {
+
+using ir::Node;
+using ir::Op;
+using ir::Value;
+
+Value Resolve(Value value) {
+  while (value && value.data()->replacement) value = value.data()->replacement;
+  return value;
+}
+
+Node Blank(const Node& node) {
+  Node blank = node;
+  blank.outputs.clear();
+  return blank;
+}
+
+absl::Status Rewriter::Run(ir::Graph& graph, const Rule& rule, bool* changed) {
+  CountUses(graph);
+  Rewriter rewriter(graph, rule);
+  rewriter.Sweep(graph.body);
+  if (!rewriter.builder_.ok()) return rewriter.builder_.status();
+  for (ir::Port& output : graph.outputs) output.value = Resolve(output.value);
+  for (ir::State& state : graph.states) state.next = Resolve(state.next);
+  if (rewriter.changed_) RemoveDeadCode(graph);
+  if (changed != nullptr) *changed |= rewriter.changed_;
+  return absl::OkStatus();
+}
+
+void Rewriter::Sweep(ir::Block& block) {
+  ir::Block* const outer = std::exchange(block_, &block);
+  builder_.InBlock(block, [&] {
+    for (Node* node : std::exchange(block.nodes, {})) {
+      const size_t first = block.nodes.size();
+      if (builder_.ok()) Visit(*node);
+      for (size_t k = first; k < block.nodes.size(); ++k)
+        owners_[block.nodes[k]] = &block;
+    }
+  });
+  for (Value& result : block.results) result = Resolve(result);
+  block_ = outer;
+}
+
+void Rewriter::Visit(Node& node) {
+  const auto is_replaced = [&] {
+    return !node.outputs.empty() && node.blocks.empty() &&
+           std::ranges::all_of(node.outputs,
+                               [](Value x) { return Resolve(x) != x; });
+  };
+  bool inputs_changed = false;
+  for (Value& input : node.inputs) {
+    inputs_changed |= std::exchange(input, Resolve(input)) != Resolve(input);
+  }
+  if (is_replaced()) return;
+  for (ir::Block* inner : node.blocks) Sweep(*inner);
+  builder_.SetSource(node.source);
+  // Through the builder, so that a view of a new value folds or composes.
+  if (inputs_changed && node.op == Op::kView) {
+    Replace(node.outputs[0], builder_.View(node.inputs[0], node.window));
+  } else if (inputs_changed && node.op == Op::kReshape) {
+    Replace(node.outputs[0],
+            builder_.Reshape(node.inputs[0], node.outputs[0].shape()));
+  } else {
+    rule_(node, *this);
+  }
+  if (is_replaced()) return;
+  const Node* twin = builder_.Adopt(&node);
+  if (twin == &node) return;
+  // A symbol has no replacement, so its definition stays.
+  if (!node.defines.empty()) block_->nodes.push_back(&node);
+  for (size_t k = 0; k < node.outputs.size(); ++k)
+    Replace(node.outputs[k], twin->outputs[k]);
+}
+
+void Rewriter::Replace(Value old, Value with) {
+  if (with && with.shape() != old.shape()) {
+    with = builder_.View(with, ir::Window::Identity(old.shape()));
+  }
+  if (!with || with == old) return;
+  old.data()->replacement = with;
+  // The builder may have returned an older value, whose reader `old` was.
+  const bool took_over =
+      old.node() && std::ranges::count(old.node()->inputs, with) > 0;
+  with.data()->uses +=
+      old.data()->uses - (took_over && with.data()->uses > 0 ? 1 : 0);
+  changed_ = true;
+}
+
+Node* Rewriter::SoleProducer(Value value) const {
+  const auto owner = owners_.find(value.node());
+  const bool is_sole = owner != owners_.end() && owner->second == block_ &&
+                       value.data()->uses <= 1;
+  return is_sole ? value.node() : nullptr;
+}
+
+Value Rewriter::Reissue(const Node& node, ir::DType dtype,
+                        const ir::Shape& shape) {
+  const std::string source = builder_.source();
+  builder_.SetSource(node.source);
+  const Value value = builder_.Emit(Blank(node), {{dtype, shape}})[0];
+  builder_.SetSource(source);
+  return value;
+}
+
+}  // namespace rnnvm::passes

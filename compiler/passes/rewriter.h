@@ -1,0 +1,59 @@
+// Applies a rule to each node, in order, and reconnects what it replaces.
+
+#ifndef RNNVM_COMPILER_PASSES_REWRITER_H_
+#define RNNVM_COMPILER_PASSES_REWRITER_H_
+
+#include <functional>
+#include <map>
+
+#include "absl/status/status.h"
+#include "compiler/ir/builder.h"
+
+namespace rnnvm::passes {
+
+class Rewriter {
+ public:
+  // May add nodes in front of `node`, and replace its outputs. A node that is
+  // no longer read is left for RemoveDeadCode.
+  using Rule = std::function<void(ir::Node& node, Rewriter& rewriter)>;
+
+  // Sweeps the whole graph once, inner blocks first, and removes dead code.
+  static absl::Status Run(ir::Graph& graph, const Rule& rule,
+                          bool* changed = nullptr);
+
+  ir::Builder& builder() { return builder_; }
+  ir::Block& block() { return *block_; }
+
+  // Does nothing if `with` is null.
+  void Replace(ir::Value old, ir::Value with);
+  void MarkChanged() { changed_ = true; }
+
+  // The node that makes `value`, if it is in this block and has no other
+  // reader: merging it into that reader saves its work.
+  ir::Node* SoleProducer(ir::Value value) const;
+
+  // A node like this one, with other inputs, attributes or shape.
+  ir::Value Reissue(const ir::Node& node, ir::DType dtype,
+                    const ir::Shape& shape);
+
+ private:
+  Rewriter(ir::Graph& graph, const Rule& rule) : builder_(graph), rule_(rule) {}
+  void Sweep(ir::Block& block);
+  void Visit(ir::Node& node);
+
+  ir::Builder builder_;
+  const Rule& rule_;
+  ir::Block* block_ = nullptr;
+  std::map<const ir::Node*, const ir::Block*> owners_;
+  bool changed_ = false;
+};
+
+// What stands for `value` after the replacements so far.
+ir::Value Resolve(ir::Value value);
+
+// The node without its outputs, for Builder::Emit.
+ir::Node Blank(const ir::Node& node);
+
+}  // namespace rnnvm::passes
+
+#endif  // RNNVM_COMPILER_PASSES_REWRITER_H_

@@ -1,0 +1,122 @@
+// Joins a chain of one-step recurrences, as an unrolled export has, into one
+// layer. The steps must share their weights, hand their state on, and read
+// evenly spaced rows of one value, which therefore exists before the first.
+
+#include <map>
+#include <set>
+
+#include "compiler/passes/patterns.h"
+#include "compiler/passes/rules.h"
+
+namespace rnnvm::passes {
+namespace {
+
+using ir::Node;
+using ir::Value;
+namespace at = kernels::recurrence;
+
+bool IsStep(const Node* node) {
+  return node != nullptr && node->Is(ir::Opcode::kRecurrence) &&
+         node->inputs[at::kX].dim(0) == 1 && !node->inputs[at::kLengths];
+}
+
+bool SameWeights(Value a, Value b) {
+  if (a == b) return true;
+  if (!a.is_constant() || !b.is_constant() || a.shape() != b.shape())
+    return false;
+  const kernels::Tensor x = a.AsTensor();
+  const kernels::Tensor y = b.AsTensor();
+  return (x.data == y.data && x.strides == y.strides) ||
+         a.AsFloats() == b.AsFloats();
+}
+
+bool Continues(const Node& step, const Node& before) {
+  const Value c = step.inputs[at::kC];
+  if (step.inputs[at::kH] != before.outputs[at::kH] ||
+      step.ints != before.ints || step.floats != before.floats ||
+      (c && (c != before.outputs[at::kC] || c.data()->uses > 1))) {
+    return false;
+  }
+  for (int k = at::kW; k < at::kTensorCount; ++k) {
+    if (!SameWeights(step.inputs[k], before.inputs[k])) return false;
+  }
+  return true;
+}
+
+class Roller {
+ public:
+  explicit Roller(const ir::Graph& graph) {
+    Scan(graph.body);
+    ForEachNode(graph.body, [&](const Node& node) {
+      for (const ir::Block* block : node.blocks) Scan(*block);
+    });
+  }
+
+  void operator()(Node& node, Rewriter& rewriter) {
+    if (!next_.contains(&node) || covered_.contains(&node)) return;
+    ir::Builder& b = rewriter.builder();
+    std::vector<const Node*> chain = {&node};
+    ir::Values rows = {Row(b, node, {})};
+    const Value base = rows[0].node() ? rows[0].node()->inputs[0] : Value();
+    while (next_.contains(chain.back()) &&
+           Continues(*next_[chain.back()], *chain.back())) {
+      const Node* step = next_[chain.back()];
+      const Value row = Row(b, *step, base);
+      if (!row || !rows[0]) break;
+      chain.push_back(step);
+      rows.push_back(row);
+    }
+    if (chain.size() == 1) return;
+    covered_.insert(chain.begin(), chain.end());
+    Node layer = Blank(node);
+    layer.inputs[at::kX] = JoinViews(b, rows, 0);
+    if (!layer.inputs[at::kX]) return;
+    layer.ints[kernels::cell::kReverse] = 0;
+    const Value h = node.outputs[at::kH];
+    const ir::Values out = b.Emit(
+        layer, {{h.dtype(), h.shape()},
+                {h.dtype(), node.outputs[at::kC].shape()},
+                {h.dtype(),
+                 {static_cast<int64_t>(chain.size()), h.dim(0), h.dim(1)}}});
+    for (int k = 0; k < chain.size(); ++k) {
+      rewriter.Replace(chain[k]->outputs[at::kH], b.Select(out[at::kY], 0, k));
+      rewriter.Replace(chain[k]->outputs[at::kC], out[at::kC]);
+      rewriter.Replace(chain[k]->outputs[at::kY],
+                       b.Narrow(out[at::kY], 0, k, 1));
+    }
+  }
+
+ private:
+  void Scan(const ir::Block& block) {
+    std::set<const Node*> steps;
+    for (const Node* node : block.nodes) {
+      if (!IsStep(node)) continue;
+      const Node* before = node->inputs[at::kH].node();
+      if (steps.contains(before)) next_.emplace(before, node);
+      steps.insert(node);
+    }
+  }
+
+  // The step's input as a view that is defined here, and of `base` if that is
+  // given; else null.
+  static Value Row(ir::Builder& b, const Node& step, Value base) {
+    const Node* view = Resolve(step.inputs[at::kX]).node();
+    if (view == nullptr || view->op != ir::Op::kView) return {};
+    for (const ir::Expr& start : view->window.starts) {
+      if (!start.KnownAtBind()) return {};
+    }
+    const Value row = b.View(Resolve(view->inputs[0]), view->window);
+    const bool is_view =
+        row.node() != nullptr && row.node()->op == ir::Op::kView;
+    return is_view && (!base || row.node()->inputs[0] == base) ? row : Value();
+  }
+
+  std::map<const Node*, const Node*> next_;
+  std::set<const Node*> covered_;
+};
+
+}  // namespace
+
+Rewriter::Rule RollUpSteps(const ir::Graph& graph) { return Roller(graph); }
+
+}  // namespace rnnvm::passes
