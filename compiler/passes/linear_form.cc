@@ -16,7 +16,8 @@ using ir::Window;
 
 class Reader {
  public:
-  explicit Reader(ir::Builder& builder) : b_(builder) {}
+  explicit Reader(Rewriter& rewriter)
+      : rewriter_(rewriter), b_(rewriter.builder()) {}
 
   std::optional<LinearForm> Read(Value value, Value* rest) {
     constexpr int kMostVisits = 64;
@@ -85,7 +86,8 @@ class Reader {
                         joined->ints[0] == source.rank() - 1;
     Expr row = 0;
     for (const Value part : splits ? joined->inputs : ir::Values{source}) {
-      if (!part.dim(-1).IsConstant()) return std::nullopt;
+      if (!part.dim(-1).IsConstant() || rewriter_.IsAhead(Resolve(part)))
+        return std::nullopt;
       AddTerm(form, Resolve(part),
               b_.Slice(node.inputs[1], 0, row, row + part.dim(-1)));
       row = row + part.dim(-1);
@@ -150,6 +152,7 @@ class Reader {
     return form;
   }
 
+  const Rewriter& rewriter_;
   ir::Builder& b_;
   int visits_ = 0;
 };
@@ -161,9 +164,9 @@ Value LinearForm::WeightsOf(Value source) const {
   return term != terms.end() ? term->weights : Value();
 }
 
-std::optional<LinearForm> AsLinearForm(ir::Builder& builder, Value value,
+std::optional<LinearForm> AsLinearForm(Rewriter& rewriter, Value value,
                                        Value* rest) {
-  return Reader(builder).Read(value, rest);
+  return Reader(rewriter).Read(value, rest);
 }
 
 }  // namespace rnnvm::passes

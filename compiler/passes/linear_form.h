@@ -7,7 +7,7 @@
 #include <optional>
 #include <vector>
 
-#include "compiler/ir/builder.h"
+#include "compiler/passes/rewriter.h"
 
 namespace rnnvm::passes {
 
@@ -27,7 +27,7 @@ struct LinearForm {
 // Each source has the leading shape of `value`. With `rest`, one term of the
 // outermost sum need not be linear, and is returned there. The views that this
 // adds to the graph are dead unless they get used.
-std::optional<LinearForm> AsLinearForm(ir::Builder& builder, ir::Value value,
+std::optional<LinearForm> AsLinearForm(Rewriter& rewriter, ir::Value value,
                                        ir::Value* rest = nullptr);
 
 }  // namespace rnnvm::passes

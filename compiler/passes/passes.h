@@ -27,6 +27,9 @@ absl::Status Optimize(ir::Graph& graph,
                       const std::vector<std::string>& disabled);
 std::vector<std::string> OptimizationNames();
 
+// An internal error unless each value is defined before it is read.
+absl::Status VerifyOrder(const ir::Graph& graph);
+
 // Removes nodes whose results nothing reads. Checks stay.
 void RemoveDeadCode(ir::Graph& graph);
 

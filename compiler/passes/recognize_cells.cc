@@ -122,7 +122,7 @@ class Recognizer {
 
   bool ReadGates(const Values& gates, Cell& found) {
     return std::ranges::all_of(gates, [&](Value gate) {
-      const std::optional<LinearForm> form = AsLinearForm(b(), gate);
+      const std::optional<LinearForm> form = AsLinearForm(*rewriter_, gate);
       if (form) found.gates.push_back(*form);
       return form.has_value();
     });
@@ -181,7 +181,7 @@ class Recognizer {
           ArgumentOf(flipped ? blend->kept : blend->other, Function::kTanh);
       Value scaled;
       std::optional<LinearForm> candidate =
-          sum ? AsLinearForm(b(), sum, &scaled) : std::nullopt;
+          sum ? AsLinearForm(*rewriter_, sum, &scaled) : std::nullopt;
       if (!candidate) continue;
       Cell found = {.h = h};
       const Value reset = scaled ? ResetAfter(scaled, *candidate, found)
@@ -197,7 +197,8 @@ class Recognizer {
   // Each returns the reset gate, and leaves the candidate a form of h.
   Value ResetAfter(Value scaled, LinearForm& candidate, Cell& found) {
     for (const Gated& gated : AsGated(scaled)) {
-      const std::optional<LinearForm> hidden = AsLinearForm(b(), gated.other);
+      const std::optional<LinearForm> hidden =
+          AsLinearForm(*rewriter_, gated.other);
       if (!hidden || hidden->terms.size() != 1 || !hidden->WeightsOf(found.h) ||
           candidate.WeightsOf(found.h)) {
         continue;

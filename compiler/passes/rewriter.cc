@@ -29,17 +29,19 @@ absl::Status Rewriter::Run(ir::Graph& graph, const Rule& rule, bool* changed) {
   if (!rewriter.builder_.ok()) return rewriter.builder_.status();
   for (ir::Port& output : graph.outputs) output.value = Resolve(output.value);
   for (ir::State& state : graph.states) state.next = Resolve(state.next);
-  if (rewriter.changed_) RemoveDeadCode(graph);
+  RemoveDeadCode(graph);
   if (changed != nullptr) *changed |= rewriter.changed_;
-  return absl::OkStatus();
+  return rewriter.changed_ ? VerifyOrder(graph) : absl::OkStatus();
 }
 
 void Rewriter::Sweep(ir::Block& block) {
   ir::Block* const outer = std::exchange(block_, &block);
+  ahead_.insert(block.nodes.begin(), block.nodes.end());
   builder_.InBlock(block, [&] {
     for (Node* node : std::exchange(block.nodes, {})) {
       const size_t first = block.nodes.size();
       if (builder_.ok()) Visit(*node);
+      ahead_.erase(node);
       for (size_t k = first; k < block.nodes.size(); ++k)
         owners_[block.nodes[k]] = &block;
     }

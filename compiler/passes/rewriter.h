@@ -5,6 +5,7 @@
 
 #include <functional>
 #include <map>
+#include <set>
 
 #include "absl/status/status.h"
 #include "compiler/ir/builder.h"
@@ -32,6 +33,10 @@ class Rewriter {
   // reader: merging it into that reader saves its work.
   ir::Node* SoleProducer(ir::Value value) const;
 
+  // Whether `value` is made later than the current node, which therefore cannot
+  // build on it.
+  bool IsAhead(ir::Value value) const { return ahead_.contains(value.node()); }
+
   // A node like this one, with other inputs, attributes or shape.
   ir::Value Reissue(const ir::Node& node, ir::DType dtype,
                     const ir::Shape& shape);
@@ -45,6 +50,7 @@ class Rewriter {
   const Rule& rule_;
   ir::Block* block_ = nullptr;
   std::map<const ir::Node*, const ir::Block*> owners_;
+  std::set<const ir::Node*> ahead_;
   bool changed_ = false;
 };
 

@@ -56,12 +56,12 @@ class Roller {
     if (!next_.contains(&node) || covered_.contains(&node)) return;
     ir::Builder& b = rewriter.builder();
     std::vector<const Node*> chain = {&node};
-    ir::Values rows = {Row(b, node, {})};
+    ir::Values rows = {Row(rewriter, node, {})};
     const Value base = rows[0].node() ? rows[0].node()->inputs[0] : Value();
     while (next_.contains(chain.back()) &&
            Continues(*next_[chain.back()], *chain.back())) {
       const Node* step = next_[chain.back()];
-      const Value row = Row(b, *step, base);
+      const Value row = Row(rewriter, *step, base);
       if (!row || !rows[0]) break;
       chain.push_back(step);
       rows.push_back(row);
@@ -99,13 +99,16 @@ class Roller {
 
   // The step's input as a view that is defined here, and of `base` if that is
   // given; else null.
-  static Value Row(ir::Builder& b, const Node& step, Value base) {
+  static Value Row(Rewriter& rewriter, const Node& step, Value base) {
     const Node* view = Resolve(step.inputs[at::kX]).node();
-    if (view == nullptr || view->op != ir::Op::kView) return {};
+    if (view == nullptr || view->op != ir::Op::kView ||
+        rewriter.IsAhead(Resolve(view->inputs[0])))
+      return {};
     for (const ir::Expr& start : view->window.starts) {
       if (!start.KnownAtBind()) return {};
     }
-    const Value row = b.View(Resolve(view->inputs[0]), view->window);
+    const Value row =
+        rewriter.builder().View(Resolve(view->inputs[0]), view->window);
     const bool is_view =
         row.node() != nullptr && row.node()->op == ir::Op::kView;
     return is_view && (!base || row.node()->inputs[0] == base) ? row : Value();
