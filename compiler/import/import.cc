@@ -1,12 +1,15 @@
 #include "compiler/import/import.h"
 
 #include <string>
+#include <utility>
 
 #include "absl/status/status.h"
 #include "compiler/import/common/file.h"
 #include "compiler/import/common/status_macros.h"
+#include "compiler/import/common/zip_archive.h"
 #include "compiler/import/format.h"
 #include "compiler/import/onnx/importer.h"
+#include "compiler/import/torch/importer.h"
 
 namespace rnnvm::compiler {
 
@@ -15,6 +18,8 @@ absl::Status Import(const std::string& path, const Options& options,
   RNNVM_ASSIGN_OR_RETURN(std::string bytes, ReadFile(path));
   if (const auto explanation = ExplainForeignFile(bytes))
     return Invalid("'", path, "': ", *explanation);
+  if (ZipArchive::HasSignature(bytes))
+    return torch::ImportArchive(std::move(bytes), options, graph);
   return onnx::ImportModel(path, bytes, options, graph);
 }
 

@@ -89,6 +89,16 @@ CLI::App& AddRunningCommand(CLI::App& app, const std::string& name,
              {"packed", RNNVM_GEMM_PACKED},
              {"blas", RNNVM_GEMM_BLAS}},
             "Which CPU kernels multiply matrices");
+  command
+      .add_option("--memory-limit", flags.run.memory_limit,
+                  "The most memory that a context may hold, such as 64MiB")
+      ->transform(CLI::AsSizeValue(/*kb_is_1000=*/true))
+      ->type_name("BYTES");
+  command
+      .add_option("--max-instructions", flags.run.instruction_budget,
+                  "The most instructions that one call may run")
+      ->check(CLI::NonNegativeNumber)
+      ->type_name("N");
   AddCompileOptions(*command.add_option_group("If PROGRAM is a model"),
                     flags.compile);
   return command;

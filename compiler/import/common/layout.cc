@@ -105,15 +105,19 @@ Value MergeAxes(Builder& b, Value x, int first, int last) {
   return b.Reshape(x, Joined(shape, SubShape(x.shape(), last + 1)));
 }
 
+void WarnOfUnsqueezedAxis(Builder& b, const Expr& size) {
+  b.Warn(absl::StrCat("squeeze keeps the axis of dynamic size ",
+                      size.ToString(),
+                      " even when that is 1, because ranks are fixed. Give the "
+                      "size with --input to drop it."));
+}
+
 Value SqueezeAll(Builder& b, Value x) {
   for (int axis = x.rank() - 1; axis >= 0; --axis) {
     if (x.dim(axis) == 1) {
       x = b.Squeeze(x, axis);
     } else if (!b.Decide(Equal(x.dim(axis), 1)).has_value()) {
-      b.Warn(absl::StrCat("squeeze keeps the axis of dynamic size ",
-                          x.dim(axis).ToString(),
-                          " even when that is 1, because ranks are fixed. Give "
-                          "the size with --input to drop it."));
+      WarnOfUnsqueezedAxis(b, x.dim(axis));
     }
   }
   return x;

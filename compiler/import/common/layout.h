@@ -28,6 +28,7 @@ Value AlongAxis(Builder& b, Value vector, int axis, int rank);
 Value SwapAxes(Builder& b, Value x, int first, int second);
 // Merges the axes from `first` to `last`, inclusive.
 Value MergeAxes(Builder& b, Value x, int first, int last);
+void WarnOfUnsqueezedAxis(Builder& b, const Expr& size);
 // Drops every axis whose size is the constant 1.
 Value SqueezeAll(Builder& b, Value x);
 // Consecutive parts, whose sizes add up to that of the axis.

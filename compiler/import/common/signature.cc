@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <map>
+#include <optional>
 #include <string>
 #include <utility>
 #include <vector>
@@ -178,14 +179,19 @@ absl::StatusOr<Overrides> MatchInputFlags(
 }
 
 // A size that a flag replaces is replaced in the other inputs too.
-void ApplyOverrides(const Overrides& overrides,
-                    std::vector<DeclaredInput>& inputs) {
+std::vector<FreedSize> ApplyOverrides(const Overrides& overrides,
+                                      std::vector<DeclaredInput>& inputs) {
   std::map<std::string, DeclaredSize> replaced;
+  std::vector<FreedSize> freed;
   for (const auto& [index, flag] : overrides) {
     DeclaredInput& input = inputs[index];
     if (input.shape && input.shape->size() == flag.shape->size()) {
       for (size_t axis = 0; axis < flag.shape->size(); ++axis) {
-        replaced.emplace((*input.shape)[axis].name, (*flag.shape)[axis]);
+        const DeclaredSize& before = (*input.shape)[axis];
+        const DeclaredSize& after = (*flag.shape)[axis];
+        replaced.emplace(before.name, after);
+        if (before.value && !after.value)
+          freed.push_back({after.name, *before.value});
       }
     }
     input.shape = flag.shape;
@@ -198,13 +204,14 @@ void ApplyOverrides(const Overrides& overrides,
       if (replaced.contains(size.name)) size = replaced[size.name];
     }
   }
+  return freed;
 }
 
 absl::Status RequireShapes(const std::vector<DeclaredInput>& inputs,
                            const ir::Values& bound) {
   std::string flags;
   for (size_t index = 0; index < inputs.size(); ++index) {
-    if (!bound[index] && !inputs[index].shape) {
+    if (!bound[index] && !inputs[index].shape && !inputs[index].is_optional) {
       absl::StrAppend(&flags, " --input ", inputs[index].name, "=DIMS");
     }
   }
@@ -215,15 +222,30 @@ absl::Status RequireShapes(const std::vector<DeclaredInput>& inputs,
                  ":i64 after it gives a type other than f32.");
 }
 
+// Whether a check allows no larger size, or shows that a loop over the size was
+// unrolled up to its last index.
+bool Freezes(const ir::Node& check, int symbol, int64_t frozen) {
+  const auto fails_at = [&](int64_t size) {
+    return check.scalars[0].Substitute([&](int id) {
+      return id == symbol ? std::optional<ir::Expr>(size) : std::nullopt;
+    }) == 0;
+  };
+  if (fails_at(frozen)) return false;
+  if (fails_at(frozen + 1) && fails_at(2 * frozen + 2) && fails_at(2 * frozen))
+    return true;
+  return frozen > 1 && check.message.starts_with("index") &&
+         fails_at(frozen - 1);
+}
+
 }  // namespace
 
-absl::StatusOr<ir::Values> AddInputs(ir::Builder& b,
-                                     std::vector<DeclaredInput> inputs,
-                                     const Options& options) {
+absl::StatusOr<Inputs> AddInputs(ir::Builder& b,
+                                 std::vector<DeclaredInput> inputs,
+                                 const Options& options) {
   RNNVM_ASSIGN_OR_RETURN(ir::Values values, ApplyBinds(b, inputs, options));
   RNNVM_ASSIGN_OR_RETURN(const Overrides overrides,
                          MatchInputFlags(inputs, values, options));
-  ApplyOverrides(overrides, inputs);
+  std::vector<FreedSize> freed = ApplyOverrides(overrides, inputs);
   RNNVM_RETURN_IF_ERROR(RequireShapes(inputs, values));
   for (size_t index = 0; index < inputs.size(); ++index) {
     const DeclaredInput& input = inputs[index];
@@ -231,6 +253,7 @@ absl::StatusOr<ir::Values> AddInputs(ir::Builder& b,
       b.AddBoundInput(input.name);
       continue;
     }
+    if (!input.shape) continue;
     b.SetSource(absl::StrCat("input '", input.name, "'"));
     ir::Shape shape;
     for (const DeclaredSize& size : *input.shape) {
@@ -248,7 +271,23 @@ absl::StatusOr<ir::Values> AddInputs(ir::Builder& b,
         b.AddInput(input.name, input.dtype.value_or(DType::kF32), shape);
   }
   RNNVM_RETURN_IF_ERROR(b.status());
-  return values;
+  return Inputs{std::move(values), std::move(freed)};
+}
+
+absl::Status CheckFreedSizes(ir::Builder& b, const Inputs& inputs) {
+  RNNVM_RETURN_IF_ERROR(b.status());
+  for (const FreedSize& size : inputs.freed) {
+    const int symbol = b.Size(size.name).AsSymbol().value_or(-1);
+    for (const ir::Node* node : b.graph().body.nodes) {
+      if (node->op != ir::Op::kCheck || !Freezes(*node, symbol, size.frozen))
+        continue;
+      return Invalid(node->source, " depends on ", size.name, " being ",
+                     size.frozen,
+                     ", as it was in the export. Give --input that number, or "
+                     "export the model with this size dynamic.");
+    }
+  }
+  return absl::OkStatus();
 }
 
 }  // namespace rnnvm::compiler

@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "compiler/ir/builder.h"
 #include "compiler/options.h"
@@ -27,12 +28,29 @@ struct DeclaredInput {
   std::optional<std::vector<DeclaredSize>> shape;
   // A Python int, float or bool, which unnamed --input flags may skip.
   bool is_number = false;
+  // It is left out, unless it has a shape or a flag names it.
+  bool is_optional = false;
 };
 
-// One value for each of `inputs`: a constant if it is bound.
-absl::StatusOr<ir::Values> AddInputs(ir::Builder& b,
-                                     std::vector<DeclaredInput> inputs,
-                                     const Options& options);
+// A size that the model has fixed, and that --input makes dynamic.
+struct FreedSize {
+  std::string name;
+  int64_t frozen = 0;
+};
+
+struct Inputs {
+  // For each declared input: a constant if it is bound, null if left out.
+  ir::Values values;
+  std::vector<FreedSize> freed;
+};
+
+absl::StatusOr<Inputs> AddInputs(ir::Builder& b,
+                                 std::vector<DeclaredInput> inputs,
+                                 const Options& options);
+
+// For a finished model: the builder's error, or else one that names a node
+// which works only at the frozen value of a freed size.
+absl::Status CheckFreedSizes(ir::Builder& b, const Inputs& inputs);
 
 }  // namespace rnnvm::compiler
 

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "absl/status/status.h"
+#include "absl/status/statusor.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "compiler/import/common/limits.h"
@@ -197,7 +198,8 @@ absl::Status CheckPort(const Port& port, const char* side) {
                  "int64 or bool.");
 }
 
-absl::Status AddModelInputs(Builder& b, const Options& options, Scope& scope) {
+absl::StatusOr<Inputs> AddModelInputs(Builder& b, const Options& options,
+                                      Scope& scope) {
   std::vector<DeclaredInput> declared;
   for (const Port& port : scope.graph.inputs) {
     // Older files list their weights as inputs too.
@@ -205,7 +207,8 @@ absl::Status AddModelInputs(Builder& b, const Options& options, Scope& scope) {
     RNNVM_RETURN_IF_ERROR(CheckPort(port, "input"));
     declared.push_back({port.name, DTypeOf(port.data_type), port.shape});
   }
-  RNNVM_ASSIGN_OR_RETURN(const Values values, AddInputs(b, declared, options));
+  RNNVM_ASSIGN_OR_RETURN(Inputs inputs, AddInputs(b, declared, options));
+  const Values& values = inputs.values;
   for (size_t index = 0; index < values.size(); ++index) {
     // --input may have chosen another type for the signature.
     const Value value = b.Cast(
@@ -213,7 +216,7 @@ absl::Status AddModelInputs(Builder& b, const Options& options, Scope& scope) {
     if (!scope.items.emplace(declared[index].name, value).second)
       return Invalid("two inputs are named '", declared[index].name, "'");
   }
-  return b.status();
+  return inputs;
 }
 
 absl::Status BuildModel(const Model& model, const Options& options,
@@ -224,7 +227,8 @@ absl::Status BuildModel(const Model& model, const Options& options,
     return Invalid(
         "the model names no ONNX opset. It may be truncated; export it again.");
   Scope scope{model.graph};
-  RNNVM_RETURN_IF_ERROR(AddModelInputs(b, options, scope));
+  RNNVM_ASSIGN_OR_RETURN(const Inputs inputs,
+                         AddModelInputs(b, options, scope));
   b.SetSource("");
   const Items outputs = Importer(model, b).BuildGraph(scope);
   RNNVM_RETURN_IF_ERROR(b.status());
@@ -240,7 +244,7 @@ absl::Status BuildModel(const Model& model, const Options& options,
       value = b.Cast(value, declared);
     b.AddOutput(port.name, value);
   }
-  return b.status();
+  return CheckFreedSizes(b, inputs);
 }
 
 }  // namespace

@@ -148,6 +148,12 @@ Operands ReadOperands(NodeContext& n, cell::Kind kind, Value w, Value r,
   for (Value* value : {&in.x, &in.initial_h, &in.initial_c}) {
     if (*value && batch_first) *value = SwapAxes(b, *value, 0, 1);
   }
+  for (Value* state : {&in.initial_h, &in.initial_c}) {
+    // An export freezes the batch size of zeros, though nothing depends on it.
+    if (state->rank() == 3 && state->AsUniform() == 0.0f &&
+        !in.x.dim(1).IsConstant())
+      *state = b.Full({state->dim(0), in.x.dim(1), state->dim(2)}, 0);
+  }
   if (n.Has("hidden_size"))
     b.CheckEqual(n.Int("hidden_size"), in.hidden, "hidden_size");
   const Expr rows = in.hidden * cell::GateCount(kind);

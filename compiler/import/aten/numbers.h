@@ -1,0 +1,22 @@
+// Python's arithmetic on ints, floats and bools, which shares the names of the
+// tensor operators.
+
+#ifndef RNNVM_COMPILER_IMPORT_ATEN_NUMBERS_H_
+#define RNNVM_COMPILER_IMPORT_ATEN_NUMBERS_H_
+
+#include <optional>
+#include <string>
+
+#include "compiler/import/aten/call.h"
+
+namespace rnnvm::compiler::torch {
+
+bool IsNumberOperator(const std::string& name);
+
+// Empty unless this is such an operator, on integers or on known floats.
+std::optional<Object> ComputeNumber(Heap& heap, const std::string& name,
+                                    const Arguments& arguments);
+
+}  // namespace rnnvm::compiler::torch
+
+#endif  // RNNVM_COMPILER_IMPORT_ATEN_NUMBERS_H_

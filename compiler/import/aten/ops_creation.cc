@@ -1,0 +1,291 @@
+// Operators that make tensors, or copy them into a new arrangement.
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "absl/strings/str_cat.h"
+#include "compiler/import/aten/operators.h"
+#include "compiler/import/common/elementwise.h"
+#include "compiler/import/common/layout.h"
+
+namespace rnnvm::compiler::torch {
+namespace {
+
+// Where a filled tensor takes its shape and its default type from.
+enum class Model : uint8_t { kNone, kLike, kNew };
+
+// Without `number`, the value is the argument after the shape.
+Lowering Filled(Model model, std::optional<double> number) {
+  return [=](Call& call) {
+    Builder& b = call.b;
+    const Shape shape = model == Model::kLike
+                            ? call.Input().shape()
+                            : call.Sizes(model == Model::kNew ? 1 : 0, "size");
+    const Value fill =
+        number ? b.Scalar(*number)
+               : call.TensorAt(model == Model::kNew ? 2 : 1, "fill_value");
+    const DType dtype =
+        call.Type(Call::kKeyword,
+                  model == Model::kNone ? fill.dtype() : call.Input().dtype());
+    return b.BroadcastTo(b.Cast(fill, dtype), shape);
+  };
+}
+
+// The first argument's shape and type, with the elements of `source`.
+Value Overwritten(Call& call, Value source) {
+  const Value x = call.Input();
+  while (source.rank() > x.rank() && call.b.ok())
+    source = call.b.Squeeze(source, 0);
+  return call.b.BroadcastTo(call.b.Cast(source, x.dtype()), x.shape());
+}
+
+Value Copy(Call& call) {
+  call.Flag(2, "non_blocking");  // It concerns only transfers between devices.
+  return Overwritten(call, call.TensorAt(1, "src"));
+}
+
+Value FromNestedLists(Heap& heap, const Object& data, int depth) {
+  if (depth > kernels::kMaxRank)
+    return heap.b.Refuse("the lists nest too deeply for a tensor");
+  if (!heap.Spend()) return {};
+  if (!data.Is<List>() && !data.Is<Tuple>()) return ToValue(heap, data);
+  const Tuple items = heap.Items(data);
+  if (items.size() == 0) return heap.b.Full({0}, 0);
+  if (!items[0].Is<List>()) return ToSequence(heap, data).Stack(heap.b, 0);
+  Values rows;
+  for (const Object& row : *items.items)
+    rows.push_back(FromNestedLists(heap, row, depth + 1));
+  return heap.b.Stack(rows, 0);
+}
+
+Value FromData(Call& call) {
+  const Value x = FromNestedLists(call.heap, call.Get(0), 0);
+  return call.b.Cast(x, call.Type(Call::kKeyword, x.dtype()));
+}
+
+Value Arange(Call& call) {
+  Builder& b = call.b;
+  Objects bounds = {Int{0}, call.Get(0), Int{1}};
+  if (call.Has(1))
+    bounds = {call.Get(0), call.Get(1),
+              call.Has(2, "step") ? call.Get(2, "step") : Int{1}};
+  const Values v = Promote(call.heap, bounds);
+  if (v[0].is_float())
+    return b.Cast(FloatRange(b, v[0], v[1], v[2]),
+                  call.Type(Call::kKeyword, DType::kF32));
+  const std::array exprs = {b.ToExpr(v[0]), b.ToExpr(v[1]), b.ToExpr(v[2])};
+  return b.Cast(IntegerRange(b, exprs[0], exprs[1], exprs[2]),
+                call.Type(Call::kKeyword, DType::kI64));
+}
+
+Value Linspace(Call& call) {
+  Builder& b = call.b;
+  const double start = call.Number(0, "start");
+  const Expr steps = call.Size(2, "steps");
+  const Value shares = b.Div(AsFloat(b, b.Iota(steps)),
+                             AsFloat(b, b.FromExpr(Max(steps - 1, 1))));
+  return b.Cast(
+      Shift(b, Scale(b, shares, call.Number(1, "end") - start), start),
+      call.Type(Call::kKeyword, DType::kF32));
+}
+
+Value Eye(Call& call) {
+  Builder& b = call.b;
+  const Expr rows = call.Size(0, "n");
+  const Value ones =
+      b.Map(Function::kEqual,
+            {DiagonalNumbers(b, rows, call.Size(1, "m", rows)), b.FromExpr(0)});
+  return b.Cast(ones, call.Type(Call::kKeyword, DType::kF32));
+}
+
+void PromotePieces(Heap& heap, Sequence& sequence) {
+  Objects operands;
+  for (const Sequence::Piece& piece : sequence.pieces)
+    operands.push_back(piece.value);
+  const Values promoted = Promote(heap, operands);
+  for (size_t index = 0; index < promoted.size(); ++index)
+    sequence.pieces[index].value = promoted[index];
+}
+
+int ListAxis(Call& call) {
+  return std::clamp<int64_t>(call.Integer(1, "dim", 0), -kernels::kMaxRank - 1,
+                             kernels::kMaxRank);
+}
+
+Value Cat(Call& call) {
+  const int axis = ListAxis(call);
+  Objects items = *call.heap.Items(call.Get(0, "tensors")).items;
+  // PyTorch skips empty vectors, whatever the shape of the others.
+  const auto is_empty = [&](const Object& item) {
+    return IsUnset(call.heap, item);
+  };
+  if (!std::all_of(items.begin(), items.end(), is_empty))
+    std::erase_if(items, is_empty);
+  for (Object& item : items) {
+    const auto* maybe = item.As<Maybe>();
+    if (maybe == nullptr || maybe->starts_as_none) continue;
+    call.b.Check(Or(Not(maybe->token),
+                    Equal(maybe->token, SizeToken(call.heap, *maybe->value))),
+                 "an earlier call left the state at another size. Reset it "
+                 "before changing sizes.");
+    const Value value = ToValue(call.heap, *maybe->value);
+    item =
+        call.b.Narrow(value, axis, 0, Select(maybe->token, value.dim(axis), 0));
+  }
+  Sequence sequence = ToSequence(call.heap, Tuple(std::move(items)));
+  PromotePieces(call.heap, sequence);
+  return sequence.Concat(call.b, axis);
+}
+
+Value Stack(Call& call) {
+  Sequence sequence = call.Tensors(0, "tensors");
+  PromotePieces(call.heap, sequence);
+  return sequence.Stack(call.b, ListAxis(call));
+}
+
+Value Repeat(Call& call) {
+  Value x = call.Input();
+  Shape repeats = call.Sizes(1, "");
+  while (x.rank() < repeats.size() && call.b.ok()) x = call.b.Unsqueeze(x, 0);
+  if (repeats.size() < x.rank())
+    repeats = Joined(Shape(x.rank() - repeats.size(), 1), repeats);
+  return Tile(call.b, x, repeats);
+}
+
+// The input and its axis, or without an axis the flattened input and 0.
+std::pair<Value, int> AxisOrFlat(Call& call, int position) {
+  const Value x = call.Input();
+  if (call.Has(position, "dim"))
+    return {x, call.Axis(position, "dim", x.rank())};
+  return {call.b.Reshape(x, {Product(x.shape())}), 0};
+}
+
+Value RepeatInterleave(Call& call) {
+  const auto [x, axis] = AxisOrFlat(call, 2);
+  call.Has(Call::kKeyword, "output_size");  // It only saves PyTorch a sum.
+  const Shape shape = Joined(
+      Joined(SubShape(x.shape(), 0, axis + 1), {call.Size(1, "repeats")}),
+      SubShape(x.shape(), axis + 1));
+  return MergeAxes(call.b,
+                   call.b.BroadcastTo(call.b.Unsqueeze(x, axis + 1), shape),
+                   axis, axis + 1);
+}
+
+Value Flip(Call& call) {
+  Value x = call.Input();
+  for (const int axis :
+       NormalizeAxes(call.b, call.Integers(1, "dims"), x.rank()))
+    x = call.b.Flip(x, axis);
+  return x;
+}
+
+Value Roll(Call& call) {
+  Builder& b = call.b;
+  const Value input = call.Input();
+  const Shape shifts = call.Sizes(1, "shifts");
+  std::vector<int64_t> axes = call.Integers(2, "dims");
+  Value x = axes.empty() ? b.Reshape(input, {Product(input.shape())}) : input;
+  if (axes.empty()) axes = {0};
+  b.CheckEqual(shifts.size(), axes.size(), "the number of shifts");
+  for (size_t k = 0; k < axes.size() && b.ok(); ++k) {
+    const int axis = b.Axis(axes[k], x.rank());
+    const Expr tail = Mod(shifts[k], Max(x.dim(axis), 1));
+    const Values parts = Split(b, x, axis, {x.dim(axis) - tail, tail});
+    x = b.Concat({parts[1], parts[0]}, axis);
+  }
+  return b.Reshape(x, input.shape());
+}
+
+Value Unfold(Call& call) {
+  const Value x = call.Input();
+  const int axis = call.Axis(1, "dimension", x.rank());
+  const Expr size = call.Size(2, "size");
+  return Frames(call.b, x, axis, size, call.Integer(3, "step"));
+}
+
+// The amounts come in pairs, from the last axis backwards.
+Value Padded(Call& call, const std::string& mode, double fill) {
+  const Value x = call.Input();
+  const Shape amounts = call.Sizes(1, "");
+  if (amounts.size() % 2 != 0 || amounts.size() > 2 * x.rank())
+    return call.b.Fail(
+        "the padding needs two amounts for each of the last axes");
+  Shape before(x.rank());
+  Shape after(x.rank());
+  for (size_t k = 0; k < amounts.size(); ++k)
+    (k % 2 == 0 ? before : after)[x.rank() - 1 - k / 2] = amounts[k];
+  if (mode == "constant")
+    return call.b.Pad(x, before, after, Like(call.b, x, fill));
+  if (mode != "reflect" && mode != "replicate" && mode != "circular")
+    return call.b.Fail(absl::StrCat("'", mode, "' is not a padding mode"));
+  return PadFromSelf(call.b, x, before, after,
+                     mode == "reflect"     ? PadMode::kReflect
+                     : mode == "replicate" ? PadMode::kEdge
+                                           : PadMode::kWrap);
+}
+
+Lowering Triangular(bool upper) {
+  return [upper](Call& call) {
+    return Triangle(call.b, call.Input(), call.Size(1, "diagonal", 0), upper);
+  };
+}
+
+}  // namespace
+
+void AddCreationOperators(OperatorTable& table) {
+  // What PyTorch leaves uninitialised is zero here, so that runs repeat.
+  const std::map<std::string, std::optional<double>> fills = {
+      {"empty", 0}, {"full", std::nullopt}, {"ones", 1}, {"zeros", 0}};
+  for (const auto& [name, number] : fills) {
+    table[name] = Filled(Model::kNone, number);
+    table[name + "_like"] = Filled(Model::kLike, number);
+    table["new_" + name] = Filled(Model::kNew, number);
+  }
+  for (const std::string rank : {"1d", "2d", "3d"}) {
+    table["reflection_pad" + rank] = [](Call& call) {
+      return Padded(call, "reflect", 0);
+    };
+    table["replication_pad" + rank] = [](Call& call) {
+      return Padded(call, "replicate", 0);
+    };
+  }
+  table["arange"] = Arange;
+  table["cat"] = table["concat"] = table["concatenate"] = Cat;
+  table["constant_pad_nd"] = [](Call& call) {
+    return Padded(call, "constant", call.Number(2, "value", 0));
+  };
+  table["copy"] = Copy;
+  table["eye"] = Eye;
+  table["fill"] = [](Call& call) {
+    return Overwritten(call, call.TensorAt(1, "value"));
+  };
+  table["flip"] = Flip;
+  table["linspace"] = Linspace;
+  table["pad"] = [](Call& call) {
+    return Padded(call, call.String(2, "mode", "constant"),
+                  call.Number(3, "value", 0));
+  };
+  table["repeat"] = table["tile"] = Repeat;
+  table["repeat_interleave"] = RepeatInterleave;
+  table["roll"] = Roll;
+  table["scalar_tensor"] = [](Call& call) {
+    return call.b.Cast(call.Input(), call.Type(Call::kKeyword, DType::kF32));
+  };
+  table["stack"] = Stack;
+  table["tensor"] = table["as_tensor"] = FromData;
+  table["tril"] = Triangular(/*upper=*/false);
+  table["triu"] = Triangular(/*upper=*/true);
+  table["unfold"] = Unfold;
+  table["zero"] = [](Call& call) {
+    return Overwritten(call, call.b.Scalar(0));
+  };
+}
+
+}  // namespace rnnvm::compiler::torch
