@@ -273,11 +273,8 @@ class Runner {
   }
 
   void RunBlock(Interval steps) {
+    if (plan_.thin_layer != nullptr) return RunThin(steps);
     const Product inputs = InputRows(steps);
-    if (plan_.thin_layer != nullptr) {
-      MultiplyInputs(inputs, 0);
-      return RunThin(steps);
-    }
     const int64_t width = weights_.w.panels.columns;
     const float* gx =
         plan_.gx.In(scratch_) + (plan_.reverse ? inputs.rows * width : 0);
@@ -301,26 +298,40 @@ class Runner {
   void RunThin(Interval steps) {
     const int64_t count = steps.last - steps.first;
     const int64_t direction = plan_.reverse ? -1 : 1;
-    const int64_t start = plan_.reverse ? count - 1 : 0;
-    const int64_t gx_stride = rows_ * weights_.w.panels.columns;
-    float* y = Operand(recurrence::kY);
-    if (y != nullptr)
-      y += (steps.first + start) * plan_.y_strides[0] +
-           first_row_ * plan_.y_strides[1];
-    plan_.thin_layer(
-        {.steps = count,
-         .rows = rows_,
-         .units = plan_.units,
-         .gx = {plan_.gx.In(scratch_) + start * gx_stride,
-                direction * gx_stride},
-         .panels = reinterpret_cast<const float*>(weights_.r.panels.data),
-         .bias = weights_.hidden_bias,
-         .h = h_.data,
-         .next = next_.data,
-         .c = c_.data,
-         .y = {y, direction * plan_.y_strides[0]},
-         .y_row = plan_.y_strides[1],
-         .backwards = backwards_});
+    const int64_t start = plan_.reverse ? steps.last - 1 : steps.first;
+    const auto floats = [](const Matrix& matrix) {
+      return reinterpret_cast<const float*>(matrix.panels.data);
+    };
+    ThinLayer layer = {.steps = count,
+                       .rows = rows_,
+                       .units = plan_.units,
+                       .panels = floats(weights_.r),
+                       .bias = weights_.hidden_bias,
+                       .h = h_.data,
+                       .next = next_.data,
+                       .c = c_.data,
+                       .y_row = plan_.y_strides[1],
+                       .backwards = backwards_};
+    if (float* y = Operand(recurrence::kY); y != nullptr) {
+      layer.y = {y + start * plan_.y_strides[0] + first_row_ * layer.y_row,
+                 direction * plan_.y_strides[0]};
+    }
+    if (plan_.thin_inputs) {
+      layer.input_row = plan_.x_strides[1];
+      layer.inputs = {Operand(recurrence::kX) + start * plan_.x_strides[0] +
+                          first_row_ * layer.input_row,
+                      direction * plan_.x_strides[0]};
+      layer.input_depth = weights_.w.panels.depth;
+      layer.input_panels = floats(weights_.w);
+      layer.input_bias = weights_.input_bias;
+    } else {
+      MultiplyInputs(InputRows(steps), 0);
+      layer.input_row = weights_.w.panels.columns;
+      const int64_t stride = rows_ * layer.input_row;
+      layer.inputs = {plan_.gx.In(scratch_) + (start - steps.first) * stride,
+                      direction * stride};
+    }
+    plan_.thin_layer(layer);
     if (count % 2 != 0) TurnAround();
   }
 

@@ -38,6 +38,7 @@ struct RecurrencePlan {
   bool reverse = false;
   // If not null, it runs the steps, and `weights.r` has its layout.
   void (*thin_layer)(const ThinLayer& layer) = nullptr;
+  bool thin_inputs = false;  // It also multiplies x, and `weights.w` likewise.
   bool gathers_inputs = false;  // The live rows of x are not evenly spaced.
   float padding = 0;
 

@@ -131,7 +131,12 @@ struct ThinLayer {
   int64_t steps = 0;
   int64_t rows = 0;
   int64_t units = 0;
-  Rows<const float> gx;  // A row for each step, with the whole batch in it.
+  // A row for each step: x if there are `input_panels`, and otherwise gx.
+  Rows<const float> inputs;
+  int64_t input_row = 0;
+  int64_t input_depth = 0;
+  const float* input_panels = nullptr;
+  const float* input_bias = nullptr;
   const float* panels = nullptr;  // Each has kThinPanelVectors of every gate.
   const float* bias = nullptr;
   float* h = nullptr;  // Swaps roles with `next` after each step.

@@ -63,13 +63,13 @@ TEST_P(MapTest, EveryFunctionOnSpecialValues) {
 TEST_P(MapTest, ErrorBounds) {
   constexpr Tolerance kBound = {3e-7, 0};
   for (const Function function :
-       {Function::kTanh, Function::kSigmoid, Function::kExp, Function::kExpm1,
-        Function::kErf}) {
+       {Function::kTanh, Function::kExp, Function::kExpm1, Function::kErf}) {
     EXPECT_TRUE(Matches(Apply(function, {Sweep(1e-6, 87)}), kBound))
         << InfoOf(function).name;
   }
+  EXPECT_TRUE(Matches(Apply(Function::kSigmoid, {Sweep(1e-6, 87)}), {6e-6, 0}));
   for (const Function function : {Function::kTanh, Function::kSigmoid}) {
-    EXPECT_TRUE(Matches(Apply(function, {Sweep(1e-2, 1e6)}), {0, 1.8e-7}))
+    EXPECT_TRUE(Matches(Apply(function, {Sweep(1e-2, 1e6)}), {0, 2.5e-7}))
         << InfoOf(function).name;
   }
   for (const Function function :

@@ -21,22 +21,24 @@ namespace rnnvm::kernels::cpu::HWY_NAMESPACE {
 
 inline constexpr float kInfinity = std::numeric_limits<float>::infinity();
 
+inline constexpr float kLog2E = 1.44269504F;
+
+// Adding this rounds to an integer n, and leaves n + 127 in the lowest bits.
+inline constexpr float kRounder = 0x1.8p23F + 127;
+
+// 2^n from such a sum, for n in [-126, 127].
+HWY_INLINE Vector PowerOfTwo(Vector biased) {
+  return hn::BitCast(kFloats, hn::ShiftLeft<23>(hn::BitCast(kInts, biased)));
+}
+
 // e^x = 2^n (1 + fraction), for an integer n.
 struct Exponential {
-  // 2^n, for n in [-126, 127].
-  HWY_INLINE Vector Power() const {
-    return hn::BitCast(kFloats, hn::ShiftLeft<23>(hn::BitCast(kInts, biased)));
-  }
-
-  Vector biased;  // Its lowest bits hold n + 127.
+  Vector biased;  // n + kRounder
   Vector fraction;
 };
 
-// Adding this rounds to an integer, and leaves it in the lowest bits.
-inline constexpr float kRounder = 0x1.8p23F + 127;
-
 HWY_INLINE Exponential Decompose(Vector x) {
-  const Vector biased = hn::MulAdd(x, Splat(1.44269504F), Splat(kRounder));
+  const Vector biased = hn::MulAdd(x, Splat(kLog2E), Splat(kRounder));
   const Vector n = hn::Sub(biased, Splat(kRounder));
   // ln 2 in two parts, of which the first has an exact product with n.
   const Vector r = hn::NegMulAdd(n, Splat(1.42860682e-6F),
@@ -53,12 +55,13 @@ HWY_INLINE Exponential Decompose(Vector x) {
 // For x in [-87, 88].
 HWY_INLINE Vector ExpInRange(Vector x) {
   const Exponential e = Decompose(x);
-  return hn::MulAdd(e.Power(), e.fraction, e.Power());
+  return hn::MulAdd(PowerOfTwo(e.biased), e.fraction, PowerOfTwo(e.biased));
 }
 
 HWY_INLINE Vector Expm1InRange(Vector x) {
   const Exponential e = Decompose(x);
-  return hn::MulAdd(e.Power(), e.fraction, hn::Sub(e.Power(), Splat(1)));
+  return hn::MulAdd(PowerOfTwo(e.biased), e.fraction,
+                    hn::Sub(PowerOfTwo(e.biased), Splat(1)));
 }
 
 HWY_INLINE Vector Exp(Vector x) {
@@ -80,16 +83,44 @@ HWY_INLINE Vector Expm1(Vector x) {
                         Expm1InRange(Clamp(x, -20, 20)));
 }
 
+// 2^(x scale) = power (even + odd) / (even - odd), where odd = f odd_factor.
+//
+// Sigmoid and tanh divide anyway, so this Pade approximant of 2^f, for f in
+// [-1/2, 1/2], costs them less than a polynomial, and has a shorter chain.
+struct PowerRatio {
+  HWY_INLINE PowerRatio(Vector x, float scale) {
+    constexpr float kLn2 = 0.693147181F;
+    const Vector biased = hn::MulAdd(x, Splat(scale), Splat(kRounder));
+    power = PowerOfTwo(biased);
+    f = hn::MulAdd(x, Splat(scale), hn::Sub(Splat(kRounder), biased));
+    const Vector square = hn::Mul(f, f);
+    even = hn::MulAdd(square, Splat(kLn2 * kLn2 / 10), Splat(1));
+    odd_factor =
+        hn::MulAdd(square, Splat(kLn2 * kLn2 * kLn2 / 120), Splat(kLn2 / 2));
+  }
+
+  Vector power;
+  Vector f;
+  Vector even;
+  Vector odd_factor;
+};
+
 // The quotient at the lower clamp is denormal, so a run gives exactly 0 there.
 HWY_INLINE Vector Sigmoid(Vector x) {
-  return hn::Div(Splat(1),
-                 hn::Add(Splat(1), ExpInRange(Clamp(hn::Neg(x), -30, 88))));
+  const PowerRatio e(Clamp(x, -88, 30), -kLog2E);
+  const Vector above = hn::MulAdd(e.f, e.odd_factor, e.even);
+  const Vector below = hn::NegMulAdd(e.f, e.odd_factor, e.even);
+  return hn::Div(below, hn::MulAdd(e.power, above, below));
 }
 
-// Through expm1, which keeps the relative error small near zero.
+// In this form nothing cancels near zero, where the power is 1.
 HWY_INLINE Vector Tanh(Vector x) {
-  const Vector e = Expm1InRange(Clamp(hn::Add(x, x), -20, 20));
-  return hn::Div(e, hn::Add(e, Splat(2)));
+  const PowerRatio e(Clamp(x, -10, 10), 2 * kLog2E);
+  const Vector more = hn::Add(e.power, Splat(1));
+  const Vector less = hn::Sub(e.power, Splat(1));
+  const Vector odd = hn::Mul(e.f, e.odd_factor);
+  return hn::Div(hn::MulAdd(more, odd, hn::Mul(less, e.even)),
+                 hn::MulAdd(less, odd, hn::Mul(more, e.even)));
 }
 
 // (1 - z) n + z h, in the form that is exact where the gate saturates.

@@ -120,6 +120,7 @@ struct SplitHalfFamily {
   template <int kVectors>
   static void OneRow(const Product& product, const PanelWork& panel,
                      int64_t row) {
+    constexpr int kAhead = 512;
     using HalfTag = hn::Half<FloatTag>;
     const HalfTag half;
     const hn::Rebind<hwy::float16_t, HalfTag> stored;
@@ -130,6 +131,9 @@ struct SplitHalfFamily {
     RNNVM_UNROLLED for (auto& piece : pieces) piece = hn::Zero(half);
     for (int64_t k = 0; k < product.depth;
          ++k, a += product.a_step, b += kVectors * kLanes) {
+      // Loads this narrow fill the queue before they reach the next lines.
+      __builtin_prefetch(b + kAhead);
+      __builtin_prefetch(b + kAhead + 2 * kLanes);
       RNNVM_UNROLLED for (int i = 0; i < 2 * kVectors; ++i) {
         pieces[i] = hn::MulAdd(
             hn::Set(half, *a),

@@ -26,7 +26,7 @@ constexpr int kGruGates = 3;
 
 // One sequence at one step.
 struct Sequence {
-  const float* gx;
+  const float* inputs;
   const float* h;
   float* next;
   float* c;
@@ -65,20 +65,33 @@ template <int kGates, int kVectors>
 HWY_INLINE void AdvancePanel(const ThinLayer& layer, const Sequence& sequence,
                              int64_t unit) {
   constexpr int kColumns = kGates * kVectors;
-  const float* gx = sequence.gx + unit * kGates;
   Vector sums[kColumns];
-  RNNVM_UNROLLED for (int v = 0; v < kColumns; ++v) {
-    sums[v] = layer.bias != nullptr
-                  ? Read(layer.bias + unit * kGates + v * kLanes)
-                  : Zeros();
-    const bool is_candidate = kGates == kGruGates && v % kGates == 2;
-    if (!is_candidate) sums[v] = hn::Add(sums[v], Read(gx + v * kLanes));
+  const float* start =
+      layer.input_panels != nullptr ? layer.input_bias : sequence.inputs;
+  RNNVM_UNROLLED for (int v = 0; v < kColumns; ++v) sums[v] =
+      start != nullptr ? Read(start + unit * kGates + v * kLanes) : Zeros();
+  if (layer.input_panels != nullptr) {
+    AddProduct(sequence.inputs,
+               layer.input_panels + unit * kGates * layer.input_depth,
+               layer.input_depth, sums);
+  }
+  // The reset gate of a GRU scales only the hidden part of its candidate.
+  Vector inner[kVectors];
+  if constexpr (kGates == kGruGates) {
+    RNNVM_UNROLLED for (int v = 0; v < kVectors; ++v) {
+      inner[v] = sums[v * kGates + 2];
+      sums[v * kGates + 2] = Zeros();
+    }
+  }
+  if (layer.bias != nullptr) {
+    RNNVM_UNROLLED for (int v = 0; v < kColumns; ++v) sums[v] =
+        hn::Add(sums[v], Read(layer.bias + unit * kGates + v * kLanes));
   }
   AddProduct(sequence.h, layer.panels + unit * kGates * layer.units,
              layer.units, sums);
 
   // Stage by stage, so that the long chains of the vectors run side by side.
-  Vector inner[kVectors];
+
   RNNVM_UNROLLED for (int v = 0; v < kVectors; ++v) {
     const int gate = v * kGates;
     if constexpr (kGates == kLstmGates) {
@@ -87,8 +100,7 @@ HWY_INLINE void AdvancePanel(const ThinLayer& layer, const Sequence& sequence,
       inner[v] = hn::MulAdd(Sigmoid(sums[gate]), Tanh(sums[gate + 2]), kept);
       Write(inner[v], c);
     } else {
-      inner[v] = hn::MulAdd(Sigmoid(sums[gate]), sums[gate + 2],
-                            Read(gx + (gate + 2) * kLanes));
+      inner[v] = hn::MulAdd(Sigmoid(sums[gate]), sums[gate + 2], inner[v]);
     }
   }
   RNNVM_UNROLLED for (int v = 0; v < kVectors; ++v) {
@@ -119,7 +131,7 @@ void RunSteps(const ThinLayer& layer) {
       const int64_t unit = (backwards ? panels - 1 - i : i) * kPanelUnits;
       for (int64_t row = 0; row < layer.rows; ++row) {
         const Sequence sequence = {
-            layer.gx[t] + row * padded * kGates, h + row * padded,
+            layer.inputs[t] + row * layer.input_row, h + row * padded,
             next + row * padded, layer.c + row * padded,
             layer.y.data == nullptr ? nullptr : layer.y[t] + row * layer.y_row};
         if (unit + kPanelUnits <= padded) {

@@ -53,6 +53,9 @@ const kernels::cpu::Routines& RoutinesOf(const Device& device,
       UnitsOf(call), has_int8 ? kernels::DType::kI8 : kernels::DType::kF32);
 }
 
+// Which products the thin routines compute.
+enum class Thin : uint8_t { kNeither, kHidden, kBoth };
+
 // Whether the thin routines can run a layer of these weights, at some shapes.
 bool MayBeThin(const Device& device, const Call& call) {
   // Beyond this they gain too little to be worth a second copy of the weights.
@@ -61,6 +64,7 @@ bool MayBeThin(const Device& device, const Call& call) {
   return attributes.standard &&
          (attributes.kind == cell::kLstm || attributes.kind == cell::kGru) &&
          device.gemm() != RNNVM_GEMM_BLAS &&
+         call.tensors[recurrence::kW].dtype == kernels::DType::kF32 &&
          call.tensors[recurrence::kR].dtype == kernels::DType::kF32 &&
          !call.tensors[recurrence::kSecond].present &&
          !call.tensors[recurrence::kPeepholes].present &&
@@ -68,7 +72,7 @@ bool MayBeThin(const Device& device, const Call& call) {
          UnitsOf(call) <= kMaxThinUnits;
 }
 
-bool PackWeights(Device& device, const Call& call, bool thin,
+bool PackWeights(Device& device, const Call& call, Thin thin,
                  RecurrenceWeights& weights, Error& error) {
   const auto& tensors = call.tensors;
   const kernels::cpu::Routines& routines = RoutinesOf(device, call);
@@ -80,7 +84,8 @@ bool PackWeights(Device& device, const Call& call, bool thin,
                                   ? Encoding::kRows
                                   : PanelEncodingOf(source);
     kernels::cpu::PackedLayout layout = {encoding, &routines, gates};
-    if (thin && operand == recurrence::kR)
+    if (thin == Thin::kBoth ||
+        (thin == Thin::kHidden && operand == recurrence::kR))
       layout.panel_vectors = gates * kernels::cpu::kThinPanelVectors;
     return device.PackMatrix(source, layout, packed, error);
   };
@@ -139,6 +144,23 @@ void ShareAmongThreads(const Device& device, const Call& call,
   }
 }
 
+Thin ChooseThin(const Device& device, const Call& call,
+                const RecurrencePlan& plan, int64_t rows, bool contiguous_x) {
+  const Tensor& y = call.tensors[recurrence::kY];
+  // Rows share their loads in the tiles of a product, which pays once the
+  // weights outgrow the first-level cache, or there are many rows.
+  const bool few_rows = rows == 1 || (rows <= 4 && plan.units <= 32);
+  if (!few_rows || plan.unit_team.parts > 1 ||
+      (y.present && y.strides[2] != 1) || !MayBeThin(device, call))
+    return Thin::kNeither;
+  // A small input product is free while a step waits for the one before it.
+  constexpr int64_t kFreeInputWeights = 1024;
+  const bool worth_hoisting =
+      plan.steps > 1 &&
+      call.tensors[recurrence::kW].Count() > kFreeInputWeights;
+  return worth_hoisting || !contiguous_x ? Thin::kHidden : Thin::kBoth;
+}
+
 // Small weights stay in the first-level cache with a small block of gates.
 // Large ones evict each other, so they take turns as seldom as memory allows.
 int64_t BlockSteps(const Call& call, const RecurrencePlan& plan, int64_t rows) {
@@ -155,7 +177,7 @@ int64_t BlockSteps(const Call& call, const RecurrencePlan& plan, int64_t rows) {
 
 void LayOutScratch(Planner& planner, RecurrencePlan& plan, int64_t rows) {
   const RecurrenceWeights& weights = plan.weights;
-  const int64_t block_rows = plan.block_steps * rows;
+  const int64_t block_rows = plan.thin_inputs ? 0 : plan.block_steps * rows;
   const bool has_second = weights.second.routines != nullptr;
   kernels::cpu::ScratchLayout part;
   plan.sequences = part.Add<RecurrencePlan::Sequence>(rows);
@@ -205,24 +227,21 @@ bool PlanRecurrence(Planner& planner) {
 
   ShareAmongThreads(planner.device(), call, plan);
   const int64_t rows = DivideUp(plan.batch, plan.row_team.parts);
-  // Rows share their loads in the tiles of a product, which pays once the
-  // weights
-  // outgrow the first-level cache, or there are many rows.
-  const bool few_rows = rows == 1 || (rows <= 4 && plan.units <= 32);
-  const bool thin = MayBeThin(planner.device(), call) && few_rows &&
-                    plan.unit_team.parts == 1 &&
-                    (!y.present || y.strides[2] == 1);
-  if (thin)
+  const bool contiguous_x = x.sizes[2] == 1 || x.strides[2] == 1;
+  const Thin thin =
+      ChooseThin(planner.device(), call, plan, rows, contiguous_x);
+  if (thin != Thin::kNeither)
     plan.thin_layer =
         plan.cell.kind == cell::kLstm ? routines.thin_lstm : routines.thin_gru;
+  plan.thin_inputs = thin == Thin::kBoth;
   if (!PackWeights(planner.device(), call, thin, plan.weights, planner.error()))
     return false;
-  plan.block_steps = BlockSteps(call, plan, rows);
+  plan.block_steps =
+      plan.thin_inputs ? plan.steps : BlockSteps(call, plan, rows);
   const bool evenly_spaced =
       rows == 1 || plan.block_steps == 1 ||
       (plan.row_team.parts == 1 && x.strides[0] == rows * x.strides[1]);
-  plan.gathers_inputs = lengths.present || !evenly_spaced ||
-                        (x.sizes[2] > 1 && x.strides[2] != 1);
+  plan.gathers_inputs = lengths.present || !evenly_spaced || !contiguous_x;
   LayOutScratch(planner, plan, rows);
   return planner.Finish(plan, plan.weights.r.encoding == Encoding::kRows
                                   ? "fused blas"
@@ -232,8 +251,9 @@ bool PlanRecurrence(Planner& planner) {
 bool AnticipateRecurrence(Device& device, const Call& call, Error& error) {
   RecurrenceWeights unused;
   if (!HasConstantWeights(call)) return true;
-  return PackWeights(device, call, false, unused, error) &&
-         PackWeights(device, call, MayBeThin(device, call), unused, error);
+  return PackWeights(device, call, Thin::kNeither, unused, error) &&
+         (!MayBeThin(device, call) ||
+          PackWeights(device, call, Thin::kBoth, unused, error));
 }
 
 }  // namespace rnnvm::vm::cpu
