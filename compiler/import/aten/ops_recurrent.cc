@@ -147,25 +147,27 @@ Lowering Layer(const Prototype& prototype, bool quantized = false) {
   };
 }
 
-// A quantized cell's packed weights are (weights, bias), and it passes the same
-// biases again.
+// A quantized cell takes (weights, bias) for each matrix. Its bias arguments
+// are stale copies, which PyTorch does not use either.
 Lowering OneStep(const Prototype& prototype) {
   return [prototype](Call& call) -> Object {
     Builder& b = call.b;
     const Values state = ReadState(call, 1, prototype.kind);
-    const auto matrix = [&](int position, const char* name) {
-      const Object given = call.Get(position, name);
-      const auto* tuple = given.As<Tuple>();
-      return ToValue(call.heap,
-                     tuple && tuple->size() == 2 ? (*tuple)[0] : given);
+    const auto affine = [&](int position, const char* weights,
+                            const char* bias) {
+      Values pair;
+      CollectWeights(
+          call.heap,
+          {call.Get(position, weights), call.Get(position + 2, bias)}, pair);
+      pair.resize(2);
+      return std::pair(pair[0], pair[1]);
     };
     ir::RecurrentLayer layer = prototype;
     RequireRank(b, call.Input(), 2, "the input");
     layer.x = b.Unsqueeze(call.Input(), 0);
-    layer.input_weights = matrix(2, "w_ih");
-    layer.hidden_weights = matrix(3, "w_hh");
-    layer.input_bias = call.OptionalTensor(4, "b_ih");
-    layer.hidden_bias = call.OptionalTensor(5, "b_hh");
+    std::tie(layer.input_weights, layer.input_bias) = affine(2, "w_ih", "b_ih");
+    std::tie(layer.hidden_weights, layer.hidden_bias) =
+        affine(3, "w_hh", "b_hh");
     layer.initial_h = state[0];
     if (state.size() > 1) layer.initial_c = state[1];
     const ir::RecurrentResult result = b.Recurrence(layer);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstdint>
 #include <numeric>
+#include <optional>
 #include <string>
 #include <utility>
 #include <vector>
@@ -114,9 +115,10 @@ void WarnOfUnsqueezedAxis(Builder& b, const Expr& size) {
 
 Value SqueezeAll(Builder& b, Value x) {
   for (int axis = x.rank() - 1; axis >= 0; --axis) {
-    if (x.dim(axis) == 1) {
+    const std::optional<bool> is_one = b.Decide(Equal(x.dim(axis), 1));
+    if (is_one == true) {
       x = b.Squeeze(x, axis);
-    } else if (!b.Decide(Equal(x.dim(axis), 1)).has_value()) {
+    } else if (!is_one) {
       WarnOfUnsqueezedAxis(b, x.dim(axis));
     }
   }

@@ -29,7 +29,7 @@ Value SwapAxes(Builder& b, Value x, int first, int second);
 // Merges the axes from `first` to `last`, inclusive.
 Value MergeAxes(Builder& b, Value x, int first, int last);
 void WarnOfUnsqueezedAxis(Builder& b, const Expr& size);
-// Drops every axis whose size is the constant 1.
+// Drops every axis whose size is known to be 1.
 Value SqueezeAll(Builder& b, Value x);
 // Consecutive parts, whose sizes add up to that of the axis.
 Values Split(Builder& b, Value x, int axis, const std::vector<Expr>& sizes);

@@ -1,0 +1,33 @@
+#!/bin/sh
+# Installs those Debian or Ubuntu packages of a group that are missing.
+#
+#   install_packages.sh build|lint
+set -eu
+
+case "${1:-}" in
+  build)
+    packages="g++ cmake ninja-build pkg-config flatbuffers-compiler
+      libflatbuffers-dev libopenblas-pthread-dev libhwy-dev libabsl-dev
+      libprotobuf-dev protobuf-compiler libonnx-dev nlohmann-json3-dev libzip-dev
+      libxxhash-dev libcli11-dev libgtest-dev libgmock-dev libbenchmark-dev" ;;
+  lint) packages="clang-format-14 clang-tidy-19 git python3 python3-venv" ;;
+  *) echo "usage: $0 build|lint" >&2; exit 2 ;;
+esac
+
+if ! command -v dpkg-query >/dev/null; then
+  echo "This is not Debian or Ubuntu. Continuing as if these were installed:" $packages
+  exit 0
+fi
+
+missing=""
+for package in $packages; do
+  dpkg-query -W -f '${Status}\n' "$package" 2>/dev/null | grep -q 'ok installed' ||
+    missing="$missing $package"
+done
+[ -n "$missing" ] || exit 0
+
+sudo=""
+[ "$(id -u)" -eq 0 ] || sudo=sudo
+echo "Installing with ${sudo:+sudo }apt-get:$missing"
+$sudo apt-get update -qq
+$sudo env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends $missing
