@@ -31,6 +31,18 @@ void Copy(benchmark::State& state, Settings settings, bool transposes) {
   state.SetItemsProcessed(state.iterations() * size * size);
 }
 
+// How fast one core reads so many bytes again and again, from first to last.
+void Read(benchmark::State& state) {
+  KernelBench bench(schema::Opcode::kReduce, 2);
+  bench.Set(kernels::reduce::kOut, {});
+  bench.Set(kernels::reduce::kIn, {state.range(0) / 4});
+  bench.ints = {kernels::reduce::kSum};
+  bench.Run(state, {}, 0);
+  state.SetBytesProcessed(state.iterations() * state.range(0));
+  state.counters["peak"] = PeakFlops(kernels::cpu::BestIsa());
+}
+BENCHMARK(Read)->RangeMultiplier(2)->Range(16 << 10, 16 << 20);
+
 [[maybe_unused]] const bool kRegistered = [] {
   for (const auto isa : IsasToTime()) {
     const std::string name = NameOf(isa);

@@ -25,6 +25,8 @@ class Runner {
         h_{plan.h[0].In(scratch), plan.padded_outputs},
         next_{plan.h[1].In(scratch), plan.padded_outputs},
         c_{plan.c.In(scratch), plan.padded_units},
+        gx_(plan.gx.In(scratch)),
+        next_gx_(plan.next_gx.In(scratch)),
         backwards_(plan.backwards) {}
 
   void Run() {
@@ -32,10 +34,18 @@ class Runner {
     LoadState();
     const int64_t steps =
         sequences_.empty() ? plan_.steps : sequences_[0].length;
-    for (int64_t done = 0; done < steps; done += plan_.block_steps) {
-      const int64_t count = std::min(plan_.block_steps, steps - done);
+    const auto block = [&](int64_t done) {
+      const int64_t count =
+          std::clamp<int64_t>(steps - done, 0, plan_.block_steps);
       const int64_t first = plan_.reverse ? steps - done - count : done;
-      RunBlock({first, first + count});
+      return Interval{first, first + count};
+    };
+    for (int64_t done = 0; done < steps; done += plan_.block_steps) {
+      if (plan_.thin_layer != nullptr) {
+        RunThinBlock(block(done), done == 0, block(done + plan_.block_steps));
+      } else {
+        RunBlock(block(done));
+      }
     }
     StoreState();
     PadOutputs();
@@ -174,9 +184,17 @@ class Runner {
   }
 
   void MultiplyInputs(Product product, int part) const {
-    product.out.data = plan_.gx.In(scratch_);
+    product.out.data = gx_;
     product.bias = weights_.input_bias;
-    Multiply(weights_.w, product, InputGates(), UnitsOf(part), part);
+    const Interval units = UnitsOf(part);
+    if (!plan_.looks_ahead)
+      return Multiply(weights_.w, product, InputGates(), units, part);
+    // Each vector of columns is then a panel.
+    for (int64_t column = units.first * InputGates();
+         column < units.last * InputGates(); column += routines_.lanes) {
+      Multiply(weights_.w, product, 1, {column, column + routines_.lanes},
+               part);
+    }
   }
 
   void MultiplyState(int64_t live, int part) const {
@@ -273,11 +291,9 @@ class Runner {
   }
 
   void RunBlock(Interval steps) {
-    if (plan_.thin_layer != nullptr) return RunThin(steps);
     const Product inputs = InputRows(steps);
     const int64_t width = weights_.w.panels.columns;
-    const float* gx =
-        plan_.gx.In(scratch_) + (plan_.reverse ? inputs.rows * width : 0);
+    const float* gx = gx_ + (plan_.reverse ? inputs.rows * width : 0);
     for (int64_t i = 0; i < steps.last - steps.first; ++i) {
       const int64_t t = plan_.reverse ? steps.last - 1 - i : steps.first + i;
       const int64_t live = LiveAt(t);
@@ -295,7 +311,42 @@ class Runner {
     }
   }
 
-  void RunThin(Interval steps) {
+  Lookahead LookAheadTo(Interval steps) const {
+    if (!plan_.looks_ahead || steps.first == steps.last) return {};
+    const Panels& w = weights_.w.panels;
+    float* x = plan_.next_x.In(scratch_);
+    routines_.move({w.depth, steps.last - steps.first, plan_.block_steps, 1,
+                    plan_.x_strides[2], plan_.x_strides[0]},
+                   x,
+                   Operand(recurrence::kX) + steps.first * plan_.x_strides[0] +
+                       first_row_ * plan_.x_strides[1]);
+    return {x, w, weights_.input_bias, {next_gx_, w.columns}};
+  }
+
+  // Threads that share the units meet after each step.
+  void RunThinTogether(const ThinLayer& block) const {
+    for (int64_t t = 0; t < block.steps; ++t) {
+      plan_.unit_team.Run([this, &block, t](int part) {
+        ThinLayer step = block;
+        step.steps = 1;
+        step.share = UnitsOf(part);
+        step.inputs.data = block.inputs[t];
+        if (block.y.data != nullptr) step.y.data = block.y[t];
+        step.lookahead.first_step = t;
+        if (t % 2 != 0) {
+          std::swap(step.h, step.next);
+          step.backwards = !step.backwards;
+        }
+        // Asked for together, the other cores' parts of the state arrive
+        // together.
+        for (int64_t i = 0; i < rows_ * plan_.padded_units; i += kMaxLanes)
+          __builtin_prefetch(step.h + i);
+        plan_.thin_layer(step);
+      });
+    }
+  }
+
+  void RunThinBlock(Interval steps, bool is_first, Interval next_steps) {
     const int64_t count = steps.last - steps.first;
     const int64_t direction = plan_.reverse ? -1 : 1;
     const int64_t start = plan_.reverse ? steps.last - 1 : steps.first;
@@ -305,13 +356,15 @@ class Runner {
     ThinLayer layer = {.steps = count,
                        .rows = rows_,
                        .units = plan_.units,
+                       .share = {0, plan_.padded_units},
                        .panels = floats(weights_.r),
                        .bias = weights_.hidden_bias,
                        .h = h_.data,
                        .next = next_.data,
                        .c = c_.data,
                        .y_row = plan_.y_strides[1],
-                       .backwards = backwards_};
+                       .backwards = backwards_,
+                       .lookahead = LookAheadTo(next_steps)};
     if (float* y = Operand(recurrence::kY); y != nullptr) {
       layer.y = {y + start * plan_.y_strides[0] + first_row_ * layer.y_row,
                  direction * plan_.y_strides[0]};
@@ -325,13 +378,17 @@ class Runner {
       layer.input_panels = floats(weights_.w);
       layer.input_bias = weights_.input_bias;
     } else {
-      MultiplyInputs(InputRows(steps), 0);
+      if (is_first || !plan_.looks_ahead) {
+        const Product inputs = InputRows(steps);
+        plan_.unit_team.Run([&](int part) { MultiplyInputs(inputs, part); });
+      }
       layer.input_row = weights_.w.panels.columns;
       const int64_t stride = rows_ * layer.input_row;
-      layer.inputs = {plan_.gx.In(scratch_) + (start - steps.first) * stride,
-                      direction * stride};
+      layer.inputs = {gx_ + (start - steps.first) * stride, direction * stride};
     }
-    plan_.thin_layer(layer);
+    plan_.unit_team.parts == 1 ? plan_.thin_layer(layer)
+                               : RunThinTogether(layer);
+    if (plan_.looks_ahead) std::swap(gx_, next_gx_);
     if (count % 2 != 0) TurnAround();
   }
 
@@ -347,6 +404,8 @@ class Runner {
   Rows<float> h_;
   Rows<float> next_;
   Rows<float> c_;
+  float* gx_;
+  float* next_gx_;
   int64_t last_live_ = rows_;
   bool backwards_;
 };

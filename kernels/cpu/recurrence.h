@@ -39,6 +39,7 @@ struct RecurrencePlan {
   // If not null, it runs the steps, and `weights.r` has its layout.
   void (*thin_layer)(const ThinLayer& layer) = nullptr;
   bool thin_inputs = false;  // It also multiplies x, and `weights.w` likewise.
+  bool looks_ahead = false;  // It multiplies x for the next block as it goes.
   bool gathers_inputs = false;  // The live rows of x are not evenly spaced.
   float padding = 0;
 
@@ -67,6 +68,8 @@ struct RecurrencePlan {
   Area<float> c;
   Area<float> inputs;
   Area<float> gx;
+  Area<float> next_gx;  // Swaps roles with it when looking ahead.
+  Area<float> next_x;
   Area<float> gh;
   Area<float> middle;  // What `second` multiplies.
   Area<float> candidate;

@@ -125,12 +125,27 @@ struct CellStep {
   Rows<const float> peepholes;
 };
 
+// The input product of the next block of steps, computed during this one.
+//
+// A step that streams its weights from a cache leaves half of the multipliers
+// idle, and this uses them. A block has as many steps as a panel has vectors,
+// and step s computes vector s of each panel for all the steps of the next.
+struct Lookahead {
+  const float* x =
+      nullptr;  // [depth, steps of a block]. Null for no lookahead.
+  Panels w;     // In panels of one vector.
+  const float* bias = nullptr;
+  Rows<float> gx;
+  int64_t first_step = 0;  // Within this block.
+};
+
 // Consecutive steps of a standard LSTM or GRU. All but `y` are padded to whole
 // vectors, with the gates interleaved.
 struct ThinLayer {
   int64_t steps = 0;
   int64_t rows = 0;
   int64_t units = 0;
+  Interval share;  // The units to advance, cut between panels.
   // A row for each step: x if there are `input_panels`, and otherwise gx.
   Rows<const float> inputs;
   int64_t input_row = 0;
@@ -145,6 +160,7 @@ struct ThinLayer {
   Rows<float> y;  // A row for each step.
   int64_t y_row = 0;
   bool backwards = false;  // The order of the panels in the first step.
+  Lookahead lookahead;     // For one row only.
 };
 inline constexpr int kThinPanelVectors = 2;
 
@@ -177,6 +193,7 @@ inline constexpr int64_t kMaxGatherStride = int64_t{1} << 24;
 struct Routines {
   int lanes = 0;
   int panel_vectors = 0;
+  bool looks_ahead = false;  // There are registers for a Lookahead.
 
   void (*multiply_f32)(const Panels& b, const Product& product) = nullptr;
   void (*multiply_f16)(const Panels& b, const Product& product) = nullptr;

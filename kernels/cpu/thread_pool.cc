@@ -23,6 +23,11 @@ using Clock = std::chrono::steady_clock;
 constexpr auto kSpinTime = std::chrono::microseconds(20);
 constexpr auto kAwakeTime = std::chrono::microseconds(300);
 
+// Waiting for a worker that has lost its core takes about a tenth of the time.
+constexpr auto kLateTime = std::chrono::microseconds(500);
+constexpr int kAloneFactor = 10;
+constexpr auto kLongestAlone = std::chrono::milliseconds(100);
+
 void Pause() {
 #if defined(__x86_64__)
   _mm_pause();
@@ -111,6 +116,11 @@ ThreadPool::~ThreadPool() {
 }
 
 void ThreadPool::RunErased(int parts, const void* task, Function function) {
+  const Clock::time_point start = Clock::now();
+  if (start < alone_until_) {
+    for (int part = 0; part < parts; ++part) function(task, part);
+    return;
+  }
   for (int part = 1; part < parts; ++part) {
     Worker& worker = *workers_[part - 1];
     worker.function = function;
@@ -124,9 +134,16 @@ void ThreadPool::RunErased(int parts, const void* task, Function function) {
     if (state.load() == kPosted && state.compare_exchange_strong(posted, kIdle))
       function(task, part);
   }
+  const Clock::time_point done = Clock::now();
   for (int part = 1; part < parts; ++part) {
     const std::atomic<State>& state = workers_[part - 1]->state;
-    Await([&] { return state.load() != kWorking; }, Clock::duration::max());
+    const auto finished = [&] { return state.load() != kWorking; };
+    // The parts are of one size, so a worker that has a core is done by then.
+    if (Await(finished, done - start + kLateTime)) continue;
+    Await(finished, Clock::duration::max());
+    const Clock::time_point now = Clock::now();
+    alone_until_ = now + std::min<Clock::duration>(kAloneFactor * (now - done),
+                                                   kLongestAlone);
   }
 }
 

@@ -6,7 +6,9 @@
 #include <pthread.h>
 
 #include <atomic>
+#include <chrono>
 #include <cstdint>
+
 #include <memory>
 #include <vector>
 
@@ -58,6 +60,9 @@ class ThreadPool {
   static void* Serve(void* erased);
 
   std::vector<std::unique_ptr<Worker>> workers_;
+  // Set after a worker lost its core in the middle of a part. The cores are
+  // then taken to be busy, and the caller runs every part itself for a while.
+  std::chrono::steady_clock::time_point alone_until_;
 };
 
 // How a plan is divided among threads.

@@ -141,6 +141,18 @@ TEST_P(RecurrenceTest, SeveralBlocksOfSteps) {
   }
 }
 
+TEST_P(RecurrenceTest, InputProductsThatRunAhead) {
+  for (int i = 0; i < 30; ++i) {
+    Instruction layer = Layer({.kind = Pick({cell::kLstm, cell::kGru}),
+                               .steps = Pick({12, 16, 17, 27}),
+                               .inputs = Pick({9, 64, 130}),
+                               .units = Pick({64, 65, 100}),
+                               .any_layout = Coin()});
+    if (Coin()) layer.operands[recurrence::kInputBias] = Operand();
+    ASSERT_TRUE(Matches(layer));
+  }
+}
+
 TEST_P(RecurrenceTest, ErrorDoesNotBuildUp) {
   for (const int64_t kind : {cell::kLstm, cell::kGru}) {
     EXPECT_TRUE(
@@ -171,6 +183,8 @@ TEST_P(RecurrenceTest, ThreadsShareUnitsOrRows) {
   settings_.threads = 3;
   for (const Shape& shape : std::vector<Shape>{
            {.steps = 5, .units = 150},
+           {.steps = 19, .units = 150},
+           {.kind = cell::kGru, .steps = 15, .units = 200},
            {.kind = cell::kGru, .steps = 5, .batch = 3, .units = 200},
            {.kind = cell::kGruResetBefore, .steps = 5, .units = 210},
            {.steps = 5, .batch = 2, .units = 200, .projection = 130},

@@ -23,6 +23,7 @@ namespace {
 
 constexpr int kLstmGates = 4;
 constexpr int kGruGates = 3;
+constexpr bool kLooksAhead = HWY_TARGET == HWY_AVX3;
 
 // One sequence at one step.
 struct Sequence {
@@ -31,6 +32,7 @@ struct Sequence {
   float* next;
   float* c;
   float* y;
+  int64_t step;  // Within the block of a lookahead.
 };
 
 template <int kColumns>
@@ -60,6 +62,33 @@ HWY_INLINE void AddProduct(const float* h, const float* panel, int64_t depth,
   for (; k < depth; ++k) AddRow(h[k], panel + k * kWidth, sums);
 }
 
+// Like AddProduct, but also computes the vector of columns `column` of the
+// lookahead, for kSteps steps.
+template <int kSteps, int kColumns>
+HWY_INLINE void AddProductLookingAhead(const float* h, const float* panel,
+                                       int64_t depth, const Lookahead& ahead,
+                                       int64_t column,
+                                       Vector (&sums)[kColumns]) {
+  constexpr int kRowsAhead = 16;
+  const float* w =
+      reinterpret_cast<const float*>(ahead.w.data) + column * ahead.w.depth;
+  const float* x = ahead.x;
+  Vector gx[kSteps];
+  RNNVM_UNROLLED for (Vector& sum : gx) sum =
+      ahead.bias != nullptr ? Read(ahead.bias + column) : Zeros();
+  for (int64_t k = 0; k < ahead.w.depth; ++k, x += kSteps, w += kLanes) {
+    if (k < depth) AddRow(h[k], panel + k * kColumns * kLanes, sums);
+    __builtin_prefetch(w + kRowsAhead * kLanes);
+    const Vector weights = Read(w);
+    RNNVM_UNROLLED for (int s = 0; s < kSteps; ++s) gx[s] =
+        hn::MulAdd(Splat(x[s]), weights, gx[s]);
+  }
+  RNNVM_UNROLLED for (int s = 0; s < kSteps; ++s)
+      Write(gx[s], ahead.gx[s] + column);
+  for (int64_t k = ahead.w.depth; k < depth; ++k)
+    AddRow(h[k], panel + k * kColumns * kLanes, sums);
+}
+
 // Advances the kVectors vectors of units from `unit` on.
 template <int kGates, int kVectors>
 HWY_INLINE void AdvancePanel(const ThinLayer& layer, const Sequence& sequence,
@@ -87,8 +116,14 @@ HWY_INLINE void AdvancePanel(const ThinLayer& layer, const Sequence& sequence,
     RNNVM_UNROLLED for (int v = 0; v < kColumns; ++v) sums[v] =
         hn::Add(sums[v], Read(layer.bias + unit * kGates + v * kLanes));
   }
-  AddProduct(sequence.h, layer.panels + unit * kGates * layer.units,
-             layer.units, sums);
+  const float* panel = layer.panels + unit * kGates * layer.units;
+  if (kLooksAhead && layer.lookahead.x != nullptr && sequence.step < kColumns) {
+    AddProductLookingAhead<kGates * kThinPanelVectors>(
+        sequence.h, panel, layer.units, layer.lookahead,
+        unit * kGates + sequence.step * kLanes, sums);
+  } else {
+    AddProduct(sequence.h, panel, layer.units, sums);
+  }
 
   // Stage by stage, so that the long chains of the vectors run side by side.
 
@@ -121,19 +156,24 @@ void RunSteps(const ThinLayer& layer) {
   static_assert(kThinPanelVectors == 2);
   constexpr int kPanelUnits = kThinPanelVectors * kLanes;
   const int64_t padded = RoundUp(layer.units, kLanes);
-  const int64_t panels = DivideUp(padded, kPanelUnits);
+  const int64_t panels =
+      DivideUp(layer.share.last - layer.share.first, kPanelUnits);
   float* h = layer.h;
   float* next = layer.next;
   bool backwards = layer.backwards;
   for (int64_t t = 0; t < layer.steps;
        ++t, backwards = !backwards, std::swap(h, next)) {
     for (int64_t i = 0; i < panels; ++i) {
-      const int64_t unit = (backwards ? panels - 1 - i : i) * kPanelUnits;
+      const int64_t unit =
+          layer.share.first + (backwards ? panels - 1 - i : i) * kPanelUnits;
       for (int64_t row = 0; row < layer.rows; ++row) {
         const Sequence sequence = {
-            layer.inputs[t] + row * layer.input_row, h + row * padded,
-            next + row * padded, layer.c + row * padded,
-            layer.y.data == nullptr ? nullptr : layer.y[t] + row * layer.y_row};
+            layer.inputs[t] + row * layer.input_row,
+            h + row * padded,
+            next + row * padded,
+            layer.c + row * padded,
+            layer.y.data == nullptr ? nullptr : layer.y[t] + row * layer.y_row,
+            layer.lookahead.first_step + t};
         if (unit + kPanelUnits <= padded) {
           AdvancePanel<kGates, 2>(layer, sequence, unit);
         } else {
@@ -145,6 +185,7 @@ void RunSteps(const ThinLayer& layer) {
 }
 
 void Install(Routines& routines) {
+  routines.looks_ahead = kLooksAhead;
   routines.thin_lstm = RunSteps<kLstmGates>;
   routines.thin_gru = RunSteps<kGruGates>;
 }

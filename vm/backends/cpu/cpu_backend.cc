@@ -63,7 +63,7 @@ class CpuBackend final : public Backend {
   }
 
   bool Anticipate(const Request& request, Error& error) override {
-    device_.AvoidBlasUnlessForced();
+    device_.MarkReserved();
     switch (request.opcode) {
       case Opcode::kRecurrence:
         return AnticipateRecurrence(device_, request.call, error);

@@ -42,7 +42,8 @@ Device::Device(const Settings& settings, WeightCache& weights,
       gemm_(settings.gemm),
       weights_(weights),
       pool_(std::move(pool)) {
-  if (!kernels::cpu::BuiltWithBlas()) AvoidBlasUnlessForced();
+  if (gemm_ == RNNVM_GEMM_AUTO && !kernels::cpu::BuiltWithBlas())
+    gemm_ = RNNVM_GEMM_PACKED;
 }
 
 const kernels::cpu::Routines& Device::RoutinesFor(
@@ -56,7 +57,8 @@ const kernels::cpu::Routines& Device::RoutinesFor(
                               : routines_;
 }
 
-void Device::AvoidBlasUnlessForced() {
+void Device::MarkReserved() {
+  reserved_ = true;
   if (gemm_ == RNNVM_GEMM_AUTO) gemm_ = RNNVM_GEMM_PACKED;
 }
 

@@ -30,7 +30,8 @@ class Device {
   rnnvm_gemm gemm() const { return gemm_; }
 
   // From now on OpenBLAS, which locks and allocates, is used only if forced.
-  void AvoidBlasUnlessForced();
+  void MarkReserved();
+  bool reserved() const { return reserved_; }
 
   // As many threads as `multiply_adds` keep busy, and at most `limit`.
   kernels::cpu::Team TeamFor(double multiply_adds, int64_t limit) const;
@@ -48,6 +49,7 @@ class Device {
   kernels::cpu::Isa isa_;
   const kernels::cpu::Routines& routines_;
   rnnvm_gemm gemm_;
+  bool reserved_ = false;
   WeightMemo weights_;
   std::unique_ptr<kernels::cpu::ThreadPool> pool_;
 };

@@ -54,12 +54,15 @@ const kernels::cpu::Routines& RoutinesOf(const Device& device,
 }
 
 // Which products the thin routines compute.
-enum class Thin : uint8_t { kNeither, kHidden, kBoth };
+enum class Thin : uint8_t {
+  kNeither,
+  kHidden,
+  kBoth,
+  kLookingAhead,  // Both, with that of the input a block ahead.
+};
 
 // Whether the thin routines can run a layer of these weights, at some shapes.
 bool MayBeThin(const Device& device, const Call& call) {
-  // Beyond this they gain too little to be worth a second copy of the weights.
-  constexpr int64_t kMaxThinUnits = 256;
   const kernels::cpu::Cell attributes = kernels::cpu::Cell::Of(call);
   return attributes.standard &&
          (attributes.kind == cell::kLstm || attributes.kind == cell::kGru) &&
@@ -68,8 +71,24 @@ bool MayBeThin(const Device& device, const Call& call) {
          call.tensors[recurrence::kR].dtype == kernels::DType::kF32 &&
          !call.tensors[recurrence::kSecond].present &&
          !call.tensors[recurrence::kPeepholes].present &&
-         !call.tensors[recurrence::kLengths].present &&
-         UnitsOf(call) <= kMaxThinUnits;
+         !call.tensors[recurrence::kLengths].present;
+}
+
+// A single step of a larger layer runs as fast without the thin routines, and
+// needs no further copy of the weights.
+bool MayBeThinInBoth(const Call& call) {
+  constexpr int64_t kMostInputWeights = 256 << 10;
+  return call.tensors[recurrence::kW].Count() < kMostInputWeights;
+}
+
+// Smaller weights stay in the first-level cache, and keep the multipliers busy.
+bool MayLookAhead(const Device& device, const Call& call) {
+  constexpr int64_t kFewestUnits = 64;
+  return RoutinesOf(device, call).looks_ahead && UnitsOf(call) >= kFewestUnits;
+}
+
+int64_t LookaheadSteps(const RecurrencePlan& plan) {
+  return cell::GateCount(plan.cell.kind) * kernels::cpu::kThinPanelVectors;
 }
 
 bool PackWeights(Device& device, const Call& call, Thin thin,
@@ -85,8 +104,11 @@ bool PackWeights(Device& device, const Call& call, Thin thin,
                                   : PanelEncodingOf(source);
     kernels::cpu::PackedLayout layout = {encoding, &routines, gates};
     if (thin == Thin::kBoth ||
-        (thin == Thin::kHidden && operand == recurrence::kR))
+        (thin != Thin::kNeither && operand == recurrence::kR)) {
       layout.panel_vectors = gates * kernels::cpu::kThinPanelVectors;
+    } else if (thin == Thin::kLookingAhead) {
+      layout.panel_vectors = 1;
+    }
     return device.PackMatrix(source, layout, packed, error);
   };
   const auto rows = [&](int operand, int gates, const float*& packed) {
@@ -130,8 +152,11 @@ void ShareAmongThreads(const Device& device, const Call& call,
   const int gates = call.tensors[recurrence::kSecond].present
                         ? 1
                         : cell::GateCount(plan.cell.kind);
-  plan.unit_granule = routines.lanes * routines.panel_vectors /
-                      std::gcd(gates, routines.panel_vectors);
+  // Shares end between the panels of every matrix, thin ones included.
+  plan.unit_granule =
+      routines.lanes * std::lcm(kernels::cpu::kThinPanelVectors,
+                                routines.panel_vectors /
+                                    std::gcd(gates, routines.panel_vectors));
   const auto by_units =
       device.TeamFor(work, std::min(step_work / kStepWorkPerThread,
                                     plan.padded_units / plan.unit_granule));
@@ -150,34 +175,51 @@ Thin ChooseThin(const Device& device, const Call& call,
   // Rows share their loads in the tiles of a product, which pays once the
   // weights outgrow the first-level cache, or there are many rows.
   const bool few_rows = rows == 1 || (rows <= 4 && plan.units <= 32);
-  if (!few_rows || plan.unit_team.parts > 1 ||
-      (y.present && y.strides[2] != 1) || !MayBeThin(device, call))
+  if (!few_rows || (y.present && y.strides[2] != 1) || !MayBeThin(device, call))
     return Thin::kNeither;
   // A small input product is free while a step waits for the one before it.
   constexpr int64_t kFreeInputWeights = 1024;
   const bool worth_hoisting =
       plan.steps > 1 &&
       call.tensors[recurrence::kW].Count() > kFreeInputWeights;
-  return worth_hoisting || !contiguous_x ? Thin::kHidden : Thin::kBoth;
+  if (!worth_hoisting && contiguous_x)
+    return MayBeThinInBoth(call) ? Thin::kBoth : Thin::kNeither;
+  return rows == 1 && plan.steps >= 2 * LookaheadSteps(plan) &&
+                 MayLookAhead(device, call)
+             ? Thin::kLookingAhead
+             : Thin::kHidden;
 }
 
 // Small weights stay in the first-level cache with a small block of gates.
 // Large ones evict each other, so they take turns as seldom as memory allows.
-int64_t BlockSteps(const Call& call, const RecurrencePlan& plan, int64_t rows) {
+int64_t BlockRows(const Call& call, const RecurrencePlan& plan) {
   constexpr int64_t kSmallWeights = 8 << 10;
   constexpr int64_t kSmallBlockFloats = 2 << 10;
   constexpr int64_t kLargeBlockRows = 144;
   const bool small = WeightCount(call) <= kSmallWeights;
-  const int64_t block_rows =
-      small ? kSmallBlockFloats / plan.weights.w.panels.columns
-            : kLargeBlockRows;
-  return DivideUp(plan.steps, DivideUp(plan.steps, std::max<int64_t>(
-                                                       1, block_rows / rows)));
+  return small ? kSmallBlockFloats / plan.weights.w.panels.columns
+               : kLargeBlockRows;
+}
+
+int64_t BlockSteps(const Call& call, const RecurrencePlan& plan, int64_t rows) {
+  if (plan.looks_ahead) return LookaheadSteps(plan);
+  if (plan.thin_inputs) return plan.steps;
+  return DivideUp(
+      plan.steps,
+      DivideUp(plan.steps, std::max<int64_t>(1, BlockRows(call, plan) / rows)));
 }
 
 void LayOutScratch(Planner& planner, RecurrencePlan& plan, int64_t rows) {
   const RecurrenceWeights& weights = plan.weights;
-  const int64_t block_rows = plan.thin_inputs ? 0 : plan.block_steps * rows;
+  int64_t block_rows = plan.thin_inputs ? 0 : plan.block_steps * rows;
+  // What a reserved context asks for must also do for any smaller shape.
+  const bool reserved = planner.device().reserved();
+  if (reserved)
+    block_rows = std::max(
+        block_rows, std::min(plan.steps * plan.batch,
+                             std::max(rows, BlockRows(planner.call(), plan))));
+  const int64_t ahead_rows =
+      plan.looks_ahead || reserved ? LookaheadSteps(plan) : 0;
   const bool has_second = weights.second.routines != nullptr;
   kernels::cpu::ScratchLayout part;
   plan.sequences = part.Add<RecurrencePlan::Sequence>(rows);
@@ -186,9 +228,11 @@ void LayOutScratch(Planner& planner, RecurrencePlan& plan, int64_t rows) {
   plan.gh = part.Add<float>(weights.r.panels.columns, rows);
   plan.middle = part.Add<float>(plan.padded_units, has_second ? rows : 0);
   plan.candidate = part.Add<float>(plan.padded_units, has_second ? rows : 0);
-  plan.inputs = part.Add<float>(weights.w.panels.depth,
-                                plan.gathers_inputs ? block_rows : 0);
+  plan.inputs = part.Add<float>(
+      weights.w.panels.depth, plan.gathers_inputs || reserved ? block_rows : 0);
   plan.gx = part.Add<float>(weights.w.panels.columns, block_rows);
+  plan.next_gx = part.Add<float>(weights.w.panels.columns, ahead_rows);
+  plan.next_x = part.Add<float>(weights.w.panels.depth, ahead_rows);
   plan.unit_part_bytes = kernels::cpu::ScratchLayout::Aligned(std::max(
       {weights.w.ScratchBytes(block_rows), weights.r.ScratchBytes(rows),
        weights.second.ScratchBytes(rows)}));
@@ -236,8 +280,8 @@ bool PlanRecurrence(Planner& planner) {
   plan.thin_inputs = thin == Thin::kBoth;
   if (!PackWeights(planner.device(), call, thin, plan.weights, planner.error()))
     return false;
-  plan.block_steps =
-      plan.thin_inputs ? plan.steps : BlockSteps(call, plan, rows);
+  plan.looks_ahead = thin == Thin::kLookingAhead;
+  plan.block_steps = BlockSteps(planner.call(), plan, rows);
   const bool evenly_spaced =
       rows == 1 || plan.block_steps == 1 ||
       (plan.row_team.parts == 1 && x.strides[0] == rows * x.strides[1]);
@@ -251,9 +295,14 @@ bool PlanRecurrence(Planner& planner) {
 bool AnticipateRecurrence(Device& device, const Call& call, Error& error) {
   RecurrenceWeights unused;
   if (!HasConstantWeights(call)) return true;
-  return PackWeights(device, call, Thin::kNeither, unused, error) &&
-         (!MayBeThin(device, call) ||
-          PackWeights(device, call, Thin::kBoth, unused, error));
+  const auto pack = [&](Thin thin) {
+    return PackWeights(device, call, thin, unused, error);
+  };
+  if (!pack(Thin::kNeither)) return false;
+  return !MayBeThin(device, call) ||
+         (pack(Thin::kHidden) &&
+          (!MayBeThinInBoth(call) || pack(Thin::kBoth)) &&
+          (!MayLookAhead(device, call) || pack(Thin::kLookingAhead)));
 }
 
 }  // namespace rnnvm::vm::cpu
