@@ -5,9 +5,11 @@ JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
 BUILD := build/$(PRESET)
 RNNVM := $(BUILD)/bin/rnnvm
 VENV := build/venv
+PYTORCH := build/pytorch
 DEMO := examples/demo
-SOURCES = $(shell git ls-files --cached --others --exclude-standard '*.c' '*.cc' '*.h')
+SOURCES = $(shell git ls-files --cached --others --exclude-standard '*.c' '*.cc' '*.h' '*.hpp')
 
+.PHONY: packages test-packages test-arm
 .PHONY: all command demo test lint format configure lint-tools clean
 
 all: configure
@@ -26,6 +28,23 @@ demo: command
 test: all
 	ctest --preset $(PRESET) -j $(JOBS) --no-tests=error
 
+# A .deb and a .tar.gz in build/release/packages.
+packages: all
+	@tools/scripts/install_packages.sh package
+	cpack --config $(BUILD)/CPackConfig.cmake
+
+# Installs rnnvm by each route outside the checkout, and runs a model with it.
+test-packages: packages $(PYTORCH)/installed
+	$(PYTORCH)/bin/python -m pytest -q tests/package
+
+# Cross-compiles the runtime for 64-bit Arm, and tests its kernels under qemu.
+test-arm:
+	@tools/scripts/install_packages.sh build
+	@tools/scripts/install_packages.sh arm
+	cmake --preset arm
+	cmake --build build/arm -j $(JOBS)
+	ctest --test-dir build/arm -j $(JOBS) --output-on-failure --no-tests=error
+
 # clang-tidy reads generated headers, which the command's build makes.
 lint: command lint-tools
 	@clang-format-14 --dry-run --Werror $(SOURCES)
@@ -33,6 +52,9 @@ lint: command lint-tools
 	$(VENV)/bin/ruff check .
 	$(VENV)/bin/mypy .
 	python3 tools/scripts/tidy.py $(BUILD) --jobs $(JOBS)
+	cmake --preset release -B build/binding --log-level=WARNING -DRNNVM_BUILD_PYTHON=ON \
+	  -DPython_EXECUTABLE=$(CURDIR)/$(VENV)/bin/python
+	python3 tools/scripts/tidy.py build/binding tools/python --jobs $(JOBS)
 
 format: lint-tools
 	@clang-format-14 -i $(SOURCES)
@@ -49,6 +71,16 @@ $(VENV)/installed: .ci/requirements.txt
 	@tools/scripts/install_packages.sh lint
 	python3 -m venv $(VENV)
 	$(VENV)/bin/pip install --quiet -r $<
+	touch $@
+
+# conda-forge has a PyTorch without CUDA, a tenth the size of the usual one.
+$(PYTORCH)/installed:
+	@echo "Installing PyTorch into $(PYTORCH), for the tests of the Python package."
+	if command -v micromamba >/dev/null; then \
+	  micromamba create -y -q -p $(CURDIR)/$(PYTORCH) -c conda-forge \
+	    python=3.11 'pytorch=*=cpu*' numpy pip; \
+	else python3 -m venv $(PYTORCH); fi
+	$(PYTORCH)/bin/python -m pip install --quiet numpy pytest torch
 	touch $@
 
 clean:

@@ -16,7 +16,9 @@ if(PROJECT_IS_TOP_LEVEL)
   endif()
   find_program(RNNVM_CCACHE ccache)
   if(RNNVM_CCACHE)
-    set(CMAKE_CXX_COMPILER_LAUNCHER ${RNNVM_CCACHE})
+    # Relative paths, so that all build folders and clones share their results.
+    set(CMAKE_CXX_COMPILER_LAUNCHER env CCACHE_BASEDIR=${PROJECT_SOURCE_DIR}
+        CCACHE_NOHASHDIR=1 ${RNNVM_CCACHE})
   endif()
 endif()
 

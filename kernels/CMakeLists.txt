@@ -3,12 +3,11 @@ add_library(rnnvm_kernels_reference OBJECT ${reference_sources})
 rnnvm_may_include(rnnvm_kernels_reference kernels/reference)
 
 # Only Highway's headers are used: cpu/isa.cc does the CPU check.
-find_package(hwy REQUIRED)
+find_path(RNNVM_HIGHWAY_INCLUDE hwy/highway.h REQUIRED)
 rnnvm_sources(cpu_sources cpu)
 add_library(rnnvm_kernels_cpu OBJECT ${cpu_sources})
 rnnvm_may_include(rnnvm_kernels_cpu kernels)
-target_include_directories(rnnvm_kernels_cpu SYSTEM PRIVATE
-    $<TARGET_PROPERTY:hwy::hwy,INTERFACE_INCLUDE_DIRECTORIES>)
+target_include_directories(rnnvm_kernels_cpu SYSTEM PRIVATE ${RNNVM_HIGHWAY_INCLUDE})
 target_compile_options(rnnvm_kernels_cpu PRIVATE -fno-math-errno)
 
 if(RNNVM_WITH_OPENBLAS)

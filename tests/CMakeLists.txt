@@ -1,6 +1,18 @@
 # One GoogleTest executable for each folder, named FOLDER_test.
 
-find_package(GTest REQUIRED)
+if(CMAKE_CROSSCOMPILING)
+  # The host's library is for another machine, but its source is installed too.
+  set(RNNVM_GOOGLETEST_SOURCE /usr/src/googletest CACHE PATH "GoogleTest's source")
+  add_subdirectory(${RNNVM_GOOGLETEST_SOURCE} googletest EXCLUDE_FROM_ALL)
+  foreach(library gtest gtest_main gmock)
+    target_compile_options(${library} PRIVATE -O0)
+    if(NOT TARGET GTest::${library})
+      add_library(GTest::${library} ALIAS ${library})
+    endif()
+  endforeach()
+else()
+  find_package(GTest REQUIRED)
+endif()
 include(GoogleTest)
 
 # Gives `target` what all test code has: any include, and a quick build.
@@ -46,10 +58,9 @@ if(support_sources AND RNNVM_BUILD_COMPILER)
 endif()
 
 rnnvm_add_tests(kernels)
-rnnvm_add_tests(vm)
 if(RNNVM_BUILD_COMPILER)
   file(GLOB entries CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *)
-  list(REMOVE_ITEM entries CMakeLists.txt kernels support vm)
+  list(REMOVE_ITEM entries CMakeLists.txt kernels package support)
   foreach(folder IN LISTS entries)
     rnnvm_add_tests(${folder} rnnvm_command rnnvm_compiler)
   endforeach()

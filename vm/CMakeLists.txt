@@ -10,10 +10,33 @@ target_compile_options(rnnvm_vm PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-restrict>)
 set(parts rnnvm_vm rnnvm_schema rnnvm_kernels_reference rnnvm_kernels_cpu)
 list(TRANSFORM parts REPLACE "(.+)" "$<TARGET_OBJECTS:\\1>" OUTPUT_VARIABLE objects)
 
-add_library(rnnvm_runtime STATIC ${objects})
-target_include_directories(rnnvm_runtime PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)
 find_package(Threads REQUIRED)
-target_link_libraries(rnnvm_runtime PUBLIC ${CMAKE_DL_LIBS} Threads::Threads)
-if(RNNVM_WITH_OPENBLAS)
-  add_dependencies(rnnvm_runtime rnnvm_blas)
+add_library(rnnvm_runtime STATIC ${objects})
+add_library(rnnvm_shared SHARED ${objects})
+foreach(library rnnvm_runtime rnnvm_shared)
+  target_include_directories(${library} PUBLIC
+    $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>
+    $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+  target_link_libraries(${library} PRIVATE ${CMAKE_DL_LIBS} Threads::Threads)
+  set_target_properties(${library} PROPERTIES OUTPUT_NAME rnnvm)
+  if(RNNVM_WITH_OPENBLAS)
+    add_dependencies(${library} rnnvm_blas)
+  endif()
+endforeach()
+
+# A C program links the static library with the C compiler.
+target_link_libraries(rnnvm_runtime INTERFACE "$<$<LINK_LANGUAGE:C>:stdc++;m>")
+set_target_properties(rnnvm_runtime PROPERTIES EXPORT_NAME static)
+add_library(rnnvm::static ALIAS rnnvm_runtime)
+if(RNNVM_WITH_OPENBLAS AND NOT SKBUILD)
+  # Lets a statically linked program find the libraries that load on demand.
+  target_link_options(rnnvm_runtime INTERFACE
+    $<INSTALL_INTERFACE:LINKER:-rpath,$<INSTALL_PREFIX>/${CMAKE_INSTALL_LIBDIR}>
+    $<$<NOT:$<BOOL:${PROJECT_IS_TOP_LEVEL}>>:$<BUILD_INTERFACE:LINKER:-rpath,${CMAKE_LIBRARY_OUTPUT_DIRECTORY}>>)
 endif()
+
+set_target_properties(rnnvm_shared PROPERTIES EXPORT_NAME rnnvm
+  VERSION ${PROJECT_VERSION} SOVERSION 0)
+target_link_options(rnnvm_shared PRIVATE
+  LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+add_library(rnnvm::rnnvm ALIAS rnnvm_shared)

@@ -1,7 +1,7 @@
 #!/bin/sh
 # Installs those Debian or Ubuntu packages of a group that are missing.
 #
-#   install_packages.sh build|lint
+#   install_packages.sh build|lint|package|arm
 set -eu
 
 case "${1:-}" in
@@ -10,8 +10,10 @@ case "${1:-}" in
       libflatbuffers-dev libopenblas-pthread-dev libhwy-dev libabsl-dev
       libprotobuf-dev protobuf-compiler libonnx-dev nlohmann-json3-dev libzip-dev
       libxxhash-dev libcli11-dev libgtest-dev libgmock-dev libbenchmark-dev" ;;
-  lint) packages="clang-format-14 clang-tidy-19 git python3 python3-venv" ;;
-  *) echo "usage: $0 build|lint" >&2; exit 2 ;;
+  lint) packages="clang-format-14 clang-tidy-19 git python3-dev python3-venv" ;;
+  package) packages="ccache dpkg-dev file git python3-dev python3-venv" ;;
+  arm) packages="g++-aarch64-linux-gnu qemu-user" ;;
+  *) echo "usage: $0 build|lint|package|arm" >&2; exit 2 ;;
 esac
 
 if ! command -v dpkg-query >/dev/null; then

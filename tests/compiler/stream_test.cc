@@ -1,0 +1,117 @@
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include "tests/support/programs.h"
+
+namespace rnnvm::test {
+namespace {
+
+using ir::Builder;
+using ir::DType;
+using ir::Expr;
+using ir::Value;
+using testing::HasSubstr;
+namespace cell = kernels::cell;
+
+// Maps x[T, B, 4] to y[T, B, ...].
+using Body = std::function<Value(Builder&, Value)>;
+
+Model ModelOf(const Body& body) {
+  return [body](Builder& b) {
+    const Value x = b.AddInput("x", DType::kF32, {b.Size("T"), b.Size("B"), 4});
+    b.SetSource("node 'culprit'");
+    b.AddOutput("y", body(b, x));
+  };
+}
+
+Value ConvOverTime(Builder& b, Value x, int dilation, int before, int after) {
+  const Value y = b.Conv(
+      b.Transpose(x, {1, 2, 0}), Weights(b, {4, 4, 3}, dilation),
+      Weights(b, {4}, 2), 1,
+      {.dilations = {dilation}, .pads_begin = {before}, .pads_end = {after}});
+  return b.Transpose(y, {2, 0, 1});
+}
+
+void ExpectPiecesGiveTheWhole(const Body& body) {
+  const Tensor x = RandomTensor({23, 2, 4}, 1);
+  const Tensor whole = Outputs(Compile(ModelOf(body)), {x}).at(0);
+  Context stream = ContextOf(Compile(ModelOf(body), {.stream = true}));
+  int64_t begin = 0;
+  for (const int64_t length : {1, 7, 0, 2, 1, 12}) {
+    ExpectClose(Outputs(stream, {Rows(x, begin, begin + length)}),
+                {Rows(whole, begin, begin + length)});
+    begin += length;
+  }
+}
+
+std::string RefusalOf(const Body& body) {
+  return std::string(
+      TryCompile(ModelOf(body), {.stream = true}).status().message());
+}
+
+TEST(Stream, CarriesRecurrencesFromALearnedStart) {
+  ExpectPiecesGiveTheWhole([](Builder& b, Value x) {
+    ir::RecurrentLayer layer = Layer(b, cell::kLstm, x, 4);
+    layer.initial_h = b.BroadcastTo(Weights(b, {4}, 9), {x.dim(1), 4});
+    const Value rows = b.Reshape(b.Add(b.Recurrence(layer).y, x), {-1, 4});
+    const Value dense =
+        b.Reshape(b.MatMul(rows, Weights(b, {4, 4}, 3)), x.shape());
+    return b.Recurrence(Layer(b, cell::kGru, b.Softmax(dense, 2, false), 3)).y;
+  });
+}
+
+TEST(Stream, CarriesEachSpellingOfCausalPadding) {
+  ExpectPiecesGiveTheWhole([](Builder& b, Value x) {
+    const Value left =
+        b.Map(ir::Function::kTanh, {ConvOverTime(b, x, 1, 2, 0)});
+    const Value chomped = b.Slice(ConvOverTime(b, left, 4, 8, 8), 0, 0, -8);
+    const Value padded = b.Pad(chomped, {4, 0, 0}, {0, 0, 0}, b.Scalar(0.5));
+    const Value delayed = b.Concat({b.Full({1, x.dim(1), 4}, 0), x}, 0);
+    return b.Sub(ConvOverTime(b, padded, 2, 0, 0), b.Slice(delayed, 0, 0, -1));
+  });
+}
+
+TEST(Stream, CarriesAHandWrittenLoop) {
+  ExpectPiecesGiveTheWhole([](Builder& b, Value x) {
+    return b
+        .Loop(x.dim(0), 1, {b.Full({x.dim(1), 4}, 1)},
+              [&](const Expr& t, const ir::Values& in) {
+                const Value next = b.Map(ir::Function::kSin,
+                                         {b.Add(in[0], b.Select(x, 0, t))});
+                return ir::LoopStep{1, {next}, {next}};
+              })
+        .stacked[0];
+  });
+}
+
+TEST(Stream, RefusesEachWayOfLookingAhead) {
+  const std::vector<Body> bodies = {
+      [](Builder& b, Value x) { return ConvOverTime(b, x, 1, 1, 1); },
+      [](Builder& b, Value x) {
+        ir::RecurrentLayer layer = Layer(b, cell::kGru, x, 4);
+        layer.reverse = true;
+        return b.Recurrence(layer).y;
+      },
+      [](Builder& b, Value x) {
+        return b.Recurrence(Layer(b, cell::kGru, b.Flip(x, 0), 4)).y;
+      },
+      [](Builder& b, Value x) {
+        return b.Add(x, b.Recurrence(Layer(b, cell::kGru, x, 4)).h);
+      },
+      [](Builder& b, Value x) {
+        return b.Softmax(ConvOverTime(b, x, 1, 2, 0), 0, false);
+      },
+      [](Builder& b, Value x) {
+        return b.Sub(ConvOverTime(b, x, 1, 2, 0), b.Select(x, 0, 0));
+      },
+      [](Builder& b, Value x) {
+        return b.Div(ConvOverTime(b, x, 1, 2, 0),
+                     b.Cast(b.FromExpr(x.dim(0)), DType::kF32));
+      }};
+  for (const Body& body : bodies) {
+    EXPECT_THAT(RefusalOf(body), HasSubstr("node 'culprit': cannot stream"));
+  }
+}
+
+}  // namespace
+}  // namespace rnnvm::test

@@ -1,0 +1,199 @@
+// After a reserve, a context allocates nothing, takes no lock and makes no
+// system call. This executable replaces the C library's allocator and locks to
+// count their use, and has the kernel kill it on any system call.
+
+#include <dlfcn.h>
+#include <gtest/gtest.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <pthread.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <array>
+#include <csignal>
+#include <cstddef>
+
+#include "tests/support/programs.h"
+
+// The sanitizers replace the same functions, and make system calls of their
+// own.
+#if !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__)
+
+namespace {
+
+volatile int intercepted = 0;
+
+template <typename Result, typename... Arguments>
+Result Forward(Result (*next)(Arguments...), Arguments... arguments) {
+  intercepted = intercepted + 1;
+  return next(arguments...);
+}
+
+template <typename Lock>
+int ForwardLock(const char* name, Lock* lock) {
+  return Forward(reinterpret_cast<int (*)(Lock*)>(dlsym(RTLD_NEXT, name)),
+                 lock);
+}
+
+}  // namespace
+
+// NOLINTBEGIN: these are the C library's names.
+#pragma GCC visibility push(default)
+extern "C" {
+void* __libc_malloc(size_t);
+void* __libc_calloc(size_t, size_t);
+void* __libc_realloc(void*, size_t);
+void* __libc_memalign(size_t, size_t);
+void __libc_free(void*);
+
+void* malloc(size_t size) noexcept { return Forward(__libc_malloc, size); }
+void* calloc(size_t count, size_t size) noexcept {
+  return Forward(__libc_calloc, count, size);
+}
+void* realloc(void* old, size_t size) noexcept {
+  return Forward(__libc_realloc, old, size);
+}
+void* aligned_alloc(size_t alignment, size_t size) noexcept {
+  return Forward(__libc_memalign, alignment, size);
+}
+void free(void* memory) noexcept {
+  if (memory != nullptr) Forward(__libc_free, memory);
+}
+int pthread_mutex_lock(pthread_mutex_t* lock) noexcept {
+  return ForwardLock("pthread_mutex_lock", lock);
+}
+int pthread_rwlock_rdlock(pthread_rwlock_t* lock) noexcept {
+  return ForwardLock("pthread_rwlock_rdlock", lock);
+}
+}
+#pragma GCC visibility pop
+// NOLINTEND
+
+namespace rnnvm::test {
+namespace {
+
+using ir::Builder;
+using ir::DType;
+using ir::Expr;
+using ir::Value;
+using testing::ExitedWithCode;
+
+enum Outcome : uint8_t { kClean, kWrongStatus, kIntercepted, kNoFilter };
+
+// Ends the process with the outcome of `body`, which returns whether its calls
+// gave the expected statuses.
+[[noreturn]] void RunWatched(const std::function<bool()>& body) {
+  std::array<sock_filter, 4> rules = {
+      {BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, nr)),
+       BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_exit_group, 0, 1),
+       BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+       BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_KILL_PROCESS)}};
+  const sock_fprog filter = {rules.size(), rules.data()};
+  if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) != 0 ||
+      prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter) != 0) {
+    _exit(kNoFilter);
+  }
+  intercepted = 0;
+  const bool as_expected = body();
+  if (intercepted != 0) _exit(kIntercepted);
+  _exit(as_expected ? kClean : kWrongStatus);
+}
+
+// Tokens [T, B] through an embedding, a causal convolution, a GRU and a loop.
+void Streaming(Builder& b) {
+  const Value tokens =
+      b.AddInput("tokens", DType::kI64, {b.Size("T"), b.Size("B")});
+  const Value x =
+      b.Transpose(b.Gather(Weights(b, {10, 24}, 1), tokens, 0), {1, 2, 0});
+  const Value mixed =
+      b.Conv(x, Weights(b, {24, 24, 3}, 2), {}, 1, {.pads_begin = {2}});
+  const Value y = b.Recurrence(Layer(b, kernels::cell::kGru,
+                                     b.Transpose(mixed, {2, 0, 1}), 40))
+                      .y;
+  b.AddOutput("y", b.Loop(y.dim(0), 1, {b.Full({y.dim(1), 40}, 0)},
+                          [&](const Expr& t, const ir::Values& in) {
+                            const Value sum =
+                                b.Add(b.MatMul(in[0], Weights(b, {40, 40}, 3)),
+                                      b.Select(y, 0, t));
+                            const Value next =
+                                b.Normalize(sum, -1, 1e-5F, {}, {});
+                            return ir::LoopStep{1, {next}, {next}};
+                          })
+                       .stacked[0]);
+}
+
+// A product whose number of rows comes from the data, in one arm of a branch.
+void Decoder(Builder& b) {
+  const Expr count = b.ToExpr(b.AddInput("count", DType::kI64, {}));
+  const Value rows = b.Unsqueeze(b.Cast(b.Iota(count), DType::kF32), 1);
+  b.AddOutput("y",
+              b.If(
+                  Less(count, 5), [&] { return ir::Values{rows}; },
+                  [&] {
+                    return ir::Values{b.MatMul(rows, Weights(b, {1, 8}, 1))};
+                  })[0]);
+}
+
+TEST(RealTime, TheWatchSeesAnAllocationALockAndASystemCall) {
+  EXPECT_EXIT(RunWatched([] { return !RandomTensor({4}, 1).values.empty(); }),
+              ExitedWithCode(kIntercepted), "");
+  pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+  EXPECT_EXIT(RunWatched([&] { return pthread_mutex_lock(&mutex) == 0; }),
+              ExitedWithCode(kIntercepted), "");
+  EXPECT_EXIT(RunWatched([] { return getppid() > 0; }),
+              testing::KilledBySignal(SIGSYS), "");
+}
+
+TEST(RealTime, ShapesChangeStateMovesAndErrorsReturn) {
+  Context context = ContextOf(Compile(Streaming, {.stream = true}));
+  ASSERT_TRUE(context.Reserve({Shape(RNNVM_I64, {64, 8})}));
+  std::vector<int64_t> tokens(4096 * 8, 3);
+  std::vector<std::byte> saved(1 << 16);
+  const auto run = [&](int64_t steps, int64_t batch) {
+    rnnvm_output output = {};
+    return context.Run(Input(tokens, {steps, batch}), output).code();
+  };
+  EXPECT_EXIT(
+      RunWatched([&] {
+        bool ok = true;
+        for (const int64_t batch : {1, 8, 3}) {
+          context.ResetState();
+          for (int64_t steps = 0; steps <= 64; ++steps)
+            ok &= run(steps, batch) == RNNVM_OK;
+        }
+        size_t size = 0;
+        ok &= rnnvm_state_save_row(context.get(), 1, saved.data(), saved.size(),
+                                   &size, nullptr) == RNNVM_OK;
+        ok &= context.RestoreRow(2, std::span(saved).first(size)).ok() &&
+              context.ResetRow(1).ok();
+        ok &= rnnvm_state_save(context.get(), saved.data(), saved.size(), &size,
+                               nullptr) == RNNVM_OK;
+        ok &= context.RestoreState(std::span(saved).first(size)).ok();
+        ok &= run(4, 2) == RNNVM_INVALID_INPUT &&
+              run(4096, 3) == RNNVM_LIMIT_EXCEEDED;
+        tokens[0] = 10;
+        return ok && run(4, 3) == RNNVM_INVALID_INPUT;
+      }),
+      ExitedWithCode(kClean), "");
+}
+
+TEST(RealTime, SizesThatDependOnData) {
+  Context context = ContextOf(Compile(Decoder));
+  ASSERT_TRUE(context.Reserve({Shape(RNNVM_I64, {})}, 800));
+  const auto run = [&](int64_t count) {
+    rnnvm_output output = {};
+    return context.Run(Input(std::array{count}, {}), output).code();
+  };
+  EXPECT_EXIT(RunWatched([&] {
+                return run(2) == RNNVM_OK && run(100) == RNNVM_OK &&
+                       run(101) == RNNVM_LIMIT_EXCEEDED;
+              }),
+              ExitedWithCode(kClean), "");
+}
+
+}  // namespace
+}  // namespace rnnvm::test
+
+#endif

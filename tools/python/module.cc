@@ -1,0 +1,202 @@
+// rnnvm._core: the compiler, the runtime and the command. _core.pyi has the
+// signatures and their documentation.
+
+#include <nanobind/nanobind.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/shared_ptr.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
+
+#include <algorithm>
+#include <iostream>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "compiler/compile.h"
+#include "tools/cli/command_line.h"
+#include "tools/cli/output_file.h"
+#include "tools/python/session.h"
+
+namespace rnnvm::python {
+namespace {
+
+using nb::literals::operator""_a;
+using Names = std::vector<std::string>;
+
+std::span<const std::byte> Span(const nb::bytes& bytes) {
+  return {static_cast<const std::byte*>(bytes.data()), bytes.size()};
+}
+
+nb::bytes Bytes(std::span<const std::byte> bytes) {
+  return nb::bytes(bytes.data(), bytes.size());
+}
+
+template <typename T>
+T Take(Result<T> result) {
+  python::Require(result);
+  return *std::move(result);
+}
+
+void Require(const absl::Status& status) {
+  if (!status.ok()) Raise(std::string(status.message()).c_str());
+}
+
+// The enumerator at the position of `word` among `choices`.
+template <typename Enum>
+Enum Choose(const char* option, const std::string& word, const Names& choices) {
+  const auto found = std::ranges::find(choices, word);
+  if (found != choices.end()) return static_cast<Enum>(found - choices.begin());
+  std::string message =
+      std::string(option) + " is '" + word + "', but must be one of:";
+  for (const std::string& choice : choices) message += " " + choice;
+  Raise(message.c_str());
+}
+
+template <auto kGet>
+nb::list Signature(const Program& program) {
+  const nb::object info_type =
+      nb::module_::import_("rnnvm._arrays").attr("TensorInfo");
+  nb::list ports;
+  for (size_t k = 0; const rnnvm_tensor_info* info = kGet(program.get(), k);
+       ++k) {
+    nb::list shape;
+    for (int axis = 0; axis < info->rank; ++axis) {
+      shape.append(info->shape[axis] < 0 ? nb::cast(info->size_names[axis])
+                                         : nb::cast(info->shape[axis]));
+    }
+    ports.append(
+        info_type(info->name, NumpyName(info->dtype), nb::tuple(shape)));
+  }
+  return ports;
+}
+
+nb::tuple CompileFile(const std::string& path, Names inputs, Names binds,
+                      Names states, bool stream, const std::string& unroll,
+                      const std::string& weights) {
+  const compiler::Options options = {
+      std::move(inputs),
+      std::move(binds),
+      std::move(states),
+      stream,
+      Choose<compiler::Unroll>("unroll", unroll, {"auto", "full", "none"}),
+      Choose<compiler::WeightType>("weights", weights, {"f32", "f16", "int8"})};
+  const absl::StatusOr<compiler::Compiled> compiled = [&] {
+    const nb::gil_scoped_release unlocked;
+    return compiler::CompileFile(path, options);
+  }();
+  Require(compiled.status());
+  return nb::make_tuple(
+      Take(Program::FromBytes(std::as_bytes(std::span(compiled->program)))),
+      compiled->warnings);
+}
+
+Session NewSession(const std::shared_ptr<Program>& program,
+                   const std::string& device, int threads,
+                   const std::string& gemm, uint64_t memory_limit,
+                   uint64_t instruction_budget) {
+  rnnvm_options options = DefaultOptions();
+  options.device =
+      Choose<rnnvm_device>("device", device, {"cpu", "reference", "cuda"});
+  options.gemm = Choose<rnnvm_gemm>("gemm", gemm, {"auto", "packed", "blas"});
+  options.threads = threads;
+  options.memory_limit = memory_limit;
+  options.instruction_budget = instruction_budget;
+  return {program, Take(program->CreateContext(options))};
+}
+
+void Reserve(Session& session, const std::vector<std::vector<int64_t>>& shapes,
+             size_t dynamic_elements) {
+  std::vector<rnnvm_input> largest(shapes.size());
+  for (size_t k = 0; k < shapes.size(); ++k) {
+    const rnnvm_tensor_info* info = session.program()->input(k);
+    largest[k] = {nullptr, info != nullptr ? info->dtype : RNNVM_F32,
+                  static_cast<int32_t>(shapes[k].size())};
+    std::copy_n(shapes[k].begin(),
+                std::min<size_t>(shapes[k].size(), RNNVM_MAX_RANK),
+                largest[k].shape);
+  }
+  python::Require(session.context().Reserve(largest, dynamic_elements));
+}
+
+void Save(const Program& program, const nb::object& path) {
+  const std::span<const std::byte> bytes = program.bytes();
+  Require(cli::WriteFile(
+      nb::cast<std::string>(nb::module_::import_("os").attr("fspath")(path)),
+      {reinterpret_cast<const char*>(bytes.data()), bytes.size()}));
+}
+
+void DefineProgram(nb::module_& module) {
+  nb::class_<Program>(module, "Program",
+                      "A compiled model, which threads may share.")
+      .def("__init__",
+           [](Program* self, const nb::bytes& bytes) {
+             new (self) Program(Take(Program::FromBytes(Span(bytes))));
+           })
+      .def("__bytes__", [](const Program& self) { return Bytes(self.bytes()); })
+      .def("__reduce__",
+           [](const Program& self) {
+             return nb::make_tuple(nb::type<Program>(),
+                                   nb::make_tuple(Bytes(self.bytes())));
+           })
+      .def_prop_ro("inputs", Signature<rnnvm_program_input>)
+      .def_prop_ro("outputs", Signature<rnnvm_program_output>)
+      .def_prop_ro("states", Signature<rnnvm_program_state>)
+      .def("save", Save, "path"_a)
+      .def("context", NewSession, nb::kw_only(), "device"_a = "cpu",
+           "threads"_a = 1, "gemm"_a = "auto", "memory_limit"_a = 0,
+           "instruction_budget"_a = 0);
+}
+
+void DefineContext(nb::module_& module) {
+  using Row = std::optional<int64_t>;
+  nb::class_<Session>(module, "Context",
+                      "The state and memory of one stream of calls.")
+      .def("__call__", &Session::Call)
+      .def("reserve", Reserve, "shapes"_a, "dynamic_elements"_a = 0)
+      .def("clone",
+           [](Session& self) {
+             return Session(self.program(), Take(self.context().Clone()));
+           })
+      .def_prop_ro("memory",
+                   [](Session& self) { return self.context().memory(); })
+      .def(
+          "reset_state",
+          [](Session& self, Row row) {
+            if (row) return python::Require(self.context().ResetRow(*row));
+            self.context().ResetState();
+          },
+          "row"_a = nb::none())
+      .def(
+          "save_state",
+          [](Session& self, Row row) {
+            return Bytes(Take(row ? self.context().SaveRow(*row)
+                                  : self.context().SaveState()));
+          },
+          "row"_a = nb::none())
+      .def(
+          "restore_state",
+          [](Session& self, const nb::bytes& saved, Row row) {
+            python::Require(row ? self.context().RestoreRow(*row, Span(saved))
+                                : self.context().RestoreState(Span(saved)));
+          },
+          "saved"_a, "row"_a = nb::none());
+}
+
+}  // namespace
+
+NB_MODULE(_core, module) {
+  module.attr("Error") =
+      nb::steal(PyErr_NewException("rnnvm.Error", PyExc_RuntimeError, nullptr));
+  module.attr("version") = rnnvm_version();
+  DefineProgram(module);
+  DefineContext(module);
+  module.def("load_file",
+             [](const std::string& path) { return Take(Program::Load(path)); });
+  module.def("compile_file", CompileFile);
+  module.def("run_command", [](Names words) {
+    return cli::RunCommandLine(std::move(words), std::cout, std::cerr);
+  });
+}
+
+}  // namespace rnnvm::python

@@ -1,0 +1,73 @@
+import os
+from collections.abc import Sequence
+from typing import Any, Literal
+
+from rnnvm._arrays import TensorInfo
+
+version: str
+
+class Error(RuntimeError):
+    """A bad model, program or input. The message has the cause and the remedy."""
+
+class Program:
+    """A compiled model. It is immutable, may be shared by threads, and can be pickled."""
+
+    def __init__(self, data: bytes, /) -> None: ...
+    def __bytes__(self) -> bytes: ...
+    @property
+    def inputs(self) -> list[TensorInfo]: ...
+    @property
+    def outputs(self) -> list[TensorInfo]: ...
+    @property
+    def states(self) -> list[TensorInfo]: ...
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Writes a .rvm file. A failure keeps an existing one."""
+
+    def context(
+        self,
+        *,
+        device: Literal["cpu", "reference", "cuda"] = "cpu",
+        threads: int = 1,
+        gemm: Literal["auto", "packed", "blas"] = "auto",
+        memory_limit: int = 0,
+        instruction_budget: int = 0,
+    ) -> Context:
+        """A new stream of calls, with the initial state. A limit of 0 is none."""
+
+class Context:
+    """The state and memory of one stream of calls. It serves one thread at a time."""
+
+    def __call__(self, *inputs: Any) -> Any:
+        """Runs once, without the GIL. Returns the output, or a tuple of several.
+
+        Outputs are PyTorch tensors if an input is one, and NumPy arrays otherwise.
+        """
+
+    def reserve(self, shapes: Sequence[Sequence[int]], dynamic_elements: int = 0) -> None:
+        """Takes the working memory for inputs up to these shapes, and refuses more."""
+
+    def clone(self) -> Context:
+        """A context with the same options and a copy of the state."""
+
+    @property
+    def memory(self) -> int:
+        """The bytes of state and working memory."""
+
+    def reset_state(self, row: int | None = None) -> None:
+        """Returns the state, or one row of its batch, to the initial value."""
+
+    def save_state(self, row: int | None = None) -> bytes: ...
+    def restore_state(self, saved: bytes, row: int | None = None) -> None: ...
+
+def load_file(path: str, /) -> Program: ...
+def compile_file(
+    path: str,
+    inputs: list[str],
+    binds: list[str],
+    states: list[str],
+    stream: bool,
+    unroll: str,
+    weights: str,
+    /,
+) -> tuple[Program, list[str]]: ...
+def run_command(words: list[str], /) -> int: ...

@@ -1,0 +1,194 @@
+#include "tools/python/session.h"
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+#include <deque>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+
+namespace rnnvm::python {
+namespace {
+
+// The element type of a buffer, by its struct-module format.
+std::optional<rnnvm_dtype> DTypeOfBuffer(const Py_buffer& buffer) {
+  std::string_view format = buffer.format;
+  if (format.starts_with('<') || format.starts_with('='))
+    format.remove_prefix(1);
+  if (format == "l") format = buffer.itemsize == sizeof(int64_t) ? "q" : "i";
+  // In the order of rnnvm_dtype.
+  const size_t found = std::string_view("fedqiB?b").find(format);
+  if (format.size() != 1 || found == std::string_view::npos)
+    return std::nullopt;
+  return static_cast<rnnvm_dtype>(found);
+}
+
+nb::object ShapeTuple(const rnnvm_output& output) {
+  nb::list sizes;
+  for (const int64_t size : ShapeOf(output)) sizes.append(size);
+  return nb::tuple(sizes);
+}
+
+}  // namespace
+
+void Raise(const char* message) {
+  const nb::object text = nb::steal(PyUnicode_DecodeUTF8(
+      message, static_cast<Py_ssize_t>(std::strlen(message)), "replace"));
+  PyErr_SetObject(nb::module_::import_("rnnvm._core").attr("Error").ptr(),
+                  text.ptr());
+  nb::raise_python_error();
+}
+
+const char* NumpyName(rnnvm_dtype dtype) {
+  constexpr std::array kNames = {"float32", "float16", "float64", "int64",
+                                 "int32",   "uint8",   "bool",    "int8"};
+  return kNames[dtype];
+}
+
+// Keeps the memory of arrays in place for one call.
+class Session::Buffers {
+ public:
+  explicit Buffers(bool& running) : running_(running) { running_ = true; }
+  Buffers(const Buffers&) = delete;
+  Buffers& operator=(const Buffers&) = delete;
+  ~Buffers() {
+    for (Py_buffer& buffer : held_) PyBuffer_Release(&buffer);
+    running_ = false;
+  }
+
+  // Null unless the object is a dense array.
+  const Py_buffer* Hold(nb::handle object, int flags) {
+    if (PyObject_GetBuffer(object.ptr(), &held_.emplace_back(), flags) == 0) {
+      return &held_.back();
+    }
+    PyErr_Clear();
+    held_.pop_back();
+    return nullptr;
+  }
+
+ private:
+  bool& running_;
+  std::deque<Py_buffer> held_;
+};
+
+Session::Session(std::shared_ptr<Program> program, Context context)
+    : program_(std::move(program)),
+      context_(std::move(context)),
+      empty_(nb::module_::import_("numpy").attr("empty")),
+      convert_(nb::module_::import_("rnnvm._arrays").attr("as_dense")),
+      shapes_(program_->output_count()),
+      inputs_(program_->input_count()),
+      outputs_(program_->output_count()) {
+  for (size_t k = 0; k < outputs_.size(); ++k) {
+    const rnnvm_tensor_info& info = *program_->output(k);
+    dtypes_.push_back(
+        nb::module_::import_("numpy").attr("dtype")(NumpyName(info.dtype)));
+    depends_on_data_.push_back(
+        std::any_of(info.size_names, info.size_names + info.rank,
+                    [](std::string_view name) { return name == "?"; }));
+  }
+}
+
+Context& Session::context() {
+  if (running_)
+    Raise("this context is in use. Give each thread a context of its own.");
+  return context_;
+}
+
+// Returns whether the value is a PyTorch tensor.
+bool Session::ReadInput(nb::handle value, size_t position, Buffers& buffers) {
+  constexpr int kFlags = PyBUF_C_CONTIGUOUS | PyBUF_FORMAT;
+  const rnnvm_tensor_info& info = *program_->input(position);
+  bool is_tensor = false;
+  const Py_buffer* buffer = buffers.Hold(value, kFlags);
+  if (buffer == nullptr) {
+    const nb::object converted =
+        convert_(value, info.name, NumpyName(info.dtype));
+    buffer = buffers.Hold(converted[0], kFlags);
+    is_tensor = nb::cast<bool>(converted[1]);
+  }
+  const auto dtype = buffer != nullptr ? DTypeOfBuffer(*buffer) : std::nullopt;
+  if (!dtype || buffer->ndim > RNNVM_MAX_RANK) {
+    Raise(("input '" + std::string(info.name) + "' must be an array of " +
+           NumpyName(info.dtype) + " and rank " + std::to_string(info.rank) +
+           ". Convert it first.")
+              .c_str());
+  }
+  rnnvm_input& input = inputs_[position];
+  if (!std::equal(buffer->shape, buffer->shape + buffer->ndim, input.shape)) {
+    std::ranges::fill(shapes_, nb::object());
+  }
+  input = {buffer->buf, *dtype, buffer->ndim};
+  std::copy_n(buffer->shape, buffer->ndim, input.shape);
+  return is_tensor;
+}
+
+nb::object Session::NewOutput(size_t position, Buffers& buffers) {
+  nb::object array = empty_(shapes_[position], dtypes_[position]);
+  const Py_buffer* buffer = buffers.Hold(array, PyBUF_WRITABLE);
+  if (buffer == nullptr)
+    Raise("numpy.empty gave an array that cannot be written.");
+  outputs_[position].buffer = buffer->buf;
+  outputs_[position].capacity = buffer->len;
+  return array;
+}
+
+Status Session::RunUnlocked() {
+  const nb::gil_scoped_release unlocked;
+  return context_.Run(inputs_, outputs_);
+}
+
+nb::object Session::Call(const nb::args& arguments) {
+  context();
+  if (arguments.size() != inputs_.size()) {
+    Raise(("the program has " + std::to_string(inputs_.size()) +
+           " inputs, but " + std::to_string(arguments.size()) +
+           " were given. Program.inputs lists them.")
+              .c_str());
+  }
+  Buffers buffers(running_);
+  bool gives_tensors = false;
+  for (size_t k = 0; k < inputs_.size(); ++k)
+    gives_tensors |= ReadInput(arguments[k], k, buffers);
+
+  // A buffer with no room makes the run stop early and tell the shape.
+  static std::max_align_t no_room;
+  std::vector<nb::object> arrays(outputs_.size());
+  for (size_t k = 0; k < outputs_.size(); ++k) {
+    outputs_[k].buffer = depends_on_data_[k] ? nullptr : &no_room;
+    outputs_[k].capacity = 0;
+    if (!depends_on_data_[k] && shapes_[k].is_valid())
+      arrays[k] = NewOutput(k, buffers);
+  }
+  const auto add_missing = [&](bool after_run) {
+    for (size_t k = 0; k < outputs_.size(); ++k) {
+      if (arrays[k].is_valid() || (depends_on_data_[k] && !after_run)) continue;
+      shapes_[k] = ShapeTuple(outputs_[k]);
+      arrays[k] = NewOutput(k, buffers);
+      if (after_run)
+        std::memcpy(outputs_[k].buffer, outputs_[k].data, outputs_[k].capacity);
+    }
+  };
+  if (const Status status = RunUnlocked();
+      status.code() == RNNVM_OUTPUT_TOO_SMALL) {
+    add_missing(false);
+    Require(RunUnlocked());
+  } else {
+    Require(status);
+  }
+  add_missing(true);
+
+  if (gives_tensors) {
+    const nb::object from_numpy =
+        nb::module_::import_("torch").attr("from_numpy");
+    for (nb::object& array : arrays) array = from_numpy(array);
+  }
+  if (arrays.size() == 1) return arrays[0];
+  nb::list results;
+  for (const nb::object& array : arrays) results.append(array);
+  return nb::tuple(results);
+}
+
+}  // namespace rnnvm::python

@@ -1,0 +1,58 @@
+// A context that takes and returns Python arrays.
+
+#ifndef RNNVM_TOOLS_PYTHON_SESSION_H_
+#define RNNVM_TOOLS_PYTHON_SESSION_H_
+
+#include <nanobind/nanobind.h>
+
+#include <memory>
+#include <vector>
+
+#include "rnnvm/rnnvm.hpp"
+
+namespace rnnvm::python {
+
+namespace nb = nanobind;
+
+// Raises rnnvm.Error. Python's errors travel through nanobind as exceptions.
+[[noreturn]] void Raise(const char* message);
+
+inline void Require(const Status& status) {
+  if (!status) Raise(status.message());
+}
+
+const char* NumpyName(rnnvm_dtype dtype);
+
+class Session {
+ public:
+  Session(std::shared_ptr<Program> program, Context context);
+
+  nb::object Call(const nb::args& arguments);
+
+  // Raises if another thread is inside Call.
+  Context& context();
+  const std::shared_ptr<Program>& program() const { return program_; }
+
+ private:
+  class Buffers;
+
+  bool ReadInput(nb::handle value, size_t position, Buffers& buffers);
+  nb::object NewOutput(size_t position, Buffers& buffers);
+  Status RunUnlocked();
+
+  std::shared_ptr<Program> program_;
+  Context context_;
+  nb::object empty_;    // numpy.empty
+  nb::object convert_;  // For inputs that are not dense arrays.
+  std::vector<nb::object> dtypes_;
+  // Of the last call's outputs; null until known for the present input shapes.
+  std::vector<nb::object> shapes_;
+  std::vector<bool> depends_on_data_;
+  std::vector<rnnvm_input> inputs_;
+  std::vector<rnnvm_output> outputs_;
+  bool running_ = false;
+};
+
+}  // namespace rnnvm::python
+
+#endif  // RNNVM_TOOLS_PYTHON_SESSION_H_
