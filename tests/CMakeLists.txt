@@ -54,6 +54,12 @@ if(support_sources AND RNNVM_BUILD_COMPILER)
       target_link_libraries(rnnvm_test_support PRIVATE ${library})
     endif()
   endforeach()
+  find_package(Protobuf REQUIRED)
+  find_library(RNNVM_ONNX_LIBRARY onnx REQUIRED)
+  pkg_check_modules(libzip REQUIRED IMPORTED_TARGET libzip)
+  target_compile_definitions(rnnvm_test_support PRIVATE ONNX_NAMESPACE=onnx ONNX_ML=1)
+  target_link_libraries(rnnvm_test_support PRIVATE ${RNNVM_ONNX_LIBRARY}
+    ${RNNVM_ONNX_PROTO_LIBRARY} protobuf::libprotobuf PkgConfig::libzip)
   rnnvm_test_settings(rnnvm_test_support)
 endif()
 

@@ -19,3 +19,8 @@ set_source_files_properties(cli/command_line.cc cli/json_reports.cc
 add_executable(rnnvm cli/main.cc)
 rnnvm_may_include(rnnvm tools)
 target_link_libraries(rnnvm PRIVATE rnnvm_command)
+
+# Writes docs/operators.md.
+add_executable(list_operators EXCLUDE_FROM_ALL scripts/list_operators.cc)
+rnnvm_may_include(list_operators compiler)
+target_link_libraries(list_operators PRIVATE rnnvm_compiler)

@@ -97,7 +97,12 @@ absl::StatusOr<Arrays> ReadInputs(const Flags& flags) {
                        arrays.size(), " arrays");
       arrays[0].name = word.substr(0, equals);
     }
-    for (Array& array : arrays) inputs.push_back(std::move(array));
+    for (Array& array : arrays) {
+      // numpy.savez gives such names to arrays that have none.
+      if (equals == std::string::npos && array.name.starts_with("arr_"))
+        array.name.clear();
+      inputs.push_back(std::move(array));
+    }
   }
   return inputs;
 }

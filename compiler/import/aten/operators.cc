@@ -62,16 +62,25 @@ Object Detached(Heap& heap, const Object& result) {
 
 }  // namespace
 
+std::vector<std::pair<const char*, void (*)(OperatorTable&)>> Families() {
+  return {
+      {"Recurrent layers", AddRecurrentOperators},
+      {"Products and normalisations", AddLayerOperators},
+      {"Convolution, pooling and resizing", AddSpatialOperators},
+      {"Activations", AddActivationOperators},
+      {"Arithmetic and logic", AddArithmeticOperators},
+      {"Reductions", AddReductionOperators},
+      {"Views", AddViewOperators},
+      {"New tensors and copies", AddCreationOperators},
+      {"Indexing", AddIndexingOperators},
+      {"Sizes and conversions", AddPropertyOperators},
+  };
+}
+
 const OperatorTable& Operators() {
   static const OperatorTable* const table = [] {
     auto* all = new OperatorTable;
-    for (const auto add :
-         {AddActivationOperators, AddArithmeticOperators, AddCreationOperators,
-          AddIndexingOperators, AddLayerOperators, AddPropertyOperators,
-          AddRecurrentOperators, AddReductionOperators, AddSpatialOperators,
-          AddViewOperators}) {
-      add(*all);
-    }
+    for (const auto& [title, add] : Families()) add(*all);
     return all;
   }();
   return *table;

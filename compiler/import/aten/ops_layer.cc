@@ -1,5 +1,6 @@
 // Matrix products, attention and normalisations.
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
@@ -62,6 +63,24 @@ Value Bilinear(Call& call) {
              {call.Input(), call.TensorAt(2, "weight"), call.TensorAt(1)});
   const Value bias = call.OptionalTensor(3, "bias");
   return bias ? call.b.Add(product, bias) : product;
+}
+
+// The product of three tensors, each with new axes at the listed positions.
+Value Trilinear(Call& call) {
+  call.IgnoreFrom(7);  // It says which axis to loop over.
+  Value product;
+  for (int index = 0; index < 3; ++index) {
+    Value factor = call.TensorAt(index);
+    const std::vector<int64_t> given = call.Integers(3 + index, "");
+    std::vector<int> axes =
+        NormalizeAxes(call.b, given, factor.rank() + given.size());
+    std::sort(axes.begin(), axes.end());
+    for (const int axis : axes) factor = call.b.Unsqueeze(factor, axis);
+    product = product ? call.b.Mul(product, factor) : factor;
+  }
+  return Sum(call.b, product,
+             NormalizeAxes(call.b, call.Integers(6, "sumdim"), product.rank()),
+             /*keep_axes=*/false);
 }
 
 Value EinsumOperator(Call& call) {
@@ -203,6 +222,7 @@ void AddLayerOperators(OperatorTable& table) {
   });
   table["_native_batch_norm_legit_no_training"] = Native(
       [](Call& call) { return ChannelNorm(call, {}, /*per_instance=*/false); });
+  table["_trilinear"] = Trilinear;
   table["_weight_norm"] = WeightNorm;
   table["_weight_norm_interface"] = [](Call& call) {
     return Tuple({WeightNorm(call), NormExcept(call.b, call.Input(), 2,

@@ -173,6 +173,24 @@ Object View(Call& call) {
   return Reshaped(call, call.Sizes(1, "size"), /*always_aliases=*/true);
 }
 
+// Only as a reshape, since we do not follow PyTorch's choice of strides.
+Object AsStrided(Call& call) {
+  const Shape shape = call.Sizes(1, "size");
+  const Shape strides = call.Sizes(2, "stride");
+  bool is_reshape = strides.size() == shape.size() &&
+                    call.Size(3, "storage_offset", 0) == 0 &&
+                    call.Self().contiguous &&
+                    Product(shape) == Product(call.Input().shape());
+  for (size_t axis = 0; is_reshape && axis < shape.size(); ++axis) {
+    is_reshape =
+        shape[axis] == 1 || strides[axis] == Product(SubShape(shape, axis + 1));
+  }
+  if (is_reshape) return Reshaped(call, shape, /*always_aliases=*/true);
+  return call.b.Refuse(
+      "as_strided is supported only as a reshape. Use unfold, expand or "
+      "permute.");
+}
+
 Object Flatten(Call& call) {
   const Shape shape = call.Input().shape();
   const int first = call.Axis(1, "start_dim", shape.size(), 0);
@@ -265,6 +283,7 @@ Object Unbind(Call& call) {
 }  // namespace
 
 void AddViewOperators(OperatorTable& table) {
+  table["as_strided"] = AsStrided;
   table["chunk"] = table["unsafe_chunk"] = Chunk;
   table["expand"] = table["broadcast_to"] = Windowed([](Call& call, Value x) {
     call.Flag(2, "implicit");  // It only says who asked for the expansion.

@@ -6,6 +6,8 @@
 #include <functional>
 #include <map>
 #include <string>
+#include <utility>
+#include <vector>
 
 #include "compiler/import/onnx/node_context.h"
 
@@ -16,6 +18,9 @@ using Lowering = std::function<Items(NodeContext&)>;
 using OperatorTable = std::map<std::string, Lowering>;
 
 const OperatorTable& Operators();
+
+// Each function below, with its title in the documentation.
+std::vector<std::pair<const char*, void (*)(OperatorTable&)>> Families();
 
 void AddControlOperators(OperatorTable& table);
 void AddElementwiseOperators(OperatorTable& table);

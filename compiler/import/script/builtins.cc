@@ -133,7 +133,9 @@ size_t ClampedIndex(Call& call, int position, int64_t fallback, int64_t size) {
 }
 
 Object Insert(Call& call) {
-  Objects items = call.ItemsAt(0, "");
+  // The front is known even in a list of unknown length.
+  Objects items =
+      call.Size(1, "") == 0 ? ItemsOf(call, 0) : call.ItemsAt(0, "");
   items.insert(items.begin() + ClampedIndex(call, 1, 0, items.size()),
                call.Raw(2));
   return Store(call, std::move(items));

@@ -1,0 +1,261 @@
+"""The PyTorch modules behind the fixtures. Each covers one family of operators or constructs."""
+
+# TorchScript reads these annotations while scripting, and knows only typing.Optional.
+# ruff: noqa: UP045
+
+from typing import NamedTuple, Optional
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+from torch.nn.utils import rnn
+
+
+class Layer(nn.Module):
+    """A stock layer, which must reach the same instructions by every route."""
+
+    def __init__(self, kind: type[nn.RNNBase]) -> None:
+        super().__init__()
+        self.layer = kind(3, 4, num_layers=2, bidirectional=True, batch_first=True)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.layer(x)[0]
+
+
+class Elementwise(nn.Module):
+    def forward(self, x: Tensor, n: Tensor) -> list[Tensor]:
+        f = functional
+        return [
+            f.gelu(x, approximate="tanh") + f.gelu(x) + f.mish(x) + f.silu(x) + f.selu(x),
+            f.celu(x, 0.7) + f.elu(x, 0.3) + f.leaky_relu(x, 0.2) + f.logsigmoid(x),
+            f.softplus(x, 2.0, 1.0) + f.softshrink(x) + f.hardshrink(x) + f.threshold(x, 0.1, 2.0),
+            f.glu(x, 2),
+            torch.addcmul(x, x, x, value=0.5) + torch.lerp(x, x * x, 0.3) + x.abs().rsqrt(),
+            torch.logaddexp(x, -x) + torch.atan2(x, x + 1) + x % 0.7 + torch.fmod(x, 0.7),
+            torch.nan_to_num(x.log(), 3.0) + torch.where(x > 0, x, 2.0) + x.round() + 2**x,
+            torch.div(n, -3, rounding_mode="floor") + torch.div(n, 3, rounding_mode="trunc"),
+            n / 2 + n % 3 + (n * 0.5).clamp(max=1.0),
+            ((n > 1) & (n < 4)) | ~(n != 0),
+            (x > 0).float() * n.sum(),
+        ]
+
+
+class Reductions(nn.Module):
+    def forward(self, x: Tensor) -> list[Tensor]:
+        largest, where = x.max(1)
+        top = x.topk(2, dim=2, largest=False)
+        return [
+            x.sum([0, 2]) + x.mean([0, 2]) + x.amax([0, 2]) + x.prod(0).prod(1),
+            x.std(1, keepdim=True) + x.var(1, unbiased=False, keepdim=True),
+            x.norm(p=1, dim=2) + x.norm(p=2, dim=2) + x.logsumexp(2),
+            functional.normalize(x, dim=1) + x.cumsum(1) + x.sort(1).values,
+            functional.cosine_similarity(x, x.flip(0), dim=2),
+            largest + x.min(),
+            where + x.argmin(),
+            top.values,
+            top.indices,
+            (x > 1).any(1) ^ (x > -1).all(1),
+        ]
+
+
+class Rearranging(nn.Module):
+    def forward(self, x: Tensor) -> list[Tensor]:
+        first, second = x.split([1, 3], dim=2)
+        return [
+            torch.cat([second, first], -1).roll(2, 1).movedim(0, 2),
+            x.repeat(1, 2, 1).repeat_interleave(2, dim=2),
+            x.unfold(1, 3, 2).flatten(2),
+            x.unflatten(2, [2, 2]).transpose(1, 3).reshape(x.size(0), -1),
+            functional.pad(x, [2, 1], mode="reflect") + functional.pad(x, [1, 2], mode="replicate"),
+            functional.pad(x, [1, -1, 0, 2], value=0.5),
+            torch.stack(x.chunk(2, 2), 1)[:, :, ::2, -1:],
+            x[:, :1].expand(-1, 3, -1).narrow(2, 1, 2).tril(),
+            x.new_full([2], 3.0) + torch.linspace(0.0, 1.0, 2) + torch.arange(0.5, 2.0, 1.0),
+        ]
+
+
+class Indexing(nn.Module):
+    def forward(self, x: Tensor, n: Tensor) -> list[Tensor]:
+        rows = torch.arange(x.size(0))
+        index = n[:, None, None].expand(-1, 1, x.size(2))
+        put = x.clone()
+        put[rows, n] = 7.0
+        put[put < 0] = -1.0
+        return [
+            x[rows, n - 1] + x[rows, :, n].sum(),
+            x[:, n],
+            x.gather(1, index),
+            x.scatter(1, index, 2.0) + x.scatter_add(1, index, x),
+            x.index_select(1, n),
+            functional.one_hot(n, 5),
+            put,
+        ]
+
+
+class Aliases(nn.Module):
+    """Writes through views, which every alias must see."""
+
+    def forward(self, x: Tensor) -> list[Tensor]:
+        y = x * 2
+        row = y[0]
+        flat = y.view(-1)
+        copy = y.transpose(1, 2).contiguous()
+        y[:, 1:3].add_(1.0)
+        row.t()[1].neg_()
+        flat[::5].zero_()
+        y.chunk(2, 2)[1].sigmoid_()
+        return [y + 0, row + 0, flat + 0, copy]
+
+
+class Spatial(nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        self.conv = nn.Conv1d(4, 4, 3, padding="same", dilation=2, groups=2)
+        self.up = nn.ConvTranspose1d(4, 2, 3, stride=2, padding=1, output_padding=1)
+        self.norms = nn.Sequential(
+            nn.GroupNorm(2, 4), nn.InstanceNorm1d(4, affine=True), nn.BatchNorm1d(4), nn.PReLU(4)
+        )
+
+    def forward(self, x: Tensor) -> list[Tensor]:
+        f = functional
+        x = x.transpose(1, 2)
+        image = x.unsqueeze(1)
+        return [
+            self.up(self.norms(self.conv(x))),
+            f.max_pool1d(x, 2, ceil_mode=True),
+            f.avg_pool1d(x, 3, 2, 1, ceil_mode=True),
+            f.avg_pool2d(image, 3, 1, 1, count_include_pad=False),
+            f.adaptive_avg_pool1d(x, 1),
+            f.interpolate(x, scale_factor=2.0),
+            f.interpolate(x, size=[7], mode="linear", align_corners=True),
+            f.interpolate(image, scale_factor=1.5, mode="bilinear"),
+        ]
+
+
+class Attention(nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        self.gru = nn.GRU(4, 4, batch_first=True)
+        self.attention = nn.MultiheadAttention(4, 2, batch_first=True)
+        self.bilinear = nn.Bilinear(4, 4, 2)
+
+    def forward(self, x: Tensor) -> list[Tensor]:
+        y = self.gru(x)[0]
+        return [
+            self.attention(x, y, y)[0],
+            functional.scaled_dot_product_attention(x, y, y, is_causal=True),
+            torch.einsum("bti,bsi->bts", x, y) + torch.baddbmm(x[:, :, :1], x, y.mT, beta=0.5),
+            self.bilinear(x, y),
+        ]
+
+
+class PackedData(nn.Module):
+    """Computes on the packed form between two layers."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.lstm = nn.LSTM(4, 5, proj_size=3)
+        self.gru = nn.GRU(3, 2, bidirectional=True)
+
+    def forward(self, x: Tensor, n: Tensor) -> list[Tensor]:
+        y = self.lstm(rnn.pack_padded_sequence(x, n + 1, True, False))[0]
+        centred = y.data - y.data.mean(0)
+        z, h = self.gru(rnn.PackedSequence(centred, y.batch_sizes, y[2], y[3]))
+        return [rnn.pad_packed_sequence(z, True, -1.0)[0], h, y.data, y.batch_sizes]
+
+
+class Pair(NamedTuple):
+    h: Tensor
+    c: Tensor
+
+
+class Loops(nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        self.cell = nn.LSTMCell(4, 4)
+        self.sizes = {"skip": 2}
+
+    def first_above(self, x: Tensor, limit: float) -> int:
+        for t in range(x.size(1)):
+            if float(x[0, t, 0]) > limit:
+                return t
+        return -1
+
+    def forward(self, x: Tensor) -> list[Tensor]:
+        state: Optional[tuple[Tensor, Tensor]] = None
+        backward: list[Tensor] = []
+        for t in range(x.size(1) - 1, -1, -1):
+            state = self.cell(x[:, t], state)
+            backward.insert(0, state[0])
+        assert state is not None
+        pair = Pair(state[0], state[1])
+
+        history = [pair.h]
+        kept: list[int] = []
+        total = 0.0
+        for t, frame in enumerate(x.unbind(1)):
+            if t == self.sizes["skip"]:
+                continue
+            history.append(torch.stack(history).mean(0) + history[-1] * frame)
+            total += float(frame.sum())
+            if bool(frame[0, 0] > 0):
+                kept.append(t)
+        numbers = torch.tensor([total, float(self.first_above(x, 0.3))])
+        return [torch.stack(backward[::-1]), torch.cat(history), torch.tensor(kept), numbers]
+
+
+class LazyState(nn.Module):
+    """State that starts as None or empty, and a counter."""
+
+    state: Optional[tuple[Tensor, Tensor]]
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.lstm = nn.LSTM(4, 3, batch_first=True)
+        self.state = None
+        self.tail = torch.zeros(0)
+        self.calls = 0
+
+    def forward(self, x: Tensor) -> Tensor:
+        with torch.no_grad():
+            joined = torch.cat([self.tail, x], 1)
+            self.tail = x[:, -2:]
+            y, state = self.lstm(x, self.state)
+            self.state = state
+            self.calls += 1
+            if self.calls % 3 == 0:
+                self.state = None
+        return y * self.calls + joined.sum()
+
+
+class BufferState(nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        self.cell = nn.GRUCell(4, 3)
+        self.register_buffer("recent", torch.randn(3, 2, 3))
+
+    def forward(self, x: Tensor) -> Tensor:
+        h = self.cell(x.mean(1), self.recent[-1])
+        self.recent[:-1] = self.recent[1:].clone()
+        self.recent[-1] = h
+        return self.recent.sum(0)
+
+
+class Branching(nn.Module):
+    def forward(self, x: Tensor) -> Tensor:
+        return torch.cond(x.sum() > 0, lambda y: y.sin(), lambda y: y.cos() * 2, (x,))
+
+
+class Unrolled(nn.Module):
+    """An export unrolls this loop, and so depends on the length."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        total = x[:, 0]
+        for t in range(1, x.size(1)):
+            total = 0.5 * total + x[:, t]
+        return total
+
+
+class Singular(nn.Module):
+    def forward(self, x: Tensor) -> Tensor:
+        return torch.linalg.svdvals(x) + torch.linalg.det(x[:, :4])[:, None]

@@ -1,0 +1,135 @@
+#include <map>
+#include <string>
+
+#include "absl/strings/str_join.h"
+#include "gmock/gmock.h"
+#include "tests/support/command_test_base.h"
+#include "tests/support/model_files.h"
+
+namespace rnnvm::testing {
+namespace {
+
+using ::testing::AllOf;
+using ::testing::ElementsAre;
+using ::testing::HasSubstr;
+
+// An instance of __torch__.Net without attributes.
+constexpr char kEmptyModule[] = "\x80\2c__torch__\nNet\n)\x81}b.";
+
+class TorchTest : public CommandTest {
+ protected:
+  // A TorchScript file whose forward(x) has these lines, from line 3 on.
+  std::string Script(const Words& lines,
+                     const std::string& pickle = kEmptyModule) const {
+    const std::string code =
+        "class Net(Module):\n  def forward(self: __torch__.Net, x: Tensor) -> "
+        "Tensor:\n    " +
+        absl::StrJoin(lines, "\n    ") + "\n";
+    return WriteZip(Path("model.pt"), {{"code/__torch__.py", code},
+                                       {"data.pkl", pickle},
+                                       {"constants.pkl", "\x80\2)."}});
+  }
+
+  std::string RefusalOf(const Words& lines) const {
+    return Refusal(Script(lines), {"--input", "N"});
+  }
+};
+
+TEST_F(TorchTest, RefusalsGiveThePythonThatHelps) {
+  const std::map<std::string, Words> causes = {
+      {"state_dict.pt", {"state_dict", "torch.export.save("}},
+      {"module.pt", {"nn.Module", "torch.export.save("}},
+      {"dropout.trace.pt", {"training mode", "model.eval()"}},
+      {"dropout.export.pt2", {"training mode", "model.eval()"}},
+      {"singular.export.pt2",
+       {"linalg_det", "linalg_svdvals", "run_decompositions()"}},
+      {"singular.script.pt",
+       {"module '1' (Singular.forward, line 8)", "linalg_svdvals"}}};
+  for (const auto& [file, phrases] : causes) {
+    const std::string message =
+        Refusal(FixturePath("refused/" + file), {"--input", "2,5,4"});
+    for (const std::string& phrase : phrases)
+      EXPECT_THAT(message, HasSubstr(phrase));
+  }
+}
+
+TEST_F(TorchTest, ALengthThatAnExportUnrolledCannotBeFreed) {
+  for (const char* file :
+       {"refused/unrolled.trace.pt", "refused/unrolled.export.pt2"}) {
+    EXPECT_THAT(Refusal(FixturePath(file), {"--input", "2,T,4"}),
+                HasSubstr("depends on T being 5"));
+  }
+}
+
+TEST_F(TorchTest, AScriptedFileNeedsShapesAndATraceDoesNot) {
+  EXPECT_THAT(Refusal(FixturePath("lstm/model.script.pt")),
+              HasSubstr("--input x=DIMS"));
+  EXPECT_THAT(Command({"inspect", FixturePath("lstm/model.trace.pt")}).out,
+              HasSubstr("f32[2, 5, 3]"));
+}
+
+TEST_F(TorchTest, AMissingWeightIsAnError) {
+  Members members = Unzip(Contents(FixturePath("gru/model.export.pt2")));
+  members.at("data/weights/weight_0").pop_back();
+  EXPECT_THAT(Refusal(WriteZip(Path("short.pt2"), members)),
+              HasSubstr("does not fit"));
+  members.erase("data/weights/weight_0");
+  EXPECT_THAT(Refusal(WriteZip(Path("none.pt2"), members)),
+              HasSubstr("weight_0' is missing"));
+}
+
+TEST_F(TorchTest, APickleMayNameOnlyDataConstructors) {
+  EXPECT_THAT(Refusal(Script({"return x"}, "\x80\2cbuiltins\nprint\n)R.")),
+              HasSubstr("'builtins.print', which is not allowed"));
+}
+
+TEST_F(TorchTest, ARaiseThatDependsOnDataFailsOnlyWhenReached) {
+  const std::string model = Script({"if bool(torch.lt(torch.sum(x), 0)):",
+                                    "  ops.prim.RaiseException(\"too low\")",
+                                    "else:", "  pass", "return torch.neg(x)"});
+  EXPECT_THAT(Elements(Outputs(model, {Floats({1}, {2})}).at(0)),
+              ElementsAre(-2));
+  const Outcome outcome =
+      Command({"run", model, Write("low.npy", Floats({1}, {-2}))});
+  EXPECT_EQ(outcome.status, 1);
+  EXPECT_THAT(outcome.err,
+              AllOf(HasSubstr("too low"), HasSubstr("Net.forward, line 4")));
+}
+
+TEST_F(TorchTest, ABranchOfTwoRanksIsAnErrorOnlyIfItsResultIsUsed) {
+  Words lines = {"if bool(torch.sum(x)):", "  y = x",
+                 "else:", "  y = torch.unsqueeze(x, 0)", "return y"};
+  EXPECT_THAT(RefusalOf(lines), HasSubstr("another type or rank"));
+  lines.back() = "return x";
+  EXPECT_THAT(Elements(Outputs(Script(lines), {Floats({1}, {2})}).at(0)),
+              ElementsAre(2));
+}
+
+TEST_F(TorchTest, ErrorsInTheSourceNameTheLine) {
+  EXPECT_THAT(
+      RefusalOf({"y = x", "return torch.add(x, (y"}),
+      AllOf(HasSubstr("Net.forward"), HasSubstr("line 4: expected ')'")));
+  EXPECT_THAT(RefusalOf({"return torch.relu(x, mystery=1)"}),
+              HasSubstr("argument mystery"));
+  EXPECT_THAT(RefusalOf({"return self.weight"}),
+              HasSubstr("attribute 'weight'"));
+}
+
+TEST_F(TorchTest, LimitsEndRunawayFiles) {
+  EXPECT_THAT(RefusalOf({"return (self).forward(x, )"}), HasSubstr("limit"));
+  EXPECT_THAT(RefusalOf({"return " + std::string(100'000, '(')}),
+              HasSubstr("limit"));
+  EXPECT_THAT(RefusalOf({"a = (x, x)", "for i in range(1000):", "  a = (a, a)",
+                         "return a"}),
+              HasSubstr("too large"));
+  EXPECT_THAT(RefusalOf({"a = [x]", "b = torch.append(a, a)", "return a"}),
+              HasSubstr("contains itself"));
+  EXPECT_THAT(
+      Refusal(Script({"return x"}, "\x80\2c__torch__\nNet\n)\x81q\1}Nh\1sb."),
+              {"--input", "N"}),
+      HasSubstr("contains itself"));
+}
+
+}  // namespace
+
+}  // namespace rnnvm::testing

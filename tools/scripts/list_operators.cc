@@ -1,0 +1,7 @@
+// Prints docs/operators.md.
+
+#include <iostream>
+
+#include "compiler/import/operator_page.h"
+
+int main() { std::cout << rnnvm::compiler::OperatorPage(); }
