@@ -56,6 +56,7 @@ if(support_sources AND RNNVM_BUILD_COMPILER)
   endforeach()
   find_package(Protobuf REQUIRED)
   find_library(RNNVM_ONNX_LIBRARY onnx REQUIRED)
+  find_package(PkgConfig REQUIRED)
   pkg_check_modules(libzip REQUIRED IMPORTED_TARGET libzip)
   target_compile_definitions(rnnvm_test_support PRIVATE ONNX_NAMESPACE=onnx ONNX_ML=1)
   target_link_libraries(rnnvm_test_support PRIVATE ${RNNVM_ONNX_LIBRARY}

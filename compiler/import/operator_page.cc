@@ -39,7 +39,7 @@ build/release/bin/list_operators > docs/operators.md
 
 ## ONNX
 
-Opsets 7 and later, with external data and the model's own functions.
+Opsets 7 to 29, with external data and the model's own functions.
 
 )";
 

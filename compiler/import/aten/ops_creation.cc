@@ -225,7 +225,8 @@ Value Padded(Call& call, const std::string& mode, double fill) {
     return call.b.Pad(x, before, after, Like(call.b, x, fill));
   if (mode != "reflect" && mode != "replicate" && mode != "circular")
     return call.b.Fail(absl::StrCat("'", mode, "' is not a padding mode"));
-  return PadFromSelf(call.b, x, before, after,
+  const Value source = mode == "circular" ? Crop(call.b, x, before, after) : x;
+  return PadFromSelf(call.b, source, before, after,
                      mode == "reflect"     ? PadMode::kReflect
                      : mode == "replicate" ? PadMode::kEdge
                                            : PadMode::kWrap);

@@ -189,6 +189,17 @@ Value Triangle(Builder& b, Value x, const Expr& diagonal, bool upper) {
   return b.Where(b.Map(Function::kLessEqual, ordered), x, Like(b, x, 0));
 }
 
+Value Crop(Builder& b, Value x, std::vector<Expr>& before,
+           std::vector<Expr>& after) {
+  for (int axis = 0; axis < before.size(); ++axis) {
+    const Expr start = Max(-before[axis], 0);
+    x = b.Narrow(x, axis, start, x.dim(axis) - start - Max(-after[axis], 0));
+    before[axis] = Max(before[axis], 0);
+    after[axis] = Max(after[axis], 0);
+  }
+  return x;
+}
+
 Value PadFromSelf(Builder& b, Value x, const std::vector<Expr>& before,
                   const std::vector<Expr>& after, PadMode mode) {
   for (int axis = 0; axis < before.size() && b.ok(); ++axis) {

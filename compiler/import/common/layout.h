@@ -47,8 +47,12 @@ Value DiagonalNumbers(Builder& b, const Expr& rows, const Expr& columns);
 // Zeroes what is below (`upper`) or above a diagonal of the last two axes.
 Value Triangle(Builder& b, Value x, const Expr& diagonal, bool upper);
 
+// Carries out the negative amounts of a padding, and sets them to 0.
+Value Crop(Builder& b, Value x, std::vector<Expr>& before,
+           std::vector<Expr>& after);
+
 enum class PadMode : uint8_t { kReflect, kEdge, kWrap };
-// Pads each axis with its own elements. A negative amount crops.
+// Pads each axis with its own elements. A negative amount crops the result.
 Value PadFromSelf(Builder& b, Value x, const std::vector<Expr>& before,
                   const std::vector<Expr>& after, PadMode mode);
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <cstdint>
 #include <map>
 #include <string>
 #include <utility>
@@ -20,6 +21,8 @@
 
 namespace rnnvm::compiler::onnx {
 namespace {
+
+constexpr int64_t kNewestOpset = 29;
 
 // The names of one graph while it is being built.
 struct Scope {
@@ -226,6 +229,11 @@ absl::Status BuildModel(const Model& model, const Options& options,
   if (model.opset < 1)
     return Invalid(
         "the model names no ONNX opset. It may be truncated; export it again.");
+  if (model.opset > kNewestOpset)
+    b.Warn(absl::StrCat("opset ", model.opset,
+                        " is newer than this release, which reads it as opset ",
+                        kNewestOpset,
+                        ". Compare the results with 'rnnvm check'."));
   Scope scope{model.graph};
   RNNVM_ASSIGN_OR_RETURN(const Inputs inputs,
                          AddModelInputs(b, options, scope));

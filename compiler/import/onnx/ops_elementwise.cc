@@ -61,6 +61,14 @@ Value Pow(NodeContext& n) {
                   base.dtype());
 }
 
+Value Log1p(NodeContext& n) {
+  const Value x = n.Input(0);
+  if (x.dtype() != DType::kF64) return n.b.Map(Function::kLog1p, {x});
+  return n.b.Refuse(
+      "doubles are computed as floats, which turns results near -1 into "
+      "infinities. Export the model in float.");
+}
+
 Value Mod(NodeContext& n) {
   return n.b.Map(n.Flag("fmod") ? Function::kFmod : Function::kMod,
                  {n.Input(0), n.Input(1)});
@@ -130,16 +138,15 @@ Items Dropout(NodeContext& n) {
 
 void AddElementwiseOperators(OperatorTable& table) {
   for (const Function function :
-       {Function::kAbs,      Function::kAcos,  Function::kAcosh,
-        Function::kAsin,     Function::kAsinh, Function::kAtan,
-        Function::kAtanh,    Function::kCeil,  Function::kCos,
-        Function::kCosh,     Function::kErf,   Function::kExp,
-        Function::kExpm1,    Function::kFloor, Function::kLog,
-        Function::kLog1p,    Function::kNeg,   Function::kNot,
-        Function::kRelu,     Function::kRound, Function::kSigmoid,
-        Function::kSign,     Function::kSin,   Function::kSinh,
-        Function::kSoftplus, Function::kSqrt,  Function::kTan,
-        Function::kTanh}) {
+       {Function::kAbs,   Function::kAcos,    Function::kAcosh,
+        Function::kAsin,  Function::kAsinh,   Function::kAtan,
+        Function::kAtanh, Function::kCeil,    Function::kCos,
+        Function::kCosh,  Function::kErf,     Function::kExp,
+        Function::kExpm1, Function::kFloor,   Function::kLog,
+        Function::kNeg,   Function::kNot,     Function::kRelu,
+        Function::kRound, Function::kSigmoid, Function::kSign,
+        Function::kSin,   Function::kSinh,    Function::kSoftplus,
+        Function::kSqrt,  Function::kTan,     Function::kTanh}) {
     table[kernels::InfoOf(function).name] = Unary(function);
   }
   for (const Function function :
@@ -174,6 +181,7 @@ void AddElementwiseOperators(OperatorTable& table) {
   table["IsNaN"] = Unary(IsNan);
   table["LeakyRelu"] = Activation(ActivationKind::kLeakyRelu, 0.01f);
   table["LessOrEqual"] = Binary(Function::kLessEqual);
+  table["Log1p"] = Log1p;
   table["Max"] = Variadic(Function::kMax);
   table["Mean"] = MeanOfInputs;
   table["Min"] = Variadic(Function::kMin);

@@ -64,36 +64,45 @@ Value Stft(NodeContext& n) {
 }
 
 // A window that is the sum of coefficients[k] * cos(k * angle).
-Lowering CosineWindow(const std::vector<double>& coefficients) {
-  return [coefficients](NodeContext& n) {
-    Builder& b = n.b;
-    const Expr size = b.ToExpr(n.Input(0));
-    const Value period =
-        AsFloat(b, b.FromExpr(n.Flag("periodic", true) ? size : size - 1));
-    const Value turns = b.Div(AsFloat(b, b.Iota(size)), period);
-    Value window = b.Scalar(coefficients[0]);
-    for (size_t k = 1; k < coefficients.size(); ++k) {
-      window = b.Add(window,
-                     Scale(b,
-                           b.Map(Function::kCos,
-                                 {Scale(b, turns, 2 * std::numbers::pi * k)}),
-                           coefficients[k]));
-    }
-    return b.Cast(window, n.Type("output_datatype", DType::kF32));
-  };
+Value CosineWindow(NodeContext& n, const std::vector<double>& coefficients,
+                   bool periodic = true) {
+  Builder& b = n.b;
+  const Expr size = b.ToExpr(n.Input(0));
+  const Value period =
+      AsFloat(b, b.FromExpr(n.Flag("periodic", periodic) ? size : size - 1));
+  const Value turns = b.Div(AsFloat(b, b.Iota(size)), period);
+  Value window = b.Scalar(coefficients[0]);
+  for (size_t k = 1; k < coefficients.size(); ++k) {
+    window =
+        b.Add(window, Scale(b,
+                            b.Map(Function::kCos,
+                                  {Scale(b, turns, 2 * std::numbers::pi * k)}),
+                            coefficients[k]));
+  }
+  return b.Cast(window, n.Type("output_datatype", DType::kF32));
+}
+
+Value HammingWindow(NodeContext& n) {
+  if (n.opset() < 29) return CosineWindow(n, {25.0 / 46, -21.0 / 46});
+  return CosineWindow(n, {n.Float("alpha", 0.54f), -n.Float("beta", 0.46f)},
+                      /*periodic=*/false);
 }
 
 }  // namespace
 
 void AddLinearOperators(OperatorTable& table) {
-  table["BlackmanWindow"] = CosineWindow({0.42, -0.5, 0.08});
+  table["BlackmanWindow"] = [](NodeContext& n) {
+    return CosineWindow(n, {0.42, -0.5, 0.08});
+  };
   table["DFT"] = DftOperator;
   table["Einsum"] = [](NodeContext& n) {
     return Einsum(n.b, n.String("equation"), n.InputsFrom(0));
   };
   table["Gemm"] = Gemm;
-  table["HammingWindow"] = CosineWindow({25.0 / 46, -21.0 / 46});
-  table["HannWindow"] = CosineWindow({0.5, -0.5});
+  table["HammingWindow"] = HammingWindow;
+  table["HannWindow"] = [](NodeContext& n) {
+    return CosineWindow(n, {0.5, -0.5});
+  };
   table["MatMul"] = [](NodeContext& n) {
     return MatMul(n.b, n.Input(0), n.Input(1));
   };

@@ -179,6 +179,7 @@ Value LpNormalization(NodeContext& n) {
 
 Value MeanVarianceNormalization(NodeContext& n) {
   constexpr double kEpsilon = 1e-9;
+
   Builder& b = n.b;
   const Value x = n.Input(0);
   const Axes axes = NormalizeAxes(b, n.Ints("axes", {0, 2, 3}), x.rank());

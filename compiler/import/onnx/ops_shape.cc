@@ -165,7 +165,9 @@ Value Pad(NodeContext& n) {
     fill = Like(n.b, x, n.Float("value", 0));
   const int mode = n.Choice("mode", {"constant", "reflect", "edge", "wrap"});
   if (mode == 0) return n.b.Pad(x, before, after, n.b.Reshape(fill, {}));
-  return PadFromSelf(n.b, x, before, after, static_cast<PadMode>(mode - 1));
+  const Value cropped = Crop(n.b, x, before, after);
+  return PadFromSelf(n.b, cropped, before, after,
+                     static_cast<PadMode>(mode - 1));
 }
 
 Value Range(NodeContext& n) {

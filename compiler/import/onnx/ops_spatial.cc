@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <cstdint>
 #include <optional>
 #include <vector>
 
@@ -23,7 +24,18 @@ Value MaxPool(NodeContext& n) {
 
 Value AveragePoolOperator(NodeContext& n) {
   const Value x = n.Input(0);
-  return AveragePool(n.b, x, ReadPooling(n, x), n.Flag("count_include_pad"));
+  const Pooling pooling = ReadPooling(n, x);
+  const bool count_padding = n.Flag("count_include_pad");
+  const std::vector<int64_t>& dilations = pooling.options.dilations;
+  // Without dilations PyTorch's rule decides, which ONNX Runtime follows.
+  if (pooling.ceil_mode && count_padding &&
+      std::count(dilations.begin(), dilations.end(), 1) != dilations.size()) {
+    return n.b.Refuse(
+        "with dilations, ceil_mode and count_include_pad together, ONNX and "
+        "ONNX Runtime divide by different counts. Pad the input instead of "
+        "using ceil_mode.");
+  }
+  return AveragePool(n.b, x, pooling, count_padding);
 }
 
 Value LpPool(NodeContext& n) {
