@@ -31,7 +31,8 @@ build/release/bin/list_operators > docs/operators.md
 | Convolution | One or two spatial axes |
 | Max pooling | No indices |
 | `Resize` | No `antialias` or `tf_crop_and_resize`; scales are constant |
-| `DFT`, `STFT` | A constant length up to 4096, computed as a matrix product |
+| Complex tensors | Only inside a PyTorch model: the result of a transform can be rearranged and taken apart |
+| Fourier transforms | A constant length up to 4096, computed as a matrix product |
 | Sequences | A `Loop` may only append to a sequence that it carries |
 | Quantized operators | 8-bit only; weights become floats, and products are computed in `f32` |
 | Axes and slice steps | Known while compiling |

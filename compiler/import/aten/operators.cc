@@ -1,6 +1,7 @@
 #include "compiler/import/aten/operators.h"
 
 #include <algorithm>
+#include <array>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -51,6 +52,25 @@ Object WriteBack(Call& call, const Object& result) {
   return self;
 }
 
+// Whether the operator treats the two parts of a complex tensor alike.
+bool OnlyRearranges(const std::string& name) {
+  constexpr std::array<std::string_view, 16> kNames = {
+      "alias",    "clone",     "contiguous", "detach", "dim",   "flatten",
+      "permute",  "reshape",   "select",     "size",   "slice", "squeeze",
+      "sym_size", "transpose", "unsqueeze",  "view"};
+  return std::find(kNames.begin(), kNames.end(), name) != kNames.end();
+}
+
+Object CallOnParts(Heap& heap, const std::string& name, Arguments arguments) {
+  const Complex whole = *arguments[0].object.As<Complex>();
+  arguments[0].object = heap.NewTensor(whole.real);
+  Object real = CallOperator(heap, name, arguments);
+  if (!real.IsTensor()) return real;
+  arguments[0].object = heap.NewTensor(whole.imaginary);
+  return Complex{ToValue(heap, real),
+                 ToValue(heap, CallOperator(heap, name, arguments))};
+}
+
 Object Detached(Heap& heap, const Object& result) {
   if (!result.Is<List>()) return heap.NewTensor(ToValue(heap, result));
   Objects items = *heap.Items(result).items;
@@ -67,6 +87,7 @@ std::vector<std::pair<const char*, void (*)(OperatorTable&)>> Families() {
       {"Recurrent layers", AddRecurrentOperators},
       {"Products and normalisations", AddLayerOperators},
       {"Convolution, pooling and resizing", AddSpatialOperators},
+      {"Fourier transforms and complex parts", AddSpectralOperators},
       {"Activations", AddActivationOperators},
       {"Arithmetic and logic", AddArithmeticOperators},
       {"Reductions", AddReductionOperators},
@@ -94,6 +115,9 @@ Object CallOperator(Heap& heap, const std::string& name, Arguments arguments) {
   if (!heap.Spend()) return None();
   if (const std::optional<Object> number = ComputeNumber(heap, name, arguments))
     return *number;
+  if (!arguments.empty() && arguments[0].object.Is<Complex>() &&
+      OnlyRearranges(name))
+    return CallOnParts(heap, name, std::move(arguments));
   const Match match = Find(name);
   if (match.lowering == nullptr)
     return heap.b.Refuse(UnsupportedMessage({name}));

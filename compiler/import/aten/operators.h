@@ -41,6 +41,7 @@ void AddPropertyOperators(OperatorTable& table);
 void AddRecurrentOperators(OperatorTable& table);
 void AddReductionOperators(OperatorTable& table);
 void AddSpatialOperators(OperatorTable& table);
+void AddSpectralOperators(OperatorTable& table);
 void AddViewOperators(OperatorTable& table);
 
 }  // namespace rnnvm::compiler::torch

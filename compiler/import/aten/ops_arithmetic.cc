@@ -172,14 +172,9 @@ Value NanToNum(Call& call) {
   return result;
 }
 
-Value LogAddExp(Call& call) {
-  Builder& b = call.b;
+Value LogAddExpOperator(Call& call) {
   const Values pair = FloatPair(call);
-  const Value high = b.Map(Function::kMax, pair);
-  const Value sum = b.Add(
-      high,
-      b.Map(Function::kSoftplus, {b.Sub(b.Map(Function::kMin, pair), high)}));
-  return b.Where(IsInfinite(b, high), high, sum);
+  return LogAddExp(call.b, pair[0], pair[1]);
 }
 
 Value IsFinite(Builder& b, Value x) {
@@ -204,7 +199,7 @@ void AddArithmeticOperators(OperatorTable& table) {
     table[absl::AsciiStrToLower(kernels::InfoOf(function).name)] =
         Rounding(function);
   }
-  table["abs"] = Unary(Function::kAbs);
+
   table["add"] = AddScaled(Function::kAdd);
   table["addcdiv"] = AddProduct(Function::kDiv);
   table["addcmul"] = AddProduct(Function::kMul);
@@ -252,7 +247,7 @@ void AddArithmeticOperators(OperatorTable& table) {
   table["lerp"] = Lerp;
   table["log10"] = OfFloat(Function::kLog, std::numbers::log10e);
   table["log2"] = OfFloat(Function::kLog, std::numbers::log2e);
-  table["logaddexp"] = LogAddExp;
+  table["logaddexp"] = LogAddExpOperator;
   table["logical_and"] = Logical(Function::kAnd);
   table["logical_not"] = [](Call& call) {
     return call.b.Map(Function::kNot,

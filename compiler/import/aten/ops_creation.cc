@@ -203,6 +203,38 @@ Value Roll(Call& call) {
   return b.Reshape(x, input.shape());
 }
 
+// Moves channels into blocks of pixels.
+Value PixelShuffle(Call& call) {
+  Builder& b = call.b;
+  const Value x = call.Input();
+  const Expr factor = call.Size(1, "upscale_factor");
+  b.Check(And(Less(0, factor), x.rank() >= 3),
+          "it needs three axes and a positive factor");
+  if (!b.ok()) return {};
+  const Shape outer = Joined(SubShape(x.shape(), 0, x.rank() - 3),
+                             {FloorDiv(x.dim(-3), factor * factor)});
+  const Value blocks =
+      b.Reshape(x, {Product(outer), factor, factor, x.dim(-2), x.dim(-1)});
+  return b.Reshape(b.Transpose(blocks, {0, 3, 1, 4, 2}),
+                   Joined(outer, {x.dim(-2) * factor, x.dim(-1) * factor}));
+}
+
+// hstack and vstack, which first give each tensor `rank` axes.
+Lowering Stacking(int rank) {
+  return [rank](Call& call) {
+    Sequence sequence;
+    for (const Object& item : call.ItemsAt(0, "tensors")) {
+      Value x = ToValue(call.heap, item);
+      while (x.rank() < rank && call.b.ok()) x = call.b.Unsqueeze(x, 0);
+      sequence.pieces.push_back({x});
+    }
+    PromotePieces(call.heap, sequence);
+    const bool side_by_side = rank == 1 && !sequence.pieces.empty() &&
+                              sequence.pieces[0].value.rank() > 1;
+    return sequence.Concat(call.b, side_by_side ? 1 : 0);
+  };
+}
+
 Value Unfold(Call& call) {
   const Value x = call.Input();
   const int axis = call.Axis(1, "dimension", x.rank());
@@ -268,11 +300,13 @@ void AddCreationOperators(OperatorTable& table) {
     return Overwritten(call, call.TensorAt(1, "value"));
   };
   table["flip"] = Flip;
+  table["hstack"] = Stacking(1);
   table["linspace"] = Linspace;
   table["pad"] = [](Call& call) {
     return Padded(call, call.String(2, "mode", "constant"),
                   call.Number(3, "value", 0));
   };
+  table["pixel_shuffle"] = PixelShuffle;
   table["repeat"] = table["tile"] = Repeat;
   table["repeat_interleave"] = RepeatInterleave;
   table["roll"] = Roll;
@@ -284,6 +318,7 @@ void AddCreationOperators(OperatorTable& table) {
   table["tril"] = Triangular(/*upper=*/false);
   table["triu"] = Triangular(/*upper=*/true);
   table["unfold"] = Unfold;
+  table["vstack"] = Stacking(2);
   table["zero"] = [](Call& call) {
     return Overwritten(call, call.b.Scalar(0));
   };

@@ -110,9 +110,8 @@ void AddPropertyOperators(OperatorTable& table) {
        {"_assert_tensor_metadata", "set_grad_enabled", "sym_constrain_range",
         "sym_constrain_range_for_size", "warn"})
     table[name] = Nothing;
-  for (const char* name :
-       {"is_autocast_enabled", "is_cuda", "is_grad_enabled", "is_nested",
-        "is_quantized", "is_sparse", "requires_grad"})
+  for (const char* name : {"is_autocast_enabled", "is_cuda", "is_nested",
+                           "is_quantized", "is_sparse"})
     table[name] = Answer(Bool{0});
   table["Bool"] = table["is_nonzero"] = [](Call& call) {
     return Bool{ToCondition(call.heap, call.Get(0))};
@@ -138,6 +137,12 @@ void AddPropertyOperators(OperatorTable& table) {
   table["dim"] = Rank;
   table["dtype"] = [](Call& call) {
     return Int{ScalarTypeOf(Typical(call).dtype())};
+  };
+  // As in Python by default. Modules then keep off their fused inference
+  // kernels.
+  table["is_grad_enabled"] = Answer(Bool{1});
+  table["requires_grad"] = [](Call& call) {
+    return Bool{Typical(call).is_constant()};
   };
   table["is_floating_point"] = [](Call& call) {
     return Bool{Typical(call).is_float()};

@@ -1,5 +1,7 @@
 // Reductions, sorting and running sums.
 
+#include <cstdint>
+#include <functional>
 #include <vector>
 
 #include "compiler/import/aten/operators.h"
@@ -134,9 +136,23 @@ Value LogSumExpOperator(Call& call) {
                    call.Flag(2, "keepdim"));
 }
 
-Value CumulativeSum(Call& call) {
-  const Value x = Accumulated(call);
-  return call.b.CumulativeSum(x, call.Axis(1, "dim", x.rank()));
+Lowering Running(
+    const std::function<Value(Builder&, Value, int axis)>& accumulate) {
+  return [accumulate](Call& call) {
+    const Value x = Accumulated(call);
+    return accumulate(call.b, x, call.Axis(1, "dim", x.rank()));
+  };
+}
+
+Value Differences(Call& call) {
+  Value x = call.Input();
+  const int axis = call.Axis(2, "dim", x.rank(), -1);
+  for (int64_t left = call.Integer(1, "n", 1); left > 0 && call.heap.Spend();
+       --left) {
+    const Value later = call.b.Slice(x, axis, 1, kOpenEnd);
+    x = call.b.Sub(later, call.b.Narrow(x, axis, 0, later.dim(axis)));
+  }
+  return x;
 }
 
 Value CosineSimilarity(Call& call) {
@@ -169,10 +185,13 @@ void AddReductionOperators(OperatorTable& table) {
   table["argmin"] = ArgExtremum(/*largest=*/false);
   table["argsort"] = [](Call& call) { return Sort(call)[1]; };
   table["cosine_similarity"] = CosineSimilarity;
-  table["cumsum"] = CumulativeSum;
+  table["cumprod"] = Running(CumulativeProduct);
+  table["cumsum"] = Running(&Builder::CumulativeSum);
+  table["diff"] = Differences;
   table["frobenius_norm"] = FrobeniusNorm;
   table["linalg_norm"] = LinalgNorm;
   table["linalg_vector_norm"] = table["norm"] = VectorNorm;
+  table["logcumsumexp"] = Running(CumulativeLogSumExp);
   table["logsumexp"] = LogSumExpOperator;
   table["max"] = Extremum(/*largest=*/true);
   table["mean"] = Accumulating(reduce::kMean);

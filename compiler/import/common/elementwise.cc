@@ -44,6 +44,13 @@ Value IsInfinite(Builder& b, Value x) {
                {b.Map(Function::kAbs, {x}), Like(b, x, kInfinity)});
 }
 
+Value LogAddExp(Builder& b, Value x, Value y) {
+  const Value high = b.Map(Function::kMax, {x, y});
+  const Value gap = b.Sub(b.Map(Function::kMin, {x, y}), high);
+  const Value sum = b.Add(high, b.Map(Function::kSoftplus, {gap}));
+  return b.Where(IsInfinite(b, high), high, sum);
+}
+
 Value BitNot(Builder& b, Value x) {
   if (x.dtype() == DType::kBool) return b.Map(Function::kNot, {x});
   return b.Map(Function::kBitXor,

@@ -22,6 +22,7 @@ Value Clamp(Builder& b, Value x, Value low, Value high);
 Value Clamp(Builder& b, Value x, double low, double high);
 Value IsNan(Builder& b, Value x);
 Value IsInfinite(Builder& b, Value x);
+Value LogAddExp(Builder& b, Value x, Value y);
 Value BitNot(Builder& b, Value x);
 
 Value Gelu(Builder& b, Value x, bool tanh_approximation);

@@ -9,6 +9,22 @@
 
 namespace rnnvm::compiler {
 
+namespace {
+
+Value Accumulate(Builder& b, Value x, int axis, double identity,
+                 Value (*combine)(Builder&, Value, Value)) {
+  const Value steps = b.MoveAxis(x, axis, 0);
+  const Value start = b.Full(SubShape(steps.shape(), 1), identity, x.dtype());
+  const ir::LoopResult result = b.Loop(
+      steps.dim(0), 1, {start}, [&](const Expr& step, const Values& carried) {
+        const Value next = combine(b, carried[0], b.Select(steps, 0, step));
+        return ir::LoopStep{.carried = {next}, .stacked = {next}};
+      });
+  return b.ok() ? b.MoveAxis(result.stacked[0], 0, axis) : Value();
+}
+
+}  // namespace
+
 Value Sum(Builder& b, Value x, const std::vector<int>& axes, bool keep_axes) {
   return b.Reduce(kernels::reduce::kSum, x, axes, keep_axes);
 }
@@ -63,6 +79,17 @@ std::pair<Value, Value> Extreme(Builder& b, Value x, int axis, bool largest,
   const auto [values, indices] = b.TopK(x, axis, 1, largest);
   if (keep_axis) return {values, indices};
   return {b.Squeeze(values, axis), b.Squeeze(indices, axis)};
+}
+
+Value CumulativeProduct(Builder& b, Value x, int axis) {
+  return Accumulate(b, x, axis, 1,
+                    [](Builder& builder, Value left, Value right) {
+                      return builder.Mul(left, right);
+                    });
+}
+
+Value CumulativeLogSumExp(Builder& b, Value x, int axis) {
+  return Accumulate(b, x, axis, -kInfinity, LogAddExp);
 }
 
 Value ScaleChannels(Builder& b, Value x, Value scale, Value bias) {

@@ -24,6 +24,10 @@ Value Variance(Builder& b, Value x, const std::vector<int>& axes,
 std::pair<Value, Value> Extreme(Builder& b, Value x, int axis, bool largest,
                                 bool keep_axis);
 
+// The running product, and the running logarithm of the sum of exponentials.
+Value CumulativeProduct(Builder& b, Value x, int axis);
+Value CumulativeLogSumExp(Builder& b, Value x, int axis);
+
 // In these, x is [N, C, ...], the others are [C], and `scale` and `bias` may be
 // null.
 Value ScaleChannels(Builder& b, Value x, Value scale, Value bias);

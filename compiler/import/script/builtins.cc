@@ -199,6 +199,20 @@ Object Repeated(Call& call) {
   return NewList(call, std::move(items));
 }
 
+// Combines a list's items with an operator, starting from `start`.
+Lowering Folding(const char* name, const Object& start) {
+  return [name, start](Call& call) {
+    Object result = start;
+    for (const Object& item : call.ItemsAt(0, "")) {
+      result = CallOperator(
+          call.heap, name,
+          {{result},
+           {start.Is<Bool>() ? Bool{ToCondition(call.heap, item)} : item}});
+    }
+    return result;
+  };
+}
+
 Object TensorToList(Heap& heap, Value x) {
   if (x.rank() == 0) return ToNumber(heap, x);
   if (x.rank() == 1)
@@ -347,6 +361,8 @@ OperatorTable ForLists() {
   table["add_"] = table["extend"] = [](Call& call) {
     return Store(call, Concatenated(call));
   };
+  table["all"] = Folding("__and__", Bool{1});
+  table["any"] = Folding("__or__", Bool{0});
   table["append"] = Append;
   table["clear"] = [](Call& call) { return Store(call, {}); };
   table["copy"] = table["list"];
@@ -358,6 +374,7 @@ OperatorTable ForLists() {
   };
   table["reverse"] = Reverse;
   table["slice"] = SliceList;
+  table["sum"] = Folding("add", Int{0});
   return table;
 }
 

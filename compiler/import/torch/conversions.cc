@@ -71,6 +71,10 @@ Value ToValue(Heap& heap, const Object& object) {
     return real->computed ? real->computed : b.Scalar(real->known);
   if (const auto* packed = object.As<Packed>()) return Materialize(b, *packed);
   if (object.Is<Maybe>()) return ToValue(heap, Resolve(heap, object));
+  if (object.Is<Complex>())
+    return b.Refuse(
+        "complex arithmetic is not supported. Take the tensor apart with "
+        "torch.view_as_real or abs.");
   return heap.Mismatch(object, "a tensor");
 }
 

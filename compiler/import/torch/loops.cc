@@ -110,7 +110,10 @@ class RolledLoop {
       if (carried.mode == Carried::Mode::kWhole)
         heap_.Set(cell, Unflatten(heap_, carried.form, values));
       if (carried.mode != Carried::Mode::kGrowing) continue;
-      heap_.SetItems(cell, {Run{values.front(), carried.form.leaf}});
+      const Objects items = {Run{values.front(), carried.form.leaf}};
+      // The cell is the list's own, or a variable that is given new lists.
+      heap_.Set(cell, heap_.Get(cell).Is<List>() ? Object(heap_.NewList(items))
+                                                 : Tuple(items));
       values = values.subspan(1);
     }
   }
@@ -152,13 +155,18 @@ class RolledLoop {
 
   void Discover(Cell cell, const Object& before) {
     const Object after = heap_.Get(cell);
-    const auto* old_items = before.As<Tuple>();
-    const auto* new_items = after.As<Tuple>();
+    const bool are_lists = after.index() == before.index() &&
+                           (after.Is<Tuple>() || after.Is<List>());
+    const Tuple old_items = are_lists ? heap_.Items(before) : Tuple();
+    const Tuple new_items = are_lists ? heap_.Items(after) : Tuple();
     Carried carried;
     std::optional<Form> form;
-    if (old_items && new_items && new_items->size() > old_items->size()) {
-      carried.mode = Carried::Mode::kAppended;
-      form = ElementForm(heap_, new_items->items->back());
+    if (new_items.has_runs || new_items.size() > old_items.size()) {
+      const bool only_appends =
+          after.Is<Tuple>() && StartsWith(new_items, old_items);
+      carried.mode =
+          only_appends ? Carried::Mode::kAppended : Carried::Mode::kGrowing;
+      form = ElementForm(heap_, new_items.items->back());
     } else {
       form = FormOf(heap_, before.Is<Uninitialized>() ? after : before);
     }

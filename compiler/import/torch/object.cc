@@ -41,6 +41,9 @@ bool Same(const Run& a, const Run& b) { return a.stacked == b.stacked; }
 bool Same(const Packed& a, const Packed& b) {
   return a.padded == b.padded && a.lengths == b.lengths;
 }
+bool Same(const Complex& a, const Complex& b) {
+  return a.real == b.real && a.imaginary == b.imaginary;
+}
 bool Same(const Maybe& a, const Maybe& b) {
   return a.token == b.token && Identical(*a.value, *b.value);
 }
@@ -92,6 +95,7 @@ std::string KindOf(const Object& object) {
                 "a dict",
                 "a list of unknown length",
                 "a packed sequence",
+                "a complex tensor",
                 "an optional value",
                 "an object",
                 "a function"};

@@ -101,6 +101,12 @@ struct Packed {
   bool is_zero_padded = false;
 };
 
+// A complex tensor, which can only be rearranged and taken apart.
+struct Complex {
+  Value real;
+  Value imaginary;
+};
+
 // `value` once something was assigned, and until then None or an empty tensor.
 struct Maybe {
   // 0 until then, and afterwards the SizeToken() that the value had.
@@ -125,7 +131,7 @@ struct Symbol {
 struct Object
     : std::variant<None, Undefined, Uninitialized, Poison, Int, Bool, Real,
                    std::string, Value, Tensor, Tuple, List, Dict, Run, Packed,
-                   Maybe, std::shared_ptr<Instance>, Symbol> {
+                   Complex, Maybe, std::shared_ptr<Instance>, Symbol> {
   using variant::variant;
 
   template <typename T>
@@ -137,7 +143,9 @@ struct Object
     return std::holds_alternative<T>(*this);
   }
   bool IsNumber() const { return Is<Int>() || Is<Bool>() || Is<Real>(); }
-  bool IsTensor() const { return Is<Tensor>() || Is<Value>() || Is<Packed>(); }
+  bool IsTensor() const {
+    return Is<Tensor>() || Is<Value>() || Is<Packed>() || Is<Complex>();
+  }
 };
 
 // Whether the two are known to be one object, or equal and immutable.

@@ -132,6 +132,41 @@ class Spatial(nn.Module):
         ]
 
 
+class Signals(nn.Module):
+    def forward(self, x: Tensor) -> list[Tensor]:
+        spectrum = torch.stft(x.flatten(1), 8, 4, 6, x[0, :2].flatten()[:6], return_complex=True)
+        return [
+            spectrum.transpose(1, 2).abs(),
+            torch.view_as_real(torch.fft.rfft(x, dim=1, norm="ortho")),
+            x.cumprod(1) + x.logcumsumexp(1),
+            torch.hstack([x.diff(dim=1), x]),
+            functional.pixel_shuffle(x.mT.unsqueeze(3), 2),
+        ]
+
+
+class Transducer(nn.Module):
+    """Greedy decoding, with lists that grow in nested loops and in branches."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.cell = nn.GRUCell(4, 4)
+        self.embed = nn.Embedding(4, 4)
+
+    def forward(self, x: Tensor) -> list[Tensor]:
+        tokens = [0]
+        h = torch.zeros(1, 4)
+        states: list[Tensor] = []
+        for t in range(x.size(1)):
+            for _ in range(6):
+                best = int((x[0, t] + h[0]).argmax())
+                if best == 0 or best == tokens[-1]:
+                    break
+                tokens.append(best)
+                h = self.cell(self.embed(torch.tensor([best])), h)
+            states = states + [h]
+        return [torch.tensor(tokens), torch.cat(states)]
+
+
 class Attention(nn.Module):
     def __init__(self) -> None:
         super().__init__()

@@ -131,6 +131,8 @@ def main() -> None:
         Fixture("attention", models.Attention(), (x,), "trace export core"),
         Fixture("packed", models.PackedData(), (x, n), "script trace", free + " --input B:i64"),
         Fixture("loops", models.Loops(), (x,), "script", free),
+        Fixture("transducer", models.Transducer(), (x,), "script", free),
+        Fixture("signals", models.Signals(), (x,), "script export"),
         Fixture("branching", models.Branching(), (x,), "export"),
         Fixture("lazy_state", models.LazyState(), (x,), "script", free, is_stateful=True),
         Fixture("buffer_state", models.BufferState(), (x,), TORCH_ROUTES, is_stateful=True),
