@@ -4,11 +4,12 @@
 
 #include <array>
 #include <functional>
+#include <memory>
 
 #include "compiler/compile.h"
 #include "compiler/ir/builder.h"
 #include "rnnvm/rnnvm.hpp"
-#include "vm/inspection.h"
+#include "vm/run/context.h"
 
 namespace rnnvm::bench {
 namespace {
@@ -16,11 +17,23 @@ namespace {
 using ir::Builder;
 using ir::Value;
 
-// Times a program of one input x[4], and reports the time for each instruction
-// that a run executes, which is `executed` or else its number of kernels.
-void Time(benchmark::State& state,
-          const std::function<Value(Builder&, Value)>& body,
-          double executed = 0) {
+// Its kernels return at once, which leaves only the dispatch to measure.
+class IdleBackend : public vm::Backend {
+ public:
+  bool Prepare(const vm::Request& /*request*/, vm::PlanMemory& /*memory*/,
+               vm::Kernel& kernel, vm::Error& /*error*/) override {
+    kernel.run = [](const void*, void* const*, vm::Workspace&) { return true; };
+    return true;
+  }
+  bool Anticipate(const vm::Request& /*request*/,
+                  vm::Error& /*error*/) override {
+    return true;
+  }
+};
+
+// Times a program of one input x[4] that executes this many instructions.
+void Time(benchmark::State& state, int instructions, bool idles,
+          const std::function<Value(Builder&, Value)>& body) {
   ir::Graph graph;
   Builder builder(graph);
   builder.AddOutput("y",
@@ -31,37 +44,38 @@ void Time(benchmark::State& state,
     return state.SkipWithError(compiled.status().ToString().c_str());
   const Result<Program> program =
       Program::FromBytes(std::as_bytes(std::span(compiled->program)));
-  Result<Context> context = program->CreateContext();
+  if (!program) return state.SkipWithError(program.message());
+  Context context =
+      idles ? Context(new rnnvm_context(program->get()->program,
+                                        std::make_unique<IdleBackend>(),
+                                        DefaultOptions()),
+                      1)
+            : *program->CreateContext();
   const std::array<float, 4> x = {1, 2, 3, 4};
+  std::array<float, 4> y = {};
   const rnnvm_input input = Input(x, {4});
-  rnnvm_output output = {};
-  std::vector<vm::ProfileEvent> kernels;
+  rnnvm_output output = Output(y);
   rnnvm_error error;
-  if (!context) return state.SkipWithError(context.message());
-  if (vm::RunProfiled(*context->get(), &input, 1, &output, 1, kernels, error) !=
-      RNNVM_OK) {
-    return state.SkipWithError(error.message);
-  }
   for ([[maybe_unused]] auto iteration : state) {
-    benchmark::DoNotOptimize(
-        rnnvm_run(context->get(), &input, 1, &output, 1, &error));
+    if (rnnvm_run(context.get(), &input, 1, &output, 1, &error) != RNNVM_OK) {
+      return state.SkipWithError(error.message);
+    }
   }
   state.counters["per_instruction"] = benchmark::Counter(
-      executed > 0 ? executed : static_cast<double>(kernels.size()),
-      benchmark::Counter::kIsIterationInvariantRate |
-          benchmark::Counter::kInvert);
+      instructions, benchmark::Counter::kIsIterationInvariantRate |
+                        benchmark::Counter::kInvert);
 }
 
 void TrivialCall(benchmark::State& state) {
-  Time(state, [](Builder& b, Value x) { return b.Add(x, x); });
+  Time(state, 1, false, [](Builder& b, Value x) { return b.Add(x, x); });
 }
 
-// Copies of one element, whose kernel does next to nothing.
-void DispatchKernel(benchmark::State& state) {
-  Time(state, [](Builder& b, Value x) {
-    ir::Values parts;
-    for (int k = 0; k < 500; ++k) parts.push_back(b.Narrow(x, 0, k * k % 3, 1));
-    return b.Concat(parts, 0);
+// A chain of maps: with idle kernels, and with real ones on four elements.
+void DispatchKernel(benchmark::State& state, bool idles) {
+  static constexpr int kMaps = 500;
+  Time(state, kMaps, idles, [](Builder& b, Value x) {
+    for (int k = 0; k < kMaps; ++k) x = b.Map(ir::Function::kNeg, {x});
+    return x;
   });
 }
 
@@ -69,22 +83,19 @@ void DispatchKernel(benchmark::State& state) {
 // and the End.
 void DispatchScalar(benchmark::State& state) {
   static constexpr int kSteps = 1000;
-  Time(
-      state,
-      [](Builder& b, Value) {
-        return b
-            .Loop(
-                kSteps, 1, {b.FromExpr(0)},
-                [&](const ir::Expr& t, const ir::Values& in) {
-                  return ir::LoopStep{1, {b.FromExpr(b.ToExpr(in[0]) + t * 3)}};
-                })
-            .carried[0];
-      },
-      5 * kSteps);
+  Time(state, 5 * kSteps, false, [](Builder& b, Value) {
+    return b
+        .Loop(kSteps, 1, {b.FromExpr(0)},
+              [&](const ir::Expr& t, const ir::Values& in) {
+                return ir::LoopStep{1, {b.FromExpr(b.ToExpr(in[0]) + t * 3)}};
+              })
+        .carried[0];
+  });
 }
 
 BENCHMARK(TrivialCall);
-BENCHMARK(DispatchKernel);
+BENCHMARK_CAPTURE(DispatchKernel, alone, true);
+BENCHMARK_CAPTURE(DispatchKernel, with_a_small_map, false);
 BENCHMARK(DispatchScalar);
 
 }  // namespace

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import warnings
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -56,4 +57,7 @@ def save_module(module: Any, example: Any, shapes: Sequence[str], path: Path) ->
         raise Error("a module needs an example of its arguments: rnnvm.compile(module, x).")
     arguments = example if isinstance(example, tuple) else (example,)
     free = _free_dimensions(module, arguments, shapes)
-    torch.export.save(torch.export.export(module, arguments, dynamic_shapes=free), path)
+    with warnings.catch_warnings():
+        # PyTorch warns about a cache inside its own recurrent layers.
+        warnings.filterwarnings("ignore", r"The tensor attributes? (\S*\._flat_weights\S* )+w")
+        torch.export.save(torch.export.export(module, arguments, dynamic_shapes=free), path)
