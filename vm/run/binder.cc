@@ -83,6 +83,9 @@ class Binder {
     bool fused = false;
     if (!BindKernel(instruction, fused)) return Blame(instruction, error_);
     if (fused) return true;
+    // With no step to take, it needs no temporaries, which a reserve may lack.
+    const kernels::Tensor& x = m_.operands->tensors[kernels::recurrence::kX];
+    if (ShapesKnown(instruction) && x.sizes[0] * x.sizes[1] == 0) return true;
     const int late = ShapesKnown(instruction) ? -1 : Here() - 1;
     if (!BindRange(at + 1, instruction.closer)) return false;
     if (late >= 0) m_.steps[late].jump = Here();
