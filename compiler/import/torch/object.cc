@@ -57,6 +57,8 @@ bool Same(const Symbol& a, const Symbol& b) {
 
 }  // namespace
 
+Tuple::Tuple() : Tuple(Objects()) {}
+
 Tuple::Tuple(Objects elements)
     : items(std::make_shared<const Objects>(std::move(elements))) {
   for (const Object& item : *items) {

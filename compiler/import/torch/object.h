@@ -61,7 +61,8 @@ struct Tensor {
 };
 
 struct Tuple {
-  Tuple(Objects elements = {});  // NOLINT: its elements are a tuple.
+  Tuple();
+  Tuple(Objects elements);  // NOLINT: its elements are a tuple.
 
   size_t size() const;
   const Object& operator[](size_t index) const;
