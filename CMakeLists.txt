@@ -4,6 +4,7 @@ project(rnnvm VERSION 0.1.0 LANGUAGES C CXX
 
 option(RNNVM_BUILD_COMPILER "Build the compiler and the rnnvm command" ON)
 option(RNNVM_WITH_OPENBLAS "Build the OpenBLAS library for large products" ON)
+option(RNNVM_WITH_CUDA "Build the CUDA back end, if there is a CUDA toolkit" ${PROJECT_IS_TOP_LEVEL})
 option(RNNVM_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(RNNVM_BUILD_BENCHMARKS "Build the microbenchmarks" ${PROJECT_IS_TOP_LEVEL})
 option(RNNVM_BUILD_EXAMPLES "Build the examples" ${PROJECT_IS_TOP_LEVEL})

@@ -1,4 +1,5 @@
 rnnvm_sources(sources .)
+list(FILTER sources EXCLUDE REGEX "/backends/cuda/")
 add_library(rnnvm_vm OBJECT ${sources})
 rnnvm_may_include(rnnvm_vm vm schema kernels)
 target_include_directories(rnnvm_vm PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)
@@ -40,3 +41,5 @@ set_target_properties(rnnvm_shared PROPERTIES EXPORT_NAME rnnvm
 target_link_options(rnnvm_shared PRIVATE
   LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 add_library(rnnvm::rnnvm ALIAS rnnvm_shared)
+
+add_subdirectory(backends/cuda)

@@ -80,20 +80,23 @@ std::unique_ptr<rnnvm_context> Create(std::shared_ptr<const Program> program,
   std::unique_ptr<Backend> backend =
       CreateBackend(options, *program->weights, error);
   if (backend == nullptr) return nullptr;
-  return std::make_unique<rnnvm_context>(std::move(program), std::move(backend),
-                                         options);
+  auto context = std::make_unique<rnnvm_context>(std::move(program),
+                                                 std::move(backend), options);
+  return context->Initialize(error) ? std::move(context) : nullptr;
 }
 
 rnnvm_status RunContext(rnnvm_context* context,
                         std::span<const rnnvm_input> inputs,
                         std::span<rnnvm_output> outputs,
                         std::vector<ProfileEvent>* events,
-                        rnnvm_error* reported) {
+                        rnnvm_error* reported,
+                        DeviceRunner::Stream stream = std::nullopt) {
   const bool given = context != nullptr &&
                      (inputs.data() != nullptr || inputs.empty()) &&
                      (outputs.data() != nullptr || outputs.empty());
   return Guard(given, reported, [&](Error& error) {
-    return context->Run(inputs, outputs, events, error);
+    return stream ? context->RunOnDevice(inputs, outputs, events, stream, error)
+                  : context->Run(inputs, outputs, events, error);
   });
 }
 
@@ -241,6 +244,14 @@ rnnvm_status rnnvm_run(rnnvm_context* context, const rnnvm_input* inputs,
                        size_t output_count, rnnvm_error* error) {
   return vm::RunContext(context, {inputs, input_count}, {outputs, output_count},
                         nullptr, error);
+}
+
+rnnvm_status rnnvm_run_on_device(rnnvm_context* context,
+                                 const rnnvm_input* inputs, size_t input_count,
+                                 rnnvm_output* outputs, size_t output_count,
+                                 void* stream, rnnvm_error* error) {
+  return vm::RunContext(context, {inputs, input_count}, {outputs, output_count},
+                        nullptr, error, stream);
 }
 
 rnnvm_status rnnvm_context_reserve(rnnvm_context* context,

@@ -8,18 +8,28 @@
 
 namespace rnnvm::vm {
 
-void Block::Free::operator()(void* memory) const { std::free(memory); }
+void Block::Free::operator()(void* memory) const {
+  allocator != nullptr ? allocator->Free(memory) : std::free(memory);
+}
 
-bool Block::Ensure(size_t bytes, size_t keep) {
+bool Block::Ensure(size_t bytes, size_t keep, Allocator* allocator) {
   if (data_ != nullptr && bytes <= size_) return true;
   if (bytes > PTRDIFF_MAX - kAlignment) return false;
   // calloc, because it gets large blocks from the system already zeroed.
-  std::unique_ptr<void, Free> memory(std::calloc(bytes + kAlignment, 1));
+  std::unique_ptr<void, Free> memory(allocator != nullptr
+                                         ? allocator->Allocate(bytes)
+                                         : std::calloc(bytes + kAlignment, 1),
+                                     Free{allocator});
   if (memory == nullptr) return false;
   void* start = memory.get();
-  size_t room = bytes + kAlignment;
-  std::align(kAlignment, bytes, start, room);
-  if (keep != 0 && size_ != 0) std::memcpy(start, data_, std::min(keep, size_));
+  keep = std::min(keep, size_);
+  if (allocator != nullptr) {
+    allocator->Copy(start, data_, keep);
+  } else {
+    size_t room = bytes + kAlignment;
+    std::align(kAlignment, bytes, start, room);
+    if (keep != 0) std::memcpy(start, data_, keep);
+  }
   memory_ = std::move(memory);
   data_ = static_cast<std::byte*>(start);
   size_ = bytes;

@@ -17,12 +17,24 @@ constexpr size_t AlignUp(size_t bytes, size_t alignment = kAlignment) {
   return (bytes + alignment - 1) / alignment * alignment;
 }
 
+// A source of memory that the host cannot read or write.
+class Allocator {
+ public:
+  virtual ~Allocator() = default;
+
+  // Zeroed and aligned. Null if there is no room.
+  virtual std::byte* Allocate(size_t bytes) = 0;
+  virtual void Free(void* memory) = 0;
+  virtual void Copy(void* to, const void* from, size_t bytes) = 0;
+};
+
 // Zero-initialised, aligned bytes.
 class Block {
  public:
   // Makes room for `bytes`, and keeps the first `keep` of them. Returns false,
-  // with nothing changed, if there is no memory.
-  bool Ensure(size_t bytes, size_t keep = 0);
+  // with nothing changed, if there is no memory. A block is always given the
+  // same `allocator`, which outlives it; null is the heap.
+  bool Ensure(size_t bytes, size_t keep = 0, Allocator* allocator = nullptr);
 
   std::byte* data() const { return data_; }
   size_t size() const { return size_; }
@@ -30,6 +42,7 @@ class Block {
  private:
   struct Free {
     void operator()(void* memory) const;
+    Allocator* allocator;
   };
   std::unique_ptr<void, Free> memory_;
   std::byte* data_ = nullptr;

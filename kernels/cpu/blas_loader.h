@@ -14,8 +14,7 @@ struct Blas {
 
 bool BuiltWithBlas();
 
-// Looks beside the binary that holds this code, then in ../lib from there,
-// then wherever the system keeps libraries. Only the first call does any work.
+// Only the first call does any work.
 const Blas& LoadBlas();
 
 }  // namespace rnnvm::kernels::cpu

@@ -9,7 +9,7 @@
 namespace rnnvm::kernels {
 
 // Exact, also while denormals are flushed.
-inline float HalfToFloat(uint16_t half) {
+constexpr float HalfToFloat(uint16_t half) {
   const uint32_t sign = uint32_t{half & 0x8000U} << 16;
   const uint32_t exponent = (half >> 10) & 0x1FU;
   const uint32_t fraction = half & 0x3FFU;
@@ -22,7 +22,7 @@ inline float HalfToFloat(uint16_t half) {
 }
 
 // Rounds to nearest, ties to even. Too large a value becomes infinite.
-inline uint16_t FloatToHalf(float value) {
+constexpr uint16_t FloatToHalf(float value) {
   constexpr uint32_t kInfinity = 0x7F800000;
   constexpr uint32_t kOverflow = 0x477FF000;        // 65520
   constexpr uint32_t kSmallestNormal = 0x38800000;  // 2^-14

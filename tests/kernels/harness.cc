@@ -5,12 +5,14 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstdlib>
 #include <cstring>
 #include <numeric>
 
 #include "kernels/reference/element.h"
 #include "kernels/reference/odometer.h"
 #include "tests/kernels/stepwise.h"
+#include "vm/backends/accelerator.h"
 #include "vm/backends/reference_backend.h"
 #include "vm/backends/weight_cache.h"
 #include "vm/run/float_mode.h"
@@ -35,11 +37,53 @@ std::string Describe(const Instruction& instruction) {
          " ints " + testing::PrintToString(instruction.ints);
 }
 
+// The memory of some operands on an accelerator, or their own without one.
+class Placement {
+ public:
+  Placement(const std::vector<Operand>& operands, vm::Accelerator* device)
+      : operands_(operands), device_(device), blocks_(operands.size()) {
+    for (size_t i = 0; device != nullptr && i < operands.size(); ++i) {
+      EXPECT_TRUE(blocks_[i].Ensure(Bytes(i), 0, device));
+      device->Upload(blocks_[i].data(), operands[i].Storage().data, Bytes(i));
+    }
+  }
+
+  void* operator[](size_t i) const {
+    auto* data = static_cast<std::byte*>(operands_[i].tensor().data);
+    if (device_ == nullptr || data == nullptr) return data;
+    return blocks_[i].data() +
+           (data - static_cast<std::byte*>(operands_[i].Storage().data));
+  }
+
+  // Brings the operands back, with the fault if there was one.
+  void Fetch(Fault& fault) const {
+    if (device_ == nullptr) return;
+    for (size_t i = 0; i < operands_.size(); ++i)
+      device_->Download(operands_[i].Storage().data, blocks_[i].data(),
+                        Bytes(i));
+    vm::Accelerator::Finding finding;
+    vm::Error error = {};
+    EXPECT_TRUE(device_->Inspect(finding, error)) << error.message;
+    fault = finding.fault;
+  }
+
+ private:
+  size_t Bytes(size_t i) const {
+    return operands_[i].Storage().sizes[0] *
+           SizeOf(operands_[i].tensor().dtype);
+  }
+
+  const std::vector<Operand>& operands_;
+  vm::Accelerator* device_;
+  std::vector<vm::Block> blocks_;
+};
+
 Outcome Execute(const Instruction& instruction, vm::Backend& backend) {
+  const Placement weights(instruction.operands, backend.accelerator());
   std::vector<Tensor> tensors;
-  for (const Operand& operand : instruction.operands) {
-    Tensor& tensor = tensors.emplace_back(operand.tensor());
-    if (!tensor.constant) tensor.data = nullptr;
+  for (size_t i = 0; i < instruction.operands.size(); ++i) {
+    Tensor& tensor = tensors.emplace_back(instruction.operands[i].tensor());
+    tensor.data = tensor.constant ? weights[i] : nullptr;
   }
   vm::PlanMemory memory;
   vm::Kernel kernel;
@@ -55,24 +99,35 @@ Outcome Execute(const Instruction& instruction, vm::Backend& backend) {
   const auto run = [&] {
     Outcome outcome = {
         instruction.operands, {}, kernel.name, kernel.scratch_bytes};
-    const Operand scratch(
+    const std::vector<Operand> scratch = {Operand(
         DType::kU8, {static_cast<int64_t>(vm::AlignUp(kernel.scratch_bytes))},
-        {1});
-    std::memset(scratch.tensor().data, 0xFF, kernel.scratch_bytes);
+        {1})};
+    std::memset(scratch[0].tensor().data, 0xFF, kernel.scratch_bytes);
+    const Placement placed_scratch(scratch, backend.accelerator());
+    const Placement placed(outcome.operands, backend.accelerator());
     std::vector<void*> data;
-    for (size_t i = 0; i < tensors.size(); ++i) {
-      data.push_back(tensors[i].constant ? tensors[i].data
-                                         : outcome.operands[i].tensor().data);
-    }
-    vm::Workspace workspace = {static_cast<std::byte*>(scratch.tensor().data)};
+    for (size_t i = 0; i < tensors.size(); ++i)
+      data.push_back(tensors[i].constant ? weights[i] : placed[i]);
+    vm::Workspace workspace = {static_cast<std::byte*>(placed_scratch[0])};
     if (!kernel.run(kernel.plan, data.data(), workspace))
       outcome.fault = workspace.fault;
+    placed.Fetch(outcome.fault);
     return outcome;
   };
   Outcome first = run();
   EXPECT_TRUE(Agree(run(), first, kExact))
       << "on a second run of " << Describe(instruction);
   return first;
+}
+
+Outcome RunOnCuda(const Instruction& instruction) {
+  rnnvm_options options = RNNVM_OPTIONS_INIT;
+  options.device = RNNVM_DEVICE_CUDA;
+  vm::WeightCache weights;
+  vm::Error error = {};
+  const auto backend = vm::CreateBackend(options, weights, error);
+  EXPECT_NE(backend, nullptr) << error.message;
+  return backend == nullptr ? Outcome() : Execute(instruction, *backend);
 }
 
 }  // namespace
@@ -174,6 +229,8 @@ Outcome RunOnCpu(const Instruction& instruction,
   return backend == nullptr ? Outcome() : Execute(instruction, *backend);
 }
 
+bool TestsCuda() { return std::getenv("RNNVM_TEST_CUDA") != nullptr; }
+
 Outcome RunOnReference(const Instruction& instruction) {
   if (instruction.opcode == Opcode::kRecurrence)
     return RunStepwise(instruction);
@@ -240,7 +297,8 @@ int64_t KernelTest::Pick(const Sizes& choices) {
 
 testing::AssertionResult KernelTest::Matches(const Instruction& instruction,
                                              Tolerance tolerance) const {
-  const Outcome got = RunOnCpu(instruction, settings_);
+  const Outcome got =
+      TestsCuda() ? RunOnCuda(instruction) : RunOnCpu(instruction, settings_);
   if (got.kernel == "reference")
     return testing::AssertionFailure()
            << "no tuned kernel for " << Describe(instruction);
@@ -249,6 +307,7 @@ testing::AssertionResult KernelTest::Matches(const Instruction& instruction,
 }
 
 std::vector<cpu::Isa> IsasOfThisMachine() {
+  if (TestsCuda()) return {cpu::BestIsa()};
   return {
       cpu::kIsas.begin(),
       std::upper_bound(cpu::kIsas.begin(), cpu::kIsas.end(), cpu::BestIsa())};

@@ -82,6 +82,10 @@ struct Outcome {
 Outcome RunOnCpu(const Instruction& instruction,
                  const vm::cpu::Settings& settings);
 
+// With RNNVM_TEST_CUDA set, KernelTest::Matches tests the CUDA back end
+// instead.
+bool TestsCuda();
+
 // A Recurrence runs as the steps that define it.
 Outcome RunOnReference(const Instruction& instruction);
 

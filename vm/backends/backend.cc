@@ -1,13 +1,40 @@
 #include "vm/backends/backend.h"
 
 #include <algorithm>
+#include <cstdlib>
 #include <memory>
+#include <string>
 
+#include "kernels/cpu/companion.h"
 #include "kernels/cpu/thread_pool.h"
 #include "vm/backends/cpu/cpu_backend.h"
+#include "vm/backends/cuda/entry.h"
 #include "vm/backends/reference_backend.h"
 
 namespace rnnvm::vm {
+
+namespace {
+
+// A library of its own, because loading cuBLAS takes a tenth of a second.
+std::unique_ptr<Backend> CreateCudaBackend(Error& error) {
+  const char* chosen = secure_getenv("RNNVM_CUDA_LIBRARY");
+  std::string problem;
+  void* create = kernels::cpu::FindInCompanion(
+      chosen != nullptr ? chosen : "librnnvm_cuda.so", cuda::kCreateSymbol,
+      problem);
+  if (create == nullptr) {
+    Fail(error, RNNVM_UNAVAILABLE,
+         "cannot load the CUDA back end (%s). It is built where the CUDA "
+         "toolkit is installed, and needs cuBLAS. Or run on the CPU (--device "
+         "cpu).",
+         problem.c_str());
+    return nullptr;
+  }
+  return std::unique_ptr<Backend>(
+      reinterpret_cast<cuda::CreateFunction>(create)(RNNVM_VERSION, &error));
+}
+
+}  // namespace
 
 std::unique_ptr<Backend> CreateBackend(const rnnvm_options& options,
                                        WeightCache& weights, Error& error) {
@@ -29,9 +56,7 @@ std::unique_ptr<Backend> CreateBackend(const rnnvm_options& options,
     case RNNVM_DEVICE_REFERENCE:
       return std::make_unique<ReferenceBackend>();
     case RNNVM_DEVICE_CUDA:
-      Fail(error, RNNVM_UNAVAILABLE,
-           "this build has no CUDA back end. Run on the CPU (--device cpu).");
-      return nullptr;
+      return CreateCudaBackend(error);
   }
   Fail(error, RNNVM_INVALID_ARGUMENT,
        "there is no device number %d. Use a value of rnnvm_device.",

@@ -14,12 +14,14 @@
 
 namespace rnnvm::vm {
 
+class Accelerator;
 class WeightCache;
 
 // What a running kernel may use besides its operands.
 struct Workspace {
   std::byte* scratch = nullptr;  // Aligned, and shared by all kernels.
   kernels::Fault fault;          // Set by a kernel that returns false.
+  int instruction = 0;  // On an accelerator: the one that is being queued.
 };
 
 struct Kernel {
@@ -57,7 +59,17 @@ class Backend {
   // Does now whatever a later Prepare of this instruction could need a lock or
   // memory for, at any shapes. Only constant tensors have their sizes here.
   virtual bool Anticipate(const Request& request, Error& error) = 0;
+
+  // Null if the kernels work on the host's memory.
+  virtual Accelerator* accelerator() { return nullptr; }
 };
+
+// Reports that plan memory has run out, and returns false.
+inline bool FailForPlanMemory(Error& error) {
+  return Fail(error, RNNVM_OUT_OF_MEMORY,
+              "no memory to plan a kernel. If the context is reserved, reserve "
+              "it for larger shapes.");
+}
 
 // Null, with `error` set, if the options cannot be met. `weights` is shared by
 // the contexts of one program, and outlives them.

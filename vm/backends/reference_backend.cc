@@ -57,10 +57,4 @@ bool ReferenceBackend::Prepare(const Request& request, PlanMemory& memory,
   return true;
 }
 
-bool FailForPlanMemory(Error& error) {
-  return Fail(error, RNNVM_OUT_OF_MEMORY,
-              "no memory to plan a kernel. If the context is reserved, reserve "
-              "it for larger shapes.");
-}
-
 }  // namespace rnnvm::vm

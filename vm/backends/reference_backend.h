@@ -17,9 +17,6 @@ class ReferenceBackend final : public Backend {
   }
 };
 
-// Reports that `memory` had no room for a plan, and returns false.
-bool FailForPlanMemory(Error& error);
-
 }  // namespace rnnvm::vm
 
 #endif  // RNNVM_VM_BACKENDS_REFERENCE_BACKEND_H_

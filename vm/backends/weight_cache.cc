@@ -21,6 +21,14 @@ const std::byte* WeightCache::FindOrAdd(
   return packed;
 }
 
+std::byte* WeightCache::FindOrAddOnDevice(
+    int device, const std::function<std::shared_ptr<std::byte>()>& make) {
+  const std::lock_guard lock(mutex_);
+  std::shared_ptr<std::byte>& copy = on_devices_[device];
+  if (copy == nullptr) copy = make();
+  return copy.get();
+}
+
 size_t WeightCache::bytes() const {
   const std::lock_guard lock(mutex_);
   return bytes_;

@@ -8,6 +8,7 @@
 #include <cstdint>
 #include <functional>
 #include <map>
+#include <memory>
 #include <mutex>
 #include <span>
 #include <vector>
@@ -28,6 +29,11 @@ class WeightCache {
   const std::byte* FindOrAdd(const WeightKey& key, size_t bytes,
                              const std::function<void(std::byte*)>& fill);
 
+  // The program's copy on a device, which `make` makes if there is none yet.
+  // Null if that fails.
+  std::byte* FindOrAddOnDevice(
+      int device, const std::function<std::shared_ptr<std::byte>()>& make);
+
   // The size of all entries.
   size_t bytes() const;
 
@@ -36,6 +42,7 @@ class WeightCache {
 
   mutable std::mutex mutex_;
   std::map<WeightKey, const std::byte*> entries_;
+  std::map<int, std::shared_ptr<std::byte>> on_devices_;
   std::vector<Block> blocks_;
   std::span<std::byte> spare_;  // The rest of the last huge page.
   size_t bytes_ = 0;

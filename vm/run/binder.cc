@@ -263,7 +263,9 @@ class Binder {
     if (!m_.Decode(instruction, *m_.operands, error_) ||
         !m_.backend->Prepare({instruction.opcode(), call}, m_.plans, kernel,
                              error_)) {
-      if (error_.status == RNNVM_OUT_OF_MEMORY) FailMemory(m_.reserved, error_);
+      if (error_.status == RNNVM_OUT_OF_MEMORY && m_.accelerator == nullptr) {
+        FailMemory(m_.reserved, error_);
+      }
       return false;
     }
     has_kernel = kernel.run != nullptr;

@@ -73,6 +73,11 @@ Context::Context(std::shared_ptr<const Program> program,
       machine_(*program_, std::move(backend), options),
       state_(machine_) {}
 
+bool Context::Initialize(Error& error) {
+  return machine_.accelerator == nullptr ||
+         device_.emplace(machine_).ShareWeights(error);
+}
+
 bool Context::FitsBinding(std::span<const rnnvm_input> inputs) const {
   if (!is_bound_ || inputs.size() != program_->inputs.size()) return false;
   for (size_t k = 0; k < inputs.size(); ++k) {
@@ -129,6 +134,7 @@ bool Context::BindInput(const Port& port, const rnnvm_input& input,
 
 bool Context::Bind(std::span<const rnnvm_input> inputs, Error& error) {
   is_bound_ = false;
+  if (device_) device_->Forget();
   if (inputs.size() != program_->inputs.size()) {
     return FailCount("inputs", program_->inputs.size(), inputs.size(), error);
   }
@@ -204,7 +210,7 @@ bool Context::AttachOutputs(std::span<rnnvm_output> outputs, Error& error) {
     }
     const bool known = ShapeIsKnown(port);
     if (known) fits &= Describe(port, output, error);
-    if (known && output.buffer != nullptr) {
+    if (known && output.buffer != nullptr && !device_) {
       slot.base = static_cast<std::byte*>(output.buffer);
     } else if (!slot.dynamic) {
       if (!machine_.Provide(slot.own, slot.arena_bytes, error)) return false;
@@ -233,10 +239,42 @@ bool Context::DeliverOutputs(std::span<rnnvm_output> outputs, Error& error) {
 bool Context::Run(std::span<const rnnvm_input> inputs,
                   std::span<rnnvm_output> outputs,
                   std::vector<ProfileEvent>* events, Error& error) {
+  if (device_) return RunOnDevice(inputs, outputs, events, std::nullopt, error);
   if (!(FitsBinding(inputs) || Bind(inputs, error)) ||
       !AttachInputs(inputs, error) || !AttachOutputs(outputs, error) ||
       !state_.Begin(error) || !machine_.Run(events, error) ||
       !DeliverOutputs(outputs, error)) {
+    return false;
+  }
+  state_.Commit();
+  return true;
+}
+
+bool Context::RunOnDevice(std::span<const rnnvm_input> inputs,
+                          std::span<rnnvm_output> outputs,
+                          std::vector<ProfileEvent>* events,
+                          DeviceRunner::Stream stream, Error& error) {
+  if (!device_) {
+    return Fail(error, RNNVM_INVALID_ARGUMENT,
+                "this context runs on the CPU, and takes no device pointers. "
+                "Create it with RNNVM_DEVICE_CUDA.");
+  }
+  const auto describe_outputs = [&] {
+    bool fits = true;
+    for (size_t k = 0; k < outputs.size(); ++k)
+      fits &= Describe(program_->outputs[k], outputs[k], error);
+    return fits;
+  };
+  if (!(FitsBinding(inputs) || Bind(inputs, error)) ||
+      !AttachInputs(inputs, error) ||
+      !device_->SendInputs(inputs, stream, error) ||
+      !AttachOutputs(outputs, error) || !state_.Begin(error) ||
+      !device_->Run(events, error) || !describe_outputs() ||
+      !device_->FetchOutputs(outputs, stream, error)) {
+    // The caller may free its buffers now, so nothing may still be copying
+    // them.
+    Error later;
+    machine_.accelerator->Wait(later);
     return false;
   }
   state_.Commit();
@@ -294,6 +332,9 @@ bool Context::Reserve(std::span<const rnnvm_input> largest,
     Slot& slot = m.slots[reg];
     const Register& declared = program_->registers[reg];
     slot.reserved_bytes = slot.arena_bytes;
+    if (device_ && declared.storage == Storage::kInput &&
+        !m.Provide(slot.own, slot.count * SizeOf(declared.dtype), error))
+      return false;
     if (!slot.dynamic && declared.storage != Storage::kOutput) continue;
     const size_t bytes = slot.dynamic
                              ? dynamic_elements * SizeOf(declared.dtype)

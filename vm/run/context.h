@@ -4,9 +4,11 @@
 #define RNNVM_VM_RUN_CONTEXT_H_
 
 #include <memory>
+#include <optional>
 #include <span>
 #include <vector>
 
+#include "vm/run/device_runner.h"
 #include "vm/run/machine.h"
 #include "vm/run/state.h"
 
@@ -17,8 +19,16 @@ class Context {
   Context(std::shared_ptr<const Program> program,
           std::unique_ptr<Backend> backend, const rnnvm_options& options);
 
+  // Does what may fail of making a context.
+  bool Initialize(Error& error);
+
   bool Run(std::span<const rnnvm_input> inputs, std::span<rnnvm_output> outputs,
            std::vector<ProfileEvent>* events, Error& error);
+  // For a back end with an accelerator.
+  bool RunOnDevice(std::span<const rnnvm_input> inputs,
+                   std::span<rnnvm_output> outputs,
+                   std::vector<ProfileEvent>* events,
+                   DeviceRunner::Stream stream, Error& error);
   bool Reserve(std::span<const rnnvm_input> largest, size_t dynamic_elements,
                Error& error);
 
@@ -42,6 +52,7 @@ class Context {
   std::shared_ptr<const Program> program_;
   Machine machine_;
   StateStore state_;
+  std::optional<DeviceRunner> device_;
   bool is_bound_ = false;
 };
 

@@ -3,6 +3,7 @@
 #include <chrono>
 #include <cinttypes>
 
+#include "vm/backends/accelerator.h"
 #include "vm/inspection.h"
 #include "vm/run/float_mode.h"
 #include "vm/run/machine.h"
@@ -13,19 +14,7 @@ namespace {
 
 using Kind = Step::Kind;
 
-bool FailData(const kernels::Fault& fault, const Instruction& instruction,
-              Error& error) {
-  if (fault.kind == kernels::Fault::Kind::kDivisionByZero) {
-    return FailArithmetic(error);
-  }
-  return Fail(error, RNNVM_INVALID_INPUT,
-              "%s %" PRId64 " is out of range: it must be from %" PRId64
-              " to %" PRId64 ". Check the inputs.",
-              *instruction.message != '\0' ? instruction.message : "index",
-              fault.value, fault.low, fault.high);
-}
-
-template <bool kProfiles>
+template <bool kProfiles, bool kOnDevice>
 class Interpreter {
  public:
   Interpreter(Machine& machine, std::vector<ProfileEvent>* events, Error& error)
@@ -43,7 +32,9 @@ class Interpreter {
       if (step->kind == Kind::kReturn) return true;
       const Step* next = Execute(*step);
       if (next == nullptr) [[unlikely]] {
-        return step->kind != Kind::kFail && Blame(InstructionOf(*step), error_);
+        // These two fail with errors that name their own sources.
+        return step->kind != Kind::kFail && step->kind != Kind::kRead &&
+               Blame(InstructionOf(*step), error_);
       }
       step = next;
     }
@@ -62,10 +53,12 @@ class Interpreter {
 
   bool Launch(const Step& step) {
     const int64_t before = kProfiles ? Now() : 0;
+    if constexpr (kOnDevice) m_.workspace.instruction = step.instruction;
     if (!step.run(step.plan, step.data, m_.workspace)) [[unlikely]] {
       return FailData(m_.workspace.fault, InstructionOf(step), error_);
     }
     if constexpr (kProfiles) {
+      if (kOnDevice && !m_.accelerator->Wait(error_)) return false;
       const int64_t took = Now() - before;
       events_->push_back(
           {step.instruction, step.kernel_name, before, took, step.flops});
@@ -97,9 +90,18 @@ class Interpreter {
         scalars[step.out] = scalars[step.a];
         return following;
       case Kind::kRead:
+        if constexpr (kOnDevice) {
+          m_.accelerator->Download(&scalars[step.a], *step.data,
+                                   sizeof(int64_t));
+          return proceed(m_.AwaitDevice(error_));
+        }
         scalars[step.a] = *static_cast<const int64_t*>(*step.data);
         return following;
       case Kind::kWrite:
+        if constexpr (kOnDevice) {
+          m_.accelerator->WriteScalar(*step.data, scalars[step.a]);
+          return following;
+        }
         *static_cast<int64_t*>(*step.data) = scalars[step.a];
         return following;
       case Kind::kCheck:
@@ -163,7 +165,8 @@ class Interpreter {
         !m_.backend->Prepare({instruction.opcode(), operands.call},
                              m_.late_plans, kernel, error_) ||
         !m_.Provide(m_.scratch, kernel.scratch_bytes, error_)) {
-      if (error_.status == RNNVM_OUT_OF_MEMORY) FailMemory(m_.reserved, error_);
+      if (!kOnDevice && error_.status == RNNVM_OUT_OF_MEMORY)
+        FailMemory(m_.reserved, error_);
       return nullptr;
     }
     m_.workspace.scratch = m_.scratch.data();
@@ -193,6 +196,14 @@ class Interpreter {
   uint64_t spent_ = 0;
 };
 
+template <bool kOnDevice>
+bool Interpret(Machine& machine, std::vector<ProfileEvent>* events,
+               Error& error) {
+  if (events != nullptr)
+    return Interpreter<true, kOnDevice>(machine, events, error).Run();
+  return Interpreter<false, kOnDevice>(machine, events, error).Run();
+}
+
 }  // namespace
 
 bool Machine::Run(std::vector<ProfileEvent>* events, Error& error) {
@@ -200,8 +211,8 @@ bool Machine::Run(std::vector<ProfileEvent>* events, Error& error) {
     *patch.address = slots[patch.reg].base + patch.bytes;
   }
   const ScopedFloatMode mode;
-  if (events != nullptr) return Interpreter<true>(*this, events, error).Run();
-  return Interpreter<false>(*this, events, error).Run();
+  return accelerator != nullptr ? Interpret<true>(*this, events, error)
+                                : Interpret<false>(*this, events, error);
 }
 
 }  // namespace rnnvm::vm

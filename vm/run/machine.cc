@@ -6,8 +6,10 @@
 #include <cinttypes>
 #include <cstdio>
 #include <cstdlib>
+#include <cstring>
 #include <utility>
 
+#include "vm/backends/accelerator.h"
 #include "vm/run/shape_rules.h"
 
 namespace rnnvm::vm {
@@ -41,6 +43,18 @@ bool FailMemory(bool reserved, Error& error) {
               "out of memory. Use a smaller batch or shorter pieces.");
 }
 
+bool FailData(const kernels::Fault& fault, const Instruction& instruction,
+              Error& error) {
+  if (fault.kind == kernels::Fault::Kind::kDivisionByZero) {
+    return FailArithmetic(error);
+  }
+  return Fail(error, RNNVM_INVALID_INPUT,
+              "%s %" PRId64 " is out of range: it must be from %" PRId64
+              " to %" PRId64 ". Check the inputs.",
+              *instruction.message != '\0' ? instruction.message : "index",
+              fault.value, fault.low, fault.high);
+}
+
 bool Blame(const Instruction& instruction, Error& error) {
   return *instruction.source != '\0' &&
          Prefix(error, "%s: ", instruction.source);
@@ -50,6 +64,7 @@ Machine::Machine(const Program& program, std::unique_ptr<Backend> backend,
                  const rnnvm_options& options)
     : program(program),
       backend(std::move(backend)),
+      accelerator(this->backend->accelerator()),
       options(options),
       scalars(program.scalar_count + program.instructions.size()),
       known(program.scalar_count),
@@ -87,9 +102,37 @@ bool Machine::Provide(Block& block, size_t bytes, Error& error, size_t keep) {
   if (options.memory_limit == 0 || others + roomy <= options.memory_limit) {
     bytes = roomy;
   }
-  if (!block.Ensure(bytes, keep)) return FailMemory(false, error);
+  if (!block.Ensure(bytes, keep, accelerator)) {
+    if (accelerator == nullptr) return FailMemory(false, error);
+    return accelerator->Wait(error) &&
+           Fail(error, RNNVM_OUT_OF_MEMORY,
+                "the GPU has no room for %zu more bytes. Free some memory, use "
+                "a smaller batch or shorter pieces, or run on the CPU "
+                "(--device cpu).",
+                bytes);
+  }
   block_bytes = others + block.size();
   return true;
+}
+
+void Machine::Store(std::byte* to, const void* from, size_t bytes) const {
+  if (accelerator != nullptr) return accelerator->Upload(to, from, bytes);
+  if (bytes != 0) std::memcpy(to, from, bytes);
+}
+
+void Machine::Fetch(void* to, const std::byte* from, size_t bytes) const {
+  if (accelerator != nullptr) return accelerator->Download(to, from, bytes);
+  if (bytes != 0) std::memcpy(to, from, bytes);
+}
+
+bool Machine::AwaitDevice(Error& error) const {
+  Accelerator::Finding finding;
+  if (accelerator == nullptr) return true;
+  if (!accelerator->Inspect(finding, error)) return false;
+  if (finding.fault.ok()) return true;
+  const Instruction& instruction = program.instructions[finding.instruction];
+  return FailData(finding.fault, instruction, error) ||
+         Blame(instruction, error);
 }
 
 size_t Machine::MemoryInUse() const {

@@ -101,6 +101,11 @@ struct Machine {
 
   // Block::Ensure, within the reserve and the memory limit.
   bool Provide(Block& block, size_t bytes, Error& error, size_t keep = 0);
+  // Copies between the host and a block, wherever that is.
+  void Store(std::byte* to, const void* from, size_t bytes) const;
+  void Fetch(void* to, const std::byte* from, size_t bytes) const;
+  // Waits for the accelerator, and fails with anything that went wrong on it.
+  bool AwaitDevice(Error& error) const;
   size_t MemoryInUse() const;
 
   // Sets a slot's count, and its size in `bytes`.
@@ -119,6 +124,7 @@ struct Machine {
 
   const Program& program;
   std::unique_ptr<Backend> backend;
+  Accelerator* accelerator;  // If not null, it holds every slot and block.
   rnnvm_options options;
   bool reserved = false;
 
@@ -169,6 +175,8 @@ inline bool Compute(Opcode opcode, int64_t a, int64_t b, int64_t& out) {
 // Each fills `error` and returns false.
 bool FailArithmetic(Error& error);
 bool FailMemory(bool reserved, Error& error);
+bool FailData(const kernels::Fault& fault, const Instruction& instruction,
+              Error& error);
 // Puts the instruction's source in front of the message.
 bool Blame(const Instruction& instruction, Error& error);
 

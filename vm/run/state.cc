@@ -28,6 +28,10 @@ struct Writer {
     if (out != nullptr && count != 0) std::memcpy(out + size, bytes, count);
     size += count;
   }
+  void PutState(const Machine& machine, const std::byte* bytes, size_t count) {
+    if (out != nullptr) machine.Fetch(out + size, bytes, count);
+    size += count;
+  }
   std::byte* out = nullptr;
   size_t size = 0;
 };
@@ -109,12 +113,17 @@ void StateStore::FillInitial(const Entry& entry, std::byte* data, size_t begin,
                              size_t end) const {
   const std::span<const std::byte> pattern =
       machine_.program.registers[entry.declared->initial].data;
-  while (begin < end) {
-    const size_t phase = begin % pattern.size();
-    const size_t count = std::min(pattern.size() - phase, end - begin);
-    std::memcpy(data + begin, pattern.data() + phase, count);
-    begin += count;
+  // A device gets it in one piece, and not in one for each repeat.
+  std::vector<std::byte> staged(machine_.accelerator != nullptr ? end - begin
+                                                                : 0);
+  std::byte* to = staged.empty() ? data + begin : staged.data();
+  for (size_t at = begin; at < end;) {
+    const size_t phase = at % pattern.size();
+    const size_t count = std::min(pattern.size() - phase, end - at);
+    std::memcpy(to + (at - begin), pattern.data() + phase, count);
+    at += count;
   }
+  machine_.Store(data + begin, staged.data(), staged.size());
 }
 
 bool StateStore::Bind(Error& error) {
@@ -233,7 +242,7 @@ bool StateStore::Save(std::optional<int64_t> row, std::span<std::byte> buffer,
                    entry.started ? entry.sizes : entry.bound_sizes,
                    entry.started ? entry.bytes : entry.bound_bytes, *row,
                    [&](size_t begin, size_t count) {
-                     writer.Put(block.data() + begin, count);
+                     writer.PutState(machine_, block.data() + begin, count);
                    });
         continue;
       }
@@ -241,7 +250,7 @@ bool StateStore::Save(std::optional<int64_t> row, std::span<std::byte> buffer,
       if (!entry.started) continue;
       writer.Put(entry.sizes.data(),
                  entry.declared->current.info.rank * sizeof(int64_t));
-      writer.Put(entry.current.data(), entry.bytes);
+      writer.PutState(machine_, entry.current.data(), entry.bytes);
     }
     return writer.size;
   };
@@ -255,6 +264,7 @@ bool StateStore::Save(std::optional<int64_t> row, std::span<std::byte> buffer,
                 size, buffer.size());
   }
   write({buffer.data()});
+  if (!machine_.AwaitDevice(error)) return false;
   const uint64_t checksum = schema::Checksum(buffer.first(contents));
   std::memcpy(buffer.data() + contents, &checksum, sizeof checksum);
   return true;
@@ -282,7 +292,7 @@ bool StateStore::Restore(std::span<const std::byte> saved, Error& error) {
       if (!machine_.Provide(entry.current, bytes, error, entry.bytes))
         return false;
       if (!applies) continue;
-      std::memcpy(entry.current.data(), data, bytes);
+      machine_.Store(entry.current.data(), data, bytes);
       entry.sizes = sizes;
       entry.bytes = bytes;
     }
@@ -327,8 +337,8 @@ bool StateStore::RestoreRow(int64_t row, std::span<const std::byte> saved,
   for (Entry& entry : entries_) {
     ForEachRun(*entry.declared, entry.sizes, entry.bytes, row,
                [&](size_t begin, size_t count) {
-                 std::memcpy(entry.current.data() + begin, Take(saved, count),
-                             count);
+                 machine_.Store(entry.current.data() + begin,
+                                Take(saved, count), count);
                });
   }
   return true;

@@ -1,6 +1,5 @@
 #include "vm/backends/backend.h"
 
-#include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
 #include <array>
@@ -95,15 +94,10 @@ TEST_F(BackendTest, ReportsFrozenPlanMemory) {
   EXPECT_EQ(error_.status, RNNVM_OUT_OF_MEMORY);
 }
 
-TEST_F(BackendTest, RefusesWhatItCannotOffer) {
+TEST_F(BackendTest, RefusesNoThreads) {
   options_.threads = 0;
   EXPECT_EQ(Create(), nullptr);
   EXPECT_EQ(error_.status, RNNVM_INVALID_ARGUMENT);
-  options_.threads = 1;
-  options_.device = RNNVM_DEVICE_CUDA;
-  EXPECT_EQ(Create(), nullptr);
-  EXPECT_EQ(error_.status, RNNVM_UNAVAILABLE);
-  EXPECT_THAT(error_.message, testing::HasSubstr("--device cpu"));
 }
 
 }  // namespace

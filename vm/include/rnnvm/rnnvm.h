@@ -178,11 +178,24 @@ RNNVM_API rnnvm_status rnnvm_run(rnnvm_context* context,
                                  rnnvm_output* outputs, size_t output_count,
                                  rnnvm_error* error);
 
+/* The same on a context of RNNVM_DEVICE_CUDA, with every `data` and `buffer` in
+ * the memory of its GPU: the one that was current when it was created.
+ *
+ * The run comes after the work that is in `stream`, a cudaStream_t or NULL for
+ * the default one, and before the work that is added later. It may not have
+ * finished on return, but the shapes of the outputs are known. */
+RNNVM_API rnnvm_status rnnvm_run_on_device(rnnvm_context* context,
+                                           const rnnvm_input* inputs,
+                                           size_t input_count,
+                                           rnnvm_output* outputs,
+                                           size_t output_count, void* stream,
+                                           rnnvm_error* error);
+
 /* Takes all the memory that runs up to these input shapes need; `data` is not
  * read. Each tensor whose size depends on data, such as a decoder's output,
  * gets room for `dynamic_elements`.
  *
- * After this, runs and state functions on a context of one thread allocate
+ * After this, runs and state functions on a CPU context of one thread allocate
  * nothing, take no lock and make no system call, also when they fail. A run
  * that needs more fails with RNNVM_LIMIT_EXCEEDED. Reserve again to allow it.
  */

@@ -1,0 +1,182 @@
+// The gate arithmetic of one unit, for the step instructions and whole layers.
+
+#ifndef RNNVM_KERNELS_CUDA_CELL_CUH_
+#define RNNVM_KERNELS_CUDA_CELL_CUH_
+
+#include <cstdint>
+
+#include "kernels/cuda/elements.cuh"
+#include "kernels/cuda/functions.cuh"
+
+namespace rnnvm::kernels::cuda {
+
+// A matrix of floats. A vector is one row that every row repeats.
+struct Plane {
+  static Plane Of(const Tensor& tensor) {
+    if (!tensor.present) return {};
+    const int last = tensor.rank - 1;
+    return {static_cast<float*>(tensor.data),
+            last > 0 ? tensor.strides[last - 1] : 0, tensor.strides[last]};
+  }
+
+  __device__ float& operator()(int64_t row, int64_t column) const {
+    return data[row * row_stride + column * column_stride];
+  }
+
+  float* data = nullptr;  // Null if it is absent.
+  int64_t row_stride = 0;
+  int64_t column_stride = 0;
+};
+
+struct Lengths {
+  static Lengths Of(const Tensor& tensor) {
+    return {static_cast<const int64_t*>(tensor.data), tensor.strides[0]};
+  }
+
+  __device__ bool Live(int64_t row, int64_t step) const {
+    return data == nullptr || step < data[row * stride];
+  }
+
+  const int64_t* data = nullptr;
+  int64_t stride = 0;
+};
+
+// A product whose bias is still to be added.
+struct Gates {
+  __device__ float operator()(int64_t row, int64_t column) const {
+    return product(row, column) + (bias.data != nullptr ? bias(0, column) : 0);
+  }
+
+  Plane product;
+  Plane bias;
+};
+
+// The operands that change from step to step.
+struct CellState {
+  Gates gx;
+  Gates gh;
+  Plane h;
+  Plane c;
+  Plane candidate;
+};
+
+struct Cell {
+  static Cell Of(const Call& call, int64_t units,
+                 const Tensor& peepholes = {}) {
+    return {call.ints[cell::kKind],
+            units,
+            call.ActivationAt(cell::kF, cell::kFAlpha),
+            call.ActivationAt(cell::kG, cell::kGAlpha),
+            call.ActivationAt(cell::kK, cell::kKAlpha),
+            call.floats[cell::kClip],
+            Plane::Of(peepholes)};
+  }
+
+  __device__ float Clipped(const Activation& activation, float x) const {
+    return Activate(activation, Clamp(x, -clip, clip));
+  }
+
+  __device__ float Sum(const CellState& state, int gate, int64_t row,
+                       int64_t unit) const {
+    return state.gx(row, gate * units + unit) +
+           state.gh(row, gate * units + unit);
+  }
+
+  __device__ float Reset(const CellState& state, int64_t row,
+                         int64_t unit) const {
+    return Clipped(f, Sum(state, 0, row, unit));
+  }
+
+  // The result of the cell. For an LSTM this also updates c.
+  __device__ float Next(const CellState& state, int64_t row,
+                        int64_t unit) const {
+    if (kind == cell::kRnn) return Clipped(f, Sum(state, 0, row, unit));
+    if (cell::IsLstm(kind)) return NextOfLstm(state, row, unit);
+    const float hidden =
+        kind == cell::kGruResetBefore
+            ? state.candidate(row, unit)
+            : Reset(state, row, unit) * state.gh(row, 2 * units + unit);
+    const float update = Clipped(f, Sum(state, 1, row, unit));
+    return (1 - update) * Clipped(g, state.gx(row, 2 * units + unit) + hidden) +
+           update * state.h(row, unit);
+  }
+
+  __device__ float Peek(int peephole, int64_t unit, float c) const {
+    return peepholes.data != nullptr ? peepholes(peephole, unit) * c : 0;
+  }
+
+  __device__ float NextOfLstm(const CellState& state, int64_t row,
+                              int64_t unit) const {
+    float c = state.c(row, unit);
+    const float input = Clipped(f, Sum(state, 0, row, unit) + Peek(0, unit, c));
+    const float forget =
+        kind == cell::kLstmCoupled
+            ? 1 - input
+            : Clipped(f, Sum(state, 1, row, unit) + Peek(1, unit, c));
+    c = forget * c + input * Clipped(g, Sum(state, 2, row, unit));
+    state.c(row, unit) = c;
+    return Clipped(f, Sum(state, 3, row, unit) + Peek(2, unit, c)) *
+           Clipped(k, c);
+  }
+
+  int64_t kind;
+  int64_t units;
+  Activation f;
+  Activation g;
+  Activation k;
+  float clip;
+  Plane peepholes;
+};
+
+// Where the result of a step goes: see `advance` in primitives.h.
+struct Destination {
+  __device__ void Store(int64_t row, int64_t unit, bool live,
+                        float value) const {
+    if (live) h(row, unit) = value;
+    if (y.data != nullptr) y(row, unit) = live ? value : padding;
+  }
+
+  Plane h;
+  Plane y;
+  float padding = 0;
+};
+
+// One step of a cell, with a thread for each unit of each row.
+struct CellOperation {
+  __device__ void operator()(int64_t i) const {
+    const int64_t row = i / cell.units;
+    const int64_t unit = i % cell.units;
+    const bool live = lengths.Live(row, step);
+    float value = 0;
+    if (live)
+      value = resets ? cell.Reset(state, row, unit) * state.h(row, unit)
+                     : cell.Next(state, row, unit);
+    if (next.data == nullptr) return destination.Store(row, unit, live, value);
+    next(row, unit) = value;
+  }
+
+  Cell cell;
+  CellState state;
+  Plane next;  // If it is absent, the step also advances to `destination`.
+  Lengths lengths;
+  int64_t step = 0;
+  bool resets = false;  // It is GruReset.
+  Destination destination;
+};
+
+struct AdvanceOperation {
+  __device__ void operator()(int64_t i) const {
+    destination.Store(i / width, i % width, lengths.Live(i / width, step),
+                      next(i / width, i % width));
+  }
+
+  Destination destination;
+  Plane next;
+  Lengths lengths;
+  int64_t step;
+  int64_t width;
+};
+
+}  // namespace rnnvm::kernels::cuda
+
+#endif  // RNNVM_KERNELS_CUDA_CELL_CUH_

@@ -1,0 +1,107 @@
+#include "kernels/cuda/launcher.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "kernels/cuda/kernels.h"
+
+namespace rnnvm::kernels::cuda {
+namespace {
+
+Tensor DenseLike(const Tensor& like) {
+  Tensor dense = {.present = true, .rank = like.rank, .sizes = like.sizes};
+  int64_t stride = 1;
+  for (int axis = dense.rank - 1; axis >= 0; --axis) {
+    dense.strides[axis] = stride;
+    stride *= std::max<int64_t>(dense.sizes[axis], 1);
+  }
+  return dense;
+}
+
+}  // namespace
+
+Launcher::Launcher(bool persistent) : persistent_(persistent) {
+  if (!queue_.ok()) return;
+  fault_ = reinterpret_cast<FaultRecord*>(queue_.Allocate(sizeof(FaultRecord)));
+  if (fault_ == nullptr) queue_.Check(cudaErrorMemoryAllocation, "cudaMalloc");
+}
+
+Launcher::~Launcher() {
+  for (const auto& [key, memory] : converted_) queue_.Free(memory);
+  if (fault_ != nullptr) queue_.Free(fault_);
+}
+
+void Launcher::Begin(std::byte* scratch, int site, bool rehearsing) {
+  scratch_ = scratch;
+  scratch_used_ = 0;
+  site_ = site;
+  rehearsing_ = rehearsing;
+}
+
+Tensor Launcher::Scratch(const Tensor& like) {
+  constexpr size_t kAlignment = 256;
+  // More than any device has, and too little for a few of them to overflow.
+  constexpr double kTooMuch = 0x1p56;
+  double bytes = sizeof(float);
+  for (int axis = 0; axis < like.rank; ++axis)
+    bytes *= static_cast<double>(like.sizes[axis]);
+  Tensor tensor = DenseLike(like);
+  if (!rehearsing_) tensor.data = scratch_ + scratch_used_;
+  scratch_used_ +=
+      (static_cast<size_t>(std::min(bytes, kTooMuch)) + kAlignment - 1) /
+      kAlignment * kAlignment;
+  return tensor;
+}
+
+Tensor Launcher::Dense(const Tensor& tensor, const Tensor& scales) {
+  if (!tensor.constant) {
+    const Tensor dense = Scratch(tensor);
+    Convert(dense, tensor, scales, *this);
+    return dense;
+  }
+  Key key = {reinterpret_cast<intptr_t>(tensor.data),
+             static_cast<int64_t>(tensor.dtype),
+             reinterpret_cast<intptr_t>(scales.data), scales.strides[0],
+             tensor.rank};
+  std::copy_n(tensor.strides.begin(), tensor.rank,
+              std::copy_n(tensor.sizes.begin(), tensor.rank, key.begin() + 5));
+  Tensor dense = DenseLike(tensor);
+  if (const auto it = converted_.find(key); it != converted_.end()) {
+    dense.data = it->second;
+    return dense;
+  }
+  std::byte* memory = queue_.Allocate(dense.Count() * sizeof(float));
+  if (memory == nullptr) {
+    queue_.Check(cudaErrorMemoryAllocation, "cudaMalloc");
+    return dense;
+  }
+  dense.data = memory;
+  const bool rehearsing = std::exchange(rehearsing_, false);
+  Convert(dense, tensor, scales, *this);
+  rehearsing_ = rehearsing;
+  if (queue_.ok()) {
+    converted_.emplace(key, memory);
+  } else {
+    queue_.Free(memory);
+  }
+  return dense;
+}
+
+FaultSink Launcher::Faults() {
+  may_fault_ = true;
+  return {fault_, site_};
+}
+
+FaultRecord Launcher::TakeFault() {
+  FaultRecord record;
+  if (may_fault_)
+    queue_.Copy(&record, fault_, sizeof(record), cudaMemcpyDeviceToHost);
+  queue_.Wait();
+  if (record.kind != 0) {
+    const FaultRecord none;
+    queue_.Copy(fault_, &none, sizeof(none), cudaMemcpyHostToDevice);
+  }
+  return record;
+}
+
+}  // namespace rnnvm::kernels::cuda

@@ -1,0 +1,223 @@
+// The primitives that look along whole rows.
+
+#include <cstdint>
+#include <limits>
+#include <type_traits>
+
+#include "kernels/cuda/elements.cuh"
+#include "kernels/cuda/functions.cuh"
+#include "kernels/cuda/kernels.h"
+
+namespace rnnvm::kernels::cuda {
+namespace {
+
+template <Function kFunction>
+struct Join {
+  template <typename T>
+  __device__ T operator()(T a, T b) const {
+    return Apply(kFunction, a, b);
+  }
+};
+
+template <typename T>
+struct Reduction {
+  template <Function kFunction>
+  __device__ T Fold(int64_t row, const Team& team, T result) const {
+    const int64_t start = OffsetOf(in, row, 0, out.rank);
+    for (int64_t i = team.rank; i < length; i += team.size) {
+      result =
+          Apply(kFunction, result,
+                Element<T>(in, start + OffsetOf(in, i, out.rank, in.rank)));
+    }
+    return team.Reduce(result, Join<kFunction>());
+  }
+
+  __device__ T Result(int64_t row, const Team& team) const {
+    using Limits = std::numeric_limits<T>;
+    constexpr T kHighest =
+        Limits::has_infinity ? Limits::infinity() : Limits::max();
+    constexpr T kLowest = Limits::has_infinity ? -kHighest : Limits::lowest();
+    if (kind == reduce::kMax) return Fold<Function::kMax>(row, team, kLowest);
+    if (kind == reduce::kMin) return Fold<Function::kMin>(row, team, kHighest);
+    if (kind == reduce::kProduct) return Fold<Function::kMul>(row, team, 1);
+    const T sum = Fold<Function::kAdd>(row, team, 0);
+    if (kind == reduce::kSum) return sum;
+    return length == 0 ? Limits::quiet_NaN() : sum / static_cast<T>(length);
+  }
+
+  __device__ void operator()(int64_t row, const Team& team) const {
+    const T result = Result(row, team);
+    if (team.rank == 0) Element<T>(out, OffsetOf(out, row)) = result;
+  }
+
+  Tensor out;
+  Tensor in;
+  int64_t length;
+  int64_t kind;
+};
+
+// Each round finds the best element after the one that the last round found.
+template <typename T>
+struct Selection {
+  struct Order {
+    __device__ static bool Less(T a, T b) {
+      return IsNan(b) ? !IsNan(a) : a < b;
+    }
+
+    __device__ bool Precedes(int64_t i, int64_t j) const {
+      if (Less(row[j], row[i])) return largest;
+      return Less(row[i], row[j]) ? !largest : i < j;
+    }
+
+    // The better of two indices, where -1 is none.
+    __device__ int64_t operator()(int64_t i, int64_t j) const {
+      return j < 0 || (i >= 0 && Precedes(i, j)) ? i : j;
+    }
+
+    Row<T> row;
+    bool largest;
+  };
+
+  __device__ void operator()(int64_t row, const Team& team) const {
+    const Order order = {Row<T>(in, row), largest};
+    const Row<T> best_values(values, row);
+    const Row<int64_t> best_indices(indices, row);
+    for (int64_t k = 0, last = -1; k < best_values.size(); ++k) {
+      int64_t best = -1;
+      for (int64_t i = team.rank; i < order.row.size(); i += team.size) {
+        if (last < 0 || order.Precedes(last, i)) best = order(best, i);
+      }
+      last = team.Reduce(best, order);
+      if (team.rank != 0) continue;
+      best_values[k] = order.row[last];
+      best_indices[k] = last;
+    }
+  }
+
+  Tensor values;
+  Tensor indices;
+  Tensor in;
+  bool largest;
+};
+
+template <typename T>
+struct RunningSum {
+  __device__ void operator()(int64_t row) const {
+    const Row<T> terms(in, row);
+    const Row<T> sums(out, row);
+    std::conditional_t<std::is_integral_v<T>, uint64_t, double> sum = 0;
+    for (int64_t i = 0; i < terms.size(); ++i) {
+      sum += terms[i];
+      sums[i] = static_cast<T>(sum);
+    }
+  }
+
+  Tensor out;
+  Tensor in;
+};
+
+struct SoftmaxOperation {
+  __device__ void operator()(int64_t row, const Team& team) const {
+    const Row<float> x(in, row);
+    const Row<float> result(out, row);
+    float largest = -INFINITY;
+    for (int64_t i = team.rank; i < x.size(); i += team.size)
+      largest = Apply(Function::kMax, largest, x[i]);
+    largest = team.Reduce(largest, Join<Function::kMax>());
+    float sum = 0;
+    for (int64_t i = team.rank; i < x.size(); i += team.size)
+      sum += expf(x[i] - largest);
+    sum = team.Reduce(sum, Join<Function::kAdd>());
+    for (int64_t i = team.rank; i < x.size(); i += team.size) {
+      result[i] =
+          logarithm ? x[i] - largest - logf(sum) : expf(x[i] - largest) / sum;
+    }
+  }
+
+  Tensor out;
+  Tensor in;
+  bool logarithm;
+};
+
+struct Normalization {
+  __device__ void operator()(int64_t row, const Team& team) const {
+    const Row<float> x(in, row);
+    const Row<float> result(out, row);
+    const auto count = static_cast<float>(x.size());
+    float sum = 0;
+    for (int64_t i = team.rank; i < x.size(); i += team.size) sum += x[i];
+    const float mean = team.Reduce(sum, Join<Function::kAdd>()) / count;
+    float squares = 0;
+    for (int64_t i = team.rank; i < x.size(); i += team.size)
+      squares += (x[i] - mean) * (x[i] - mean);
+    const float deviation =
+        sqrtf(team.Reduce(squares, Join<Function::kAdd>()) / count + epsilon);
+    for (int64_t i = team.rank; i < x.size(); i += team.size) {
+      result[i] =
+          (x[i] - mean) / deviation * (scale.present ? At(scale, i) : 1) +
+          (bias.present ? At(bias, i) : 0);
+    }
+  }
+
+  Tensor out;
+  Tensor in;
+  Tensor scale;
+  Tensor bias;
+  float epsilon;
+};
+
+int64_t RowLength(const Tensor& tensor) {
+  return tensor.sizes[tensor.rank - 1];
+}
+
+}  // namespace
+
+void Reduce(const Call& call, Launcher& launcher) {
+  const Tensor& out = call.tensors[reduce::kOut];
+  const Tensor& in = call.tensors[reduce::kIn];
+  const int64_t length = CountOf(in, out.rank, in.rank);
+  const int64_t kind = call.ints[reduce::kKind];
+  if (out.dtype == DType::kF32)
+    return ForEachRow(launcher, out.Count(), length,
+                      Reduction<float>{out, in, length, kind});
+  ForEachRow(launcher, out.Count(), length,
+             Reduction<int64_t>{out, in, length, kind});
+}
+
+void TopK(const Call& call, Launcher& launcher) {
+  const Tensor& values = call.tensors[top_k::kValues];
+  const Tensor& indices = call.tensors[top_k::kIndices];
+  const Tensor& in = call.tensors[top_k::kIn];
+  const bool largest = call.ints[top_k::kLargest] != 0;
+  if (in.dtype == DType::kF32)
+    return ForEachRow(launcher, RowsOf(values), RowLength(in),
+                      Selection<float>{values, indices, in, largest});
+  ForEachRow(launcher, RowsOf(values), RowLength(in),
+             Selection<int64_t>{values, indices, in, largest});
+}
+
+void CumulativeSum(const Call& call, Launcher& launcher) {
+  const Tensor& out = call.tensors[cumulative_sum::kOut];
+  const Tensor& in = call.tensors[cumulative_sum::kIn];
+  if (in.dtype == DType::kF32)
+    return ForEach(launcher, RowsOf(out), RunningSum<float>{out, in});
+  ForEach(launcher, RowsOf(out), RunningSum<int64_t>{out, in});
+}
+
+void Softmax(const Call& call, Launcher& launcher) {
+  const Tensor& out = call.tensors[softmax::kOut];
+  ForEachRow(launcher, RowsOf(out), RowLength(out),
+             SoftmaxOperation{out, call.tensors[softmax::kIn],
+                              call.ints[softmax::kLogarithm] != 0});
+}
+
+void Normalize(const Call& call, Launcher& launcher) {
+  const Tensor& out = call.tensors[normalize::kOut];
+  ForEachRow(launcher, RowsOf(out), RowLength(out),
+             Normalization{out, call.tensors[normalize::kIn],
+                           call.tensors[normalize::kScale],
+                           call.tensors[normalize::kBias],
+                           call.floats[normalize::kEpsilon]});
+}
+
+}  // namespace rnnvm::kernels::cuda

@@ -1,0 +1,214 @@
+// Whole programs on the CUDA back end, through the stand-in.
+
+#include <cuda_runtime.h>
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include <cstdlib>
+#include <vector>
+
+#include "tests/support/programs.h"
+
+namespace rnnvm::test {
+namespace {
+
+using ir::Builder;
+using ir::DType;
+using ir::Value;
+using testing::HasSubstr;
+using Floats = std::vector<float>;
+
+// An LSTM that keeps its h from call to call.
+Program StatefulLayer() {
+  return Compile([](Builder& b) {
+    ir::RecurrentLayer layer =
+        Layer(b, kernels::cell::kLstm,
+              b.AddInput("x", DType::kF32, {b.Size("T"), 2, 4}), 8);
+    layer.initial_h = b.AddState("h", b.Scalar(0.5F), {2, 8});
+    const ir::RecurrentResult result = b.Recurrence(layer);
+    b.SetNextState(layer.initial_h, result.h);
+    b.AddOutput("y", result.y);
+  });
+}
+
+// Adds a table's entry to each row's total.
+Program Totals() {
+  return Compile([](Builder& b) {
+    const Value picks = b.AddInput("picks", DType::kI64, {b.Size("B")});
+    const Value total = b.AddState("total", b.Scalar(100.0F), {b.Size("B")});
+    const Value next =
+        b.Add(total, b.Gather(b.Floats({3}, {0, 1, 2}), picks, 0));
+    b.SetNextState(total, next);
+    b.AddOutput("sum", next);
+  });
+}
+
+Floats Step(Context& context, const Floats& picks) {
+  const std::vector<Tensor> outputs =
+      Outputs(context, {Integers({std::ssize(picks)}, picks)});
+  return outputs.empty() ? Floats() : outputs[0].values;
+}
+
+class CudaTest : public testing::Test {
+ protected:
+  CudaTest() { setenv("RNNVM_CUDA_LIBRARY", RNNVM_STAND_IN, 1); }
+  ~CudaTest() override {
+    for (const char* name : {"RNNVM_CUDA_LIBRARY", "RNNVM_CUDA_PERSISTENT",
+                             "CUDA_VISIBLE_DEVICES", "RNNVM_STAND_IN_MEMORY"})
+      unsetenv(name);
+    EXPECT_EQ(GetStatistics().bytes_allocated, 0U);
+  }
+
+  static rnnvm_error FailureToCreate(const Program& program) {
+    rnnvm_options options = RNNVM_OPTIONS_INIT;
+    options.device = RNNVM_DEVICE_CUDA;
+    rnnvm_context* context = nullptr;
+    rnnvm_error error = {};
+    rnnvm_context_create(program.get(), &options, &context, &error);
+    EXPECT_EQ(context, nullptr);
+    return error;
+  }
+};
+
+TEST_F(CudaTest, ReplaysAGraphOnceTheShapesRepeat) {
+  const Program program = StatefulLayer();
+  Context gpu = ContextOf(program, RNNVM_DEVICE_CUDA);
+  Context reference = ContextOf(program, RNNVM_DEVICE_REFERENCE);
+  int seed = 0;
+  for (const int64_t steps : {5, 9, 5}) {
+    for (int call = 0; call < 5; ++call) {
+      const Statistics before = GetStatistics();
+      const Tensor x = RandomTensor({steps, 2, 4}, ++seed);
+      ExpectClose(Outputs(gpu, {x}), Outputs(reference, {x}));
+      EXPECT_EQ(GetStatistics().graph_launches - before.graph_launches,
+                call == 0 ? 0 : 1);
+      EXPECT_EQ(GetStatistics().kernel_launches > before.kernel_launches,
+                call == 0);
+    }
+    gpu.ResetState();
+    reference.ResetState();
+  }
+}
+
+TEST_F(CudaTest, ThePersistentKernelIsOptInAndOneLaunch) {
+  const Program program = StatefulLayer();
+  const Tensor x = RandomTensor({50, 2, 4}, 1);
+  const auto launches = [&] {
+    const int64_t before = GetStatistics().kernel_launches;
+    ExpectClose(Outputs(program, {x}, RNNVM_DEVICE_CUDA),
+                Outputs(program, {x}, RNNVM_DEVICE_REFERENCE));
+    return GetStatistics().kernel_launches - before;
+  };
+  const int64_t stepwise = launches();
+  setenv("RNNVM_CUDA_PERSISTENT", "1", 1);
+  EXPECT_EQ(launches(), stepwise - 49);
+}
+
+TEST_F(CudaTest, ABadIndexFailsTheRunAndKeepsTheState) {
+  Context context = ContextOf(Totals(), RNNVM_DEVICE_CUDA);
+  for (int call = 1; call <= 4; ++call) {
+    EXPECT_EQ(Step(context, {1, 0}), (Floats{100.0F + call, 100}));
+    EXPECT_THAT(TryRun(context, {Integers({2}, {1, 3})}).message(),
+                HasSubstr("index 3 is out of range"));
+  }
+}
+
+TEST_F(CudaTest, StateMovesBetweenDevicesAndRows) {
+  const Program program = Totals();
+  Context gpu = ContextOf(program, RNNVM_DEVICE_CUDA);
+  Context cpu = ContextOf(program);
+  Step(gpu, {1, 2});
+  ASSERT_TRUE(cpu.RestoreState(*gpu.SaveState()));
+  EXPECT_EQ(Step(cpu, {1, 1}), (Floats{102, 103}));
+  ASSERT_TRUE(gpu.RestoreRow(0, *cpu.SaveRow(1)));
+  ASSERT_TRUE(gpu.ResetRow(1));
+  Context clone = *gpu.Clone();
+  EXPECT_EQ(Step(clone, {0, 0}), (Floats{103, 100}));
+}
+
+TEST_F(CudaTest, AReservedContextTakesNoMoreDeviceMemory) {
+  Context context = ContextOf(StatefulLayer(), RNNVM_DEVICE_CUDA);
+  const Tensor largest = RandomTensor({9, 2, 4}, 1);
+  ASSERT_TRUE(context.Reserve({Input(largest.values, {9, 2, 4})}));
+  const size_t allocated = GetStatistics().bytes_allocated;
+  for (const int64_t steps : {3, 9, 9, 1})
+    Outputs(context, {Rows(largest, 0, steps)});
+  EXPECT_EQ(GetStatistics().bytes_allocated, allocated);
+}
+
+TEST_F(CudaTest, DevicePointersFollowTheCallersStreamWithoutWaiting) {
+  const Program program = StatefulLayer();
+  Context gpu = ContextOf(program, RNNVM_DEVICE_CUDA);
+  Context reference = ContextOf(program, RNNVM_DEVICE_REFERENCE);
+  Tensor y = RandomTensor({3, 2, 8}, 0);
+  rnnvm_input input = {nullptr, RNNVM_F32, 3, {3, 2, 4}};
+  rnnvm_output output = {.capacity = y.values.size() * sizeof(float)};
+  void* device_x = nullptr;
+  cudaStream_t stream = nullptr;
+  cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking);
+  cudaMalloc(&device_x, 24 * sizeof(float));
+  cudaMalloc(&output.buffer, output.capacity);
+  input.data = device_x;
+  rnnvm_error error = {};
+  for (int call = 0; call < 4; ++call) {
+    const Tensor x = RandomTensor({3, 2, 4}, call);
+    const int64_t waits = GetStatistics().waits;
+    cudaMemcpyAsync(device_x, x.values.data(), 24 * sizeof(float),
+                    cudaMemcpyHostToDevice, stream);
+    ASSERT_EQ(
+        rnnvm_run_on_device(gpu.get(), &input, 1, &output, 1, stream, &error),
+        RNNVM_OK)
+        << error.message;
+    EXPECT_EQ(GetStatistics().waits, waits);
+    cudaMemcpyAsync(y.values.data(), output.data, output.capacity,
+                    cudaMemcpyDeviceToHost, stream);
+    cudaStreamSynchronize(stream);
+    ExpectClose({y}, Outputs(reference, {x}));
+  }
+
+  EXPECT_EQ(rnnvm_run_on_device(reference.get(), &input, 1, &output, 1, stream,
+                                &error),
+            RNNVM_INVALID_ARGUMENT);
+  input.data = y.values.data();
+  EXPECT_EQ(
+      rnnvm_run_on_device(gpu.get(), &input, 1, &output, 1, stream, &error),
+      RNNVM_INVALID_ARGUMENT);
+  EXPECT_THAT(error.message,
+              HasSubstr("input 'x' is not in the memory of GPU 0"));
+  cudaFree(device_x);
+  cudaFree(output.buffer);
+  cudaStreamDestroy(stream);
+}
+
+TEST_F(CudaTest, ContextsShareTheWeights) {
+  const Program program = StatefulLayer();
+  const Context first = ContextOf(program, RNNVM_DEVICE_CUDA);
+  const size_t one = GetStatistics().bytes_allocated;
+  const Context second = ContextOf(program, RNNVM_DEVICE_CUDA);
+  EXPECT_EQ(GetStatistics().bytes_allocated, 2 * one - program.bytes().size());
+}
+
+TEST_F(CudaTest, SaysWhenThereIsNoDeviceOrLibrary) {
+  setenv("CUDA_VISIBLE_DEVICES", "", 1);
+  EXPECT_EQ(FailureToCreate(Totals()).status, RNNVM_UNAVAILABLE);
+  EXPECT_THAT(FailureToCreate(Totals()).message,
+              HasSubstr("no CUDA device was found"));
+  setenv("RNNVM_CUDA_LIBRARY", "librnnvm_missing.so", 1);
+  EXPECT_THAT(FailureToCreate(Totals()).message,
+              HasSubstr("cannot load the CUDA back end"));
+}
+
+TEST_F(CudaTest, SaysWhenDeviceMemoryRunsOutAndRecovers) {
+  const Program program = StatefulLayer();
+  setenv("RNNVM_STAND_IN_MEMORY", "1000000", 1);
+  EXPECT_EQ(FailureToCreate(program).status, RNNVM_OUT_OF_MEMORY);
+  setenv("RNNVM_STAND_IN_MEMORY", "35000000", 1);
+  Context context = ContextOf(program, RNNVM_DEVICE_CUDA);
+  EXPECT_THAT(TryRun(context, {RandomTensor({20000, 2, 4}, 1)}).message(),
+              HasSubstr("the GPU has no room"));
+  const Tensor x = RandomTensor({3, 2, 4}, 1);
+  ExpectClose(Outputs(context, {x}), Outputs(program, {x}));
+}
+
+}  // namespace
+}  // namespace rnnvm::test

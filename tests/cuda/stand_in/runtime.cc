@@ -1,0 +1,388 @@
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstdio>
+#include <cstdlib>
+#include <cstring>
+#include <memory>
+#include <optional>
+#include <thread>
+#include <utility>
+
+#include "tests/cuda/stand_in/device.h"
+
+inline namespace cuda_stand_in {
+
+struct Graph {
+  std::vector<Work> nodes;
+};
+
+struct ExecutableGraph {
+  std::shared_ptr<const Graph> graph;
+};
+
+struct Stream : std::enable_shared_from_this<Stream> {
+  // Runs the queue until `count` pieces of work have ever been run.
+  void RunUpTo(uint64_t count) {
+    while (done < count && !queue.empty()) {
+      const Work work = std::move(queue.front());
+      queue.pop_front();
+      ++done;
+      work();
+    }
+  }
+
+  std::deque<Work> queue;
+  uint64_t done = 0;
+  std::optional<Graph> capture;
+  std::thread::id capturer;
+  bool capture_spoiled = false;
+};
+
+struct Event {
+  std::shared_ptr<Stream> stream;
+  uint64_t position = 0;
+};
+
+namespace {
+
+// An A100's.
+constexpr int kMaxSharedBytes = 163 << 10;
+constexpr size_t kSharedWithoutAsking = 48 << 10;
+
+struct Device {
+  std::recursive_mutex mutex;
+  // The first is the default stream, which the others do not wait for.
+  std::vector<std::shared_ptr<Stream>> streams = {std::make_shared<Stream>()};
+  std::map<const void*, size_t> shared_limits;
+  cudaError_t crash = cudaSuccess;
+  Statistics statistics = {};
+};
+
+// Never destroyed: libraries may call in while the process ends.
+Device& TheDevice() {
+  static auto* const device = new Device;
+  return *device;
+}
+
+Stream& Resolve(cudaStream_t stream) {
+  return stream != nullptr ? *stream : *TheDevice().streams[0];
+}
+
+// Spoils the captures of this thread, and returns whether there were any.
+bool BreaksCapture() {
+  bool broke = false;
+  for (const auto& stream : TheDevice().streams) {
+    if (stream->capture && stream->capturer == std::this_thread::get_id())
+      broke = stream->capture_spoiled = true;
+  }
+  return broke;
+}
+
+cudaError_t RefuseInCapture() {
+  return Refuse(cudaErrorStreamCaptureUnsupported,
+                "this call is not allowed during a capture");
+}
+
+void Drain(Stream& stream) {
+  if (stream.queue.empty()) return;
+  DeviceMemory::Get().Open();
+  stream.RunUpTo(UINT64_MAX);
+  DeviceMemory::Get().Close();
+}
+
+bool IsHostAddress(uintptr_t word) {
+  const auto page = static_cast<uintptr_t>(sysconf(_SC_PAGESIZE));
+  unsigned char resident = 0;
+  return word > UINT32_MAX && word < (uintptr_t{1} << 48) &&
+         mincore(reinterpret_cast<void*>(word / page * page), 1, &resident) ==
+             0;
+}
+
+}  // namespace
+
+std::unique_lock<std::recursive_mutex> Lock() {
+  return std::unique_lock(TheDevice().mutex);
+}
+
+cudaError_t Refuse(cudaError_t error, const char* contract) {
+  std::fprintf(stderr, "CUDA stand-in: %s\n", contract);
+  return error;
+}
+
+void Crash(cudaError_t error, const char* cause) {
+  if (TheDevice().crash == cudaSuccess)
+    TheDevice().crash = Refuse(error, cause);
+}
+
+bool IsCapturing(cudaStream_t stream) {
+  return Resolve(stream).capture.has_value();
+}
+
+cudaError_t Enqueue(cudaStream_t stream, Work work) {
+  // A device also works while the host goes on queueing.
+  constexpr size_t kLongestQueue = 4096;
+  Stream& target = Resolve(stream);
+  if (target.capture) {
+    target.capture->nodes.push_back(std::move(work));
+    return cudaSuccess;
+  }
+  if (target.queue.size() == kLongestQueue) Drain(target);
+  target.queue.push_back(std::move(work));
+  return cudaSuccess;
+}
+
+Statistics GetStatistics() {
+  const auto lock = Lock();
+  TheDevice().statistics.bytes_allocated =
+      DeviceMemory::Get().bytes_allocated();
+  return TheDevice().statistics;
+}
+
+void ResetDevice() {
+  const auto lock = Lock();
+  TheDevice().crash = cudaSuccess;
+}
+
+cudaError_t cudaGetDeviceCount(int* count) {
+  const char* visible = std::getenv("CUDA_VISIBLE_DEVICES");
+  if (visible != nullptr && *visible == '\0') return cudaErrorNoDevice;
+  *count = 1;
+  return cudaSuccess;
+}
+
+cudaError_t cudaGetDevice(int* device) {
+  *device = 0;
+  return cudaSuccess;
+}
+
+cudaError_t cudaSetDevice(int device) {
+  return device == 0 ? cudaSuccess : cudaErrorInvalidDevice;
+}
+
+cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr /*attribute*/,
+                                   int device) {
+  *value = kMaxSharedBytes;
+  return cudaSetDevice(device);
+}
+
+cudaError_t cudaGetLastError() {
+  const auto lock = Lock();
+  return TheDevice().crash;
+}
+
+const char* cudaGetErrorString(cudaError_t error) {
+  if (error == cudaErrorNoDevice) return "the stand-in has no device";
+  return error == cudaSuccess ? "no error"
+                              : "the stand-in found a broken contract";
+}
+
+cudaError_t cudaMalloc(void** memory, size_t bytes) {
+  const auto lock = Lock();
+  if (BreaksCapture()) return RefuseInCapture();
+  *memory = DeviceMemory::Get().Allocate(bytes);
+  return *memory != nullptr ? cudaSuccess : cudaErrorMemoryAllocation;
+}
+
+cudaError_t cudaFree(void* memory) {
+  const auto lock = Lock();
+  if (BreaksCapture()) return RefuseInCapture();
+  if (memory == nullptr) return cudaSuccess;
+  for (const auto& stream : TheDevice().streams) Drain(*stream);
+  return DeviceMemory::Get().Free(memory)
+             ? cudaSuccess
+             : Refuse(cudaErrorInvalidValue, "freeing what was not allocated");
+}
+
+cudaError_t cudaPointerGetAttributes(cudaPointerAttributes* attributes,
+                                     const void* address) {
+  const auto lock = Lock();
+  *attributes = {DeviceMemory::Get().Holds(address, 1)
+                     ? cudaMemoryTypeDevice
+                     : cudaMemoryTypeUnregistered,
+                 0};
+  return cudaSuccess;
+}
+
+cudaError_t cudaMemsetAsync(void* memory, int value, size_t bytes,
+                            cudaStream_t stream) {
+  const auto lock = Lock();
+  if (!DeviceMemory::Get().Holds(memory, bytes))
+    return Refuse(cudaErrorInvalidValue, "setting what is not device memory");
+  return Enqueue(stream, [=] { std::memset(memory, value, bytes); });
+}
+
+cudaError_t cudaMemcpyAsync(void* to, const void* from, size_t bytes,
+                            cudaMemcpyKind kind, cudaStream_t stream) {
+  const auto lock = Lock();
+  const auto fits = [&](const void* address, bool on_device) {
+    return on_device ? DeviceMemory::Get().Holds(address, bytes)
+                     : !DeviceMemory::Get().InRange(address);
+  };
+  if (!fits(to, kind != cudaMemcpyDeviceToHost) ||
+      !fits(from, kind != cudaMemcpyHostToDevice)) {
+    return Refuse(
+        cudaErrorInvalidValue,
+        "a copy's memory is not where its kind says, or is too short");
+  }
+  if (kind != cudaMemcpyDeviceToDevice && BreaksCapture())
+    return RefuseInCapture();
+  if (kind != cudaMemcpyHostToDevice)
+    return Enqueue(stream, [=] { std::memcpy(to, from, bytes); });
+  // Pageable memory is read before the call returns.
+  const auto* source = static_cast<const std::byte*>(from);
+  return Enqueue(stream, [to, staged = std::vector(source, source + bytes)] {
+    std::ranges::copy(staged, static_cast<std::byte*>(to));
+  });
+}
+
+cudaError_t cudaStreamCreateWithFlags(cudaStream_t* stream, unsigned flags) {
+  const auto lock = Lock();
+  if (flags != cudaStreamNonBlocking)
+    return Refuse(cudaErrorInvalidValue,
+                  "only non-blocking streams are simulated");
+  *stream = TheDevice().streams.emplace_back(std::make_shared<Stream>()).get();
+  return cudaSuccess;
+}
+
+cudaError_t cudaStreamDestroy(cudaStream_t stream) {
+  const auto lock = Lock();
+  Drain(*stream);
+  std::erase(TheDevice().streams, stream->shared_from_this());
+  return cudaSuccess;
+}
+
+cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
+  const auto lock = Lock();
+  if (BreaksCapture()) return RefuseInCapture();
+  ++TheDevice().statistics.waits;
+  Drain(Resolve(stream));
+  return TheDevice().crash;
+}
+
+cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event,
+                                unsigned /*flags*/) {
+  const auto lock = Lock();
+  if (BreaksCapture()) return RefuseInCapture();
+  if (event->stream == nullptr) return cudaSuccess;
+  return Enqueue(stream, [recorded = *event] {
+    recorded.stream->RunUpTo(recorded.position);
+  });
+}
+
+cudaError_t cudaEventCreateWithFlags(cudaEvent_t* event, unsigned /*flags*/) {
+  *event = new Event;
+  return cudaSuccess;
+}
+
+cudaError_t cudaEventDestroy(cudaEvent_t event) {
+  delete event;
+  return cudaSuccess;
+}
+
+cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream) {
+  const auto lock = Lock();
+  if (BreaksCapture()) return RefuseInCapture();
+  Stream& source = Resolve(stream);
+  *event = {source.shared_from_this(), source.done + source.queue.size()};
+  return cudaSuccess;
+}
+
+cudaError_t cudaStreamBeginCapture(cudaStream_t stream,
+                                   cudaStreamCaptureMode /*mode*/) {
+  const auto lock = Lock();
+  if (stream == nullptr || stream->capture)
+    return Refuse(cudaErrorStreamCaptureUnsupported,
+                  "capturing the default stream, or twice");
+  stream->capture.emplace();
+  stream->capturer = std::this_thread::get_id();
+  stream->capture_spoiled = false;
+  return cudaSuccess;
+}
+
+cudaError_t cudaStreamEndCapture(cudaStream_t stream, cudaGraph_t* graph) {
+  const auto lock = Lock();
+  std::optional<Graph> captured =
+      std::exchange(Resolve(stream).capture, std::nullopt);
+  *graph = nullptr;
+  if (!captured || Resolve(stream).capture_spoiled)
+    return cudaErrorStreamCaptureInvalidated;
+  *graph = new Graph(std::move(*captured));
+  return cudaSuccess;
+}
+
+cudaError_t cudaGraphInstantiateWithFlags(cudaGraphExec_t* executable,
+                                          cudaGraph_t graph,
+                                          uint64_t /*flags*/) {
+  *executable = new ExecutableGraph{std::make_shared<const Graph>(*graph)};
+  return cudaSuccess;
+}
+
+cudaError_t cudaGraphLaunch(cudaGraphExec_t executable, cudaStream_t stream) {
+  const auto lock = Lock();
+  ++TheDevice().statistics.graph_launches;
+  return Enqueue(stream, [graph = executable->graph] {
+    for (const Work& node : graph->nodes) node();
+  });
+}
+
+cudaError_t cudaGraphDestroy(cudaGraph_t graph) {
+  delete graph;
+  return cudaSuccess;
+}
+
+cudaError_t cudaGraphExecDestroy(cudaGraphExec_t executable) {
+  delete executable;
+  return cudaSuccess;
+}
+
+cudaError_t AllowSharedBytes(const void* kernel, int bytes) {
+  const auto lock = Lock();
+  if (bytes > kMaxSharedBytes)
+    return Refuse(cudaErrorInvalidValue,
+                  "more shared memory than the device has");
+  TheDevice().shared_limits[kernel] = bytes;
+  return cudaSuccess;
+}
+
+cudaError_t LaunchKernel(KernelLaunch launch,
+                         std::span<const std::byte> argument,
+                         cudaStream_t stream) {
+  const auto lock = Lock();
+  if (launch.grid.x == 0 || launch.grid.x > INT32_MAX || launch.block.x == 0 ||
+      launch.block.x > 1024) {
+    return Refuse(cudaErrorInvalidConfiguration,
+                  "an empty or oversized grid or block");
+  }
+  if (launch.shared_bytes >
+      std::max(kSharedWithoutAsking,
+               TheDevice().shared_limits[launch.kernel])) {
+    return Refuse(cudaErrorInvalidValue,
+                  "more shared memory than the kernel asked for");
+  }
+  std::vector<const void*> pointers;
+  for (size_t i = 0; i + sizeof(void*) <= argument.size(); i += sizeof(void*)) {
+    const void* word = nullptr;
+    std::memcpy(&word, &argument[i], sizeof(word));
+    if (DeviceMemory::Get().InRange(word)) {
+      pointers.push_back(word);
+    } else if (IsHostAddress(reinterpret_cast<uintptr_t>(word))) {
+      return Refuse(cudaErrorIllegalAddress,
+                    "a kernel was given a host pointer");
+    }
+  }
+  if (!IsCapturing(stream)) ++TheDevice().statistics.kernel_launches;
+  return Enqueue(
+      stream, [launch = std::move(launch), pointers = std::move(pointers)] {
+        if (!std::ranges::all_of(pointers, [](const void* pointer) {
+              return DeviceMemory::Get().Holds(pointer, 0);
+            })) {
+          return Crash(cudaErrorIllegalAddress,
+                       "a kernel was given memory that is not allocated");
+        }
+        if (TheDevice().crash == cudaSuccess) RunGrid(launch);
+      });
+}
+
+}  // namespace cuda_stand_in

@@ -1,0 +1,140 @@
+// The CUDA back end, and the one function that its library exports.
+
+#include <algorithm>
+#include <cstdlib>
+#include <cstring>
+#include <memory>
+#include <string_view>
+
+#include "kernels/cuda/kernels.h"
+#include "vm/backends/cuda/cuda_accelerator.h"
+#include "vm/backends/cuda/entry.h"
+
+namespace rnnvm::vm::cuda {
+namespace {
+
+using kernels::cuda::Launcher;
+using Primitive = void (*)(const kernels::Call& call, Launcher& launcher);
+
+// A run works out its launches from the call again. A replayed graph does not.
+struct Plan {
+  Primitive primitive;
+  Launcher* launcher;
+  kernels::Call call;
+  kernels::Tensor* tensors;  // Those of `call`, to put addresses into.
+};
+
+Primitive PrimitiveFor(schema::Opcode opcode) {
+  switch (opcode) {
+#define X(name, ...)            \
+  case schema::Opcode::k##name: \
+    return kernels::cuda::name;
+    RNNVM_KERNEL_OPCODES(X)
+#undef X
+    default:
+      return kernels::cuda::Recurrence;
+  }
+}
+
+bool Run(const void* erased, void* const* data, Workspace& workspace) {
+  const Plan& plan = *static_cast<const Plan*>(erased);
+  for (size_t i = 0; i < plan.call.tensors.size(); ++i)
+    plan.tensors[i].data = data[i];
+  plan.launcher->BeginRun(workspace.scratch, workspace.instruction);
+  plan.primitive(plan.call, *plan.launcher);
+  return true;
+}
+
+class CudaBackend final : public Backend {
+ public:
+  explicit CudaBackend(bool persistent) : accelerator_(persistent) {}
+
+  bool Prepare(const Request& request, PlanMemory& memory, Kernel& kernel,
+               Error& error) override {
+    kernel = {};
+    const kernels::Call& call = request.call;
+    const bool is_layer = request.opcode == schema::Opcode::kRecurrence;
+    const auto is_empty = [](const kernels::Tensor& tensor) {
+      return tensor.present && tensor.Count() == 0;
+    };
+    if (is_layer &&
+        std::any_of(call.tensors.begin(), call.tensors.end(), is_empty))
+      return true;
+
+    auto* plan = memory.New<Plan>();
+    auto* tensors = memory.New<kernels::Tensor>(call.tensors.size());
+    auto* scalars = memory.New<int64_t>(call.scalars.size());
+    if (plan == nullptr || tensors == nullptr || scalars == nullptr)
+      return FailForPlanMemory(error);
+    std::copy(call.tensors.begin(), call.tensors.end(), tensors);
+    std::copy(call.scalars.begin(), call.scalars.end(), scalars);
+    Launcher& launcher = accelerator_.launcher();
+    *plan = {PrimitiveFor(request.opcode),
+             &launcher,
+             {{tensors, call.tensors.size()},
+              {scalars, call.scalars.size()},
+              call.ints,
+              call.floats},
+             tensors};
+
+    launcher.BeginRehearsal();
+    plan->primitive(plan->call, launcher);
+    kernel = {.run = Run,
+              .plan = plan,
+              .scratch_bytes = launcher.scratch_used(),
+              .name = "cuda"};
+    if (is_layer || request.opcode == schema::Opcode::kMatMul)
+      kernel.name = "cublas";
+    if (is_layer && kernels::cuda::RunsPersistently(call, launcher))
+      kernel.name = "persistent";
+    return accelerator_.Report(error);
+  }
+
+  // The driver locks and allocates as it likes, so there is nothing to promise.
+  bool Anticipate(const Request& /*request*/, Error& /*error*/) override {
+    return true;
+  }
+
+  CudaAccelerator* accelerator() override { return &accelerator_; }
+
+ private:
+  CudaAccelerator accelerator_;
+};
+
+bool HasDevice(Error& error) {
+  int count = 0;
+  const cudaError_t status = cudaGetDeviceCount(&count);
+  if (status == cudaSuccess && count > 0) return true;
+  cudaGetLastError();
+  const bool lacks_driver =
+      status == cudaErrorInsufficientDriver || status == cudaErrorStubLibrary;
+  return Fail(error, RNNVM_UNAVAILABLE,
+              "there is no usable GPU: %s (CUDA says: %s). Check nvidia-smi, "
+              "or run on the CPU (--device cpu).",
+              lacks_driver ? "the NVIDIA driver is missing or too old"
+                           : "no CUDA device was found",
+              cudaGetErrorString(status));
+}
+
+bool WantsPersistentKernel() {
+  const char* setting = std::getenv("RNNVM_CUDA_PERSISTENT");
+  return setting != nullptr && std::string_view(setting) == "1";
+}
+
+}  // namespace
+
+extern "C" [[gnu::visibility("default")]] Backend* rnnvm_cuda_create_backend(
+    const char* release, Error* error) {
+  if (std::strcmp(release, RNNVM_VERSION) != 0) {
+    Fail(*error, RNNVM_UNAVAILABLE,
+         "the CUDA library is of rnnvm %s, but the runtime is %s. Install both "
+         "from one build.",
+         RNNVM_VERSION, release);
+    return nullptr;
+  }
+  if (!HasDevice(*error)) return nullptr;
+  auto backend = std::make_unique<CudaBackend>(WantsPersistentKernel());
+  return backend->accelerator()->Report(*error) ? backend.release() : nullptr;
+}
+
+}  // namespace rnnvm::vm::cuda
