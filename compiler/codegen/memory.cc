@@ -17,11 +17,9 @@ using ir::Value;
 
 std::vector<ir::Window> PartWindows(const Node& concat) {
   std::vector<ir::Window> windows;
-  Expr start = 0;
-  for (const Value part : concat.inputs) {
-    windows.push_back(ir::Window::Identity(part.shape()));
-    windows.back().starts[concat.ints[0]] = start;
-    start = start + part.shape()[concat.ints[0]];
+  for (size_t k = 0; k < concat.inputs.size(); ++k) {
+    windows.push_back(ir::Window::Identity(concat.inputs[k].shape()));
+    windows.back().starts[concat.ints[0]] = concat.scalars[k];
   }
   return windows;
 }

@@ -92,6 +92,18 @@ Value Unchanged(Function function, const Values& x) {
   }
 }
 
+// The x of a value that is -x; else null.
+Value Negated(Value value) {
+  const Node* node = value.node();
+  const bool negates =
+      node != nullptr && node->Is(Opcode::kMap) &&
+      node->ints.size() ==
+          kernels::map::kFirstStep + kernels::map::kStepWidth &&
+      static_cast<Function>(node->ints[kernels::map::kFirstStep]) ==
+          Function::kNeg;
+  return negates && !node->inputs.empty() ? node->inputs[0] : Value();
+}
+
 // Operands of one value become constants of the expression.
 Node MapNode(Function function, const Values& operands, Domain domain) {
   Node node = {.opcode = Opcode::kMap, .ints = {static_cast<int64_t>(domain)}};
@@ -158,6 +170,16 @@ Value Builder::Map(Function function, const Values& operands) {
   }
   if (const Value same = Unchanged(function, operands)) {
     return View(Cast(same, dtype), BroadcastWindow(same.shape(), shape));
+  }
+  // One spelling of a difference, so that passes need to know only one.
+  for (size_t k = 0; k < 2 && info.operands == 2 && IsFloat(dtype); ++k) {
+    const Value other = operands[1 - k];
+    if (function == Function::kAdd && Negated(operands[k])) {
+      return Sub(other, Negated(operands[k]));
+    }
+    if (function == Function::kMul && operands[k].AsUniform() == -1) {
+      return Map(Function::kNeg, {BroadcastTo(other, shape)});
+    }
   }
   if (GivesBool(function)) dtype = DType::kBool;
   if (std::ranges::all_of(operands,

@@ -69,9 +69,14 @@ std::optional<std::pair<Value, Window>> ViewOfPart(const Node& whole,
     }
   } else if (whole.op == Op::kConcat) {
     const int axis = static_cast<int>(whole.ints[0]);
-    for (const Value part : whole.inputs) {
-      if (StaysWithin(window, axis, 0, part.dim(axis))) return {{part, window}};
-      window.starts[axis] = window.starts[axis] - part.dim(axis);
+    const Expr& start = window.starts[axis];
+    const auto after = std::ranges::partition_point(
+        whole.scalars,
+        [&](const Expr& begin) { return LessEqual(begin, start) == 1; });
+    const auto k = std::max<ptrdiff_t>(after - whole.scalars.begin() - 1, 0);
+    window.starts[axis] = start - whole.scalars[k];
+    if (StaysWithin(window, axis, 0, whole.inputs[k].dim(axis))) {
+      return {{whole.inputs[k], window}};
     }
   }
   return std::nullopt;
@@ -295,7 +300,6 @@ Value Builder::Concat(const Values& parts, int axis) {
   const Value first = parts[0];
   axis = Axis(axis, first.rank());
   Shape shape = first.shape();
-  Expr total = 0;
   for (const Value part : parts) {
     if (part.rank() != first.rank() ||
         StorageType(part.dtype()) != StorageType(first.dtype())) {
@@ -304,7 +308,6 @@ Value Builder::Concat(const Values& parts, int axis) {
                                NameOf(part.dtype()), ToString(part.shape()),
                                ": types and ranks must be equal."));
     }
-    total = total + part.dim(axis);
     for (int k = 0; k < part.rank(); ++k) {
       if (k == axis) continue;
       CheckEqual(part.dim(k), shape[k],
@@ -313,10 +316,13 @@ Value Builder::Concat(const Values& parts, int axis) {
     }
   }
   if (!ok()) return {};
+  // Its scalars say where each part starts.
   Node node = {.op = Op::kConcat, .ints = {axis}};
+  Expr total = 0;
   for (const Value part : parts) {
     shape[axis] = part.dim(axis);
     if (shape[axis] == 0) continue;
+    node.scalars.push_back(std::exchange(total, total + shape[axis]));
     // Sizes that were checked to be equal get one spelling.
     node.inputs.push_back(View(part, Window::Identity(shape)));
   }

@@ -15,6 +15,7 @@ namespace rnnvm::ir {
 
 // A tensor of sizes has at most this many elements.
 inline constexpr int kMaxSymbolicElements = 256;
+inline constexpr int kMaxExprDepth = 1000;
 
 struct Builder::Impl {
   struct Scope {
@@ -34,6 +35,9 @@ struct Builder::Impl {
   std::map<const Block*, Scope> scopes;
   std::vector<Scope*> open;  // Outermost first.
 };
+
+// Why no tensor can have this shape; empty if one can.
+std::string ShapeProblem(const Shape& shape);
 
 // AsExprs(), for tensors small enough to compute with symbolically.
 std::optional<std::vector<Expr>> SymbolicElements(Value value);

@@ -150,8 +150,8 @@ std::optional<int> Expr::AsSymbol() const {
 }
 
 const std::vector<Term>& Expr::terms() const {
-  static const auto* const kNone = new std::vector<Term>();
-  return terms_ != nullptr ? *terms_ : *kNone;
+  static const auto* const none = new std::vector<Term>();
+  return terms_ != nullptr ? *terms_ : *none;
 }
 
 Bounds Expr::bounds() const { return SplitBounds(*this, 3); }

@@ -35,8 +35,8 @@ void ForEachUse(const Block& block, const std::function<void(Value)>& on_value,
 DType Value::dtype() const { return *this ? data_->dtype : DType::kF32; }
 
 const Shape& Value::shape() const {
-  static const auto* const kScalar = new Shape();
-  return *this ? data_->shape : *kScalar;
+  static const auto* const scalar = new Shape();
+  return *this ? data_->shape : *scalar;
 }
 
 Expr Value::dim(int axis) const {

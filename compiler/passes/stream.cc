@@ -300,6 +300,7 @@ class Streamer {
       return Refuse("it pads the sequence with its own frames, or looks ahead");
     }
     node.inputs = {WithHistory(x, node.inputs[0])};
+    node.scalars = {0};
     Set(node.outputs[0], Of(node.inputs[0]));
   }
 

@@ -15,6 +15,7 @@ import torch
 CLASSES = ("sine", "square", "sawtooth")
 HIDDEN_SIZE = 24
 LENGTH = 64
+ROUNDS = 1500
 
 
 class Classifier(torch.nn.Module):
@@ -27,7 +28,7 @@ class Classifier(torch.nn.Module):
 
     def forward(self, samples: torch.Tensor) -> torch.Tensor:
         features, _ = self.lstm(samples)
-        return self.head(features.mean(dim=1))
+        return self.head(features[:, -1])
 
 
 def make_waves(labels: torch.Tensor) -> torch.Tensor:
@@ -44,12 +45,21 @@ def make_waves(labels: torch.Tensor) -> torch.Tensor:
 def train() -> Classifier:
     model = Classifier()
     optimizer = torch.optim.Adam(model.parameters(), lr=0.01)
-    for _ in range(600):
+    schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, ROUNDS)
+    state = None
+    for _ in range(ROUNDS):
+        # Each wave starts from the state that the last one left, so that the model learns to
+        # forget, and works on an endless stream. A few rows start afresh.
         labels = torch.randint(len(CLASSES), (64,))
         optimizer.zero_grad()
-        torch.nn.functional.cross_entropy(model(make_waves(labels)), labels).backward()
+        features, last = model.lstm(make_waves(labels), state)
+        state = tuple(part.detach() * (torch.rand(64, 1) > 0.1) for part in last)
+        scores = model.head(features[:, LENGTH // 2 :])
+        targets = labels[:, None].expand(scores.shape[:2])
+        torch.nn.functional.cross_entropy(scores.transpose(1, 2), targets).backward()
         torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)
         optimizer.step()
+        schedule.step()
     return model
 
 

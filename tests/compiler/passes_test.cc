@@ -70,7 +70,9 @@ Values TextbookGru(Builder& b, Value x, const Values& state) {
   const Value z = Sigmoid(b, gate(state[0], 1));
   const Value n =
       Tanh(b, gate(b.Mul(Sigmoid(b, gate(state[0], 3)), state[0]), 5));
-  return {b.Add(b.Mul(b.Sub(b.Scalar(1), z), state[0]), b.Mul(z, n)), state[1]};
+  return {b.Add(b.Mul(b.Add(b.Mul(z, b.Scalar(-1)), b.Scalar(1)), state[0]),
+                b.Mul(z, n)),
+          state[1]};
 }
 
 Values PlainRnn(Builder& b, Value x, const Values& state) {
