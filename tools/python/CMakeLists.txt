@@ -3,7 +3,7 @@ execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
                 OUTPUT_STRIP_TRAILING_WHITESPACE OUTPUT_VARIABLE nanobind_ROOT)
 find_package(nanobind CONFIG REQUIRED)
 
-nanobind_add_module(_core NB_SUPPRESS_WARNINGS module.cc session.cc)
+nanobind_add_module(_core NB_SUPPRESS_WARNINGS device_call.cc module.cc session.cc)
 rnnvm_may_include(_core tools compiler)
 target_link_libraries(_core PRIVATE rnnvm_command)
 target_link_options(_core PRIVATE LINKER:--exclude-libs,ALL)

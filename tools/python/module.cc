@@ -16,6 +16,7 @@
 #include "compiler/compile.h"
 #include "tools/cli/command_line.h"
 #include "tools/cli/output_file.h"
+#include "tools/python/device_call.h"
 #include "tools/python/session.h"
 
 namespace rnnvm::python {
@@ -194,6 +195,7 @@ NB_MODULE(_core, module) {
   module.def("load_file",
              [](const std::string& path) { return Take(Program::Load(path)); });
   module.def("compile_file", CompileFile);
+  module.def("run_on_device", RunOnDevice);
   module.def("run_command", [](Names words) {
     return cli::RunCommandLine(std::move(words), std::cout, std::cerr);
   });

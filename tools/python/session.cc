@@ -78,6 +78,7 @@ Session::Session(std::shared_ptr<Program> program, Context context)
       context_(std::move(context)),
       empty_(nb::module_::import_("numpy").attr("empty")),
       convert_(nb::module_::import_("rnnvm._arrays").attr("as_dense")),
+      cuda_(nb::module_::import_("rnnvm._cuda")),
       shapes_(program_->output_count()),
       inputs_(program_->input_count()),
       outputs_(program_->output_count()) {
@@ -135,9 +136,16 @@ nb::object Session::NewOutput(size_t position, Buffers& buffers) {
   return array;
 }
 
-Status Session::RunUnlocked() {
+Status Session::Unlocked(const std::function<Status(Context&)>& body) {
+  Context& free_context = context();
+  const Buffers in_use(running_);
   const nb::gil_scoped_release unlocked;
-  return context_.Run(inputs_, outputs_);
+  return body(free_context);
+}
+
+bool Session::IsOnGpu(nb::handle value) const {
+  return PyObject_CheckBuffer(value.ptr()) == 0 &&
+         nb::cast<bool>(cuda_.attr("is_on_gpu")(value));
 }
 
 nb::object Session::Call(const nb::args& arguments) {
@@ -148,7 +156,14 @@ nb::object Session::Call(const nb::args& arguments) {
            " were given. Program.inputs lists them.")
               .c_str());
   }
+  if (!inputs_.empty() && IsOnGpu(arguments[0])) {
+    return cuda_.attr("call")(nb::find(*this), arguments);
+  }
   Buffers buffers(running_);
+  const auto run = [&] {
+    const nb::gil_scoped_release unlocked;
+    return context_.Run(inputs_, outputs_);
+  };
   bool gives_tensors = false;
   for (size_t k = 0; k < inputs_.size(); ++k)
     gives_tensors |= ReadInput(arguments[k], k, buffers);
@@ -171,10 +186,9 @@ nb::object Session::Call(const nb::args& arguments) {
         std::memcpy(outputs_[k].buffer, outputs_[k].data, outputs_[k].capacity);
     }
   };
-  if (const Status status = RunUnlocked();
-      status.code() == RNNVM_OUTPUT_TOO_SMALL) {
+  if (const Status status = run(); status.code() == RNNVM_OUTPUT_TOO_SMALL) {
     add_missing(false);
-    Require(RunUnlocked());
+    Require(run());
   } else {
     Require(status);
   }

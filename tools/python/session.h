@@ -5,6 +5,7 @@
 
 #include <nanobind/nanobind.h>
 
+#include <functional>
 #include <memory>
 #include <vector>
 
@@ -31,6 +32,8 @@ class Session {
 
   // Raises if another thread is inside Call.
   Context& context();
+  // Runs `body` on the context without the GIL.
+  Status Unlocked(const std::function<Status(Context&)>& body);
   const std::shared_ptr<Program>& program() const { return program_; }
 
  private:
@@ -38,12 +41,13 @@ class Session {
 
   bool ReadInput(nb::handle value, size_t position, Buffers& buffers);
   nb::object NewOutput(size_t position, Buffers& buffers);
-  Status RunUnlocked();
+  bool IsOnGpu(nb::handle value) const;
 
   std::shared_ptr<Program> program_;
   Context context_;
   nb::object empty_;    // numpy.empty
   nb::object convert_;  // For inputs that are not dense arrays.
+  nb::object cuda_;     // The module for inputs on a GPU.
   std::vector<nb::object> dtypes_;
   // Of the last call's outputs; null until known for the present input shapes.
   std::vector<nb::object> shapes_;

@@ -28,7 +28,7 @@ def as_dense(value: Any, name: str, dtype: str) -> tuple[npt.NDArray[Any], bool]
     torch = sys.modules.get("torch")
     is_tensor = torch is not None and isinstance(value, torch.Tensor)
     if is_tensor and not value.is_cpu:
-        raise Error(f"input '{name}' is on {value.device}. Move it to the CPU with .cpu().")
+        raise Error(f"input '{name}' is on {value.device}. Move all inputs to one device.")
     array = np.asarray(value.detach() if is_tensor else value, order="C")
     if is_tensor or hasattr(value, "dtype"):
         return array, is_tensor
