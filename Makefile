@@ -7,9 +7,9 @@ RNNVM := $(BUILD)/bin/rnnvm
 VENV := build/venv
 PYTORCH := build/pytorch
 DEMO := examples/demo
-SOURCES = $(shell git ls-files --cached --others --exclude-standard '*.c' '*.cc' '*.h' '*.hpp')
+SOURCES = $(shell git ls-files --cached --others --exclude-standard '*.c' '*.cc' '*.h' '*.hpp' '*.cu' '*.cuh')
 
-.PHONY: packages test-packages test-arm
+.PHONY: packages test-packages test-arm gpu-bundle gpu-check gpu-rehearsal
 .PHONY: all command demo test lint format configure lint-tools clean
 
 all: configure
@@ -44,6 +44,19 @@ test-arm:
 	cmake --preset arm
 	cmake --build build/arm -j $(JOBS)
 	ctest --test-dir build/arm -j $(JOBS) --output-on-failure --no-tests=error
+
+# build/release/gpu-check.tar.gz, which checks the CUDA back end on another machine.
+gpu-bundle: all
+	python3 tools/gpu_check/bundle.py $(BUILD) --shared ../shared
+
+# Makes the bundle and runs it here, with a GPU and a Python that has PyTorch.
+gpu-check: gpu-bundle
+	python3 $(BUILD)/gpu-check/check.py
+
+# Runs a little of each of its stages on the host stand-in.
+gpu-rehearsal: gpu-bundle $(PYTORCH)/installed
+	$(PYTORCH)/bin/python $(BUILD)/gpu-check/check.py \
+	  --rehearse $(BUILD)/tests/cuda/librnnvm_cuda_stand_in.so
 
 # clang-tidy reads generated headers, which the command's build makes.
 lint: command lint-tools

@@ -17,33 +17,68 @@ Queue::Scope::~Scope() {
 }
 
 Queue::Queue() {
+  if (Check(cudaGetDevice(&device_), "cudaGetDevice") &&
+      Check(cudaDeviceGetAttribute(&max_shared_bytes_,
+                                   cudaDevAttrMaxSharedMemoryPerBlockOptin,
+                                   device_),
+            "cudaDeviceGetAttribute") &&
+      Check(cudaEventCreateWithFlags(&event_, cudaEventDisableTiming),
+            "cudaEventCreateWithFlags") &&
+      Open(main_)) {
+    Open(aside_);
+  }
+}
+
+bool Queue::Open(Lane& lane) {
   // What cuBLAS asks for on Hopper. Without it, each captured graph allocates.
   constexpr size_t kWorkspaceBytes = size_t{32} << 20;
-  if (!Check(cudaGetDevice(&device_), "cudaGetDevice") ||
-      !Check(cudaDeviceGetAttribute(&max_shared_bytes_,
-                                    cudaDevAttrMaxSharedMemoryPerBlockOptin,
-                                    device_),
-             "cudaDeviceGetAttribute") ||
-      !Check(cudaStreamCreateWithFlags(&stream_, cudaStreamNonBlocking),
-             "cudaStreamCreateWithFlags") ||
-      !Check(cudaMalloc(&blas_workspace_, kWorkspaceBytes), "cudaMalloc") ||
-      !Check(cublasCreate(&blas_), "cublasCreate")) {
-    return;
-  }
-  // The default mode never rounds float32 operands to TF32.
-  Check(cublasSetMathMode(blas_, CUBLAS_DEFAULT_MATH), "cublasSetMathMode");
-  // In this order, because setting the stream forgets the workspace.
-  Check(cublasSetStream(blas_, stream_), "cublasSetStream");
-  Check(cublasSetWorkspace(blas_, blas_workspace_, kWorkspaceBytes),
-        "cublasSetWorkspace");
+  return Check(cudaStreamCreateWithFlags(&lane.stream, cudaStreamNonBlocking),
+               "cudaStreamCreateWithFlags") &&
+         Check(cudaMalloc(&lane.workspace, kWorkspaceBytes), "cudaMalloc") &&
+         Check(cublasCreate(&lane.blas), "cublasCreate") &&
+         // The default mode never rounds float32 operands to TF32.
+         Check(cublasSetMathMode(lane.blas, CUBLAS_DEFAULT_MATH),
+               "cublasSetMathMode") &&
+         // In this order, because setting the stream forgets the workspace.
+         Check(cublasSetStream(lane.blas, lane.stream), "cublasSetStream") &&
+         Check(cublasSetWorkspace(lane.blas, lane.workspace, kWorkspaceBytes),
+               "cublasSetWorkspace");
 }
 
 Queue::~Queue() {
   const Scope scope(device_);
-  if (stream_ != nullptr) cudaStreamSynchronize(stream_);
-  if (blas_ != nullptr) cublasDestroy(blas_);
-  if (blas_workspace_ != nullptr) cudaFree(blas_workspace_);
-  if (stream_ != nullptr) cudaStreamDestroy(stream_);
+  for (const Lane& lane : {main_, aside_}) {
+    if (lane.stream != nullptr) cudaStreamSynchronize(lane.stream);
+    if (lane.blas != nullptr) cublasDestroy(lane.blas);
+    if (lane.workspace != nullptr) cudaFree(lane.workspace);
+    if (lane.stream != nullptr) cudaStreamDestroy(lane.stream);
+  }
+  if (event_ != nullptr) cudaEventDestroy(event_);
+}
+
+void Queue::Order(cudaStream_t earlier, cudaStream_t later) {
+  const Scope scope(device_);
+  if (Check(cudaEventRecord(event_, earlier), "cudaEventRecord"))
+    Check(cudaStreamWaitEvent(later, event_, 0), "cudaStreamWaitEvent");
+}
+
+void Queue::BeginAside() {
+  Order(JoinedStream(), aside_.stream);
+  lane_ = &aside_;
+}
+
+void Queue::EndAside() {
+  lane_ = &main_;
+  has_aside_ = true;
+}
+
+void Queue::Join() {
+  if (std::exchange(has_aside_, false)) Order(aside_.stream, main_.stream);
+}
+
+cudaStream_t Queue::JoinedStream() {
+  Join();
+  return main_.stream;
 }
 
 Queue::Failure Queue::TakeFailure() { return std::exchange(failure_, {}); }
@@ -77,10 +112,11 @@ void Queue::Gemm(const GemmShape& shape, const Matrices& out, const Matrices& a,
   };
   const auto narrow = [](int64_t size) { return static_cast<int>(size); };
   if (shape.batch == 1) {
-    Check(cublasSgemm(blas_, operation(b), operation(a), narrow(shape.columns),
-                      narrow(shape.rows), narrow(shape.depth), &kOne, b.data,
-                      narrow(b.stride), a.data, narrow(a.stride), &kZero,
-                      out.data, narrow(out.stride)),
+    Check(cublasSgemm(lane_->blas, operation(b), operation(a),
+                      narrow(shape.columns), narrow(shape.rows),
+                      narrow(shape.depth), &kOne, b.data, narrow(b.stride),
+                      a.data, narrow(a.stride), &kZero, out.data,
+                      narrow(out.stride)),
           "cublasSgemm");
     ++launches_;
     return;
@@ -92,7 +128,7 @@ void Queue::Gemm(const GemmShape& shape, const Matrices& out, const Matrices& a,
       return x.data + first * x.batch_stride;
     };
     Check(cublasSgemmStridedBatched(
-              blas_, operation(b), operation(a), narrow(shape.columns),
+              lane_->blas, operation(b), operation(a), narrow(shape.columns),
               narrow(shape.rows), narrow(shape.depth), &kOne, start(b),
               narrow(b.stride), b.batch_stride, start(a), narrow(a.stride),
               a.batch_stride, &kZero, start(out), narrow(out.stride),
@@ -111,7 +147,7 @@ std::byte* Queue::Allocate(size_t bytes) {
     return nullptr;
   }
   if (!Check(status, "cudaMalloc")) return nullptr;
-  Check(cudaMemsetAsync(memory, 0, bytes, stream_), "cudaMemsetAsync");
+  Check(cudaMemsetAsync(memory, 0, bytes, JoinedStream()), "cudaMemsetAsync");
   return static_cast<std::byte*>(memory);
 }
 
@@ -125,11 +161,12 @@ void Queue::Copy(void* to, const void* from, size_t bytes,
                  cudaMemcpyKind kind) {
   if (!ok() || bytes == 0) return;
   const Scope scope(device_);
-  Check(cudaMemcpyAsync(to, from, bytes, kind, stream_), "cudaMemcpyAsync");
+  Check(cudaMemcpyAsync(to, from, bytes, kind, JoinedStream()),
+        "cudaMemcpyAsync");
 }
 
 void Queue::Wait() {
-  Check(cudaStreamSynchronize(stream_), "cudaStreamSynchronize");
+  Check(cudaStreamSynchronize(JoinedStream()), "cudaStreamSynchronize");
 }
 
 }  // namespace rnnvm::kernels::cuda

@@ -1,4 +1,4 @@
-// One CUDA stream with its cuBLAS handle.
+// The CUDA streams of one context, with their cuBLAS handles.
 
 #ifndef RNNVM_KERNELS_CUDA_QUEUE_H_
 #define RNNVM_KERNELS_CUDA_QUEUE_H_
@@ -56,7 +56,8 @@ class Queue {
   Queue& operator=(const Queue&) = delete;
 
   int device() const { return device_; }
-  cudaStream_t stream() const { return stream_; }
+  // What is added to it comes after all the work so far.
+  cudaStream_t JoinedStream();
   int max_shared_bytes() const { return max_shared_bytes_; }
   int64_t launches() const { return launches_; }
 
@@ -81,7 +82,7 @@ class Queue {
     }
     std::array<void*, 1> arguments = {&argument};
     Check(cudaLaunchKernel(kernel, dim3(blocks), dim3(threads),
-                           arguments.data(), shared_bytes, stream_),
+                           arguments.data(), shared_bytes, lane_->stream),
           "cudaLaunchKernel");
     ++launches_;
   }
@@ -90,6 +91,17 @@ class Queue {
   void Gemm(const GemmShape& shape, const Matrices& out, const Matrices& a,
             const Matrices& b);
 
+  // The work between these two comes after all that is before it, but runs
+  // beside
+  // what follows, up to the next Join. Copies, waits and frees join first.
+  void BeginAside();
+  void EndAside();
+  bool has_aside() const { return has_aside_; }
+  void Join();
+
+  // Makes later work in one stream wait for what is in another now.
+  void Order(cudaStream_t earlier, cudaStream_t later);
+
   // Zeroed. Null, without a failure, if the device has no room.
   std::byte* Allocate(size_t bytes);
   void Free(void* memory);
@@ -97,11 +109,21 @@ class Queue {
   void Wait();
 
  private:
+  struct Lane {
+    cudaStream_t stream = nullptr;
+    cublasHandle_t blas = nullptr;
+    void* workspace = nullptr;
+  };
+
+  bool Open(Lane& lane);
+
   int device_ = 0;
   int max_shared_bytes_ = 0;
-  cudaStream_t stream_ = nullptr;
-  cublasHandle_t blas_ = nullptr;
-  void* blas_workspace_ = nullptr;
+  Lane main_;
+  Lane aside_;
+  const Lane* lane_ = &main_;
+  bool has_aside_ = false;
+  cudaEvent_t event_ = nullptr;
   int64_t launches_ = 0;
   Failure failure_;
 };

@@ -104,6 +104,29 @@ TEST_F(CudaTest, ThePersistentKernelIsOptInAndOneLaunch) {
   EXPECT_EQ(launches(), stepwise - 49);
 }
 
+TEST_F(CudaTest, BothDirectionsRunAtOnceAndStackedLayersDoNot) {
+  const auto overlapping_launches = [](bool stacked) {
+    const Program program = Compile([&](Builder& b) {
+      const Value x = b.AddInput("x", DType::kF32, {20, 2, 8});
+      const Value first = b.Recurrence(Layer(b, kernels::cell::kGru, x, 8)).y;
+      ir::RecurrentLayer second =
+          Layer(b, kernels::cell::kGru, stacked ? first : x, 8, 2);
+      second.reverse = true;
+      b.AddOutput("y", b.Concat({first, b.Recurrence(second).y}, 2));
+    });
+    Context gpu = ContextOf(program, RNNVM_DEVICE_CUDA);
+    const int64_t before = GetStatistics().overlapping_launches;
+    for (int call = 0; call < 3; ++call) {
+      const Tensor x = RandomTensor({20, 2, 8}, call);
+      ExpectClose(Outputs(gpu, {x}), Outputs(program, {x}));
+    }
+    // The first call and the recording.
+    return (GetStatistics().overlapping_launches - before) / 2;
+  };
+  EXPECT_GE(overlapping_launches(false), 20);
+  EXPECT_LT(overlapping_launches(true), 20);
+}
+
 TEST_F(CudaTest, ABadIndexFailsTheRunAndKeepsTheState) {
   Context context = ContextOf(Totals(), RNNVM_DEVICE_CUDA);
   for (int call = 1; call <= 4; ++call) {
@@ -202,7 +225,7 @@ TEST_F(CudaTest, SaysWhenDeviceMemoryRunsOutAndRecovers) {
   const Program program = StatefulLayer();
   setenv("RNNVM_STAND_IN_MEMORY", "1000000", 1);
   EXPECT_EQ(FailureToCreate(program).status, RNNVM_OUT_OF_MEMORY);
-  setenv("RNNVM_STAND_IN_MEMORY", "35000000", 1);
+  setenv("RNNVM_STAND_IN_MEMORY", "69000000", 1);
   Context context = ContextOf(program, RNNVM_DEVICE_CUDA);
   EXPECT_THAT(TryRun(context, {RandomTensor({20000, 2, 4}, 1)}).message(),
               HasSubstr("the GPU has no room"));

@@ -295,8 +295,9 @@ class Binder {
     for (const int reg : m_.temporaries) {
       if (room(reg) == 0) continue;
       std::erase_if(m_.live, [&](int other) {
-        return program_.registers[other].last_use <
-               program_.registers[reg].first_use;
+        return !m_.slots[other].keeps_room &&
+               program_.registers[other].last_use <
+                   program_.registers[reg].first_use;
       });
       size_t offset = 0;
       auto next = m_.live.begin();

@@ -82,6 +82,15 @@ Machine::Machine(const Program& program, std::unique_ptr<Backend> backend,
       temporaries.push_back(reg);
     }
   }
+  // Two layers can run at once only if their states do not share memory.
+  for (const Instruction& instruction : program.instructions) {
+    if (accelerator == nullptr || instruction.opcode() != Opcode::kRecurrence)
+      continue;
+    for (const int state : {kernels::recurrence::kH, kernels::recurrence::kC}) {
+      const int view = instruction.tensors[state];
+      if (view >= 0) slots[program.views[view].reg].keeps_room = true;
+    }
+  }
   std::ranges::sort(temporaries, {},
                     [&](int reg) { return program.registers[reg].first_use; });
   live.reserve(temporaries.size());

@@ -21,8 +21,9 @@ struct ProfileEvent;
 struct Slot {
   std::byte* base = nullptr;
   int64_t count = 0;
-  bool dynamic = false;    // Its size is known only while running.
-  size_t arena_bytes = 0;  // Its room in the arena.
+  bool dynamic = false;     // Its size is known only while running.
+  bool keeps_room = false;  // No later register takes its place in the arena.
+  size_t arena_bytes = 0;   // Its room in the arena.
   size_t arena_offset = 0;
   size_t reserved_bytes = 0;
   Block own;  // For a dynamic register, or an output without a buffer.

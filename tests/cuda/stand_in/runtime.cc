@@ -5,6 +5,7 @@
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
+#include <iterator>
 #include <memory>
 #include <optional>
 #include <thread>
@@ -35,14 +36,20 @@ struct Stream : std::enable_shared_from_this<Stream> {
 
   std::deque<Work> queue;
   uint64_t done = 0;
+  bool unawaited = false;  // It has a kernel that nothing waits for yet.
   std::optional<Graph> capture;
   std::thread::id capturer;
   bool capture_spoiled = false;
+  // A stream that waits for a captured event joins that capture. Its work
+  // enters the graph as late as it may: when the first stream waits for it in
+  // turn.
+  Stream* origin = nullptr;
 };
 
 struct Event {
   std::shared_ptr<Stream> stream;
   uint64_t position = 0;
+  bool captured = false;
 };
 
 namespace {
@@ -90,6 +97,24 @@ void Drain(Stream& stream) {
   DeviceMemory::Get().Open();
   stream.RunUpTo(UINT64_MAX);
   DeviceMemory::Get().Close();
+}
+
+cudaError_t WaitInCapture(Stream& waiter, const Event& event) {
+  Stream& source = *event.stream;
+  if (!waiter.capture && source.capture && source.origin == nullptr) {
+    waiter.capture.emplace();
+    waiter.capturer = source.capturer;
+    waiter.origin = &source;
+  } else if (source.origin == &waiter) {
+    std::ranges::move(source.capture->nodes,
+                      std::back_inserter(waiter.capture->nodes));
+    source.capture.reset();
+    source.origin = nullptr;
+  } else {
+    return Refuse(cudaErrorStreamCaptureUnsupported,
+                  "only a fork and its join are simulated within a capture");
+  }
+  return cudaSuccess;
 }
 
 bool IsHostAddress(uintptr_t word) {
@@ -257,6 +282,7 @@ cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
   const auto lock = Lock();
   if (BreaksCapture()) return RefuseInCapture();
   ++TheDevice().statistics.waits;
+  Resolve(stream).unawaited = false;
   Drain(Resolve(stream));
   return TheDevice().crash;
 }
@@ -264,8 +290,12 @@ cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
 cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event,
                                 unsigned /*flags*/) {
   const auto lock = Lock();
-  if (BreaksCapture()) return RefuseInCapture();
   if (event->stream == nullptr) return cudaSuccess;
+  if (event->captured) return WaitInCapture(Resolve(stream), *event);
+  if (IsCapturing(stream)) {
+    BreaksCapture();
+    return RefuseInCapture();
+  }
   return Enqueue(stream, [recorded = *event] {
     recorded.stream->RunUpTo(recorded.position);
   });
@@ -283,9 +313,10 @@ cudaError_t cudaEventDestroy(cudaEvent_t event) {
 
 cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream) {
   const auto lock = Lock();
-  if (BreaksCapture()) return RefuseInCapture();
   Stream& source = Resolve(stream);
-  *event = {source.shared_from_this(), source.done + source.queue.size()};
+  source.unawaited = false;
+  *event = {source.shared_from_this(), source.done + source.queue.size(),
+            source.capture.has_value()};
   return cudaSuccess;
 }
 
@@ -306,6 +337,13 @@ cudaError_t cudaStreamEndCapture(cudaStream_t stream, cudaGraph_t* graph) {
   std::optional<Graph> captured =
       std::exchange(Resolve(stream).capture, std::nullopt);
   *graph = nullptr;
+  for (const auto& other : TheDevice().streams) {
+    if (stream == nullptr || other->origin != stream) continue;
+    other->capture.reset();
+    other->origin = nullptr;
+    return Refuse(cudaErrorStreamCaptureInvalidated,
+                  "a stream did not join the capture again");
+  }
   if (!captured || Resolve(stream).capture_spoiled)
     return cudaErrorStreamCaptureInvalidated;
   *graph = new Graph(std::move(*captured));
@@ -373,6 +411,12 @@ cudaError_t LaunchKernel(KernelLaunch launch,
     }
   }
   if (!IsCapturing(stream)) ++TheDevice().statistics.kernel_launches;
+  if (std::ranges::any_of(TheDevice().streams, [&](const auto& other) {
+        return other.get() != stream && other->unawaited;
+      })) {
+    ++TheDevice().statistics.overlapping_launches;
+  }
+  Resolve(stream).unawaited = true;
   return Enqueue(
       stream, [launch = std::move(launch), pointers = std::move(pointers)] {
         if (!std::ranges::all_of(pointers, [](const void* pointer) {

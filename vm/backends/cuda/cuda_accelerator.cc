@@ -18,7 +18,8 @@ class Graph final : public Accelerator::Recording {
   void Replay() override {
     const Queue::Scope scope(queue_.device());
     if (queue_.ok())
-      queue_.Check(cudaGraphLaunch(graph_, queue_.stream()), "cudaGraphLaunch");
+      queue_.Check(cudaGraphLaunch(graph_, queue_.JoinedStream()),
+                   "cudaGraphLaunch");
   }
 
  private:
@@ -27,16 +28,6 @@ class Graph final : public Accelerator::Recording {
 };
 
 }  // namespace
-
-CudaAccelerator::CudaAccelerator(bool persistent) : launcher_(persistent) {
-  if (queue_.ok())
-    queue_.Check(cudaEventCreateWithFlags(&event_, cudaEventDisableTiming),
-                 "cudaEventCreateWithFlags");
-}
-
-CudaAccelerator::~CudaAccelerator() {
-  if (event_ != nullptr) cudaEventDestroy(event_);
-}
 
 bool CudaAccelerator::Report(Error& error) {
   if (queue_.ok()) return true;
@@ -99,6 +90,7 @@ void CudaAccelerator::Download(void* to, const void* from, size_t bytes) {
 }
 
 void CudaAccelerator::WriteScalar(void* to, int64_t value) {
+  queue_.Join();
   launcher_.BeginRun(nullptr, 0);
   kernels::cuda::WriteScalar(static_cast<int64_t*>(to), value, launcher_);
 }
@@ -116,28 +108,21 @@ bool CudaAccelerator::Inspect(Finding& finding, Error& error) {
   return Report(error);
 }
 
-void CudaAccelerator::Order(cudaStream_t earlier, cudaStream_t later) {
-  const Queue::Scope scope(ordinal());
-  if (queue_.Check(cudaEventRecord(event_, earlier), "cudaEventRecord")) {
-    queue_.Check(cudaStreamWaitEvent(later, event_, 0), "cudaStreamWaitEvent");
-  }
-}
-
 void CudaAccelerator::Follow(void* stream) {
-  Order(static_cast<cudaStream_t>(stream), queue_.stream());
+  queue_.Order(static_cast<cudaStream_t>(stream), queue_.JoinedStream());
 }
 
 bool CudaAccelerator::Lead(void* stream, Error& error) {
-  Order(queue_.stream(), static_cast<cudaStream_t>(stream));
+  queue_.Order(queue_.JoinedStream(), static_cast<cudaStream_t>(stream));
   return Report(error);
 }
 
 void CudaAccelerator::BeginRecording() {
   const Queue::Scope scope(ordinal());
   // Thread-local, so that the host's other threads may still allocate.
-  queue_.Check(
-      cudaStreamBeginCapture(queue_.stream(), cudaStreamCaptureModeThreadLocal),
-      "cudaStreamBeginCapture");
+  queue_.Check(cudaStreamBeginCapture(queue_.JoinedStream(),
+                                      cudaStreamCaptureModeThreadLocal),
+               "cudaStreamBeginCapture");
 }
 
 std::unique_ptr<Accelerator::Recording> CudaAccelerator::EndRecording(
@@ -145,7 +130,7 @@ std::unique_ptr<Accelerator::Recording> CudaAccelerator::EndRecording(
   const Queue::Scope scope(ordinal());
   cudaGraph_t graph = nullptr;
   cudaGraphExec_t executable = nullptr;
-  queue_.Check(cudaStreamEndCapture(queue_.stream(), &graph),
+  queue_.Check(cudaStreamEndCapture(queue_.JoinedStream(), &graph),
                "cudaStreamEndCapture");
   if (queue_.ok())
     queue_.Check(cudaGraphInstantiateWithFlags(&executable, graph, 0),

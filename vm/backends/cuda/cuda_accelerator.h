@@ -11,8 +11,7 @@ namespace rnnvm::vm::cuda {
 class CudaAccelerator final : public Accelerator {
  public:
   // On the current device. Report() then says whether that worked.
-  explicit CudaAccelerator(bool persistent);
-  ~CudaAccelerator() override;
+  explicit CudaAccelerator(bool persistent) : launcher_(persistent) {}
 
   kernels::cuda::Launcher& launcher() { return launcher_; }
 
@@ -40,11 +39,8 @@ class CudaAccelerator final : public Accelerator {
   std::unique_ptr<Recording> EndRecording(Error& error) override;
 
  private:
-  void Order(cudaStream_t earlier, cudaStream_t later);
-
   kernels::cuda::Launcher launcher_;
   kernels::cuda::Queue& queue_ = launcher_.queue();
-  cudaEvent_t event_ = nullptr;
 };
 
 }  // namespace rnnvm::vm::cuda

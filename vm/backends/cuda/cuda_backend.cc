@@ -1,12 +1,15 @@
 // The CUDA back end, and the one function that its library exports.
 
 #include <algorithm>
+#include <array>
 #include <cstdlib>
 #include <cstring>
 #include <memory>
+#include <span>
 #include <string_view>
 
 #include "kernels/cuda/kernels.h"
+#include "kernels/cuda/overlap.h"
 #include "vm/backends/cuda/cuda_accelerator.h"
 #include "vm/backends/cuda/entry.h"
 
@@ -16,32 +19,75 @@ namespace {
 using kernels::cuda::Launcher;
 using Primitive = void (*)(const kernels::Call& call, Launcher& launcher);
 
-// A run works out its launches from the call again. A replayed graph does not.
-struct Plan {
+struct Implementation {
   Primitive primitive;
-  Launcher* launcher;
-  kernels::Call call;
-  kernels::Tensor* tensors;  // Those of `call`, to put addresses into.
+  size_t written;  // How many operands it writes. They come first.
 };
 
-Primitive PrimitiveFor(schema::Opcode opcode) {
+Implementation ImplementationOf(schema::Opcode opcode) {
   switch (opcode) {
-#define X(name, ...)            \
-  case schema::Opcode::k##name: \
-    return kernels::cuda::name;
+#define X(name, number, tensors, ...)                                        \
+  case schema::Opcode::k##name:                                              \
+    return {kernels::cuda::name, std::string_view(tensors).find_first_of("r" \
+                                                                         "R")};
     RNNVM_KERNEL_OPCODES(X)
 #undef X
     default:
-      return kernels::cuda::Recurrence;
+      return {kernels::cuda::Recurrence, kernels::recurrence::kX};
   }
 }
+
+// A forward layer runs on a second stream, until a kernel needs something that
+// it uses. So the backward direction of the same layer runs beside it.
+struct Aside {
+  bool ConflictsWith(std::span<const kernels::Tensor> operands, size_t written,
+                     size_t scratch_bytes) const {
+    if (scratch_bytes > scratch_offset) return true;
+    for (size_t i = 0; i < operands.size(); ++i) {
+      const size_t exposed =
+          i < written ? tensors.size() : size_t{kernels::recurrence::kX};
+      for (size_t k = 0; k < exposed; ++k) {
+        if (kernels::cuda::MayOverlap(operands[i], tensors[k])) return true;
+      }
+    }
+    return false;
+  }
+
+  std::array<kernels::Tensor, kernels::recurrence::kTensorCount> tensors;
+  size_t scratch_offset = 0;  // It leaves as much free as it takes itself.
+};
+
+// A run works out its launches from the call again. A replayed graph does not.
+struct Plan {
+  Implementation implementation;
+  Launcher* launcher;
+  Aside* aside;
+  kernels::Call call;
+  kernels::Tensor* tensors;  // Those of `call`, to put addresses into.
+  size_t scratch_bytes;
+  bool runs_aside;
+};
 
 bool Run(const void* erased, void* const* data, Workspace& workspace) {
   const Plan& plan = *static_cast<const Plan*>(erased);
   for (size_t i = 0; i < plan.call.tensors.size(); ++i)
     plan.tensors[i].data = data[i];
-  plan.launcher->BeginRun(workspace.scratch, workspace.instruction);
-  plan.primitive(plan.call, *plan.launcher);
+  kernels::cuda::Queue& queue = plan.launcher->queue();
+  std::byte* scratch = workspace.scratch;
+  if (plan.runs_aside) {
+    queue.BeginAside();
+    std::ranges::copy(plan.call.tensors, plan.aside->tensors.begin());
+    plan.aside->scratch_offset = plan.scratch_bytes;
+    scratch += plan.scratch_bytes;
+  } else if (queue.has_aside() &&
+             plan.aside->ConflictsWith(plan.call.tensors,
+                                       plan.implementation.written,
+                                       plan.scratch_bytes)) {
+    queue.Join();
+  }
+  plan.launcher->BeginRun(scratch, workspace.instruction);
+  plan.implementation.primitive(plan.call, *plan.launcher);
+  if (plan.runs_aside) queue.EndAside();
   return true;
 }
 
@@ -69,8 +115,9 @@ class CudaBackend final : public Backend {
     std::copy(call.tensors.begin(), call.tensors.end(), tensors);
     std::copy(call.scalars.begin(), call.scalars.end(), scalars);
     Launcher& launcher = accelerator_.launcher();
-    *plan = {PrimitiveFor(request.opcode),
+    *plan = {ImplementationOf(request.opcode),
              &launcher,
+             &aside_,
              {{tensors, call.tensors.size()},
               {scalars, call.scalars.size()},
               call.ints,
@@ -78,10 +125,12 @@ class CudaBackend final : public Backend {
              tensors};
 
     launcher.BeginRehearsal();
-    plan->primitive(plan->call, launcher);
+    plan->implementation.primitive(plan->call, launcher);
+    plan->scratch_bytes = launcher.scratch_used();
+    plan->runs_aside = is_layer && call.ints[kernels::cell::kReverse] == 0;
     kernel = {.run = Run,
               .plan = plan,
-              .scratch_bytes = launcher.scratch_used(),
+              .scratch_bytes = plan->scratch_bytes * (plan->runs_aside ? 2 : 1),
               .name = "cuda"};
     if (is_layer || request.opcode == schema::Opcode::kMatMul)
       kernel.name = "cublas";
@@ -99,6 +148,7 @@ class CudaBackend final : public Backend {
 
  private:
   CudaAccelerator accelerator_;
+  Aside aside_;
 };
 
 bool HasDevice(Error& error) {

@@ -138,7 +138,8 @@ cudaError_t LaunchKernel(KernelLaunch launch,
 cudaError_t AllowSharedBytes(const void* kernel, int bytes);
 
 struct Statistics {
-  int64_t kernel_launches;  // Not those within a graph.
+  int64_t kernel_launches;       // Not those within a graph.
+  int64_t overlapping_launches;  // Unordered with those of another stream.
   int64_t graph_launches;
   int64_t waits;
   size_t bytes_allocated;
