@@ -27,13 +27,21 @@ namespace {
 // Its accessors throw on a missing or mistyped field. Decode() catches that.
 using Json = nlohmann::json;
 
-// Python writes Infinity and NaN bare, which is not JSON.
-std::string QuoteNonFinite(std::string_view text) {
+// Quotes the bare Infinity and NaN that Python writes, which are not JSON, and
+// limits the nesting.
+absl::StatusOr<std::string> Sanitize(std::string_view text) {
+  int depth = 0;
   std::string quoted;
   bool in_string = false;
   while (!text.empty()) {
     size_t length = in_string && text[0] == '\\' ? 2 : 1;
     in_string ^= text[0] == '"';
+    if (!in_string)
+      depth += (text[0] == '[' || text[0] == '{') -
+               (text[0] == ']' || text[0] == '}');
+    if (depth > kMaxNesting)
+      return Invalid("the program's JSON nests deeper than the limit of ",
+                     kMaxNesting);
     const char* quote = "";
     for (const std::string_view word : {"Infinity", "-Infinity", "NaN"}) {
       if (in_string || !text.starts_with(word)) continue;
@@ -49,16 +57,9 @@ std::string QuoteNonFinite(std::string_view text) {
 template <typename Result>
 absl::StatusOr<Result> Decode(const std::string& text,
                               Result (*decode)(const Json&)) {
-  bool too_deep = false;
-  const auto limit_depth = [&](int depth, Json::parse_event_t, Json&) {
-    return !(too_deep |= depth > kMaxNesting);
-  };
+  RNNVM_ASSIGN_OR_RETURN(const std::string sanitized, Sanitize(text));
   try {
-    const Json json = Json::parse(QuoteNonFinite(text), limit_depth);
-    if (too_deep)
-      return Invalid("the program's JSON nests deeper than the limit of ",
-                     kMaxNesting);
-    return decode(json);
+    return decode(Json::parse(sanitized));
   } catch (const Json::exception& error) {
     return Invalid(
         "the program's JSON is damaged, or from a release of PyTorch that is "

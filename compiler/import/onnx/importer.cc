@@ -32,6 +32,8 @@ struct Scope {
   const NodeContext::AttributeRefs* attributes = nullptr;
   int depth = 0;
   std::map<std::string, Item> items;
+  // Outputs that a lowering does not give, which matter only if they are read.
+  std::map<std::string, std::string> unsupported;
 };
 
 class Importer {
@@ -73,6 +75,8 @@ class Importer {
          scope = scope->outer) {
       if (const auto item = scope->items.find(name); item != scope->items.end())
         return item->second;
+      if (scope->unsupported.contains(name))
+        return b_.Refuse(scope->unsupported.at(name));
       const auto tensor = scope->graph.initializers.find(name);
       if (tensor == scope->graph.initializers.end()) continue;
       Value& constant = constants_[&tensor->second];
@@ -150,10 +154,12 @@ class Importer {
     for (size_t index = 0; index < results.size() && b_.ok(); ++index) {
       const std::string& name = node.outputs[index];
       if (name.empty()) continue;
-      if (!results[index])
-        b_.Refuse(
-            absl::StrCat("output ", index, " ('", name,
-                         "') is not supported. Export the model without it."));
+      if (!results[index]) {
+        scope.unsupported[name] =
+            absl::StrCat("output ", index, " of ", b_.source(),
+                         " is not supported. Export the model without it.");
+        continue;
+      }
       scope.items[name] = std::move(results[index]);
     }
   }

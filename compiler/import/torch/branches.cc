@@ -35,6 +35,19 @@ Recipe Unmergeable(const Pair& pair) {
                                   "condition with --input or --bind.")});
 }
 
+// Whether an enclosing branch has tested it against None, or for its length.
+// This keeps sizes static after `if len(cache) == 0: cache = zeros(...)`.
+bool IsKnownToBeSet(Heap& heap, const Maybe& maybe) {
+  const auto holds = [&](const Expr& number) {
+    return heap.b.Decide(NotEqual(number, 0)).value_or(false);
+  };
+  if (holds(maybe.token)) return true;
+  const auto* tensor = maybe.value->As<Tensor>();
+  return tensor != nullptr &&
+         (holds(Select(maybe.token, tensor->value.dim(0), 0)) ||
+          holds(Select(maybe.token, Product(tensor->value.shape()), 0)));
+}
+
 class Merger {
  public:
   Merger(Heap& heap, const Expr& condition)
@@ -85,7 +98,7 @@ class Merger {
   // Evaluates `function` at the end of a side.
   template <typename Function>
   auto At(int side, const Function& function) {
-    decltype(function()) result;
+    decltype(function()) result{};
     b_.ExtendArm(sides_[side].arm, [&] {
       heap_.Isolate([&] {
         heap_.Apply(sides_[side].changes);
@@ -119,6 +132,13 @@ class Merger {
     for (const int side : {0, 1}) {
       if (pair[side].Is<Uninitialized>())
         return MergeWithUnused(pair, side, depth);
+      if (!pair[side].Is<Maybe>() || !At(side, [&] {
+            return IsKnownToBeSet(heap_, *pair[side].As<Maybe>());
+          }))
+        continue;
+      Pair resolved = pair;
+      resolved[side] = At(side, [&] { return Resolve(heap_, pair[side]); });
+      return Merge(resolved, depth + 1);
     }
     if (pair[0].Is<Maybe>() || pair[1].Is<Maybe>() ||
         IsUnset(heap_, pair[0]) != IsUnset(heap_, pair[1])) {

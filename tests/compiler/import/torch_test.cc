@@ -78,6 +78,15 @@ TEST_F(TorchTest, AMissingWeightIsAnError) {
               HasSubstr("weight_0' is missing"));
 }
 
+TEST_F(TorchTest, DamagedJsonIsRefused) {
+  Members members = Unzip(Contents(FixturePath("gru/model.export.pt2")));
+  members.at("models/model.json") = "{}";
+  EXPECT_THAT(Refusal(WriteZip(Path("bare.pt2"), members)),
+              HasSubstr("graph_module"));
+  members.at("models/model.json") = std::string(100'000, '[');
+  EXPECT_THAT(Refusal(WriteZip(Path("deep.pt2"), members)), HasSubstr("limit"));
+}
+
 TEST_F(TorchTest, APickleMayNameOnlyDataConstructors) {
   EXPECT_THAT(Refusal(Script({"return x"}, "\x80\2cbuiltins\nprint\n)R.")),
               HasSubstr("'builtins.print', which is not allowed"));
