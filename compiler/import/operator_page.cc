@@ -33,7 +33,7 @@ build/release/bin/list_operators > docs/operators.md
 | `Resize` | No `antialias` or `tf_crop_and_resize`; scales are constant |
 | Complex tensors | Only inside a PyTorch model: the result of a transform can be rearranged and taken apart |
 | Fourier transforms | A constant length up to 4096, computed as a matrix product |
-| Sequences | A `Loop` may only append to a sequence that it carries |
+| Sequences | One that starts empty can only be appended to in a `Loop`, in every step |
 | Quantized operators | 8-bit only; weights become floats, and products are computed in `f32` |
 | Axes and slice steps | Known while compiling |
 | Training and random operators | Refused |

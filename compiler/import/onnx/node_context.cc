@@ -14,6 +14,13 @@
 
 namespace rnnvm::compiler::onnx {
 
+Item SequenceItem(Sequence sequence, int carried_id) {
+  Item item;
+  item.sequence = std::move(sequence);
+  item.carried_id = carried_id;
+  return item;
+}
+
 Value BuildConstant(Builder& b, const Tensor& tensor) {
   if (!tensor.dtype) {
     return b.Refuse(

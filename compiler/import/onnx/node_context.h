@@ -31,6 +31,8 @@ struct Item {
   int carried_id = 0;
 };
 
+Item SequenceItem(Sequence sequence, int carried_id = 0);
+
 struct Items : std::vector<Item> {
   using std::vector<Item>::vector;
   Items(Value value) { push_back(value); }  // NOLINT: most nodes give one.

@@ -8,7 +8,8 @@ namespace rnnvm::compiler::onnx {
 std::vector<std::pair<const char*, void (*)(OperatorTable&)>> Families() {
   return {
       {"Recurrent layers", AddRecurrentOperators},
-      {"Control flow and sequences", AddControlOperators},
+      {"Control flow", AddControlOperators},
+      {"Sequences", AddSequenceOperators},
       {"Products and transforms", AddLinearOperators},
       {"Convolution, pooling and resizing", AddSpatialOperators},
       {"Elementwise", AddElementwiseOperators},

@@ -29,6 +29,7 @@ void AddLinearOperators(OperatorTable& table);
 void AddQuantizedOperators(OperatorTable& table);
 void AddRecurrentOperators(OperatorTable& table);
 void AddReductionOperators(OperatorTable& table);
+void AddSequenceOperators(OperatorTable& table);
 void AddShapeOperators(OperatorTable& table);
 void AddSpatialOperators(OperatorTable& table);
 

@@ -1,27 +1,19 @@
-// Branches, loops, and the sequences that loops fill.
+// Branches and loops.
 
-#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <optional>
+#include <set>
 #include <span>
-#include <utility>
+#include <string>
 #include <vector>
 
 #include "absl/strings/str_cat.h"
 #include "compiler/import/common/layout.h"
-#include "compiler/import/common/limits.h"
 #include "compiler/import/onnx/operators.h"
 
 namespace rnnvm::compiler::onnx {
 namespace {
-
-Item SequenceItem(Sequence sequence, int carried_id = 0) {
-  Item item;
-  item.sequence = std::move(sequence);
-  item.carried_id = carried_id;
-  return item;
-}
 
 Values Tensors(Builder& b, std::span<const Item> items, const char* what) {
   Values values;
@@ -33,6 +25,25 @@ Values Tensors(Builder& b, std::span<const Item> items, const char* what) {
   return values;
 }
 
+// A sequence crosses a loop or a branch as one tensor.
+Value Stacked(Builder& b, const Item& item) {
+  if (!item.sequence) return item.tensor;
+  if (item.carried_id != 0)
+    return b.Refuse(
+        "a loop reads a sequence only from inside a subgraph. Carry the "
+        "elements as a tensor.");
+  if (item.sequence->pieces.empty()) {
+    return b.Refuse(
+        "a sequence that is empty here can only be appended to, in every step "
+        "of one loop. Start it with an element.");
+  }
+  return item.sequence->Stack(b, 0);
+}
+
+Item Unstacked(Value value, bool is_sequence) {
+  return is_sequence ? SequenceItem({{{value, /*is_run=*/true}}}) : value;
+}
+
 Items If(NodeContext& n) {
   const Expr condition = n.b.ToExpr(n.Input(0));
   const Graph* then_branch = n.Subgraph("then_branch");
@@ -40,17 +51,41 @@ Items If(NodeContext& n) {
   if (!n.b.ok()) return {};
   if (const auto known = n.b.Decide(condition))
     return n.Build(*known ? *then_branch : *else_branch, {});
-  const auto arm = [&](const Graph* branch) {
-    return [&n, branch] {
-      return Tensors(n.b, n.Build(*branch, {}),
-                     "the results of a branch that is chosen while running");
-    };
+  std::set<size_t> sequences;
+  const auto build = [&](const Graph& branch) {
+    Values values;
+    for (const Item& item : n.Build(branch, {})) {
+      if (item.sequence) sequences.insert(values.size());
+      values.push_back(Stacked(n.b, item));
+    }
+    return values;
   };
-  return n.b.If(condition, arm(then_branch), arm(else_branch));
+  Items results;
+  for (const Value value : n.b.If(
+           condition, [&] { return build(*then_branch); },
+           [&] { return build(*else_branch); })) {
+    results.push_back(Unstacked(value, sequences.contains(results.size())));
+  }
+  return results;
 }
 
-// Carries tensors as they are. A sequence may only be appended to, and what
-// each step appends is stacked.
+// Whether the body does nothing with the sequence `name` but append to it, and
+// hand it on as `result`.
+bool OnlyAppends(const Graph& body, const std::string& name,
+                 const std::string& result) {
+  std::set<std::string> versions = {name};
+  for (const Node& node : body.nodes) {
+    if (node.inputs.empty() || !versions.contains(node.inputs[0])) continue;
+    if (node.op != "Identity" &&
+        !(node.op == "SequenceInsert" && node.inputs.size() == 2))
+      return false;
+    versions.insert(node.outputs.begin(), node.outputs.end());
+  }
+  return versions.contains(result);
+}
+
+// What each step appends to a sequence is stacked by the IR loop. A sequence
+// with other uses is carried as one tensor, which may grow.
 class LoopLowering {
  public:
   LoopLowering(NodeContext& n, const Graph& body) : n_(n), body_(body) {
@@ -72,8 +107,11 @@ class LoopLowering {
           "the body's inputs and outputs do not match the carried values");
     }
     Values carried;
-    for (const Item& item : start_) {
-      if (!item.sequence) carried.push_back(item.tensor);
+    for (size_t k = 0; k < start_.size(); ++k) {
+      only_appended_.push_back(start_[k].sequence &&
+                               OnlyAppends(body_, body_.inputs[k + 2].name,
+                                           body_.outputs[k + 1].name));
+      if (!only_appended_[k]) carried.push_back(Stacked(b, start_[k]));
     }
     const std::optional<Expr> trip_count =
         count ? std::optional(b.ToExpr(count)) : std::nullopt;
@@ -99,8 +137,10 @@ class LoopLowering {
                              AsDeclared(b.Scalar(1, DType::kBool), 1)};
     auto next = carried.begin();
     for (size_t k = 0; k < start_.size(); ++k)
-      arguments.push_back(start_[k].sequence ? SequenceItem({}, k + 1)
-                                             : *next++);
+      arguments.push_back(
+          only_appended_[k]
+              ? SequenceItem({}, k + 1)
+              : Unstacked(*next++, start_[k].sequence.has_value()));
     const Items results = n_.Build(body_, arguments);
     if (!b.ok()) return {};
 
@@ -108,17 +148,13 @@ class LoopLowering {
     if (has_condition) step.proceed = b.ToExpr(results[0].tensor);
     for (size_t k = 0; k < start_.size(); ++k) {
       const Item& result = results[k + 1];
-      if (!start_[k].sequence) {
-        step.carried.push_back(result.tensor);
+      if (!only_appended_[k]) {
+        step.carried.push_back(Stacked(b, result));
       } else if (result.carried_id != k + 1) {
         b.Refuse("a loop can only append to a sequence that it carries");
       } else {
         appended_[k] = result.sequence->pieces.size();
         for (const Sequence::Piece& piece : result.sequence->pieces) {
-          if (piece.is_run)
-            b.Refuse(
-                "nested loops cannot append to one sequence. Stack the inner "
-                "loop's results first.");
           step.stacked.push_back(piece.value);
         }
       }
@@ -134,12 +170,12 @@ class LoopLowering {
     auto carried = result.carried.begin();
     auto stacked = result.stacked.begin();
     for (size_t k = 0; k < outputs.size(); ++k) {
-      if (outputs[k].sequence) {
+      if (only_appended_[k]) {
         outputs[k].sequence->AppendSteps(
             n_.b, Values(stacked, stacked + appended_[k]));
         stacked += appended_[k];
       } else {
-        outputs[k] = *carried++;
+        outputs[k] = Unstacked(*carried++, start_[k].sequence.has_value());
       }
     }
     outputs.insert(outputs.end(), stacked, result.stacked.end());
@@ -149,6 +185,7 @@ class LoopLowering {
   NodeContext& n_;
   const Graph& body_;
   Items start_;
+  std::vector<bool> only_appended_;
   std::vector<size_t> appended_;  // By each step, to each of start_.
 };
 
@@ -217,111 +254,12 @@ Items Scan(NodeContext& n) {
   return outputs;
 }
 
-Items SequenceOf(const Values& elements) {
-  Sequence sequence;
-  for (const Value element : elements) sequence.pieces.push_back({element});
-  return {SequenceItem(std::move(sequence))};
-}
-
-Items SequenceEmpty(NodeContext& n) {
-  n.Ignore("dtype");  // The elements bring their own.
-  return SequenceOf({});
-}
-
-// The index of the piece at a known position, which may be the length.
-size_t PieceIndex(NodeContext& n, const Sequence& sequence, Value position,
-                  int64_t highest) {
-  const auto length = sequence.Length().AsConstant();
-  const auto known = n.b.ToExpr(position).AsConstant();
-  if (!known || length != sequence.pieces.size() ||
-      std::any_of(sequence.pieces.begin(), sequence.pieces.end(),
-                  [](const auto& piece) { return piece.is_run; })) {
-    n.b.Refuse(
-        "the position and the sequence's length must be known while compiling");
-    return 0;
-  }
-  const int64_t index = *known < 0 ? *known + *length : *known;
-  if (index < 0 || index > highest)
-    n.b.Fail(absl::StrCat("position ", *known, " is outside the sequence"));
-  return index;
-}
-
-Items SequenceInsert(NodeContext& n) {
-  Item item = n.ItemAt(0);
-  if (!item.sequence) return n.b.Refuse("input 0 must be a sequence");
-  auto& pieces = item.sequence->pieces;
-  const Value position = n.OptionalInput(2);
-  const size_t index =
-      position ? PieceIndex(n, n.SequenceInput(0), position, pieces.size())
-               : pieces.size();
-  if (n.b.ok()) pieces.insert(pieces.begin() + index, {n.Input(1)});
-  return {item};
-}
-
-Items SequenceErase(NodeContext& n) {
-  Sequence sequence = n.SequenceInput(0);
-  const Value position = n.OptionalInput(1);
-  const size_t index =
-      PieceIndex(n, sequence, position ? position : n.b.FromExpr(-1),
-                 static_cast<int64_t>(sequence.pieces.size()) - 1);
-  if (n.b.ok()) sequence.pieces.erase(sequence.pieces.begin() + index);
-  return {SequenceItem(std::move(sequence))};
-}
-
-Items SplitToSequence(NodeContext& n) {
-  Builder& b = n.b;
-  const Value x = n.Input(0);
-  const int axis = n.Axis("axis", 0, x.rank());
-  const bool keep = n.Flag("keepdims", true);
-  const Value split = n.OptionalInput(1);
-  if (split && split.rank() > 0)
-    return SequenceOf(Split(b, x, axis, b.ToExprs(split)));
-  const Expr part = split ? b.ToExpr(split) : 1;
-  if (part == 1) {
-    const Value run = b.MoveAxis(x, axis, 0);
-    return {SequenceItem({{{split || keep ? b.Unsqueeze(run, axis + 1) : run,
-                            /*is_run=*/true}}})};
-  }
-  const auto known = ir::AsConstants({x.dim(axis), part});
-  if (!known || (*known)[1] < 1 || (*known)[0] / (*known)[1] > kMaxListLength) {
-    return b.Refuse(
-        "the number of parts must be known while compiling. Fix the size with "
-        "--input.");
-  }
-  std::vector<Expr> sizes;
-  for (int64_t left = (*known)[0]; left > 0; left -= (*known)[1])
-    sizes.push_back(Min(left, part));
-  return SequenceOf(Split(b, x, axis, sizes));
-}
-
-Value ConcatFromSequence(NodeContext& n) {
-  const Sequence sequence = n.SequenceInput(0);
-  const int axis = std::clamp<int64_t>(n.Int("axis"), -kernels::kMaxRank - 1,
-                                       kernels::kMaxRank);
-  return n.Flag("new_axis") ? sequence.Stack(n.b, axis)
-                            : sequence.Concat(n.b, axis);
-}
-
 }  // namespace
 
 void AddControlOperators(OperatorTable& table) {
-  table["ConcatFromSequence"] = ConcatFromSequence;
   table["If"] = If;
   table["Loop"] = Loop;
   table["Scan"] = Scan;
-  table["SequenceAt"] = [](NodeContext& n) {
-    return n.SequenceInput(0).At(n.b, n.b.ToExpr(n.Input(1)));
-  };
-  table["SequenceConstruct"] = [](NodeContext& n) {
-    return SequenceOf(n.InputsFrom(0));
-  };
-  table["SequenceEmpty"] = SequenceEmpty;
-  table["SequenceErase"] = SequenceErase;
-  table["SequenceInsert"] = SequenceInsert;
-  table["SequenceLength"] = [](NodeContext& n) {
-    return n.b.FromExpr(n.SequenceInput(0).Length());
-  };
-  table["SplitToSequence"] = SplitToSequence;
 }
 
 }  // namespace rnnvm::compiler::onnx

@@ -83,6 +83,23 @@ TEST_F(OnnxTest, LoopStopsOnDataAndFillsASequence) {
       ElementsAre(2, 4, 8, 16));
 }
 
+TEST_F(OnnxTest, LoopReadsAndEditsASequenceThatItCarries) {
+  EXPECT_THAT(Result(R"(g (float[1] x, int64 count) => (float[N] y) {
+      start = SequenceConstruct(x, x)
+      always = Equal(count, count)
+      all = Loop(count, always, start) <body = b (int64 i, bool on, float s) => (bool on, float t) {
+        first = SequenceAt(s, i)
+        one = Constant<value_int = 1>()
+        j = Add(i, one)
+        second = SequenceAt(s, j)
+        sum = Add(first, second)
+        t = SequenceInsert(s, sum) }>
+      most = SequenceErase(all, count)
+      y = ConcatFromSequence<axis = 0>(most) })",
+                     {Floats({1}, {1}), Integers({}, {4})}),
+              ElementsAre(1, 1, 2, 3, 8));
+}
+
 TEST_F(OnnxTest, ScanRunsBackwardsOverAnInnerAxis) {
   EXPECT_THAT(Result(R"(g (float[1] start, float[1, T] x) => (float[T, 1] y) {
                           last, y = Scan(start, x) <num_scan_inputs = 1, scan_input_axes = [1], scan_input_directions = [1],
