@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.22)
-project(rnnvm VERSION 0.1.0 LANGUAGES C CXX
+project(rnnvm VERSION 1.0.0 LANGUAGES C CXX
         DESCRIPTION "A compiler and embedded VM for recurrent networks")
 
 option(RNNVM_BUILD_COMPILER "Build the compiler and the rnnvm command" ON)
@@ -10,6 +10,7 @@ option(RNNVM_BUILD_BENCHMARKS "Build the microbenchmarks" ${PROJECT_IS_TOP_LEVEL
 option(RNNVM_BUILD_EXAMPLES "Build the examples" ${PROJECT_IS_TOP_LEVEL})
 option(RNNVM_BUILD_PYTHON "Build the Python extension, which needs nanobind" OFF)
 option(RNNVM_INSTALL "Add the install and packaging rules" ${PROJECT_IS_TOP_LEVEL})
+option(RNNVM_FUZZ "Build the fuzzer, which needs Clang" OFF)
 set(RNNVM_SANITIZE "" CACHE STRING "Sanitizers to build with, as for -fsanitize=")
 
 include(GNUInstallDirs)

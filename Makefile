@@ -9,7 +9,7 @@ PYTORCH := build/pytorch
 DEMO := examples/demo
 SOURCES = $(shell git ls-files --cached --others --exclude-standard '*.c' '*.cc' '*.h' '*.hpp' '*.cu' '*.cuh')
 
-.PHONY: packages test-packages test-arm gpu-bundle gpu-check gpu-rehearsal
+.PHONY: packages test-packages test-arm fuzz gpu-bundle gpu-check gpu-rehearsal
 .PHONY: all command demo test lint format configure lint-tools clean
 
 all: configure
@@ -44,6 +44,20 @@ test-arm:
 	cmake --preset arm
 	cmake --build build/arm -j $(JOBS)
 	ctest --test-dir build/arm -j $(JOBS) --output-on-failure --no-tests=error
+
+# Fuzzes each of READERS under ASan and UBSan. Findings go to build/fuzz/findings.
+READERS ?= program state onnx pt2 pickle script numpy
+SECONDS_EACH ?= 300
+fuzz:
+	@tools/scripts/install_packages.sh fuzz
+	$(MAKE) PRESET=fuzz configure
+	cmake --build build/fuzz -j $(JOBS) --target rnnvm_fuzzer
+	for reader in $(READERS); do \
+	  mkdir -p build/fuzz/corpus/$$reader build/fuzz/findings/$$reader && \
+	  build/fuzz/bin/rnnvm_fuzzer --reader=$$reader build/fuzz/corpus/$$reader \
+	    -artifact_prefix=build/fuzz/findings/$$reader/ -max_total_time=$(SECONDS_EACH) \
+	    -max_len=200000 -timeout=30 -rss_limit_mb=4096 || exit 1; \
+	done
 
 # build/release/gpu-check.tar.gz, which checks the CUDA back end on another machine.
 gpu-bundle: all

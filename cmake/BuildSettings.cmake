@@ -29,6 +29,10 @@ if(RNNVM_SANITIZE)
   add_link_options(-fsanitize=${RNNVM_SANITIZE})
 endif()
 
+if(RNNVM_FUZZ)
+  add_compile_options(-fsanitize=fuzzer-no-link)
+endif()
+
 # For code outside the time steps, where -O3 only makes the build slower.
 function(rnnvm_optimize_lightly target)
   target_compile_options(${target} PRIVATE $<$<CONFIG:Release>:-O1>)

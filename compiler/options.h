@@ -17,6 +17,9 @@ struct Options {
   std::vector<std::string> inputs;  // [NAME=]DIMS[:DTYPE]
   std::vector<std::string> binds;   // NAME=VALUE
   std::vector<std::string> states;  // OUT=IN
+  // The types in `inputs` are those of example data, and give way to the
+  // model's own.
+  bool types_are_examples = false;
   bool stream = false;
   Unroll unroll = Unroll::kAuto;
   WeightType weights = WeightType::kF32;

@@ -7,7 +7,7 @@ pkg_check_modules(libzip REQUIRED IMPORTED_TARGET libzip)
 rnnvm_sources(sources cli)
 list(FILTER sources EXCLUDE REGEX "/main\\.cc$")
 add_library(rnnvm_command STATIC ${sources})
-rnnvm_may_include(rnnvm_command tools compiler vm)
+rnnvm_may_include(rnnvm_command tools compiler vm kernels/reference)
 rnnvm_optimize_lightly(rnnvm_command)
 target_link_libraries(rnnvm_command
   PUBLIC rnnvm_compiler rnnvm_runtime

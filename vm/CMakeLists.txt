@@ -37,7 +37,7 @@ if(RNNVM_WITH_OPENBLAS AND NOT SKBUILD)
 endif()
 
 set_target_properties(rnnvm_shared PROPERTIES EXPORT_NAME rnnvm
-  VERSION ${PROJECT_VERSION} SOVERSION 0)
+  VERSION ${PROJECT_VERSION} SOVERSION 1)
 target_link_options(rnnvm_shared PRIVATE
   LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 add_library(rnnvm::rnnvm ALIAS rnnvm_shared)

@@ -78,7 +78,7 @@ std::unique_ptr<rnnvm_context> Create(std::shared_ptr<const Program> program,
                                       const rnnvm_options& options,
                                       Error& error) {
   std::unique_ptr<Backend> backend =
-      CreateBackend(options, *program->weights, error);
+      CreateBackend(options, program->file.size(), *program->weights, error);
   if (backend == nullptr) return nullptr;
   auto context = std::make_unique<rnnvm_context>(std::move(program),
                                                  std::move(backend), options);

@@ -49,7 +49,8 @@ void* PlanMemory::Allocate(size_t bytes, size_t alignment) {
   }
 }
 
-bool PlanMemory::Freeze(size_t spare) {
+bool PlanMemory::Freeze(size_t spare, size_t headroom) {
+  headroom_ = headroom;
   frozen_ = AddBlock(spare);
   return frozen_;
 }
@@ -62,8 +63,14 @@ size_t PlanMemory::capacity() const {
 
 bool PlanMemory::AddBlock(size_t bytes) {
   constexpr size_t kSmallest = 4096;
+  bytes = std::max({bytes, kSmallest, capacity() / 2});
+  if (bytes > headroom_) {
+    refused_ = bytes;
+    return false;
+  }
   Block block;
-  if (!block.Ensure(std::max({bytes, kSmallest, capacity() / 2}))) return false;
+  if (!block.Ensure(bytes)) return false;
+  headroom_ -= bytes;
   blocks_.push_back(std::move(block));
   return true;
 }

@@ -4,6 +4,7 @@
 #define RNNVM_VM_MEMORY_H_
 
 #include <cstddef>
+#include <cstdint>
 #include <memory>
 #include <new>
 #include <type_traits>
@@ -64,10 +65,16 @@ class PlanMemory {
     return items;
   }
 
-  void Clear() { block_ = used_ = 0; }
+  // Starts again, and may then grow by `headroom` bytes.
+  void Clear(size_t headroom = SIZE_MAX) {
+    block_ = used_ = refused_ = 0;
+    headroom_ = headroom;
+  }
+  // The size of a block that did not fit the headroom, or 0.
+  size_t refused() const { return refused_; }
 
   // Adds `spare` bytes of room, and never allocates again.
-  bool Freeze(size_t spare);
+  bool Freeze(size_t spare, size_t headroom = SIZE_MAX);
   void Thaw() { frozen_ = false; }
 
   size_t capacity() const;
@@ -78,6 +85,8 @@ class PlanMemory {
   std::vector<Block> blocks_;
   size_t block_ = 0;
   size_t used_ = 0;
+  size_t headroom_ = SIZE_MAX;
+  size_t refused_ = 0;
   bool frozen_ = false;
 };
 

@@ -167,6 +167,12 @@ Values Builder::Emit(Node node, const std::vector<TensorType>& outputs) {
   if (auto folded = Fold(graph_, node, dtypes, shapes)) {
     return impl_->folded[key] = *folded;
   }
+  if (graph_.fold_allowance.is_spent()) {
+    Refuse(
+        "computing the model's constants takes more than the limit on time or "
+        "memory. Store them as weights.");
+    return Values(outputs.size());
+  }
   if (outputs.size() == 1) {
     if (auto moved = FoldSymbolic(*this, node, outputs[0])) return {*moved};
   }

@@ -221,6 +221,7 @@ Value Builder::Constant(DType dtype, const std::vector<int64_t>& shape,
                     converted.data());
     held = std::move(converted);
   }
+  graph_.fold_allowance.Earn(static_cast<double>(held.size()));
   return MakeConstant(graph_, dtype, stored, shape, std::move(held));
 }
 

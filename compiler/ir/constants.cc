@@ -124,8 +124,9 @@ double WorkPerElement(const Node& node) {
     case Opcode::kTopK:
       return size(0, -1);
     case Opcode::kConv:
+      return count(1) / size(1, 0);
     case Opcode::kConvTranspose:
-      return count(1);
+      return count(1) / size(1, 1);
     case Opcode::kPool:
       return size(0, -1) * size(0, -2);
     default:
@@ -249,6 +250,10 @@ std::optional<std::vector<Value>> Fold(Graph& graph, const Node& node,
       return std::nullopt;
     }
     const DType stored = StorageType(dtypes[k]);
+    graph.fold_allowance.operations -=
+        std::max(count * WorkPerElement(node), read);
+    graph.fold_allowance.bytes -= count * static_cast<double>(SizeOf(stored));
+    if (graph.fold_allowance.is_spent()) return std::nullopt;
     buffers.emplace_back(static_cast<size_t>(count) * SizeOf(stored));
     outputs.push_back(DenseTensor(buffers.back().data(), stored, *sizes));
   }

@@ -174,6 +174,18 @@ struct State {
 };
 
 // Owns its values, nodes and blocks, whose addresses never change.
+// What folding may still spend. Each constant of the model adds to it.
+struct FoldAllowance {
+  double operations = 1 << 29;
+  double bytes = 1 << 28;
+
+  void Earn(double constant_bytes) {
+    operations += 64 * constant_bytes;
+    bytes += 32 * constant_bytes;
+  }
+  bool is_spent() const { return operations < 0 || bytes < 0; }
+};
+
 class Graph {
  public:
   Graph() = default;
@@ -193,6 +205,7 @@ class Graph {
   std::vector<Port> outputs;
   std::vector<State> states;
   std::vector<std::string> warnings;
+  FoldAllowance fold_allowance;
 
  private:
   std::deque<ValueData> values_;

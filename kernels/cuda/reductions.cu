@@ -88,7 +88,8 @@ struct Selection {
         if (last < 0 || order.Precedes(last, i)) best = order(best, i);
       }
       last = team.Reduce(best, order);
-      if (team.rank != 0) continue;
+      // None is left only if a crafted program lays an output over the input.
+      if (team.rank != 0 || last < 0) continue;
       best_values[k] = order.row[last];
       best_indices[k] = last;
     }

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <cmath>
 #include <cstdint>
 #include <utility>
@@ -64,7 +65,9 @@ void TopKAs(const Call& call) {
     const Row<T> values(out, at);
     const Row<int64_t> indices(call.tensors[top_k::kIndices], at);
     Selection<T>(in, indices, call.ints[top_k::kLargest] != 0).SortBestFirst();
-    for (int64_t i = 0; i < values.size(); ++i) values[i] = in[indices[i]];
+    // A crafted program can lay the values over the indices.
+    for (int64_t i = 0; i < values.size(); ++i)
+      values[i] = in[std::clamp<int64_t>(indices[i], 0, in.size() - 1)];
   }
 }
 

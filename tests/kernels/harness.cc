@@ -125,7 +125,7 @@ Outcome RunOnCuda(const Instruction& instruction) {
   options.device = RNNVM_DEVICE_CUDA;
   vm::WeightCache weights;
   vm::Error error = {};
-  const auto backend = vm::CreateBackend(options, weights, error);
+  const auto backend = vm::CreateBackend(options, 0, weights, error);
   EXPECT_NE(backend, nullptr) << error.message;
   return backend == nullptr ? Outcome() : Execute(instruction, *backend);
 }

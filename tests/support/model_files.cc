@@ -1,13 +1,13 @@
 #include "tests/support/model_files.h"
 
-#include <zip.h>
-
-#include <cstdint>
 #include <string>
+#include <vector>
 
+#include "absl/strings/str_join.h"
 #include "compiler/import/common/zip_archive.h"
 #include "gtest/gtest.h"
 #include "onnx/defs/parser.h"
+#include "tools/cli/zip_writer.h"
 
 namespace rnnvm::testing {
 namespace {
@@ -40,26 +40,32 @@ std::string OnnxModelWithExternalWeight(const std::string& location) {
   return model.SerializeAsString();
 }
 
+std::string ScriptModel(const std::vector<std::string>& lines,
+                        const std::string& pickle) {
+  const std::string code =
+      "class Net(Module):\n  def forward(self: __torch__.Net, x: Tensor) -> "
+      "Tensor:\n    " +
+      absl::StrJoin(lines, "\n    ") + "\n";
+  return Zip({{"code/__torch__.py", code},
+              {"data.pkl", pickle},
+              {"constants.pkl", "\x80\2)."}});
+}
+
 Members Unzip(const std::string& bytes) {
-  compiler::ZipArchive archive = compiler::ZipArchive::Open(bytes).value();
-  archive.EnterRootFolder();
+  auto archive = compiler::ZipArchive::Open(bytes);
   Members members;
-  for (const std::string& name : archive.names())
-    members[name] = archive.Read(name).value();
+  if (!archive.ok()) return members;
+  archive->EnterRootFolder();
+  for (const std::string& name : archive->names())
+    members[name] = archive->Read(name).value_or("");
   return members;
 }
 
-std::string WriteZip(const std::string& path, const Members& members) {
-  zip_t* archive = zip_open(path.c_str(), ZIP_CREATE | ZIP_TRUNCATE, nullptr);
-  for (const auto& [name, bytes] : members) {
-    zip_source_t* source =
-        zip_source_buffer(archive, bytes.data(), bytes.size(), 0);
-    const int64_t index =
-        zip_file_add(archive, ("model/" + name).c_str(), source, 0);
-    EXPECT_EQ(zip_set_file_compression(archive, index, ZIP_CM_STORE, 0), 0);
-  }
-  EXPECT_EQ(zip_close(archive), 0);
-  return path;
+std::string Zip(const Members& members) {
+  std::vector<cli::ZipMember> rooted;
+  for (const auto& [name, bytes] : members)
+    rooted.emplace_back("model/" + name, bytes);
+  return cli::EncodeZip(rooted).value_or("");
 }
 
 }  // namespace rnnvm::testing

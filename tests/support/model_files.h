@@ -5,6 +5,7 @@
 
 #include <map>
 #include <string>
+#include <vector>
 
 namespace rnnvm::testing {
 
@@ -14,12 +15,19 @@ std::string OnnxModel(const std::string& graph);
 // `location`.
 std::string OnnxModelWithExternalWeight(const std::string& location);
 
+// An instance of __torch__.Net without attributes.
+inline constexpr char kEmptyModule[] = "\x80\2c__torch__\nNet\n)\x81}b.";
+
+// A TorchScript file whose forward(x) has these lines, from line 3 on.
+std::string ScriptModel(const std::vector<std::string>& lines,
+                        const std::string& pickle = kEmptyModule);
+
 using Members = std::map<std::string, std::string>;
 
-// Without their root folder.
+// Without their root folder. None if the archive is damaged.
 Members Unzip(const std::string& bytes);
-// Writes the members under a root folder, and returns the path.
-std::string WriteZip(const std::string& path, const Members& members);
+// With the members under a root folder.
+std::string Zip(const Members& members);
 
 }  // namespace rnnvm::testing
 

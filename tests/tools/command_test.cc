@@ -1,6 +1,9 @@
+#include <cstring>
 #include <limits>
 #include <map>
+#include <sstream>
 #include <string>
+#include <thread>
 #include <vector>
 
 #include "absl/strings/str_join.h"
@@ -9,6 +12,7 @@
 #include "tests/support/command_test_base.h"
 #include "tests/support/model_files.h"
 #include "tools/cli/numpy_format.h"
+#include "tools/cli/progress.h"
 
 namespace rnnvm::testing {
 namespace {
@@ -78,7 +82,8 @@ TEST_F(CliTest, BadInputsExitWith1AndKeepTheOutputFile) {
       {model, "not a NumPy file"},
       {"other=" + total, "'other' is not an input"},
       {Write("long.npy", Floats({3}, {1, 2, 3})), "total"},
-      {Write("whole.npy", Integers({2}, {1, 2})), "i64"}};
+      {Write("whole.npy", Integers({2}, {1, 2})),
+       "must be f32, but holds integers"}};
   for (const auto& [second, cause] : causes) {
     const Outcome outcome = Command({"run", program, x, second, "-o", output});
     EXPECT_EQ(outcome.status, 1);
@@ -87,6 +92,41 @@ TEST_F(CliTest, BadInputsExitWith1AndKeepTheOutputFile) {
   EXPECT_THAT(Command({"run", program, x}).err,
               HasSubstr("takes: x f32[N], total f32[N]"));
   EXPECT_EQ(Contents(output), "precious");
+}
+
+TEST_F(CliTest, ConvertsArraysThatFit) {
+  const auto doubles = [&](double value) {
+    cli::Array array = {
+        "", RNNVM_F64, {1}, std::vector<std::byte>(sizeof value)};
+    std::memcpy(array.bytes.data(), &value, sizeof value);
+    return Write("a folder/\u6570 64.npy", array);
+  };
+  const std::string one = Write("one.npy", Floats({1}, {1}));
+  for (const std::string& file : {program, model}) {
+    EXPECT_THAT(Command({"run", file, doubles(2.5), one}).out,
+                HasSubstr("y: f32[1]\n  1.5"));
+    EXPECT_THAT(Command({"run", file, doubles(1e300), one}).err,
+                HasSubstr("cannot hold its 1e+300 at [0]"));
+  }
+  const std::string bytes =
+      Write("bytes.onnx",
+            OnnxModel("g (uint8[1] x) => (uint8[1] y) { y = Identity(x) }"));
+  EXPECT_THAT(Elements(Outputs(bytes, {Integers({1}, {255})}).at(0)),
+              ElementsAre(255));
+  EXPECT_THAT(Command({"run", bytes, Write("n.npy", Integers({1}, {256}))}).err,
+              HasSubstr("cannot hold its 256"));
+}
+
+TEST(ProgressTest, AppearsOnlyInALongRunAndIsErased) {
+  std::ostringstream terminal;
+  {
+    cli::Progress progress(&terminal, 8);
+    progress.Show(1);
+    EXPECT_EQ(terminal.str(), "");
+    std::this_thread::sleep_for(cli::Progress::kInterval);
+    progress.Show(2);
+  }
+  EXPECT_EQ(terminal.str(), "\r\033[Kcall 2 of 8 (25%)\r\033[K");
 }
 
 TEST_F(CliTest, CompileIsRepeatableAndProtectsItsFiles) {

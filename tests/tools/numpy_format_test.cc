@@ -48,6 +48,26 @@ TEST(NumpyFormatTest, ReadsBigEndianHalves) {
       ElementsAre(1.5, -0x1p-24));
 }
 
+TEST(NumpyFormatTest, ReadsLaterVersions) {
+  const std::string header =
+      "{'descr': '|u1', 'fortran_order': False, 'shape': (1,)}\n";
+  for (const char version : {2, 3}) {
+    const std::string start = {version, 0, static_cast<char>(header.size()),
+                               0,       0, 0};
+    EXPECT_THAT(
+        Elements(cli::DecodeNpy("\x93NUMPY" + start + header + "\7").value()),
+        ElementsAre(7));
+  }
+}
+
+TEST(NumpyFormatTest, WidensOtherIntegers) {
+  EXPECT_THAT(Elements(Decode("<i2", "False", "(1,)", "\xfe\xff").value()),
+              ElementsAre(-2));
+  EXPECT_THAT(Elements(Decode(">u2", "False", "(1,)", "\xff\xfe").value()),
+              ElementsAre(65534));
+  EXPECT_FALSE(Decode("<u8", "False", "(1,)", std::string(8, '\xff')).ok());
+}
+
 TEST(NumpyFormatTest, RefusesWhatItCannotRead) {
   EXPECT_THAT(Error(Decode("|O", "False", "(1,)", "12345678")),
               HasSubstr("astype"));

@@ -107,6 +107,29 @@ TEST(Context, KeepsToItsMemoryLimitAndItsBudget) {
               HasSubstr("budget of 10000"));
 }
 
+TEST(Context, TheBudgetBoundsOneKernelToo) {
+  rnnvm_options options = DefaultOptions();
+  options.instruction_budget = 1000;
+  const Program program = Compile([](Builder& b) {
+    const Value x = b.AddInput("x", DType::kF32, {b.Size("N")});
+    const Value repeated = b.BroadcastTo(x, {1'000'000'000, x.dim(0)});
+    b.AddOutput("y", b.Reduce(kernels::reduce::kSum, repeated, {0}, false));
+  });
+  Context context = *program.CreateContext(options);
+  EXPECT_EQ(TryRun(context, {RandomTensor({100}, 1)}).code(),
+            RNNVM_LIMIT_EXCEEDED);
+}
+
+TEST(Context, RefusesUnknownOptions) {
+  rnnvm_options options = DefaultOptions();
+  options.gemm = static_cast<rnnvm_gemm>(3);
+  EXPECT_EQ(Compile(Sum).CreateContext(options).code(), RNNVM_INVALID_ARGUMENT);
+  options = DefaultOptions();
+  options.struct_size += 8;
+  EXPECT_THAT(Compile(Sum).CreateContext(options).message(),
+              HasSubstr("no newer than the library"));
+}
+
 TEST(Context, FlushesDenormalsAndRestoresTheCallersMode) {
   Context context = ContextOf(Compile(Sum));
   const float tiny = std::numeric_limits<float>::denorm_min();

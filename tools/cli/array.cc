@@ -1,17 +1,16 @@
 #include "tools/cli/array.h"
 
-#include <cmath>
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
 #include <functional>
-#include <limits>
 #include <string>
 #include <vector>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
+#include "kernels/reference/half.h"
 #include "tools/cli/text.h"
 
 namespace rnnvm::cli {
@@ -22,18 +21,6 @@ Element Load(const Array& array, int64_t index) {
   Element element;
   std::memcpy(&element, &array.bytes[index * sizeof(Element)], sizeof(Element));
   return element;
-}
-
-double HalfToDouble(uint16_t bits) {
-  const int exponent = bits >> 10 & 0x1f;
-  const int fraction = bits & 0x3ff;
-  double size = exponent == 0 ? std::ldexp(fraction, -24)
-                              : std::ldexp(fraction + 0x400, exponent - 25);
-  if (exponent == 0x1f) {
-    size = fraction == 0 ? std::numeric_limits<double>::infinity()
-                         : std::numeric_limits<double>::quiet_NaN();
-  }
-  return bits & 0x8000 ? -size : size;
 }
 
 // Joins text_of(0), ..., text_of(count - 1), or only those at either end.
@@ -56,7 +43,8 @@ std::string JoinEnds(int64_t count, const char* separator,
 double Array::RealAt(int64_t index) const {
   if (dtype == RNNVM_F32) return Load<float>(*this, index);
   if (dtype == RNNVM_F64) return Load<double>(*this, index);
-  if (dtype == RNNVM_F16) return HalfToDouble(Load<uint16_t>(*this, index));
+  if (dtype == RNNVM_F16)
+    return kernels::HalfToFloat(Load<uint16_t>(*this, index));
   return static_cast<double>(IntegerAt(index));
 }
 

@@ -1,6 +1,9 @@
 #include "tools/cli/command_line.h"
 
+#include <unistd.h>
+
 #include <algorithm>
+#include <iostream>
 #include <map>
 #include <ostream>
 #include <string>
@@ -96,7 +99,7 @@ CLI::App& AddRunningCommand(CLI::App& app, const std::string& name,
       ->type_name("BYTES");
   command
       .add_option("--max-instructions", flags.run.instruction_budget,
-                  "The most instructions that one call may run")
+                  "Fails a call that does more work; see docs/cli.md")
       ->check(CLI::NonNegativeNumber)
       ->type_name("N");
   AddCompileOptions(*command.add_option_group("If PROGRAM is a model"),
@@ -233,8 +236,8 @@ int RunCommandLine(std::vector<std::string> words, std::ostream& out,
                                                           {"inspect", Inspect}};
   absl::Status status;
   try {
-    status =
-        commands.at(app.get_subcommands()[0]->get_name())(flags, {out, err});
+    status = commands.at(app.get_subcommands()[0]->get_name())(
+        flags, {out, err, &err == &std::cerr && isatty(STDERR_FILENO) != 0});
   } catch (const std::bad_alloc&) {
     status = absl::ResourceExhaustedError(
         "out of memory. Use a smaller model or input.");

@@ -42,6 +42,7 @@ struct Flags {
 struct Console {
   std::ostream& out;
   std::ostream& err;
+  bool err_is_terminal = false;
 };
 
 absl::Status Compile(const Flags& flags, const Console& console);

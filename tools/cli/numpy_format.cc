@@ -1,13 +1,10 @@
 #include "tools/cli/numpy_format.h"
 
-#include <zip.h>
-
 #include <algorithm>
 #include <array>
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
-#include <memory>
 #include <optional>
 #include <set>
 #include <span>
@@ -26,6 +23,7 @@
 #include "compiler/import/common/file.h"
 #include "compiler/import/common/status_macros.h"
 #include "compiler/import/common/zip_archive.h"
+#include "tools/cli/zip_writer.h"
 
 namespace rnnvm::cli {
 namespace {
@@ -35,6 +33,9 @@ constexpr std::string_view kMagic = "\x93NUMPY";
 // NumPy's type codes, in the order of rnnvm_dtype.
 constexpr std::array<std::string_view, 8> kTypeCodes = {"f4", "f2", "f8", "i8",
                                                         "i4", "u1", "b1", "i1"};
+
+constexpr std::array<std::string_view, 4> kWidenedCodes = {"i2", "u2", "u4",
+                                                           "u8"};
 
 // The header is a Python dict. Returns what follows `key` up to one of `ends`,
 // without an opening quote or parenthesis.
@@ -64,39 +65,24 @@ void FromFortranOrder(Array& array) {
   array.bytes = std::move(ordered);
 }
 
-absl::StatusOr<Arrays> DecodeArrays(std::string bytes) {
-  Arrays arrays;
-  if (!compiler::ZipArchive::HasSignature(bytes)) {
-    RNNVM_ASSIGN_OR_RETURN(arrays.emplace_back(), DecodeNpy(bytes));
-    return arrays;
+// Reads integers of a width that programs never take as i64.
+absl::Status Widen(Array& array, size_t width, bool is_signed) {
+  std::vector<std::byte> wide(array.bytes.size() / width * sizeof(int64_t));
+  const int spare_bits = 8 * static_cast<int>(sizeof(int64_t) - width);
+  for (size_t index = 0; index < array.bytes.size() / width; ++index) {
+    uint64_t bits = 0;
+    std::memcpy(&bits, &array.bytes[index * width], width);
+    const int64_t value =
+        is_signed ? static_cast<int64_t>(bits << spare_bits) >> spare_bits
+                  : static_cast<int64_t>(bits);
+    if (!is_signed && value < 0) {
+      return Invalid("it holds ", bits,
+                     ", which is too large for int64. Check the data.");
+    }
+    std::memcpy(&wide[index * sizeof value], &value, sizeof value);
   }
-  RNNVM_ASSIGN_OR_RETURN(const auto archive,
-                         compiler::ZipArchive::Open(std::move(bytes)));
-  for (const std::string& name : archive.names()) {
-    RNNVM_ASSIGN_OR_RETURN(const std::string member, archive.Read(name));
-    absl::StatusOr<Array> array = DecodeNpy(member);
-    if (!array.ok())
-      return Invalid("member '", name, "': ", array.status().message());
-    array->name =
-        name.ends_with(".npy") ? name.substr(0, name.size() - 4) : name;
-    arrays.push_back(*std::move(array));
-  }
-  return arrays;
-}
-
-bool AddMember(zip_t* archive, const std::string& name,
-               const std::string& bytes) {
-  zip_source_t* source =
-      zip_source_buffer(archive, bytes.data(), bytes.size(), 0);
-  const int64_t index = zip_file_add(archive, name.c_str(), source, 0);
-  if (index < 0) {
-    zip_source_free(source);
-    return false;
-  }
-  // A fixed date, 1980-01-01, makes equal outputs equal files.
-  constexpr uint16_t kDosDate = 1 << 5 | 1;
-  return zip_set_file_compression(archive, index, ZIP_CM_STORE, 0) == 0 &&
-         zip_file_set_dostime(archive, index, 0, kDosDate, 0) == 0;
+  array.bytes = std::move(wide);
+  return absl::OkStatus();
 }
 
 }  // namespace
@@ -119,20 +105,23 @@ absl::StatusOr<Array> DecodeNpy(std::string_view bytes) {
   }
   bytes.remove_prefix(length);
 
-  const auto code =
-      std::find(kTypeCodes.begin(), kTypeCodes.end(), type->substr(1));
-  if (code == kTypeCodes.end()) {
+  const std::string name = type->substr(1);
+  const auto code = std::ranges::find(kTypeCodes, name);
+  const bool widens = std::ranges::count(kWidenedCodes, name) > 0;
+  if (code == kTypeCodes.end() && !widens) {
     return Invalid("the element type '", *type,
                    "' is not supported. Convert it with astype() to float32, "
-                   "float16, float64, int64, int32, int8, uint8 or bool.");
+                   "or another type of floats, integers or bools.");
   }
-  Array array{.dtype = static_cast<rnnvm_dtype>(code - kTypeCodes.begin())};
+  Array array{.dtype =
+                  widens ? RNNVM_I64
+                         : static_cast<rnnvm_dtype>(code - kTypeCodes.begin())};
   for (const auto word : absl::StrSplit(*sizes, ',', absl::SkipWhitespace())) {
     if (!absl::SimpleAtoi(word, &array.shape.emplace_back())) {
       return Invalid("the shape (", *sizes, ") is damaged");
     }
   }
-  const size_t width = rnnvm_dtype_size(array.dtype);
+  const size_t width = name[1] - '0';
   const auto count = compiler::CountElements(array.shape);
   if (!count || *count * width != bytes.size()) {
     return Invalid("it holds ", bytes.size(),
@@ -145,6 +134,7 @@ absl::StatusOr<Array> DecodeNpy(std::string_view bytes) {
     for (auto at = array.bytes.begin(); at != array.bytes.end(); at += width)
       std::reverse(at, at + width);
   }
+  if (widens) RNNVM_RETURN_IF_ERROR(Widen(array, width, name[0] == 'i'));
   if (order->starts_with("True")) FromFortranOrder(array);
   return array;
 }
@@ -167,6 +157,26 @@ std::string EncodeNpy(const Array& array) {
   bytes += std::string_view(reinterpret_cast<const char*>(array.bytes.data()),
                             array.bytes.size());
   return bytes;
+}
+
+absl::StatusOr<Arrays> DecodeArrays(std::string bytes) {
+  Arrays arrays;
+  if (!compiler::ZipArchive::HasSignature(bytes)) {
+    RNNVM_ASSIGN_OR_RETURN(arrays.emplace_back(), DecodeNpy(bytes));
+    return arrays;
+  }
+  RNNVM_ASSIGN_OR_RETURN(const auto archive,
+                         compiler::ZipArchive::Open(std::move(bytes)));
+  for (const std::string& name : archive.names()) {
+    RNNVM_ASSIGN_OR_RETURN(const std::string member, archive.Read(name));
+    absl::StatusOr<Array> array = DecodeNpy(member);
+    if (!array.ok())
+      return Invalid("member '", name, "': ", array.status().message());
+    array->name =
+        name.ends_with(".npy") ? name.substr(0, name.size() - 4) : name;
+    arrays.push_back(*std::move(array));
+  }
+  return arrays;
 }
 
 absl::StatusOr<Arrays> ReadArrays(const std::string& path) {
@@ -194,35 +204,11 @@ std::vector<std::string> MemberNames(const Arrays& arrays) {
 }
 
 absl::StatusOr<std::string> EncodeNpz(const Arrays& arrays) {
-  // libzip writes nothing for an empty archive, which is only an end record.
-  if (arrays.empty()) return "PK\5\6" + std::string(18, '\0');
   const std::vector<std::string> names = MemberNames(arrays);
-  std::vector<std::string> members;
-  for (const Array& array : arrays) members.push_back(EncodeNpy(array));
-
-  const std::unique_ptr<zip_source_t, decltype(&zip_source_free)> buffer(
-      zip_source_buffer_create(nullptr, 0, 0, nullptr), zip_source_free);
-  const absl::Status failure =
-      absl::InternalError("cannot build the .npz archive");
-  zip_t* archive = zip_open_from_source(buffer.get(), ZIP_TRUNCATE, nullptr);
-  if (archive == nullptr) return failure;
-  zip_source_keep(buffer.get());
-  bool added = true;
-  for (size_t index = 0; index < members.size(); ++index) {
-    added &= AddMember(archive, names[index] + ".npy", members[index]);
-  }
-  if (!added || zip_close(archive) != 0) {
-    zip_discard(archive);
-    return failure;
-  }
-  zip_stat_t stat;
-  if (zip_source_stat(buffer.get(), &stat) != 0 ||
-      zip_source_open(buffer.get()) != 0)
-    return failure;
-  std::string bytes(stat.size, '\0');
-  if (zip_source_read(buffer.get(), bytes.data(), bytes.size()) != bytes.size())
-    return failure;
-  return bytes;
+  std::vector<ZipMember> members;
+  for (size_t index = 0; index < arrays.size(); ++index)
+    members.emplace_back(names[index] + ".npy", EncodeNpy(arrays[index]));
+  return EncodeZip(members);
 }
 
 }  // namespace rnnvm::cli

@@ -12,11 +12,13 @@
 
 namespace rnnvm::cli {
 
-// Takes either byte order, and C or Fortran order.
+// Takes either byte order, and C or Fortran order. Integers of a type that
+// rnnvm_dtype lacks become i64.
 absl::StatusOr<Array> DecodeNpy(std::string_view bytes);
 std::string EncodeNpy(const Array& array);
 
 // The array of a .npy file, or those of a .npz file with their names.
+absl::StatusOr<Arrays> DecodeArrays(std::string bytes);
 absl::StatusOr<Arrays> ReadArrays(const std::string& path);
 
 // Keeps the order. Members are named by MemberNames().

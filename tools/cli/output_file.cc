@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <cerrno>
+#include <csignal>
 #include <cstring>
 #include <filesystem>
 #include <string>
@@ -36,7 +37,34 @@ int WriteDirectly(const std::string& path, std::string_view bytes) {
   return file < 0 ? errno : WriteAndClose(file, bytes);
 }
 
+// While one exists, signals that would end the process wait, and a limit on the
+// size of files makes a write fail instead.
+class SignalShelter {
+ public:
+  SignalShelter() {
+    sigset_t held;
+    sigemptyset(&held);
+    for (const int signal : {SIGHUP, SIGINT, SIGQUIT, SIGTERM})
+      sigaddset(&held, signal);
+    pthread_sigmask(SIG_BLOCK, &held, &mask_);
+    struct sigaction ignore = {};
+    ignore.sa_handler = SIG_IGN;
+    sigaction(SIGXFSZ, &ignore, &on_size_limit_);
+  }
+  SignalShelter(const SignalShelter&) = delete;
+  SignalShelter& operator=(const SignalShelter&) = delete;
+  ~SignalShelter() {
+    sigaction(SIGXFSZ, &on_size_limit_, nullptr);
+    pthread_sigmask(SIG_SETMASK, &mask_, nullptr);
+  }
+
+ private:
+  sigset_t mask_;
+  struct sigaction on_size_limit_;
+};
+
 int WriteAndRename(const std::string& path, std::string_view bytes) {
+  const SignalShelter shelter;
   const std::string draft = absl::StrCat(path, ".", getpid(), ".part");
   const int file =
       open(draft.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
@@ -62,8 +90,10 @@ absl::Status WriteFile(const std::string& path, std::string_view bytes) {
     error = WriteDirectly(path, bytes);
   }
   if (error == 0) return absl::OkStatus();
+  const bool is_full = error == ENOSPC || error == EDQUOT || error == EFBIG;
   return Invalid("cannot write '", path, "': ", std::strerror(error),
-                 ". Choose another path.");
+                 is_full ? ". Make room, or choose another disk."
+                         : ". Choose another path.");
 }
 
 }  // namespace rnnvm::cli

@@ -19,7 +19,9 @@
 #include "compiler/import/common/file.h"
 #include "compiler/import/common/status_macros.h"
 #include "compiler/import/format.h"
+#include "tools/cli/conversion.h"
 #include "tools/cli/numpy_format.h"
+#include "tools/cli/progress.h"
 #include "tools/cli/text.h"
 
 namespace rnnvm::cli {
@@ -34,9 +36,11 @@ bool HasCompileFlags(const compiler::Options& options) {
 
 std::string InputFlagFor(const Array& array, bool steps) {
   const auto first = array.shape.begin() + (steps && !array.shape.empty());
+  // NumPy makes doubles unless told otherwise, and models take floats.
+  const rnnvm_dtype dtype = array.dtype == RNNVM_F64 ? RNNVM_F32 : array.dtype;
   return absl::StrCat(array.name, array.name.empty() ? "" : "=",
                       absl::StrJoin(first, array.shape.end(), ","), ":",
-                      rnnvm_dtype_name(array.dtype));
+                      rnnvm_dtype_name(dtype));
 }
 
 absl::StatusOr<std::string> ProgramBytes(Flags flags, const Arrays& given,
@@ -50,6 +54,7 @@ absl::StatusOr<std::string> ProgramBytes(Flags flags, const Arrays& given,
   }
   // A stream needs a dynamic length, and state takes inputs out of the order.
   if (flags.compile.inputs.empty() && !flags.compile.stream) {
+    flags.compile.types_are_examples = true;
     for (const Array& array : given) {
       if (array.name.empty() && !flags.compile.states.empty()) continue;
       flags.compile.inputs.push_back(InputFlagFor(array, flags.steps));
@@ -128,6 +133,7 @@ absl::StatusOr<Runner> Runner::Open(const Flags& flags, const Arrays& given,
     return Invalid("'", flags.program, "': ", error.message);
   }
   Runner runner;
+  if (console.err_is_terminal) runner.terminal_ = &console.err;
   runner.program_.reset(program, rnnvm_program_free);
   rnnvm_context* context = nullptr;
   if (rnnvm_context_create(program, &flags.run, &context, &error) != RNNVM_OK)
@@ -160,6 +166,7 @@ absl::StatusOr<Arrays> Runner::Arrange(Arrays given) const {
     }
     filled[slot] = true;
     array.name = inputs_[slot]->name;
+    RNNVM_RETURN_IF_ERROR(Convert(array, inputs_[slot]->dtype));
     arranged[slot] = std::move(array);
   }
   return arranged;
@@ -260,7 +267,9 @@ absl::StatusOr<Arrays> Runner::RunSteps(const Arrays& inputs) {
   }
   const int64_t calls = inputs[0].shape[0];
   Arrays stacked;
+  Progress progress(terminal_, calls);
   for (int64_t step = 0; step < calls; ++step) {
+    progress.Show(step);
     absl::StatusOr<Arrays> results = RunOnce(inputs, step);
     if (!results.ok())
       return Invalid("call ", step, ": ", results.status().message());

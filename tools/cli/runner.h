@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <ostream>
 #include <string>
 #include <vector>
 
@@ -50,7 +51,7 @@ class Runner {
   const Ports& outputs() const { return outputs_; }
   const Ports& states() const { return states_; }
 
-  // One array for each input, in signature order.
+  // One array for each input, in signature order and of its type.
   absl::StatusOr<Arrays> Arrange(Arrays given) const;
   // Zeros for each input, with `dynamic_size` for every size that is not fixed.
   absl::StatusOr<Arrays> Zeros(int64_t dynamic_size) const;
@@ -75,6 +76,7 @@ class Runner {
   Ports inputs_;
   Ports outputs_;
   Ports states_;
+  std::ostream* terminal_ = nullptr;
 };
 
 }  // namespace rnnvm::cli

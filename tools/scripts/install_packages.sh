@@ -1,7 +1,7 @@
 #!/bin/sh
 # Installs those Debian or Ubuntu packages of a group that are missing.
 #
-#   install_packages.sh build|lint|package|arm
+#   install_packages.sh build|lint|package|fuzz|arm
 set -eu
 
 case "${1:-}" in
@@ -12,8 +12,9 @@ case "${1:-}" in
       libxxhash-dev libcli11-dev libgtest-dev libgmock-dev libbenchmark-dev" ;;
   lint) packages="clang-format-14 clang-tidy-19 git python3-dev python3-venv" ;;
   package) packages="ccache dpkg-dev file git python3-dev python3-venv" ;;
+  fuzz) packages="clang-19 libclang-rt-19-dev" ;;
   arm) packages="g++-aarch64-linux-gnu qemu-user" ;;
-  *) echo "usage: $0 build|lint|package|arm" >&2; exit 2 ;;
+  *) echo "usage: $0 build|lint|package|fuzz|arm" >&2; exit 2 ;;
 esac
 
 if ! command -v dpkg-query >/dev/null; then

@@ -34,13 +34,32 @@ std::unique_ptr<Backend> CreateCudaBackend(Error& error) {
       reinterpret_cast<cuda::CreateFunction>(create)(RNNVM_VERSION, &error));
 }
 
+// Padding and several layouts make packed weights larger than plain ones, and
+// only a broadcast makes them this much larger.
+size_t PackedLimit(const rnnvm_options& options, size_t program_bytes) {
+  constexpr size_t kGrowth = 64;
+  size_t limit = 0;
+  const bool is_limited =
+      options.memory_limit != 0 &&
+      !__builtin_add_overflow(options.memory_limit, kGrowth * program_bytes,
+                              &limit);
+  return is_limited ? limit : SIZE_MAX;
+}
+
 }  // namespace
 
 std::unique_ptr<Backend> CreateBackend(const rnnvm_options& options,
+                                       size_t program_bytes,
                                        WeightCache& weights, Error& error) {
   if (options.threads < 1) {
     Fail(error, RNNVM_INVALID_ARGUMENT,
          "cannot run on %d threads. Ask for 1 or more.", options.threads);
+    return nullptr;
+  }
+  if (static_cast<unsigned>(options.gemm) > RNNVM_GEMM_BLAS) {
+    Fail(error, RNNVM_INVALID_ARGUMENT,
+         "there is no gemm number %d. Use a value of rnnvm_gemm.",
+         static_cast<int>(options.gemm));
     return nullptr;
   }
   switch (options.device) {
@@ -50,8 +69,11 @@ std::unique_ptr<Backend> CreateBackend(const rnnvm_options& options,
           options.threads == 1
               ? 1
               : std::min(options.threads, kernels::cpu::UsableCores());
-      return cpu::CreateCpuBackend({.gemm = options.gemm, .threads = threads},
-                                   weights, error);
+      return cpu::CreateCpuBackend(
+          {.gemm = options.gemm,
+           .threads = threads,
+           .packed_limit = PackedLimit(options, program_bytes)},
+          weights, error);
     }
     case RNNVM_DEVICE_REFERENCE:
       return std::make_unique<ReferenceBackend>();

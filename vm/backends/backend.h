@@ -74,6 +74,7 @@ inline bool FailForPlanMemory(Error& error) {
 // Null, with `error` set, if the options cannot be met. `weights` is shared by
 // the contexts of one program, and outlives them.
 std::unique_ptr<Backend> CreateBackend(const rnnvm_options& options,
+                                       size_t program_bytes,
                                        WeightCache& weights, Error& error);
 
 }  // namespace rnnvm::vm

@@ -53,18 +53,27 @@ class WeightMemo {
  public:
   explicit WeightMemo(WeightCache& cache) : cache_(cache) {}
 
+  const std::byte* Find(const WeightKey& key) const {
+    const auto it = seen_.find(key);
+    return it != seen_.end() ? it->second : nullptr;
+  }
+
   template <typename Fill>
-  const std::byte* FindOrAdd(const WeightKey& key, size_t bytes,
-                             const Fill& fill) {
-    if (const auto it = seen_.find(key); it != seen_.end()) return it->second;
+  const std::byte* Add(const WeightKey& key, size_t bytes, const Fill& fill) {
     const std::byte* packed = cache_.FindOrAdd(key, bytes, fill);
-    if (packed != nullptr) seen_.emplace(key, packed);
+    if (packed == nullptr) return nullptr;
+    seen_.emplace(key, packed);
+    bytes_ += bytes;
     return packed;
   }
+
+  // The size of all that this context has added.
+  size_t bytes() const { return bytes_; }
 
  private:
   WeightCache& cache_;
   std::map<WeightKey, const std::byte*> seen_;
+  size_t bytes_ = 0;
 };
 
 }  // namespace rnnvm::vm

@@ -3,8 +3,8 @@
 
 #include <algorithm>
 
+#include "vm/run/cost.h"
 #include "vm/run/machine.h"
-#include "vm/run/shape_rules.h"
 
 namespace rnnvm::vm {
 namespace {
@@ -43,7 +43,7 @@ class Binder {
   template <typename T>
   T* Keep(size_t count = 1) {
     T* kept = m_.plans.New<T>(count);
-    if (kept == nullptr) FailMemory(m_.reserved, error_);
+    if (kept == nullptr) m_.FailPlanMemory(m_.plans, error_);
     return kept;
   }
 
@@ -80,15 +80,17 @@ class Binder {
     const Instruction& instruction = program_.instructions[at];
     if (instruction.opcode() == Opcode::kIf) return BindIf(at);
     if (instruction.opcode() == Opcode::kLoop) return BindLoop(at);
-    bool fused = false;
-    if (!BindKernel(instruction, fused)) return Blame(instruction, error_);
-    if (fused) return true;
-    // With no step to take, it needs no temporaries, which a reserve may lack.
-    const kernels::Tensor& x = m_.operands->tensors[kernels::recurrence::kX];
-    if (ShapesKnown(instruction) && x.sizes[0] * x.sizes[1] == 0) return true;
-    const int late = ShapesKnown(instruction) ? -1 : Here() - 1;
+    const int first = Here();
+    if (!BindKernel(instruction)) return Blame(instruction, error_);
+    const bool is_late = Here() > first && m_.steps.back().kind == Kind::kLate;
+    if (!is_late) {
+      // With no step to take it needs no temporaries, which a reserve may lack.
+      const kernels::Tensor& x = m_.operands->tensors[kernels::recurrence::kX];
+      const bool is_fused = Here() > first;
+      if (is_fused || x.sizes[0] * x.sizes[1] == 0) return true;
+    }
     if (!BindRange(at + 1, instruction.closer)) return false;
-    if (late >= 0) m_.steps[late].jump = Here();
+    if (is_late) m_.steps[first].jump = Here();
     return true;
   }
 
@@ -159,8 +161,7 @@ class Binder {
       case Opcode::kWriteScalar:
         return BindScalarAccess(instruction);
       default:
-        bool has_kernel = false;
-        return BindKernel(instruction, has_kernel);
+        return BindKernel(instruction);
     }
   }
 
@@ -252,24 +253,26 @@ class Binder {
     return true;
   }
 
-  bool BindKernel(const Instruction& instruction, bool& has_kernel) {
-    if (!ShapesKnown(instruction)) {
-      Add(Kind::kLate);
-      m_.steps.back().jump = Here();
-      return true;
-    }
-    Kernel kernel;
+  bool BindLate() {
+    Add(Kind::kLate);
+    m_.steps.back().jump = Here();
+    return true;
+  }
+
+  // Adds no step if the back end has no kernel.
+  bool BindKernel(const Instruction& instruction) {
+    if (!ShapesKnown(instruction)) return BindLate();
+    if (!m_.Decode(instruction, *m_.operands, error_)) return false;
     const kernels::Call& call = m_.operands->call;
-    if (!m_.Decode(instruction, *m_.operands, error_) ||
-        !m_.backend->Prepare({instruction.opcode(), call}, m_.plans, kernel,
-                             error_)) {
-      if (error_.status == RNNVM_OUT_OF_MEMORY && m_.accelerator == nullptr) {
-        FailMemory(m_.reserved, error_);
-      }
+    const uint64_t budget = m_.options.instruction_budget;
+    const uint64_t cost =
+        budget == 0 ? 0 : BudgetCost(instruction.opcode(), call);
+    // Even planning it could take too long. It fails if the run gets there.
+    if (cost > budget) return BindLate();
+    Kernel kernel;
+    if (!m_.Prepare(instruction.opcode(), m_.plans, kernel, error_))
       return false;
-    }
-    has_kernel = kernel.run != nullptr;
-    if (!has_kernel) return true;
+    if (kernel.run == nullptr) return true;
     void** data = Keep<void*>(instruction.tensors.size());
     if (data == nullptr || !BindAddresses(instruction, data)) return false;
     scratch_bytes_ = std::max(scratch_bytes_, kernel.scratch_bytes);
@@ -279,7 +282,8 @@ class Binder {
                         .kind = Kind::kKernel,
                         .instruction = at_,
                         .kernel_name = kernel.name,
-                        .flops = CountFlops(instruction.opcode(), call)});
+                        .flops = CountFlops(instruction.opcode(), call),
+                        .cost = cost});
     return true;
   }
 
@@ -337,7 +341,7 @@ bool Machine::Bind(Error& error) {
   steps.clear();
   arena_patches.clear();
   signature_patches.clear();
-  plans.Clear();
+  plans.Clear(Headroom());
   std::ranges::fill(known, 0);
   std::fill_n(known.begin(), program.preset_scalars(), 1);
   for (Slot& slot : slots) {

@@ -354,9 +354,10 @@ bool Context::Reserve(std::span<const rnnvm_input> largest,
   m.steps.reserve(2 * program_->instructions.size() + operand_count + 1);
   m.arena_patches.reserve(operand_count);
   m.signature_patches.reserve(operand_count);
-  m.reserved = m.plans.Freeze(kSparePlanBytes + m.plans.capacity()) &&
-               m.late_plans.Freeze(kSparePlanBytes);
-  return m.reserved || FailMemory(false, error);
+  if (!m.plans.Freeze(kSparePlanBytes + m.plans.capacity(), m.Headroom()))
+    return m.FailPlanMemory(m.plans, error);
+  m.reserved = m.late_plans.Freeze(kSparePlanBytes, m.Headroom());
+  return m.reserved || m.FailPlanMemory(m.late_plans, error);
 }
 
 }  // namespace rnnvm::vm

@@ -5,21 +5,22 @@
 
 #include "vm/backends/accelerator.h"
 #include "vm/inspection.h"
+#include "vm/run/cost.h"
 #include "vm/run/float_mode.h"
 #include "vm/run/machine.h"
-#include "vm/run/shape_rules.h"
 
 namespace rnnvm::vm {
 namespace {
 
 using Kind = Step::Kind;
 
-template <bool kProfiles, bool kOnDevice>
+// A watched run has a profile or a budget, and the others do not pay for them.
+template <bool kWatched, bool kOnDevice>
 class Interpreter {
  public:
   Interpreter(Machine& machine, std::vector<ProfileEvent>* events, Error& error)
       : m_(machine), events_(events), error_(error) {
-    if constexpr (kProfiles) start_ = Clock::now();
+    if (Profiles()) start_ = Clock::now();
   }
 
   bool Run() {
@@ -47,17 +48,20 @@ class Interpreter {
     return m_.program.instructions[step.instruction];
   }
 
+  bool Profiles() const { return kWatched && events_ != nullptr; }
+
   int64_t Now() const {
     return std::chrono::nanoseconds(Clock::now() - start_).count();
   }
 
   bool Launch(const Step& step) {
-    const int64_t before = kProfiles ? Now() : 0;
+    if (!Spend(step.cost)) return false;
+    const int64_t before = Profiles() ? Now() : 0;
     if constexpr (kOnDevice) m_.workspace.instruction = step.instruction;
     if (!step.run(step.plan, step.data, m_.workspace)) [[unlikely]] {
       return FailData(m_.workspace.fault, InstructionOf(step), error_);
     }
-    if constexpr (kProfiles) {
+    if (Profiles()) {
       if (kOnDevice && !m_.accelerator->Wait(error_)) return false;
       const int64_t took = Now() - before;
       events_->push_back(
@@ -126,15 +130,18 @@ class Interpreter {
     }
   }
 
-  bool Spend(int64_t instructions) {
-    spent_ += instructions;
+  bool Spend(uint64_t instructions) {
     const uint64_t budget = m_.options.instruction_budget;
-    return budget == 0 || spent_ <= budget ||
-           Fail(
-               error_, RNNVM_LIMIT_EXCEEDED,
-               "a loop was still running after the budget of %" PRIu64
-               " instructions. Raise the budget if it is meant to run so long.",
-               budget);
+    if (!kWatched || budget == 0) return true;
+    if (instructions > budget - spent_) {
+      return Fail(
+          error_, RNNVM_LIMIT_EXCEEDED,
+          "the run needs more than the budget of %" PRIu64
+          " instructions. Raise the budget if it is meant to take so long.",
+          budget);
+    }
+    spent_ += instructions;
+    return true;
   }
 
   bool Address(const Extent& extent, void*& address) {
@@ -160,13 +167,11 @@ class Interpreter {
     const Instruction& instruction = InstructionOf(step);
     Operands& operands = *m_.operands;
     Kernel kernel;
-    m_.late_plans.Clear();
+    m_.late_plans.Clear(m_.Headroom());
     if (!m_.Decode(instruction, operands, error_) ||
-        !m_.backend->Prepare({instruction.opcode(), operands.call},
-                             m_.late_plans, kernel, error_) ||
+        (kWatched && !Spend(BudgetCost(instruction.opcode(), operands.call))) ||
+        !m_.Prepare(instruction.opcode(), m_.late_plans, kernel, error_) ||
         !m_.Provide(m_.scratch, kernel.scratch_bytes, error_)) {
-      if (!kOnDevice && error_.status == RNNVM_OUT_OF_MEMORY)
-        FailMemory(m_.reserved, error_);
       return nullptr;
     }
     m_.workspace.scratch = m_.scratch.data();
@@ -185,7 +190,7 @@ class Interpreter {
         .instruction = step.instruction,
         .kernel_name = kernel.name,
         .flops =
-            kProfiles ? CountFlops(instruction.opcode(), operands.call) : 0};
+            Profiles() ? CountFlops(instruction.opcode(), operands.call) : 0};
     return Launch(bound) ? &m_.steps[step.jump] : nullptr;
   }
 
@@ -199,7 +204,7 @@ class Interpreter {
 template <bool kOnDevice>
 bool Interpret(Machine& machine, std::vector<ProfileEvent>* events,
                Error& error) {
-  if (events != nullptr)
+  if (events != nullptr || machine.options.instruction_budget != 0)
     return Interpreter<true, kOnDevice>(machine, events, error).Run();
   return Interpreter<false, kOnDevice>(machine, events, error).Run();
 }

@@ -25,6 +25,14 @@ bool FailShapes(Error& error, const char* cause) {
               cause);
 }
 
+bool FailMemoryLimit(size_t needed, const rnnvm_options& options,
+                     Error& error) {
+  return Fail(error, RNNVM_LIMIT_EXCEEDED,
+              "this call needs at least %zu bytes, and the memory limit is "
+              "%" PRIu64 ". Raise the limit, or use smaller inputs.",
+              needed, options.memory_limit);
+}
+
 }  // namespace
 
 bool FailArithmetic(Error& error) {
@@ -100,17 +108,13 @@ bool Machine::Provide(Block& block, size_t bytes, Error& error, size_t keep) {
   if (block.data() != nullptr && bytes <= block.size()) return true;
   if (reserved) return FailMemory(true, error);
   const size_t others = block_bytes - block.size();
-  if (options.memory_limit != 0 && others + bytes > options.memory_limit) {
-    return Fail(error, RNNVM_LIMIT_EXCEEDED,
-                "this call needs at least %zu bytes, and the memory limit is "
-                "%" PRIu64 ". Raise the limit, or use smaller inputs.",
-                others + bytes, options.memory_limit);
+  if (bytes - block.size() > Headroom()) {
+    return FailMemoryLimit(MemoryInUse() - block.size() + bytes, options,
+                           error);
   }
   // Room to spare, so that a tensor that grows step by step is rarely moved.
   const size_t roomy = std::max(bytes, block.size() + block.size() / 2);
-  if (options.memory_limit == 0 || others + roomy <= options.memory_limit) {
-    bytes = roomy;
-  }
+  if (roomy - block.size() <= Headroom()) bytes = roomy;
   if (!block.Ensure(bytes, keep, accelerator)) {
     if (accelerator == nullptr) return FailMemory(false, error);
     return accelerator->Wait(error) &&
@@ -147,6 +151,26 @@ bool Machine::AwaitDevice(Error& error) const {
 size_t Machine::MemoryInUse() const {
   return block_bytes + plans.capacity() + late_plans.capacity() +
          steps.capacity() * sizeof(Step);
+}
+
+size_t Machine::Headroom() const {
+  if (options.memory_limit == 0) return SIZE_MAX;
+  return options.memory_limit -
+         std::min<uint64_t>(MemoryInUse(), options.memory_limit);
+}
+
+bool Machine::Prepare(Opcode opcode, PlanMemory& memory, Kernel& kernel,
+                      Error& error) {
+  if (backend->Prepare({opcode, operands->call}, memory, kernel, error))
+    return true;
+  const bool is_host_memory =
+      error.status == RNNVM_OUT_OF_MEMORY && accelerator == nullptr;
+  return is_host_memory && FailPlanMemory(memory, error);
+}
+
+bool Machine::FailPlanMemory(const PlanMemory& memory, Error& error) const {
+  if (memory.refused() == 0) return FailMemory(reserved, error);
+  return FailMemoryLimit(MemoryInUse() + memory.refused(), options, error);
 }
 
 bool Machine::SetCount(int reg, int64_t count, size_t& bytes, Error& error) {

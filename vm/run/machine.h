@@ -81,6 +81,7 @@ struct Step {
   int jump = 0;
   const char* kernel_name = "";
   double flops = 0;
+  uint64_t cost = 0;  // Of the instruction budget.
 };
 
 // An instruction's operands at the present values of the scalars.
@@ -108,6 +109,12 @@ struct Machine {
   // Waits for the accelerator, and fails with anything that went wrong on it.
   bool AwaitDevice(Error& error) const;
   size_t MemoryInUse() const;
+  // What the memory limit still allows.
+  size_t Headroom() const;
+  // Asks the back end for a kernel for the decoded operands.
+  bool Prepare(Opcode opcode, PlanMemory& memory, Kernel& kernel, Error& error);
+  // Says why `memory` could not grow.
+  bool FailPlanMemory(const PlanMemory& memory, Error& error) const;
 
   // Sets a slot's count, and its size in `bytes`.
   bool SetCount(int reg, int64_t count, size_t& bytes, Error& error);

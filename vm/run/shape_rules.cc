@@ -263,38 +263,4 @@ bool HasPackableWeights(Opcode opcode, const Call& call) {
   }
 }
 
-double CountFlops(Opcode opcode, const Call& call) {
-  namespace at = kernels::recurrence;
-  const std::span<const Tensor> t = call.tensors;
-  const auto count = [&](int k) {
-    return t[k].present ? static_cast<double>(t[k].Count()) : 0;
-  };
-  const auto filter = [&] {
-    return count(2) / static_cast<double>(std::max<int64_t>(t[2].sizes[0], 1));
-  };
-  switch (opcode) {
-    case Opcode::kRecurrence:
-      return 2 * static_cast<double>(t[at::kX].sizes[0] * t[at::kX].sizes[1]) *
-             (count(at::kW) + count(at::kR) + count(at::kSecond));
-    case Opcode::kMatMul:
-      return 2 * count(0) * static_cast<double>(Last(t[1]));
-    case Opcode::kConv:
-      return 2 * count(0) * filter();
-    case Opcode::kConvTranspose:
-      return 2 * count(1) * filter();
-    case Opcode::kMap: {
-      const size_t steps = call.ints.size() / kernels::map::kStepWidth;
-      return count(0) * static_cast<double>(steps);
-    }
-    case Opcode::kPool:
-    case Opcode::kReduce:
-    case Opcode::kCumulativeSum:
-    case Opcode::kSoftmax:
-    case Opcode::kNormalize:
-      return count(1);
-    default:
-      return 0;
-  }
-}
-
 }  // namespace rnnvm::vm

@@ -15,9 +15,6 @@ bool FollowsShapeRules(schema::Opcode opcode, const kernels::Call& call);
 // Only constant tensors need their sizes.
 bool HasPackableWeights(schema::Opcode opcode, const kernels::Call& call);
 
-// The arithmetic of a call that follows the rules, for profiles.
-double CountFlops(schema::Opcode opcode, const kernels::Call& call);
-
 }  // namespace rnnvm::vm
 
 #endif  // RNNVM_VM_RUN_SHAPE_RULES_H_

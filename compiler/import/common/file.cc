@@ -27,13 +27,17 @@ absl::StatusOr<std::string> ReadFile(const std::string& path) {
     return Invalid("cannot read '", path, "': ", std::strerror(errno),
                    ". Check the path.");
   }
+  const absl::Status too_large = Invalid(
+      "'", path, "' is larger than the limit of 2 GiB. Use a smaller file.");
+  // A pipe has no size, and is measured as it arrives.
+  const uintmax_t size = std::filesystem::file_size(path, error);
+  if (!error && size > kMaxFileBytes) return too_large;
   std::string bytes;
+  if (!error) bytes.reserve(size);
   std::array<char, 1 << 16> block;
   while (file.read(block.data(), block.size()) || file.gcount() > 0) {
+    if (bytes.size() + file.gcount() > kMaxFileBytes) return too_large;
     bytes.append(block.data(), file.gcount());
-    if (bytes.size() > kMaxFileBytes) {
-      return Invalid("'", path, "' is larger than the limit of 2 GiB");
-    }
   }
   if (file.bad()) return Invalid("reading '", path, "' failed part of the way");
   return bytes;

@@ -180,6 +180,7 @@ absl::StatusOr<Overrides> MatchInputFlags(
 
 // A size that a flag replaces is replaced in the other inputs too.
 std::vector<FreedSize> ApplyOverrides(const Overrides& overrides,
+                                      bool keeps_types,
                                       std::vector<DeclaredInput>& inputs) {
   std::map<std::string, DeclaredSize> replaced;
   std::vector<FreedSize> freed;
@@ -195,7 +196,7 @@ std::vector<FreedSize> ApplyOverrides(const Overrides& overrides,
       }
     }
     input.shape = flag.shape;
-    if (flag.dtype) input.dtype = flag.dtype;
+    if (flag.dtype && !(keeps_types && input.dtype)) input.dtype = flag.dtype;
   }
   replaced.erase("");
   for (size_t index = 0; index < inputs.size(); ++index) {
@@ -245,7 +246,8 @@ absl::StatusOr<Inputs> AddInputs(ir::Builder& b,
   RNNVM_ASSIGN_OR_RETURN(ir::Values values, ApplyBinds(b, inputs, options));
   RNNVM_ASSIGN_OR_RETURN(const Overrides overrides,
                          MatchInputFlags(inputs, values, options));
-  std::vector<FreedSize> freed = ApplyOverrides(overrides, inputs);
+  std::vector<FreedSize> freed =
+      ApplyOverrides(overrides, options.types_are_examples, inputs);
   RNNVM_RETURN_IF_ERROR(RequireShapes(inputs, values));
   for (size_t index = 0; index < inputs.size(); ++index) {
     const DeclaredInput& input = inputs[index];

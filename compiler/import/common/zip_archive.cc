@@ -15,6 +15,14 @@
 #include "compiler/import/common/status_macros.h"
 
 namespace rnnvm::compiler {
+namespace {
+
+uint64_t DeclaredSize(zip_t* archive, int64_t index) {
+  zip_stat_t status;
+  return zip_stat_index(archive, index, 0, &status) == 0 ? status.size : 0;
+}
+
+}  // namespace
 
 absl::StatusOr<ZipArchive> ZipArchive::Open(std::string bytes) {
   ZipArchive archive;
@@ -33,7 +41,15 @@ absl::StatusOr<ZipArchive> ZipArchive::Open(std::string bytes) {
                    "). Copy or save it again.");
   }
   archive.zip_.reset(opened, zip_discard);
+  uint64_t room = kMaxFileBytes;
   for (int64_t index = 0; index < zip_get_num_entries(opened, 0); ++index) {
+    const uint64_t size = DeclaredSize(opened, index);
+    if (size > room) {
+      return Invalid(
+          "the ZIP archive unpacks to more than the limit of 2 GiB. "
+          "Use a smaller file.");
+    }
+    room -= size;
     const char* name = zip_get_name(opened, index, ZIP_FL_ENC_RAW);
     if (name == nullptr || std::string_view(name).ends_with('/')) continue;
     if (!archive.indices_.emplace(name, index).second) {
@@ -58,6 +74,7 @@ absl::StatusOr<std::string> ZipArchive::Read(const std::string& name) const {
       zip_fopen_index(zip_.get(), found->second, 0), zip_fclose);
   if (!file) return damaged(zip_strerror(zip_.get()));
   // The declared size may be a lie, so memory grows only as data arrives.
+  const uint64_t declared = DeclaredSize(zip_.get(), found->second);
   std::string bytes;
   std::array<char, 1 << 16> block;
   while (true) {
@@ -65,7 +82,7 @@ absl::StatusOr<std::string> ZipArchive::Read(const std::string& name) const {
     if (count < 0) return damaged(zip_file_strerror(file.get()));
     if (count == 0) return bytes;
     bytes.append(block.data(), count);
-    if (bytes.size() > kMaxFileBytes) return damaged("larger than 2 GiB");
+    if (bytes.size() > declared) return damaged("longer than it says");
   }
 }
 

@@ -40,7 +40,7 @@ class DamageTest : public CommandTest,
     }
     std::string& member = members[parsed[random_() % parsed.size()]];
     member = Damaged(member);
-    return WriteZip(Path("damaged"), members);
+    return Write("damaged", Zip(members));
   }
 
  private:

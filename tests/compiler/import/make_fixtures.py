@@ -113,7 +113,8 @@ def write_refused(x: Tensor) -> None:
 
 def main() -> None:
     torch.manual_seed(0)
-    shutil.rmtree(FIXTURES, ignore_errors=True)
+    for folder in set(FIXTURES.glob("*")) - set(FIXTURES.glob("onnx_*")):
+        shutil.rmtree(folder)
     x, n = torch.randn(2, 5, 4), torch.tensor([1, 3])
     narrow = (x[:, :, :3].contiguous(),)
     free = "--input B,T,4"

@@ -1,7 +1,6 @@
 #include <map>
 #include <string>
 
-#include "absl/strings/str_join.h"
 #include "gmock/gmock.h"
 #include "tests/support/command_test_base.h"
 #include "tests/support/model_files.h"
@@ -13,21 +12,11 @@ using ::testing::AllOf;
 using ::testing::ElementsAre;
 using ::testing::HasSubstr;
 
-// An instance of __torch__.Net without attributes.
-constexpr char kEmptyModule[] = "\x80\2c__torch__\nNet\n)\x81}b.";
-
 class TorchTest : public CommandTest {
  protected:
-  // A TorchScript file whose forward(x) has these lines, from line 3 on.
   std::string Script(const Words& lines,
                      const std::string& pickle = kEmptyModule) const {
-    const std::string code =
-        "class Net(Module):\n  def forward(self: __torch__.Net, x: Tensor) -> "
-        "Tensor:\n    " +
-        absl::StrJoin(lines, "\n    ") + "\n";
-    return WriteZip(Path("model.pt"), {{"code/__torch__.py", code},
-                                       {"data.pkl", pickle},
-                                       {"constants.pkl", "\x80\2)."}});
+    return Write("model.pt", ScriptModel(lines, pickle));
   }
 
   std::string RefusalOf(const Words& lines) const {
@@ -71,20 +60,20 @@ TEST_F(TorchTest, AScriptedFileNeedsShapesAndATraceDoesNot) {
 TEST_F(TorchTest, AMissingWeightIsAnError) {
   Members members = Unzip(Contents(FixturePath("gru/model.export.pt2")));
   members.at("data/weights/weight_0").pop_back();
-  EXPECT_THAT(Refusal(WriteZip(Path("short.pt2"), members)),
+  EXPECT_THAT(Refusal(Write("short.pt2", Zip(members))),
               HasSubstr("does not fit"));
   members.erase("data/weights/weight_0");
-  EXPECT_THAT(Refusal(WriteZip(Path("none.pt2"), members)),
+  EXPECT_THAT(Refusal(Write("none.pt2", Zip(members))),
               HasSubstr("weight_0' is missing"));
 }
 
 TEST_F(TorchTest, DamagedJsonIsRefused) {
   Members members = Unzip(Contents(FixturePath("gru/model.export.pt2")));
   members.at("models/model.json") = "{}";
-  EXPECT_THAT(Refusal(WriteZip(Path("bare.pt2"), members)),
+  EXPECT_THAT(Refusal(Write("bare.pt2", Zip(members))),
               HasSubstr("graph_module"));
   members.at("models/model.json") = std::string(100'000, '[');
-  EXPECT_THAT(Refusal(WriteZip(Path("deep.pt2"), members)), HasSubstr("limit"));
+  EXPECT_THAT(Refusal(Write("deep.pt2", Zip(members))), HasSubstr("limit"));
 }
 
 TEST_F(TorchTest, APickleMayNameOnlyDataConstructors) {

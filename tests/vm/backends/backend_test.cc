@@ -20,7 +20,7 @@ class BackendTest : public testing::Test {
  protected:
   std::unique_ptr<Backend> Create(rnnvm_gemm gemm = RNNVM_GEMM_AUTO) {
     options_.gemm = gemm;
-    return CreateBackend(options_, weights_, error_);
+    return CreateBackend(options_, 0, weights_, error_);
   }
 
   // [rows, 1024] times [1024, 512].

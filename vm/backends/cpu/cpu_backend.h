@@ -3,6 +3,8 @@
 #ifndef RNNVM_VM_BACKENDS_CPU_CPU_BACKEND_H_
 #define RNNVM_VM_BACKENDS_CPU_CPU_BACKEND_H_
 
+#include <cstddef>
+#include <cstdint>
 #include <memory>
 
 #include "kernels/cpu/isa.h"
@@ -14,6 +16,7 @@ struct Settings {
   kernels::cpu::Isa isa = kernels::cpu::BestIsa();
   rnnvm_gemm gemm = RNNVM_GEMM_AUTO;
   int threads = 1;  // Started whether or not there are cores for them.
+  size_t packed_limit = SIZE_MAX;  // In bytes.
 };
 
 // Null, with `error` set, if the settings cannot be met.

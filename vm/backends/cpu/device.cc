@@ -40,6 +40,7 @@ Device::Device(const Settings& settings, WeightCache& weights,
     : isa_(settings.isa),
       routines_(kernels::cpu::RoutinesFor(settings.isa)),
       gemm_(settings.gemm),
+      packed_limit_(settings.packed_limit),
       weights_(weights),
       pool_(std::move(pool)) {
   if (gemm_ == RNNVM_GEMM_AUTO && !kernels::cpu::BuiltWithBlas())
@@ -74,11 +75,20 @@ kernels::cpu::Team Device::TeamFor(double multiply_adds, int64_t limit) const {
 
 const std::byte* Device::Pack(const MatrixSource& source,
                               const PackedLayout& layout, Error& error) {
+  const WeightKey key = KeyOf(source, layout);
+  if (const std::byte* known = weights_.Find(key)) return known;
   kernels::cpu::ScratchLayout size;
   size.Add<std::byte>(layout.MatrixBytes(source), source.matrices.size);
-  const std::byte* packed = weights_.FindOrAdd(
-      KeyOf(source, layout), size.bytes(),
-      [&](std::byte* to) { kernels::cpu::Pack(source, layout, to); });
+  if (size.bytes() > packed_limit_ - weights_.bytes()) {
+    Fail(error, RNNVM_LIMIT_EXCEEDED,
+         "its packed weights take at least %zu bytes, which is more than the "
+         "memory limit allows. Raise the limit.",
+         weights_.bytes() + size.bytes());
+    return nullptr;
+  }
+  const std::byte* packed = weights_.Add(key, size.bytes(), [&](std::byte* to) {
+    kernels::cpu::Pack(source, layout, to);
+  });
   if (packed == nullptr)
     Fail(error, RNNVM_OUT_OF_MEMORY,
          "no memory for %zu bytes of packed weights.", size.bytes());

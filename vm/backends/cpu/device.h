@@ -49,6 +49,7 @@ class Device {
   kernels::cpu::Isa isa_;
   const kernels::cpu::Routines& routines_;
   rnnvm_gemm gemm_;
+  size_t packed_limit_;
   bool reserved_ = false;
   WeightMemo weights_;
   std::unique_ptr<kernels::cpu::ThreadPool> pool_;

@@ -125,10 +125,13 @@ typedef struct rnnvm_options {
   rnnvm_device device;
   rnnvm_gemm gemm;
   int32_t threads;
-  /* The most bytes of state and working memory; 0 for no limit. */
+  /* The most bytes of state and working memory; 0 for no limit. Packed
+   * weights, which contexts share, may take as much again plus 64 times the
+   * size of the program. */
   uint64_t memory_limit;
-  /* The most instructions that the loops of one run may execute; 0 for no
-   * limit. With one, an endless loop ends in an error. */
+  /* The most instructions that one run may execute in loops; 0 for no limit. A
+   * kernel, anywhere, counts one more for each 1,024 elements and arithmetic
+   * operations. With a budget, every run ends. */
   uint64_t instruction_budget;
 } rnnvm_options;
 

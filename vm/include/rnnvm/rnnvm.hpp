@@ -1,5 +1,6 @@
 // The rnnvm runtime for C++20: owning handles and spans over rnnvm.h, whose
-// comments are the reference. Nothing here throws.
+// comments are the reference. Nothing here throws, except std::bad_alloc from
+// the two functions that return a vector.
 
 #ifndef RNNVM_RNNVM_HPP_
 #define RNNVM_RNNVM_HPP_

@@ -1,0 +1,68 @@
+#!/usr/bin/env python3
+"""Records a new format version in formatN/, which is then never changed.
+
+Needs the rnnvm package. Each fixture of tests/compiler/import is compiled, and kept with its inputs
+and the answers of PyTorch or ONNX Runtime. A program with state also gets that state, whole and its
+first row, as it is after the first call.
+"""
+
+import contextlib
+import json
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+
+import rnnvm
+
+ROOT = Path(__file__).resolve().parents[2]
+FIXTURES = ROOT / "tests/compiler/import/fixtures"
+VARIANTS = {
+    "looped": ("onnx_dense", "--unroll none"),
+    "f16": ("onnx_dense", "--weights f16"),
+    "int8": ("onnx_dense", "--weights int8"),
+}
+
+
+def command(*words):
+    return subprocess.check_output([sys.executable, "-m", "rnnvm", *map(str, words)], text=True)
+
+
+def save_states(folder):
+    context = rnnvm.load(folder / "program.rvm").context()
+    inputs = [calls[0] for calls in np.load(folder / "inputs.npz").values()]
+    context(*inputs)
+    (folder / "whole.state").write_bytes(context.save_state())
+    with contextlib.suppress(rnnvm.Error):  # Its batch size may be fixed.
+        (folder / "row0.state").write_bytes(context.save_state(0))
+
+
+def freeze(fixture, more_flags, folder):
+    folder.mkdir(parents=True)
+    flags = f"{(fixture / 'flags').read_text()} {more_flags}".replace("--steps", "").split()
+    model = min(fixture.glob("model.*"))
+    if model.suffix == ".pt" and "--input" not in flags:
+        for array in np.load(fixture / "inputs.npz").values():
+            flags += ["--input", ",".join(map(str, array.shape))]
+    command("compile", model, *flags, "-o", folder / "program.rvm")
+    for name in ("inputs.npz", "outputs.npz"):
+        shutil.copy(fixture / name, folder)
+    if rnnvm.load(folder / "program.rvm").states:
+        save_states(folder)
+
+
+def main():
+    report = command("inspect", FIXTURES / "onnx_dense/model.text.onnx", "--json")
+    version = Path(__file__).parent / f"format{json.loads(report)['format_version']}"
+    version.mkdir()
+    shutil.copy(ROOT / "schema/program.fbs", version)
+    for flags in sorted(FIXTURES.glob("*/flags")):
+        freeze(flags.parent, "", version / flags.parent.name)
+    for name, (fixture, more_flags) in VARIANTS.items():
+        freeze(FIXTURES / fixture, more_flags, version / f"{fixture}_{name}")
+
+
+if __name__ == "__main__":
+    main()
