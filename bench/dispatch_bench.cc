@@ -25,10 +25,6 @@ class IdleBackend : public vm::Backend {
     kernel.run = [](const void*, void* const*, vm::Workspace&) { return true; };
     return true;
   }
-  bool Anticipate(const vm::Request& /*request*/,
-                  vm::Error& /*error*/) override {
-    return true;
-  }
 };
 
 // Times a program of one input x[4] that executes this many instructions.
@@ -48,8 +44,7 @@ void Time(benchmark::State& state, int instructions, bool idles,
   Context context =
       idles ? Context(new rnnvm_context(program->get()->program,
                                         std::make_unique<IdleBackend>(),
-                                        DefaultOptions()),
-                      1)
+                                        DefaultOptions()))
             : *program->CreateContext();
   const std::array<float, 4> x = {1, 2, 3, 4};
   std::array<float, 4> y = {};

@@ -5,10 +5,10 @@
 #include <cstdlib>
 #include <random>
 
+#include "kernels/cpu/float_mode.h"
 #include "kernels/cpu/routines.h"
 #include "kernels/reference/element.h"
 #include "vm/backends/weight_cache.h"
-#include "vm/run/float_mode.h"
 
 namespace rnnvm::bench {
 
@@ -78,7 +78,7 @@ void KernelBench::Run(benchmark::State& state,
   for (const kernels::Tensor& tensor : tensors_) data.push_back(tensor.data);
   vm::Workspace workspace = {scratch.data()};
   {
-    const vm::ScopedFloatMode mode;
+    const kernels::cpu::ScopedFloatMode mode;
     for ([[maybe_unused]] auto iteration : state)
       kernel.run(kernel.plan, data.data(), workspace);
   }

@@ -11,6 +11,9 @@ namespace rnnvm::schema {
 
 inline constexpr uint32_t kFormatVersion = 1;
 
+// Of any name or message in a file.
+inline constexpr size_t kMaxTextBytes = 4096;
+
 uint64_t Checksum(std::span<const std::byte> bytes);
 
 // Where the checksum lies in a file whose structure is sound; 0 if it has none.

@@ -23,7 +23,7 @@
   X(If,          3, "",  "r",    0, 0, "Runs up to Else unless the scalar is 0")           \
   X(Else,        4, "",  "",     0, 0, "Runs up to End if it is 0")                        \
   X(Loop,        5, "",  "dr",   1, 0, "Counts over 0..n-1, downwards if ints[0] is 1")    \
-  X(While,       6, "",  "r",    0, 0, "Leaves the innermost Loop if the scalar is 0")     \
+  X(While,       6, "",  "r",    0, 0, "Directly in a Loop: leaves it if the scalar is 0") \
   X(End,         7, "",  "",     0, 0, "Closes an If, a Loop or a Recurrence")             \
   X(Variable,    8, "",  "dr",   0, 0, "Defines a scalar that Assign may change")          \
   X(Assign,      9, "",  "ar",   0, 0, "Changes a variable")                               \

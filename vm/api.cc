@@ -94,10 +94,14 @@ rnnvm_status RunContext(rnnvm_context* context,
   const bool given = context != nullptr &&
                      (inputs.data() != nullptr || inputs.empty()) &&
                      (outputs.data() != nullptr || outputs.empty());
-  return Guard(given, reported, [&](Error& error) {
+  const rnnvm_status status = Guard(given, reported, [&](Error& error) {
     return stream ? context->RunOnDevice(inputs, outputs, events, stream, error)
                   : context->Run(inputs, outputs, events, error);
   });
+  if (status != RNNVM_OK && outputs.data() != nullptr) {
+    for (rnnvm_output& output : outputs) output.data = nullptr;
+  }
+  return status;
 }
 
 rnnvm_status SaveState(const rnnvm_context* context, std::optional<int64_t> row,

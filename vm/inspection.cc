@@ -93,7 +93,10 @@ class Describer {
       return std::to_string(program_.constants[scalar]);
     if (scalar >= program_.preset_scalars())
       return "s" + std::to_string(scalar);
-    return program_.size_names[scalar - program_.constants.size()];
+    constexpr size_t kMostShown = 32;
+    const std::string_view name =
+        program_.size_names[scalar - program_.constants.size()];
+    return std::string(name.substr(0, kMostShown));
   }
 
   std::string RegisterText(int64_t reg) const {

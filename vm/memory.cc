@@ -36,6 +36,15 @@ bool Block::Ensure(size_t bytes, size_t keep, Allocator* allocator) {
   return true;
 }
 
+void Block::Touch() {
+  constexpr size_t kSmallestPage = 4096;
+  volatile std::byte* bytes = data_;
+  for (size_t at = 0; at < size_; at += kSmallestPage) {
+    const std::byte kept = bytes[at];
+    bytes[at] = kept;
+  }
+}
+
 void* PlanMemory::Allocate(size_t bytes, size_t alignment) {
   for (;; ++block_, used_ = 0) {
     if (block_ == blocks_.size() && (frozen_ || !AddBlock(bytes))) {

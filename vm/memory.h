@@ -37,6 +37,9 @@ class Block {
   // same `allocator`, which outlives it; null is the heap.
   bool Ensure(size_t bytes, size_t keep = 0, Allocator* allocator = nullptr);
 
+  // Has the system map each page of a heap block now, and not at its first use.
+  void Touch();
+
   std::byte* data() const { return data_; }
   size_t size() const { return size_; }
 
@@ -75,7 +78,6 @@ class PlanMemory {
 
   // Adds `spare` bytes of room, and never allocates again.
   bool Freeze(size_t spare, size_t headroom = SIZE_MAX);
-  void Thaw() { frozen_ = false; }
 
   size_t capacity() const;
 

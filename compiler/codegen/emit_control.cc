@@ -115,7 +115,8 @@ void Emitter::EmitLoop(const Node& node) {
   if (!frame.counted) frame.proceed = NewVariable(node.scalars[1]);
 
   if (const auto count =
-          frame.counted ? UnrolledSteps(node.scalars[0], 0) : std::nullopt) {
+          frame.counted ? UnrolledSteps(node.scalars[0], 0, CountNodes(body))
+                        : std::nullopt) {
     for (int64_t step = 0; step < *count; ++step) {
       writer_.PushScope();
       EmitLoopStep(node, frame, writer_.Compute(step));

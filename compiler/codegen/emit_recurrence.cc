@@ -88,7 +88,7 @@ void Emitter::EmitRecurrence(const ir::Node& node) {
   const Expr length = slots[steps::kX].sizes[0];
   const int64_t reverse = node.ints[cell::kReverse];
   if (const std::optional<int64_t> count =
-          UnrolledSteps(length, kAutoUnrollSteps)) {
+          UnrolledSteps(length, kAutoUnrollSteps, 1)) {
     for (int64_t k = 0; k < *count; ++k) {
       EmitStep(writer_, node, slots, reverse != 0 ? *count - 1 - k : k);
     }

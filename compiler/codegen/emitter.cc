@@ -106,15 +106,15 @@ std::vector<Scalar> Emitter::ComputeAll(const std::vector<Expr>& exprs) {
   return scalars;
 }
 
-std::optional<int64_t> Emitter::UnrolledSteps(const Expr& steps,
-                                              int automatic) {
+std::optional<int64_t> Emitter::UnrolledSteps(const Expr& steps, int automatic,
+                                              int64_t step_nodes) {
   // Bounds the growth from loops within loops.
   constexpr size_t kMostInstructions = 1 << 20;
   const std::optional<int64_t> count = steps.AsConstant();
   if (!count || unroll_ == compiler::Unroll::kNone) return std::nullopt;
   const bool full = unroll_ == compiler::Unroll::kFull;
   if (*count <= (full ? kFullUnrollSteps : automatic) &&
-      writer_.instruction_count() < kMostInstructions) {
+      writer_.instruction_count() + *count * step_nodes < kMostInstructions) {
     return count;
   }
   const std::string warning = absl::StrCat(

@@ -32,7 +32,8 @@ class Emitter {
   Place StartInPlace(const ir::Node& node, int position);
   std::vector<Scalar> ComputeAll(const std::vector<ir::Expr>& exprs);
   // The number of steps, if they are to be unrolled.
-  std::optional<int64_t> UnrolledSteps(const ir::Expr& steps, int automatic);
+  std::optional<int64_t> UnrolledSteps(const ir::Expr& steps, int automatic,
+                                       int64_t step_nodes);
 
   // In emit_recurrence.cc.
   void EmitRecurrence(const ir::Node& node);

@@ -110,7 +110,7 @@ class Serializer {
   Offset<fb::Port> Add(const Writer::Port& port) {
     const auto name = out_.CreateString(port.name);
     const auto sizes = AddScalars(port.sizes);
-    const auto size_names = out_.CreateVectorOfStrings(port.size_names);
+    const auto size_names = AddVector(port.size_names);
     return fb::CreatePort(out_, name, port.reg, sizes, size_names);
   }
 

@@ -125,7 +125,9 @@ Scalar Writer::Compute(const Expr& x) {
 
 int Writer::String(const std::string& text) {
   if (text.empty()) return -1;
-  return strings_.try_emplace(text, static_cast<int>(strings_.size()))
+  return strings_
+      .try_emplace(text.substr(0, schema::kMaxTextBytes),
+                   static_cast<int>(strings_.size()))
       .first->second;
 }
 
@@ -158,10 +160,11 @@ void Writer::Emit(Instruction instruction) {
 }
 
 Writer::Port Writer::MakePort(const std::string& name, const Place& place) {
-  Port port = {name, place.reg};
+  Port port = {name.substr(0, schema::kMaxTextBytes), place.reg};
   for (const Expr& size : place.sizes) {
     port.sizes.push_back(Compute(size));
-    port.size_names.push_back(size.KnownAtBind() ? size.ToString() : "?");
+    port.size_names.push_back(
+        String(size.KnownAtBind() ? size.ToString() : "?"));
   }
   return port;
 }
@@ -171,7 +174,7 @@ void Writer::AddInput(const std::string& name, const Place& place) {
     if (size.IsConstant() || Find(size.AsAtom()->fingerprint) != nullptr)
       continue;
     Define(size, {Scalar::kSize, static_cast<int>(size_names_.size())});
-    size_names_.push_back(size.ToString());
+    size_names_.push_back(size.ToString().substr(0, schema::kMaxTextBytes));
   }
   inputs_.push_back(MakePort(name, place));
 }

@@ -104,7 +104,7 @@ class Writer {
     std::string name;
     int reg = 0;
     std::vector<Scalar> sizes;
-    std::vector<std::string> size_names;
+    std::vector<int> size_names;
   };
   struct State {
     Port current;

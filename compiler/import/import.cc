@@ -4,12 +4,12 @@
 #include <utility>
 
 #include "absl/status/status.h"
+#include "compiler/import/archive.h"
 #include "compiler/import/common/file.h"
 #include "compiler/import/common/status_macros.h"
 #include "compiler/import/common/zip_archive.h"
 #include "compiler/import/format.h"
 #include "compiler/import/onnx/importer.h"
-#include "compiler/import/torch/importer.h"
 
 namespace rnnvm::compiler {
 

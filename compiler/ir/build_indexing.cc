@@ -15,6 +15,9 @@ namespace scatter = kernels::scatter;
 
 // The window on `shape` that constant indices[i..., k] select, if there is one.
 std::optional<Window> IndexWindow(const Shape& shape, Value indices) {
+  constexpr int64_t kMostScanned = 1 << 20;
+  if (indices.is_constant() && indices.AsTensor().Count() > kMostScanned)
+    return std::nullopt;
   auto numbers = indices.AsInts();
   auto sizes = AsConstants(indices.shape());
   if (!numbers || !sizes || numbers->empty()) return std::nullopt;

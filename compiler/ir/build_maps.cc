@@ -12,11 +12,6 @@ namespace {
 
 using kernels::Domain;
 
-bool GivesBool(Function function) {
-  return function == Function::kNot ||
-         (function >= Function::kEqual && function <= Function::kOr);
-}
-
 std::optional<Expr> ApplySymbolic(Function function, const Shape& x) {
   const bool divides =
       function >= Function::kDiv && function <= Function::kFmod;
@@ -201,6 +196,9 @@ Value Builder::Map(Function function, const Values& operands) {
 Value Builder::Cast(Value x, DType dtype) {
   if (!Require({x})) return {};
   if (x.dtype() == dtype) return x;
+  if (dtype == DType::kF64 && !x.is_constant()) Warn(kFloat64Warning);
+  if (dtype == DType::kF16 && !x.is_float())
+    return Cast(Cast(x, DType::kF32), dtype);
   if (x.is_float() && IsFloat(dtype)) {
     if (dtype == DType::kF16) x = Map(Function::kRoundToHalf, {x});
     if (x.is_constant()) {

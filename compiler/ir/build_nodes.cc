@@ -13,7 +13,7 @@ namespace rnnvm::ir {
 namespace {
 
 constexpr int kMaxNodes = 1 << 20;
-constexpr int kMaxNesting = 48;
+constexpr int kMaxBlockDepth = 48;
 constexpr double kMaxElements = 1e13;
 
 void MixAll(Fingerprint& key, const std::vector<Expr>& exprs) {
@@ -144,6 +144,16 @@ Node* Builder::Impl::FindShared(const Fingerprint& key) const {
   return nullptr;
 }
 
+bool Builder::Afford(double constant_bytes) {
+  graph_.fold_allowance.bytes -= constant_bytes;
+  if (graph_.fold_allowance.is_spent()) {
+    Refuse(
+        "computing the model's constants takes more than the limit on time or "
+        "memory. Store them as weights.");
+  }
+  return ok();
+}
+
 Values Builder::Emit(Node node, const std::vector<TensorType>& outputs) {
   std::vector<DType> dtypes;
   std::vector<Shape> shapes;
@@ -152,6 +162,11 @@ Values Builder::Emit(Node node, const std::vector<TensorType>& outputs) {
     if (!problem.empty()) Fail(problem);
     dtypes.push_back(output.dtype);
     shapes.push_back(output.shape);
+  }
+  const auto is_deep = [](const Expr& x) { return x.depth() > kMaxExprDepth; };
+  if (std::ranges::any_of(node.scalars, is_deep) ||
+      std::ranges::any_of(node.window.starts, is_deep)) {
+    Refuse("a position is computed in too many steps. Keep it in a tensor.");
   }
   if (graph_.node_count() > kMaxNodes) {
     Refuse(absl::StrCat("the model has more than ", kMaxNodes,
@@ -167,12 +182,7 @@ Values Builder::Emit(Node node, const std::vector<TensorType>& outputs) {
   if (auto folded = Fold(graph_, node, dtypes, shapes)) {
     return impl_->folded[key] = *folded;
   }
-  if (graph_.fold_allowance.is_spent()) {
-    Refuse(
-        "computing the model's constants takes more than the limit on time or "
-        "memory. Store them as weights.");
-    return Values(outputs.size());
-  }
+  if (!Afford(0)) return Values(outputs.size());
   if (outputs.size() == 1) {
     if (auto moved = FoldSymbolic(*this, node, outputs[0])) return {*moved};
   }
@@ -211,8 +221,8 @@ Node* Builder::Adopt(Node* node) {
 }
 
 void Builder::InBlock(Block& block, const std::function<void()>& body) {
-  if (impl_->open.size() > kMaxNesting) {
-    Refuse(absl::StrCat("loops and branches nest more than ", kMaxNesting,
+  if (impl_->open.size() > kMaxBlockDepth) {
+    Refuse(absl::StrCat("loops and branches nest more than ", kMaxBlockDepth,
                         " deep. Flatten the model."));
     return;
   }

@@ -148,7 +148,7 @@ Value Builder::AddInput(const std::string& name, DType dtype,
   if (!problem.empty()) Refuse("input '" + name + "': " + problem);
   if (!ok()) return {};
   if (dtype == DType::kF64) {
-    Warn("the model is float64, and rnnvm computes in float32");
+    Warn(kFloat64Warning);
   }
   graph_.inputs.push_back({name, graph_.NewValue(dtype, shape), dtype});
   return graph_.inputs.back().value;
@@ -207,10 +207,13 @@ Value Builder::Constant(DType dtype, const std::vector<int64_t>& shape,
     return Fail(problem);
   }
   const int64_t count = Product(sizes).constant_term();
-  if (count * SizeOf(dtype) != bytes.size() || count > kMaxConstantElements) {
+  if (count > kMaxConstantElements) {
+    Refuse(absl::StrCat("a constant of shape ", ToString(sizes),
+                        " is above the limit of 2^28 elements. Split it."));
+  } else if (count * SizeOf(dtype) != bytes.size()) {
     Fail(absl::StrCat("a constant of shape ", ToString(sizes), " holds ",
                       bytes.size(), " bytes, but needs ", count * SizeOf(dtype),
-                      ", and at most 1 GB. Export the model again."));
+                      ". Export the model again."));
   }
   if (!ok()) return {};
   std::vector<std::byte> held(bytes.begin(), bytes.end());
@@ -221,7 +224,6 @@ Value Builder::Constant(DType dtype, const std::vector<int64_t>& shape,
                     converted.data());
     held = std::move(converted);
   }
-  graph_.fold_allowance.Earn(static_cast<double>(held.size()));
   return MakeConstant(graph_, dtype, stored, shape, std::move(held));
 }
 

@@ -136,6 +136,9 @@ class Builder {
 
   // ---- Constants and scalars ----
 
+  // Takes the size of a constant that is about to be computed from the
+  // graph's allowance. False, after refusing the model, if that is spent.
+  bool Afford(double constant_bytes);
   // Dense little-endian elements of `dtype`.
   Value Constant(DType dtype, const std::vector<int64_t>& shape,
                  std::span<const std::byte> bytes);

@@ -15,7 +15,9 @@ namespace rnnvm::ir {
 
 // A tensor of sizes has at most this many elements.
 inline constexpr int kMaxSymbolicElements = 256;
-inline constexpr int kMaxExprDepth = 1000;
+
+inline constexpr const char* kFloat64Warning =
+    "the model uses float64, and rnnvm computes in float32";
 
 struct Builder::Impl {
   struct Scope {

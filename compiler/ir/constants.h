@@ -13,7 +13,7 @@
 
 namespace rnnvm::ir {
 
-// No constant is larger, so that all of them fit a FlatBuffer's 2 GB.
+// As floats, half of what a FlatBuffer holds.
 inline constexpr int64_t kMaxConstantElements = int64_t{1} << 28;
 
 std::vector<int64_t> DenseStrides(const std::vector<int64_t>& sizes);

@@ -25,6 +25,8 @@ struct Bounds {
 
 // The VM refuses larger input sizes, so a size survives a cast to int32.
 inline constexpr int64_t kMaxSize = std::numeric_limits<int32_t>::max();
+// Expressions are walked recursively.
+inline constexpr int kMaxExprDepth = 1000;
 
 // A 128-bit structural hash, which stands for the structure.
 struct Fingerprint {

@@ -83,12 +83,23 @@ std::optional<std::vector<Expr>> Value::AsExprs() const {
 }
 
 std::optional<float> Value::AsUniform() const {
-  if (const Node* maker = node()) {
-    if (maker->op != Op::kView && maker->op != Op::kReshape) return {};
-    return maker->inputs[0].AsUniform();
+  constexpr int kMostMoves = 16;
+  Value source = *this;
+  for (int moves = 0; moves < kMostMoves && source.node() != nullptr; ++moves) {
+    const Node& maker = *source.node();
+    if (maker.op != Op::kView && maker.op != Op::kReshape) return std::nullopt;
+    source = maker.inputs[0];
   }
-  if (!is_constant()) return std::nullopt;
-  return UniformElement(AsTensor());
+  if (!source.is_constant()) return std::nullopt;
+  return UniformElement(source.AsTensor());
+}
+
+int64_t CountNodes(const Block& block) {
+  int64_t count = std::ssize(block.nodes);
+  for (const Node* node : block.nodes) {
+    for (const Block* inner : node->blocks) count += CountNodes(*inner);
+  }
+  return count;
 }
 
 Window Window::Identity(const Shape& shape) {

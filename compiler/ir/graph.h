@@ -116,7 +116,7 @@ struct Window {
 enum class Op : uint8_t {
   kView,     // inputs[0] through `window`.
   kReshape,  // inputs[0], with the output's shape.
-  kConcat,   // The inputs along axis ints[0].
+  kConcat,   // The inputs along axis ints[0]; `scalars` has where each starts.
   kUpdate,   // inputs[0], with inputs[1] written into `window`.
   // One primitive. Inputs and outputs keep the order of its operands, and one
   // that it updates is both.
@@ -174,10 +174,10 @@ struct State {
 };
 
 // Owns its values, nodes and blocks, whose addresses never change.
-// What folding may still spend. Each constant of the model adds to it.
+// What computing constants may still spend. Each stored tensor adds to it.
 struct FoldAllowance {
   double operations = 1 << 29;
-  double bytes = 1 << 28;
+  double bytes = 384 << 20;
 
   void Earn(double constant_bytes) {
     operations += 64 * constant_bytes;
@@ -185,6 +185,9 @@ struct FoldAllowance {
   }
   bool is_spent() const { return operations < 0 || bytes < 0; }
 };
+
+// With those of its inner blocks.
+int64_t CountNodes(const Block& block);
 
 class Graph {
  public:

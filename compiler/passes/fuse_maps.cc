@@ -31,8 +31,7 @@ bool StoresExactly(const Node& node) {
   if (StepCount(node) == 0) return false;
   const auto last =
       static_cast<Function>(node.ints[node.ints.size() - map::kStepWidth]);
-  return last == Function::kNot ||
-         (last >= Function::kEqual && last <= Function::kOr);
+  return GivesBool(last);
 }
 
 // An input of the reader: the inputs of the map that makes it, or itself.

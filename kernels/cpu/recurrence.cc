@@ -216,9 +216,7 @@ class Runner {
   }
 
   int InputGates() const { return cell::GateCount(plan_.cell.kind); }
-  int HiddenGates() const {
-    return plan_.cell.kind == cell::kGruResetBefore ? 2 : InputGates();
-  }
+  int HiddenGates() const { return cell::HiddenGateCount(plan_.cell.kind); }
 
   // Runs a cell routine on the units of one part.
   void Sweep(decltype(Routines::cell) routine, const Step& step, float* next,

@@ -9,6 +9,8 @@
 #include <thread>
 #include <utility>
 
+#include "kernels/cpu/float_mode.h"
+
 #if defined(__x86_64__)
 #include <xmmintrin.h>
 #endif
@@ -33,17 +35,6 @@ void Pause() {
   _mm_pause();
 #elif defined(__aarch64__)
   asm volatile("yield");
-#endif
-}
-
-// As the interpreter does for the calling thread.
-void FlushDenormals() {
-#if defined(__x86_64__)
-  constexpr unsigned kFlushInputsAndResults = 0x8040;
-  _mm_setcsr(_MM_MASK_MASK | kFlushInputsAndResults);
-#elif defined(__aarch64__)
-  constexpr uint64_t kFlushToZero = uint64_t{1} << 24;
-  asm volatile("msr fpcr, %0" : : "r"(kFlushToZero));
 #endif
 }
 
@@ -90,15 +81,17 @@ int UsableCores() {
 
 std::unique_ptr<ThreadPool> ThreadPool::Create(int threads) {
   std::unique_ptr<ThreadPool> pool(new ThreadPool);
+  // Nothing may throw while the caller's signals are blocked.
   pool->workers_.reserve(threads - 1);
+  std::vector<std::unique_ptr<Worker>> waiting(threads - 1);
+  for (auto& worker : waiting) worker = std::make_unique<Worker>();
   // Workers inherit this mask, and leave signals to the host's own threads.
   sigset_t all;
   sigset_t before;
   sigfillset(&all);
   pthread_sigmask(SIG_SETMASK, &all, &before);
-  for (int part = 1; part < threads; ++part) {
-    auto worker = std::make_unique<Worker>();
-    worker->part = part;
+  for (auto& worker : waiting) {
+    worker->part = pool->threads();
     if (pthread_create(&worker->thread, nullptr, Serve, worker.get()) != 0)
       break;
     pool->workers_.push_back(std::move(worker));
@@ -149,7 +142,7 @@ void ThreadPool::RunErased(int parts, const void* task, Function function) {
 
 void* ThreadPool::Serve(void* erased) {
   Worker& worker = *static_cast<Worker*>(erased);
-  FlushDenormals();
+  const ScopedFloatMode mode;  // As the interpreter sets for its own thread.
   for (;;) {
     State seen = kIdle;
     if (!Await([&] { return (seen = worker.state.load()) != kIdle; },

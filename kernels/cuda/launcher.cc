@@ -70,7 +70,8 @@ Tensor Launcher::Dense(const Tensor& tensor, const Tensor& scales) {
     dense.data = it->second;
     return dense;
   }
-  std::byte* memory = queue_.Allocate(dense.Count() * sizeof(float));
+  const size_t bytes = dense.Count() * sizeof(float);
+  std::byte* memory = bytes <= weight_room_ ? queue_.Allocate(bytes) : nullptr;
   if (memory == nullptr) {
     queue_.Check(cudaErrorMemoryAllocation, "cudaMalloc");
     return dense;
@@ -81,6 +82,7 @@ Tensor Launcher::Dense(const Tensor& tensor, const Tensor& scales) {
   rehearsing_ = rehearsing;
   if (queue_.ok()) {
     converted_.emplace(key, memory);
+    weight_room_ -= bytes;
   } else {
     queue_.Free(memory);
   }

@@ -63,6 +63,9 @@ class Launcher {
   // times its scale if there are scales. That of a weight is made only once.
   Tensor Dense(const Tensor& tensor, const Tensor& scales);
 
+  // Past this many bytes in all, such a copy fails for lack of memory.
+  void LimitConvertedWeights(size_t bytes) { weight_room_ = bytes; }
+
   FaultSink Faults();
   // Whether any kernel has asked for Faults().
   bool may_fault() const { return may_fault_; }
@@ -81,6 +84,7 @@ class Launcher {
   int site_ = 0;
   std::byte* scratch_ = nullptr;
   size_t scratch_used_ = 0;
+  size_t weight_room_ = SIZE_MAX;
   FaultRecord* fault_ = nullptr;
   std::map<Key, std::byte*> converted_;
 };

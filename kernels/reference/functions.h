@@ -95,6 +95,11 @@ constexpr const FunctionInfo& InfoOf(Function function) {
   return kFunctions[static_cast<int>(function)];
 }
 
+constexpr bool GivesBool(Function function) {
+  return function == Function::kNot ||
+         (function >= Function::kEqual && function <= Function::kOr);
+}
+
 // Numbers are stored in files: only append. All of them propagate NaN.
 enum class ActivationKind : uint8_t {
   kIdentity,

@@ -59,7 +59,8 @@ inline constexpr int kMaxSteps = 48;
 
 // out[..., M, N] = activation(a[..., M, K] b[..., K, N] + bias?[N] +
 // addend?[..., M, N]). The leading sizes are equal. A constant b of rank 2 may
-// be f16, or i8 with a constant scale[N] that multiplies each column.
+// be f16, or i8 with a constant scale[N] that multiplies each column. A back
+// end may then round each row of `a` to 8 bits too.
 namespace matmul {
 enum Tensors : uint8_t { kOut, kA, kB, kBias, kAddend, kScale };
 enum Ints : uint8_t { kActivation };
@@ -194,6 +195,10 @@ constexpr bool IsLstm(int64_t kind) {
 constexpr int GateCount(int64_t kind) {
   if (kind == kRnn) return 1;
   return IsLstm(kind) ? 4 : 3;
+}
+// Those that the product with the hidden state serves.
+constexpr int HiddenGateCount(int64_t kind) {
+  return kind == kGruResetBefore ? 2 : GateCount(kind);
 }
 }  // namespace cell
 

@@ -68,7 +68,7 @@ TEST(Abi, TakesTheOptionsOfTheFirstRelease) {
                                  reinterpret_cast<const rnnvm_options*>(&first),
                                  &made, nullptr),
             RNNVM_OK);
-  Context context(made, 1);
+  Context context(made);
   EXPECT_TRUE(TryRun(context, {Integers({}, {10})}));
   EXPECT_EQ(TryRun(context, {Integers({}, {1e6})}).code(),
             RNNVM_LIMIT_EXCEEDED);

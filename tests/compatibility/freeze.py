@@ -49,6 +49,9 @@ def freeze(fixture, more_flags, folder):
     command("compile", model, *flags, "-o", folder / "program.rvm")
     for name in ("inputs.npz", "outputs.npz"):
         shutil.copy(fixture / name, folder)
+    if "int8" in flags:  # No other engine has these weights.
+        files = [folder / "program.rvm", folder / "inputs.npz", "-o", folder / "outputs.npz"]
+        command("run", *files, "--device", "reference")
     if rnnvm.load(folder / "program.rvm").states:
         save_states(folder)
 

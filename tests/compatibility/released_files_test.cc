@@ -55,14 +55,15 @@ TEST_P(ReleasedProgram, GivesItsAnswers) {
                  File("outputs.npz")};
   if (std::filesystem::exists(File("whole.state")))
     words.emplace_back("--steps");
-  // The answers are those of float32 weights, and reach 0.3.
-  if (GetParam().ends_with("int8")) words.emplace_back("--atol=0.01");
-  for (const char* device : {"--device=cpu", "--device=reference"}) {
-    words.emplace_back(device);
-    const Outcome outcome = Command(words);
-    EXPECT_EQ(outcome.status, 0) << device << ": " << outcome.err;
-    words.pop_back();
-  }
+  const auto expect_match = [&](Words flags) {
+    flags.insert(flags.begin(), words.begin(), words.end());
+    const Outcome outcome = Command(flags);
+    EXPECT_EQ(outcome.status, 0) << flags.back() << ": " << outcome.err;
+  };
+  expect_match({"--device=reference"});
+  // With int8 weights the CPU rounds the activations too, which reach 1.
+  if (GetParam().ends_with("int8")) words.emplace_back("--atol=0.02");
+  expect_match({"--device=cpu"});
 }
 
 INSTANTIATE_TEST_SUITE_P(Files, ReleasedProgram,

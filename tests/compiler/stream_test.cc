@@ -84,6 +84,47 @@ TEST(Stream, CarriesAHandWrittenLoop) {
   });
 }
 
+TEST(Stream, KeptStateMayOnlyStartItsOwnLayer) {
+  const auto with_state = [](const std::function<Value(
+                                 Builder&, ir::RecurrentLayer&, Value)>& rest) {
+    return [rest](Builder& b, Value x) {
+      ir::RecurrentLayer layer = Layer(b, cell::kGru, x, 4);
+      layer.initial_h = b.AddState("h", b.Scalar(0), {x.dim(1), 4});
+      const ir::RecurrentResult first = b.Recurrence(layer);
+      b.SetNextState(layer.initial_h, first.h);
+      return rest(b, layer, first.y);
+    };
+  };
+  ExpectPiecesGiveTheWhole(
+      with_state([](Builder&, auto&, Value y) { return y; }));
+  EXPECT_THAT(RefusalOf(with_state([](Builder& b, auto& layer, Value y) {
+                return b.Add(y, layer.initial_h);
+              })),
+              HasSubstr("cannot stream"));
+  EXPECT_THAT(RefusalOf(with_state([](Builder& b, auto& layer, Value y) {
+                layer.x = y;
+                return b.Recurrence(layer).y;
+              })),
+              HasSubstr("does not receive its final one"));
+}
+
+TEST(Stream, RefusesTheLengthOrTheStepAsAValue) {
+  EXPECT_THAT(RefusalOf([](Builder& b, Value x) {
+                return b.Add(ConvOverTime(b, x, 1, 2, 0),
+                             b.Select(Weights(b, {99, 4}, 1), 0, x.dim(0)));
+              }),
+              HasSubstr("cannot stream"));
+  EXPECT_THAT(RefusalOf([](Builder& b, Value x) {
+                return b
+                    .Loop(x.dim(0), 1, {},
+                          [&](const Expr& t, const ir::Values&) {
+                            return ir::LoopStep{1, {}, {b.FromExpr(t)}};
+                          })
+                    .stacked[0];
+              }),
+              HasSubstr("cannot stream"));
+}
+
 TEST(Stream, RefusesEachWayOfLookingAhead) {
   const std::vector<Body> bodies = {
       [](Builder& b, Value x) { return ConvOverTime(b, x, 1, 1, 1); },

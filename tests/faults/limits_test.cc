@@ -89,12 +89,17 @@ TEST_F(LimitsTest, Nesting) {
 }
 
 TEST_F(LimitsTest, NodeCount) {
-  std::string parts;
-  for (int k = 0; k < 2000; ++k)
-    absl::StrAppend(&parts, "x", k == 1999 ? "" : ", ");
-  Words lines(1500, "parts = [" + parts + "]");
+  // Each method calls the next one twice.
+  Words lines;
+  for (int k = 0; k < 40; ++k) {
+    lines.push_back(
+        absl::StrCat("return (self).f", k, "((self).f", k, "(x, ), )\n  def f",
+                     k, "(self: __torch__.Net, x: Tensor) -> Tensor:"));
+  }
   lines.emplace_back("return x");
-  EXPECT_THAT(ScriptRefusal(lines), HasSubstr("limit"));
+  EXPECT_THAT(ScriptRefusal(lines), HasSubstr("limit of 2000000 steps"));
+  EXPECT_THAT(ScriptRefusal({"return [" + std::string(10'000'000, ',')}),
+              HasSubstr("tokens"));
 }
 
 TEST_F(LimitsTest, Rank) {
@@ -112,6 +117,13 @@ TEST_F(LimitsTest, Unrolling) {
   EXPECT_EQ(outcome.status, 0);
   EXPECT_THAT(outcome.err, HasSubstr("4096"));
   EXPECT_LT(std::filesystem::file_size(Path("out.rvm")), 100'000);
+}
+
+TEST_F(LimitsTest, ArithmeticOnSizes) {
+  Words lines(4000, "n = torch.floordiv(torch.mul(torch.add(n, 1), 3), 2)");
+  lines.front() = "n = torch.size(x, 0)";
+  lines.back() = "return torch.select(x, 0, n)";
+  EXPECT_THAT(ScriptRefusal(lines), HasSubstr("limit of 1000 steps"));
 }
 
 TEST_F(LimitsTest, EvaluationWhileCompiling) {

@@ -9,13 +9,13 @@
 #include <cstring>
 #include <numeric>
 
+#include "kernels/cpu/float_mode.h"
 #include "kernels/reference/element.h"
 #include "kernels/reference/odometer.h"
 #include "tests/kernels/stepwise.h"
 #include "vm/backends/accelerator.h"
 #include "vm/backends/reference_backend.h"
 #include "vm/backends/weight_cache.h"
-#include "vm/run/float_mode.h"
 
 namespace rnnvm::kernels::test {
 namespace {
@@ -95,7 +95,7 @@ Outcome Execute(const Instruction& instruction, vm::Backend& backend) {
       << error.message;
   if (kernel.run == nullptr) return {};
 
-  const vm::ScopedFloatMode flush;
+  const kernels::cpu::ScopedFloatMode flush;
   const auto run = [&] {
     Outcome outcome = {
         instruction.operands, {}, kernel.name, kernel.scratch_bytes};

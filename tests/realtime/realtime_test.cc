@@ -179,6 +179,20 @@ TEST(RealTime, ShapesChangeStateMovesAndErrorsReturn) {
       ExitedWithCode(kClean), "");
 }
 
+TEST(RealTime, AProductWithoutWeightsStaysOffOpenBlas) {
+  Context context = ContextOf(Compile([](Builder& b) {
+    const Value x = b.AddInput("x", DType::kF32, {256, 256});
+    b.AddOutput("y", b.MatMul(x, x));
+  }));
+  ASSERT_TRUE(context.Reserve({Shape(RNNVM_F32, {256, 256})}));
+  const std::vector<float> x(256 * 256);
+  rnnvm_output output = {};
+  EXPECT_EXIT(RunWatched([&] {
+                return context.Run(Input(x, {256, 256}), output).ok();
+              }),
+              ExitedWithCode(kClean), "");
+}
+
 TEST(RealTime, SizesThatDependOnData) {
   Context context = ContextOf(Compile(Decoder));
   ASSERT_TRUE(context.Reserve({Shape(RNNVM_I64, {})}, 800));

@@ -7,6 +7,7 @@
 #include <random>
 
 #include "vm/inspection.h"
+#include "vm/run/context.h"
 
 namespace rnnvm::test {
 
@@ -101,7 +102,8 @@ Result<std::vector<Tensor>> TryRun(Context& context,
     given.push_back(input);
   }
   Result<std::vector<Tensor>> result;
-  std::vector<rnnvm_output> outputs(context.output_count());
+  std::vector<rnnvm_output> outputs(
+      context.get() != nullptr ? context.get()->program()->outputs.size() : 0);
   static_cast<Status&>(result) = context.Run(given, outputs);
   if (!result) return result;
   for (const rnnvm_output& output : outputs) {

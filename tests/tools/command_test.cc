@@ -180,6 +180,39 @@ TEST_F(CliTest, CheckAgainstJudgesOnlyWhenAsked) {
       1);
 }
 
+TEST_F(CliTest, CheckNamesAnElementThatFailed) {
+  const std::string want = Write(
+      "want.npz",
+      cli::EncodeNpz({Floats({2}, {1000.05, 1.01}), Floats({2}, {1000, 1})})
+          .value());
+  EXPECT_THAT(Command({"check", program, Write("a.npy", Floats({2}, {1000, 1})),
+                       Write("b.npy", Floats({2}, {0, 0})), "--expect", want})
+                  .err,
+              HasSubstr("At [1] it is 1,"));
+}
+
+TEST_F(CliTest, AStatefulProgramIsCheckedAgainstItsModel) {
+  ASSERT_EQ(Command({"compile", model, "--state", "next=total", "-o", program})
+                .status,
+            0);
+  const Outcome outcome = Command(
+      {"check", program, Write("calls.npy", Floats({3, 1}, {1, 2, 4})),
+       "--steps", "--against", model, "--state", "next=total", "--atol", "0"});
+  EXPECT_EQ(outcome.status, 0) << outcome.err;
+}
+
+TEST_F(CliTest, InspectSurvivesALoopThatNeverEndsOnZeros) {
+  const std::string endless =
+      Write("endless.onnx", OnnxModel(R"(g (float x) => (float y) {
+      go = Constant<value = bool {1}>() ten = Constant<value = float {10}>()
+      most = Constant<value = int64 {1000000000000}>()
+      y = Loop(most, go, x) <body = b (int64 i, bool c, float v) => (bool more, float next) {
+        next = Add(v, x) more = Less(next, ten) }> })"));
+  const Outcome outcome = Command({"inspect", endless});
+  EXPECT_EQ(outcome.status, 0) << outcome.err;
+  EXPECT_THAT(outcome.out, Not(HasSubstr("FLOP")));
+}
+
 TEST_F(CliTest, BenchReportsTimesAProfileAndATrace) {
   const Outcome outcome =
       Command({"bench", program, x, total, "--runs", "7", "--json", "--profile",

@@ -71,6 +71,7 @@ TEST(Context, AShortOutputBufferLearnsTheShape) {
   EXPECT_EQ(context.Run(Input(std::array<int64_t, 1>{5}, {}), output).code(),
             RNNVM_OUTPUT_TOO_SMALL);
   EXPECT_EQ(output.shape[0], 5);
+  EXPECT_TRUE(Elements<int64_t>(output).empty());
   ASSERT_TRUE(context.Run(Input(std::array<int64_t, 1>{3}, {}), output));
   EXPECT_THAT(room, ElementsAre(0, 1, 2));
 }
@@ -83,6 +84,17 @@ TEST(Context, AReserveBoundsSizesThatDependOnData) {
             RNNVM_LIMIT_EXCEEDED);
   ASSERT_TRUE(context.Reserve({Shape(RNNVM_I64, {})}, 200));
   EXPECT_TRUE(TryRun(context, {Integers({}, {101})}).ok());
+}
+
+TEST(Context, ReservingAgainTakesNoMoreMemory) {
+  Context context = ContextOf(Compile(Sum));
+  const std::vector<int64_t> sizes = {9, 2};
+  const rnnvm_input largest = Shape(RNNVM_F32, sizes);
+  ASSERT_TRUE(context.Reserve({largest, largest}));
+  const size_t first = context.memory();
+  for (int round = 0; round < 5; ++round)
+    ASSERT_TRUE(context.Reserve({largest, largest}));
+  EXPECT_EQ(context.memory(), first);
 }
 
 TEST(Context, KeepsToItsMemoryLimitAndItsBudget) {

@@ -99,6 +99,20 @@ TEST(State, StreamsMoveBetweenRowsAndBatches) {
   EXPECT_THAT(second.SaveRow(3).message(), HasSubstr("outside the batch of 3"));
 }
 
+TEST(State, RowsAreRefusedIfAStateMixesThem) {
+  Context context = ContextOf(Compile([](ir::Builder& b) {
+    const ir::Value x = b.AddInput("x", ir::DType::kF32, {b.Size("B")});
+    b.SetNextState(b.AddState("rows", b.Scalar(0), x.shape()), x);
+    b.SetNextState(b.AddState("bands", b.Scalar(0), {x.dim(0) * 2}),
+                   b.Concat({x, x}, 0));
+    b.AddOutput("y", x);
+  }));
+  Outputs(context, {RandomTensor({3}, 1)});
+  EXPECT_THAT(context.ResetRow(0).message(),
+              testing::HasSubstr("'bands' has a dynamic size"));
+  EXPECT_FALSE(context.SaveRow(0));
+}
+
 TEST(State, TenMillionCallsLeaveMemoryFlat) {
   Context context = ContextOf(Totals(0));
   Step(context, {0});

@@ -11,7 +11,9 @@
 #include "absl/status/statusor.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
+#include "compiler/import/common/file.h"
 #include "compiler/import/common/status_macros.h"
+#include "compiler/import/format.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/numpy_format.h"
 #include "tools/cli/runner.h"
@@ -25,9 +27,9 @@ constexpr double kDefaultAtol = 1e-5;
 
 struct Difference {
   double largest = 0;
-  int64_t largest_at = 0;
   double relative = 0;  // The norm of the error over the norm of `want`.
   int64_t outside = 0;  // Elements beyond the tolerance.
+  int64_t first_outside = 0;
 };
 
 // Compares the elements from `begin` to `end`. Integers must be equal.
@@ -50,12 +52,12 @@ Difference Measure(const Array& got, const Array& want, int64_t begin,
                                 : std::numeric_limits<double>::infinity();
     const double allowed = flags.atol.value_or(kDefaultAtol) +
                            flags.rtol.value_or(kDefaultRtol) * std::abs(theirs);
-    difference.outside += exact || !finite || error > allowed;
-    error_squares += error * error;
-    if (error > difference.largest) {
-      difference.largest = error;
-      difference.largest_at = index;
+    if (exact || !finite || error > allowed) {
+      if (difference.outside == 0) difference.first_outside = index;
+      ++difference.outside;
     }
+    error_squares += error * error;
+    difference.largest = std::max(difference.largest, error);
   }
   if (error_squares > 0)
     difference.relative = std::sqrt(error_squares / want_squares);
@@ -101,6 +103,10 @@ absl::StatusOr<Arrays> MatchOutputs(const Arrays& outputs,
                  ". Give one for each, by name or in order.");
 }
 
+bool IsCompiled(const std::string& path) {
+  return compiler::IsCompiledProgram(compiler::ReadFile(path).value_or(""));
+}
+
 absl::StatusOr<Arrays> Outputs(const Flags& flags, const Arrays& inputs,
                                const Console& console) {
   RNNVM_ASSIGN_OR_RETURN(Runner runner, Runner::Open(flags, inputs, console));
@@ -114,7 +120,7 @@ absl::StatusOr<Arrays> WantedOutputs(const Flags& flags, const Arrays& inputs,
   Flags other = flags;
   other.program = flags.against;
   other.compile.weights = compiler::WeightType::kF32;
-  if (other.program.ends_with(".rvm")) other.compile = {};
+  if (IsCompiled(other.program)) other.compile = {};
   return Outputs(other, inputs, console);
 }
 
@@ -122,7 +128,12 @@ absl::StatusOr<Arrays> WantedOutputs(const Flags& flags, const Arrays& inputs,
 
 absl::Status Check(const Flags& flags, const Console& console) {
   RNNVM_ASSIGN_OR_RETURN(const Arrays inputs, ReadInputs(flags));
-  RNNVM_ASSIGN_OR_RETURN(const Arrays outputs, Outputs(flags, inputs, console));
+  // The compiler's flags go to whichever sides are models.
+  Flags own = flags;
+  if (!flags.against.empty() && IsCompiled(flags.program) &&
+      !IsCompiled(flags.against))
+    own.compile = {};
+  RNNVM_ASSIGN_OR_RETURN(const Arrays outputs, Outputs(own, inputs, console));
   RNNVM_ASSIGN_OR_RETURN(const Arrays recorded,
                          WantedOutputs(flags, inputs, console));
   RNNVM_ASSIGN_OR_RETURN(const Arrays wanted, MatchOutputs(outputs, recorded));
@@ -141,7 +152,7 @@ absl::Status Check(const Flags& flags, const Console& console) {
         got.Type(), difference.largest, difference.relative);
     if (flags.steps) ReportDrift(got, want, flags, console.out);
     if (judges && difference.outside > 0) {
-      const int64_t at = difference.largest_at;
+      const int64_t at = difference.first_outside;
       verdict.Update(Invalid("output '", got.name, "': ", difference.outside,
                              " of ", got.Count(),
                              " elements are outside the tolerance. At ",

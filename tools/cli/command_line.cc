@@ -98,7 +98,7 @@ CLI::App& AddRunningCommand(CLI::App& app, const std::string& name,
       ->transform(CLI::AsSizeValue(/*kb_is_1000=*/true))
       ->type_name("BYTES");
   command
-      .add_option("--max-instructions", flags.run.instruction_budget,
+      .add_option("--instruction-budget", flags.run.instruction_budget,
                   "Fails a call that does more work; see docs/cli.md")
       ->check(CLI::NonNegativeNumber)
       ->type_name("N");

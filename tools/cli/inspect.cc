@@ -115,7 +115,11 @@ void Disassemble(const vm::ProgramSummary& summary, std::ostream& out) {
 }  // namespace
 
 absl::Status Inspect(const Flags& flags, const Console& console) {
-  RNNVM_ASSIGN_OR_RETURN(Runner runner, Runner::Open(flags, {}, console));
+  // It measures one call on zeros, and a loop may never end on those.
+  Flags limited = flags;
+  limited.run.instruction_budget = 2'000'000;
+  limited.run.memory_limit = 512 << 20;
+  RNNVM_ASSIGN_OR_RETURN(Runner runner, Runner::Open(limited, {}, console));
   InspectReport report{
       .inputs = runner.inputs(),
       .outputs = runner.outputs(),

@@ -76,12 +76,14 @@ nb::tuple CompileFile(const std::string& path, Names inputs, Names binds,
                       Names states, bool stream, const std::string& unroll,
                       const std::string& weights) {
   const compiler::Options options = {
-      std::move(inputs),
-      std::move(binds),
-      std::move(states),
-      stream,
-      Choose<compiler::Unroll>("unroll", unroll, {"auto", "full", "none"}),
-      Choose<compiler::WeightType>("weights", weights, {"f32", "f16", "int8"})};
+      .inputs = std::move(inputs),
+      .binds = std::move(binds),
+      .states = std::move(states),
+      .stream = stream,
+      .unroll =
+          Choose<compiler::Unroll>("unroll", unroll, {"auto", "full", "none"}),
+      .weights = Choose<compiler::WeightType>("weights", weights,
+                                              {"f32", "f16", "int8"})};
   const absl::StatusOr<compiler::Compiled> compiled = [&] {
     const nb::gil_scoped_release unlocked;
     return compiler::CompileFile(path, options);

@@ -25,6 +25,12 @@ std::optional<rnnvm_dtype> DTypeOfBuffer(const Py_buffer& buffer) {
   return static_cast<rnnvm_dtype>(found);
 }
 
+size_t BytesOf(const rnnvm_output& output) {
+  size_t bytes = rnnvm_dtype_size(output.dtype);
+  for (const int64_t size : ShapeOf(output)) bytes *= size;
+  return bytes;
+}
+
 nb::object ShapeTuple(const rnnvm_output& output) {
   nb::list sizes;
   for (const int64_t size : ShapeOf(output)) sizes.append(size);
@@ -118,7 +124,8 @@ bool Session::ReadInput(nb::handle value, size_t position, Buffers& buffers) {
               .c_str());
   }
   rnnvm_input& input = inputs_[position];
-  if (!std::equal(buffer->shape, buffer->shape + buffer->ndim, input.shape)) {
+  if (!std::equal(buffer->shape, buffer->shape + buffer->ndim, input.shape,
+                  input.shape + input.rank)) {
     std::ranges::fill(shapes_, nb::object());
   }
   input = {buffer->buf, *dtype, buffer->ndim};
@@ -149,7 +156,6 @@ bool Session::IsOnGpu(nb::handle value) const {
 }
 
 nb::object Session::Call(const nb::args& arguments) {
-  context();
   if (arguments.size() != inputs_.size()) {
     Raise(("the program has " + std::to_string(inputs_.size()) +
            " inputs, but " + std::to_string(arguments.size()) +
@@ -159,10 +165,12 @@ nb::object Session::Call(const nb::args& arguments) {
   if (!inputs_.empty() && IsOnGpu(arguments[0])) {
     return cuda_.attr("call")(nb::find(*this), arguments);
   }
+  // No Python code, which might switch threads, runs between these two.
+  Context& free_context = context();
   Buffers buffers(running_);
   const auto run = [&] {
     const nb::gil_scoped_release unlocked;
-    return context_.Run(inputs_, outputs_);
+    return free_context.Run(inputs_, outputs_);
   };
   bool gives_tensors = false;
   for (size_t k = 0; k < inputs_.size(); ++k)
@@ -191,6 +199,12 @@ nb::object Session::Call(const nb::args& arguments) {
     Require(run());
   } else {
     Require(status);
+  }
+  for (size_t k = 0; k < outputs_.size(); ++k) {
+    if (!depends_on_data_[k] && outputs_[k].capacity != BytesOf(outputs_[k]))
+      Raise(
+          "the program is damaged: an output is smaller than its signature "
+          "says. Compile the model again.");
   }
   add_missing(true);
 

@@ -16,7 +16,7 @@ namespace rnnvm::vm {
 namespace {
 
 // A library of its own, because loading cuBLAS takes a tenth of a second.
-std::unique_ptr<Backend> CreateCudaBackend(Error& error) {
+std::unique_ptr<Backend> CreateCudaBackend(size_t weight_limit, Error& error) {
   const char* chosen = secure_getenv("RNNVM_CUDA_LIBRARY");
   std::string problem;
   void* create = kernels::cpu::FindInCompanion(
@@ -30,8 +30,8 @@ std::unique_ptr<Backend> CreateCudaBackend(Error& error) {
          problem.c_str());
     return nullptr;
   }
-  return std::unique_ptr<Backend>(
-      reinterpret_cast<cuda::CreateFunction>(create)(RNNVM_VERSION, &error));
+  return std::unique_ptr<Backend>(reinterpret_cast<cuda::CreateFunction>(
+      create)(RNNVM_VERSION, weight_limit, &error));
 }
 
 // Padding and several layouts make packed weights larger than plain ones, and
@@ -78,7 +78,9 @@ std::unique_ptr<Backend> CreateBackend(const rnnvm_options& options,
     case RNNVM_DEVICE_REFERENCE:
       return std::make_unique<ReferenceBackend>();
     case RNNVM_DEVICE_CUDA:
-      return CreateCudaBackend(error);
+      return CreateCudaBackend(PackedLimit(options, program_bytes), error);
+    case RNNVM_DEVICE_MAX_ENUM:
+      break;
   }
   Fail(error, RNNVM_INVALID_ARGUMENT,
        "there is no device number %d. Use a value of rnnvm_device.",

@@ -3,6 +3,7 @@
 #ifndef RNNVM_VM_BACKENDS_BACKEND_H_
 #define RNNVM_VM_BACKENDS_BACKEND_H_
 
+#include <algorithm>
 #include <cstddef>
 #include <memory>
 
@@ -56,9 +57,14 @@ class Backend {
   virtual bool Prepare(const Request& request, PlanMemory& memory,
                        Kernel& kernel, Error& error) = 0;
 
+  // From now on it chooses only kernels that take no lock and no memory.
+  virtual void BeginReserve() {}
+
   // Does now whatever a later Prepare of this instruction could need a lock or
   // memory for, at any shapes. Only constant tensors have their sizes here.
-  virtual bool Anticipate(const Request& request, Error& error) = 0;
+  virtual bool Anticipate(const Request& /*request*/, Error& /*error*/) {
+    return true;
+  }
 
   // Null if the kernels work on the host's memory.
   virtual Accelerator* accelerator() { return nullptr; }
@@ -70,6 +76,31 @@ inline bool FailForPlanMemory(Error& error) {
               "no memory to plan a kernel. If the context is reserved, reserve "
               "it for larger shapes.");
 }
+
+// A copy of `call` for a plan. Its tensors take the addresses of each run.
+struct KeptCall {
+  // False if `memory` has run out.
+  bool Keep(const kernels::Call& original, PlanMemory& memory) {
+    tensors = memory.New<kernels::Tensor>(original.tensors.size());
+    auto* scalars = memory.New<int64_t>(original.scalars.size());
+    if (tensors == nullptr || scalars == nullptr) return false;
+    std::ranges::copy(original.tensors, tensors);
+    std::ranges::copy(original.scalars, scalars);
+    call = {{tensors, original.tensors.size()},
+            {scalars, original.scalars.size()},
+            original.ints,
+            original.floats};
+    return true;
+  }
+
+  const kernels::Call& At(void* const* data) const {
+    for (size_t k = 0; k < call.tensors.size(); ++k) tensors[k].data = data[k];
+    return call;
+  }
+
+  kernels::Call call;
+  kernels::Tensor* tensors = nullptr;
+};
 
 // Null, with `error` set, if the options cannot be met. `weights` is shared by
 // the contexts of one program, and outlives them.

@@ -12,9 +12,6 @@ class ReferenceBackend final : public Backend {
  public:
   bool Prepare(const Request& request, PlanMemory& memory, Kernel& kernel,
                Error& error) override;
-  bool Anticipate(const Request& /*request*/, Error& /*error*/) override {
-    return true;
-  }
 };
 
 }  // namespace rnnvm::vm

@@ -60,10 +60,11 @@ class Reader {
   const char* String(int index) {
     if (index < 0) return "";
     sound_ &= file_.strings() != nullptr && index < file_.strings()->size();
-    return sound_ ? file_.strings()->Get(index)->c_str() : "";
+    return sound_ ? Convert(*file_.strings()->Get(index)) : "";
   }
 
-  static const char* Convert(const flatbuffers::String& text) {
+  const char* Convert(const flatbuffers::String& text) {
+    sound_ &= text.size() <= schema::kMaxTextBytes;
     return text.c_str();
   }
 
@@ -96,12 +97,12 @@ class Reader {
 
   Port Convert(const fb::Port& table) {
     Port port = {.reg = table.register_(), .sizes = Span(table.sizes())};
-    const auto* names = table.size_names();
+    const std::span<const int32_t> names = Span(table.size_names());
     sound_ &= port.reg >= 0 && port.reg < program_.registers.size() &&
               port.sizes.size() <= kernels::kMaxRank &&
-              (names != nullptr ? names->size() : 0) == port.sizes.size();
+              names.size() == port.sizes.size();
     if (!sound_) return port;
-    port.info.name = table.name()->c_str();
+    port.info.name = Convert(*table.name());
     port.info.dtype =
         static_cast<rnnvm_dtype>(program_.registers[port.reg].dtype);
     port.info.rank = static_cast<int32_t>(port.sizes.size());
@@ -109,7 +110,7 @@ class Reader {
       const int size = port.sizes[axis];
       const bool is_fixed = size >= 0 && program_.IsConstant(size);
       port.info.shape[axis] = is_fixed ? program_.constants[size] : -1;
-      port.info.size_names[axis] = names->Get(axis)->c_str();
+      port.info.size_names[axis] = String(names[axis]);
       sound_ &= !is_fixed || (port.info.shape[axis] >= 0 &&
                               port.info.shape[axis] <= kMaxSize);
     }

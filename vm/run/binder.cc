@@ -268,7 +268,8 @@ class Binder {
     const uint64_t cost =
         budget == 0 ? 0 : BudgetCost(instruction.opcode(), call);
     // Even planning it could take too long. It fails if the run gets there.
-    if (cost > budget) return BindLate();
+    if (cost > budget - planned_cost_) return BindLate();
+    planned_cost_ += cost;
     Kernel kernel;
     if (!m_.Prepare(instruction.opcode(), m_.plans, kernel, error_))
       return false;
@@ -294,10 +295,15 @@ class Binder {
       const Slot& slot = m_.slots[reg];
       return AlignUp(std::max(slot.arena_bytes, slot.reserved_bytes));
     };
+    const uint64_t budget = m_.options.instruction_budget;
+    uint64_t compared = 0;
     size_t total = 0;
     m_.live.clear();
     for (const int reg : m_.temporaries) {
       if (room(reg) == 0) continue;
+      compared += m_.live.size();
+      if (budget != 0 && compared / kWorkPerInstruction > budget)
+        return FailBudget(budget, error_);
       std::erase_if(m_.live, [&](int other) {
         return !m_.slots[other].keeps_room &&
                program_.registers[other].last_use <
@@ -333,6 +339,7 @@ class Binder {
   Error& error_;
   int at_ = 0;
   size_t scratch_bytes_ = 0;
+  uint64_t planned_cost_ = 0;
 };
 
 }  // namespace

@@ -4,6 +4,7 @@
 #include <cinttypes>
 #include <cstdio>
 #include <cstring>
+#include <tuple>
 #include <utility>
 
 #include "vm/load/verifier.h"
@@ -49,8 +50,8 @@ bool IsUsable(const void* data, const Slot& slot, rnnvm_dtype dtype) {
 
 bool FailPointer(const char* role, const Port& port, Error& error) {
   return Fail(error, RNNVM_INVALID_ARGUMENT,
-              "the memory of %s '%s' is null or misaligned. Align it to its "
-              "element type.",
+              "the memory of %s '%s' is null, too short or misaligned. Give it "
+              "room for its shape, aligned to its element type.",
               role, port.info.name);
 }
 
@@ -59,10 +60,6 @@ bool FailCount(const char* role, size_t expected, size_t given, Error& error) {
               "the program has %zu %s, but %zu were given. `rnnvm inspect` "
               "lists them.",
               expected, role, given);
-}
-
-size_t BytesOf(const Port& port, const Slot& slot) {
-  return slot.count * SizeOf(static_cast<DType>(port.info.dtype));
 }
 
 }  // namespace
@@ -182,14 +179,14 @@ bool Context::Describe(const Port& port, rnnvm_output& output,
   if (!sound || count != slot.count) {
     return Damaged(error, "an output's sizes are inconsistent");
   }
-  if (output.buffer == nullptr || output.capacity >= BytesOf(port, slot))
+  if (output.buffer == nullptr || output.capacity >= machine_.BytesOf(port))
     return true;
   return Fail(
       error, RNNVM_OUTPUT_TOO_SMALL,
       "output '%s' is %s and takes %zu bytes, but its buffer holds %zu. "
       "Pass a larger buffer, or none.",
       port.info.name, TypeText(output.dtype, output.rank, output.shape).c_str(),
-      BytesOf(port, slot), output.capacity);
+      machine_.BytesOf(port), output.capacity);
 }
 
 bool Context::AttachOutputs(std::span<rnnvm_output> outputs, Error& error) {
@@ -230,7 +227,7 @@ bool Context::DeliverOutputs(std::span<rnnvm_output> outputs, Error& error) {
     if (slot.base == output.buffer) continue;
     fits &= Describe(port, output, error);
     if (fits && output.buffer != nullptr) {
-      std::memcpy(output.buffer, slot.base, BytesOf(port, slot));
+      std::memcpy(output.buffer, slot.base, machine_.BytesOf(port));
     }
   }
   return fits;
@@ -265,18 +262,23 @@ bool Context::RunOnDevice(std::span<const rnnvm_input> inputs,
       fits &= Describe(program_->outputs[k], outputs[k], error);
     return fits;
   };
+  // After a failure the caller may free its buffers, so nothing may still be
+  // copying them.
+  const auto await = [](Accelerator* device) {
+    Error later;
+    device->Wait(later);
+  };
+  std::unique_ptr<Accelerator, decltype(await)> on_failure(
+      machine_.accelerator);
   if (!(FitsBinding(inputs) || Bind(inputs, error)) ||
       !AttachInputs(inputs, error) ||
       !device_->SendInputs(inputs, stream, error) ||
       !AttachOutputs(outputs, error) || !state_.Begin(error) ||
       !device_->Run(events, error) || !describe_outputs() ||
       !device_->FetchOutputs(outputs, stream, error)) {
-    // The caller may free its buffers now, so nothing may still be copying
-    // them.
-    Error later;
-    machine_.accelerator->Wait(later);
     return false;
   }
+  std::ignore = on_failure.release();
   state_.Commit();
   return true;
 }
@@ -318,15 +320,21 @@ bool Context::Reserve(std::span<const rnnvm_input> largest,
   constexpr size_t kSparePlanBytes = 16 << 10;
   constexpr size_t kSpareScratchBytes = 64 << 10;
   Machine& m = machine_;
-  m.reserved = false;
-  m.plans.Thaw();
-  m.late_plans.Thaw();
+  if (dynamic_elements > kMaxSize) {
+    return Fail(error, RNNVM_INVALID_ARGUMENT,
+                "dynamic_elements is %zu, but must be below 2^31.",
+                dynamic_elements);
+  }
+  m.backend->BeginReserve();
+  m.touches_pages = m.accelerator == nullptr;
+  m.reserved = is_bound_ = false;
+  m.plans = {};
+  m.late_plans = {};
   for (Slot& slot : m.slots) slot.reserved_bytes = 0;
   if (!AnticipateWeights(error) || !Bind(largest, error) ||
       !state_.Reserve(error)) {
     return false;
   }
-  if (dynamic_elements > kMaxSize) return FailMemory(false, error);
   size_t scratch_bytes = m.scratch.size();
   for (size_t reg = 0; reg < m.slots.size(); ++reg) {
     Slot& slot = m.slots[reg];

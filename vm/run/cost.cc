@@ -69,7 +69,6 @@ double CountFlops(Opcode opcode, const Call& call) {
 }
 
 uint64_t BudgetCost(Opcode opcode, const Call& call) {
-  constexpr double kWorkPerInstruction = 1024;
   constexpr double kMost = 1e18;
   double work = CountFlops(opcode, call) + WindowTaps(opcode, call);
   for (const Tensor& tensor : call.tensors) work += Positions(tensor);

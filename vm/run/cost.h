@@ -13,6 +13,8 @@ namespace rnnvm::vm {
 // The arithmetic, for profiles.
 double CountFlops(schema::Opcode opcode, const kernels::Call& call);
 
+inline constexpr int kWorkPerInstruction = 1024;
+
 // What it takes from the instruction budget. Broadcasts let a tiny file ask for
 // any amount of work, so this bounds the time of every back end.
 uint64_t BudgetCost(schema::Opcode opcode, const kernels::Call& call);

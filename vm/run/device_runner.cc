@@ -1,6 +1,7 @@
 #include "vm/run/device_runner.h"
 
 #include <algorithm>
+#include <new>
 #include <utility>
 
 #include "vm/backends/weight_cache.h"
@@ -34,15 +35,11 @@ void DeviceRunner::Forget() {
   recorded_.clear();
 }
 
-size_t DeviceRunner::BytesOf(const Port& port) const {
-  return machine_.slots[port.reg].count *
-         SizeOf(static_cast<DType>(port.info.dtype));
-}
-
 bool DeviceRunner::CheckPlace(const void* address, Stream stream,
                               const char* role, const Port& port,
                               Error& error) const {
-  if (!stream || BytesOf(port) == 0 || device_.Holds(address)) return true;
+  if (!stream || machine_.BytesOf(port) == 0 || device_.Holds(address))
+    return true;
   return Fail(error, RNNVM_INVALID_ARGUMENT,
               "%s '%s' is not in the memory of GPU %d. Move it there, or pass "
               "host buffers to rnnvm_run.",
@@ -56,13 +53,13 @@ bool DeviceRunner::SendInputs(std::span<const rnnvm_input> inputs,
     const Port& port = machine_.program.inputs[k];
     Slot& slot = machine_.slots[port.reg];
     if (!CheckPlace(inputs[k].data, stream, "input", port, error) ||
-        !machine_.Provide(slot.own, BytesOf(port), error))
+        !machine_.Provide(slot.own, machine_.BytesOf(port), error))
       return false;
     slot.base = slot.own.data();
     if (stream) {
-      device_.Copy(slot.base, inputs[k].data, BytesOf(port));
+      device_.Copy(slot.base, inputs[k].data, machine_.BytesOf(port));
     } else {
-      device_.Upload(slot.base, inputs[k].data, BytesOf(port));
+      device_.Upload(slot.base, inputs[k].data, machine_.BytesOf(port));
     }
   }
   return true;
@@ -79,7 +76,12 @@ bool DeviceRunner::Replay(Error& error) {
   if (found == recorded_.end()) {
     if (recorded_.size() == kMostRecordings) recorded_.clear();
     device_.BeginRecording();
-    const bool ran = machine_.Run(nullptr, error);
+    bool ran = false;
+    try {
+      ran = machine_.Run(nullptr, error);
+    } catch (const std::bad_alloc&) {
+      FailMemory(false, error);  // The recording must still end.
+    }
     auto recording = device_.EndRecording(error);
     if (!ran || recording == nullptr) return false;
     found = recorded_.insert(recorded_.end(), {state_, std::move(recording)});
@@ -123,15 +125,15 @@ bool DeviceRunner::FetchOutputs(std::span<rnnvm_output> outputs, Stream stream,
       continue;
     }
     if (buffer == nullptr) {
-      if (!host_outputs_[k].Ensure(BytesOf(port)))
+      if (!host_outputs_[k].Ensure(machine_.BytesOf(port)))
         return FailMemory(false, error);
       buffer = host_outputs_[k].data();
     }
     if (!CheckPlace(buffer, stream, "output", port, error)) return false;
     if (stream) {
-      device_.Copy(buffer, result, BytesOf(port));
+      device_.Copy(buffer, result, machine_.BytesOf(port));
     } else {
-      device_.Download(buffer, result, BytesOf(port));
+      device_.Download(buffer, result, machine_.BytesOf(port));
     }
     outputs[k].data = buffer;
   }

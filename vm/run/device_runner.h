@@ -48,7 +48,6 @@ class DeviceRunner {
 
   bool CheckPlace(const void* address, Stream stream, const char* role,
                   const Port& port, Error& error) const;
-  size_t BytesOf(const Port& port) const;
   bool Queue(std::vector<ProfileEvent>* events, Error& error);
   bool Replay(Error& error);
 

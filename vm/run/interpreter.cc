@@ -3,10 +3,10 @@
 #include <chrono>
 #include <cinttypes>
 
+#include "kernels/cpu/float_mode.h"
 #include "vm/backends/accelerator.h"
 #include "vm/inspection.h"
 #include "vm/run/cost.h"
-#include "vm/run/float_mode.h"
 #include "vm/run/machine.h"
 
 namespace rnnvm::vm {
@@ -134,11 +134,7 @@ class Interpreter {
     const uint64_t budget = m_.options.instruction_budget;
     if (!kWatched || budget == 0) return true;
     if (instructions > budget - spent_) {
-      return Fail(
-          error_, RNNVM_LIMIT_EXCEEDED,
-          "the run needs more than the budget of %" PRIu64
-          " instructions. Raise the budget if it is meant to take so long.",
-          budget);
+      return FailBudget(budget, error_);
     }
     spent_ += instructions;
     return true;
@@ -215,7 +211,7 @@ bool Machine::Run(std::vector<ProfileEvent>* events, Error& error) {
   for (const Patch& patch : signature_patches) {
     *patch.address = slots[patch.reg].base + patch.bytes;
   }
-  const ScopedFloatMode mode;
+  const kernels::cpu::ScopedFloatMode mode;
   return accelerator != nullptr ? Interpret<true>(*this, events, error)
                                 : Interpret<false>(*this, events, error);
 }

@@ -41,6 +41,13 @@ bool FailArithmetic(Error& error) {
       "an integer overflowed or was divided by zero. Check the inputs.");
 }
 
+bool FailBudget(uint64_t budget, Error& error) {
+  return Fail(error, RNNVM_LIMIT_EXCEEDED,
+              "the run needs more than the budget of %" PRIu64
+              " instructions. Raise the budget if it is meant to take so long.",
+              budget);
+}
+
 bool FailMemory(bool reserved, Error& error) {
   if (reserved) {
     return Fail(error, RNNVM_LIMIT_EXCEEDED,
@@ -124,6 +131,7 @@ bool Machine::Provide(Block& block, size_t bytes, Error& error, size_t keep) {
                 "(--device cpu).",
                 bytes);
   }
+  if (touches_pages) block.Touch();
   block_bytes = others + block.size();
   return true;
 }

@@ -116,6 +116,9 @@ struct Machine {
   // Says why `memory` could not grow.
   bool FailPlanMemory(const PlanMemory& memory, Error& error) const;
 
+  size_t BytesOf(const Port& port) const {
+    return slots[port.reg].count * SizeOf(static_cast<DType>(port.info.dtype));
+  }
   // Sets a slot's count, and its size in `bytes`.
   bool SetCount(int reg, int64_t count, size_t& bytes, Error& error);
   // Reads sizes and strides. A tensor is marked constant, and given its data,
@@ -135,6 +138,7 @@ struct Machine {
   Accelerator* accelerator;  // If not null, it holds every slot and block.
   rnnvm_options options;
   bool reserved = false;
+  bool touches_pages = false;  // Of each block that it provides.
 
   // One more for each instruction, where a loop keeps its limit.
   std::vector<int64_t> scalars;
@@ -182,6 +186,7 @@ inline bool Compute(Opcode opcode, int64_t a, int64_t b, int64_t& out) {
 
 // Each fills `error` and returns false.
 bool FailArithmetic(Error& error);
+bool FailBudget(uint64_t budget, Error& error);
 bool FailMemory(bool reserved, Error& error);
 bool FailData(const kernels::Fault& fault, const Instruction& instruction,
               Error& error);

@@ -246,7 +246,9 @@ bool HasPackableWeights(Opcode opcode, const Call& call) {
     case Opcode::kRecurrence:
       return FitsLayerWeights(call);
     case Opcode::kMatMul:
-      return weights.constant && weights.rank >= 2 &&
+      if (!weights.constant)
+        return t[1].constant && t[1].rank >= 2 && IsF32(t[1]);
+      return weights.rank >= 2 &&
              IsWeightMatrix(weights, t[kernels::matmul::kScale]) &&
              (!t[3].constant || Fits(t[3], {Last(weights)}));
     case Opcode::kConv:

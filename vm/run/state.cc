@@ -145,9 +145,14 @@ bool StateStore::Bind(Error& error) {
          machine_.program.registers[state.initial].data.empty())) {
       return Damaged(error, "a state's sizes are inconsistent");
     }
-    if (!machine_.Provide(entry.initial, entry.bound_bytes, error))
+    if (!machine_.Provide(entry.initial, entry.bound_bytes, error,
+                          entry.initial_bytes))
       return false;
-    FillInitial(entry, entry.initial.data(), 0, entry.bound_bytes);
+    if (entry.bound_bytes > entry.initial_bytes) {
+      FillInitial(entry, entry.initial.data(), entry.initial_bytes,
+                  entry.bound_bytes);
+      entry.initial_bytes = entry.bound_bytes;
+    }
   }
   is_bound_ = true;
   return true;
@@ -206,6 +211,14 @@ bool StateStore::CheckRow(int64_t row, Error& error) const {
   bool has_rows = false;
   for (const Entry& entry : entries_) {
     const int axis = entry.declared->batch_axis;
+    const rnnvm_tensor_info& info = entry.declared->current.info;
+    if (axis < 0 && std::count(info.shape, info.shape + info.rank, -1) > 0) {
+      return Fail(
+          error, RNNVM_INVALID_ARGUMENT,
+          "the state '%s' has a dynamic size but no axis of rows, so rows "
+          "cannot be told apart. Give each stream a context of its own.",
+          info.name);
+    }
     if (axis < 0) continue;
     has_rows = true;
     if (!entry.started && !is_bound_) {
@@ -316,10 +329,11 @@ bool StateStore::Start(Error& error) {
     }
   }
   for (Entry& entry : entries_) {
-    if (std::exchange(entry.started, true)) continue;
+    if (entry.started) continue;
+    FillInitial(entry, entry.current.data(), 0, entry.bound_bytes);
+    entry.started = true;
     entry.sizes = entry.bound_sizes;
     entry.bytes = entry.bound_bytes;
-    FillInitial(entry, entry.current.data(), 0, entry.bytes);
   }
   return true;
 }

@@ -51,6 +51,7 @@ class StateStore {
     Block current;
     Block next;
     Block initial;
+    size_t initial_bytes = 0;  // How much of it is filled.
   };
 
   bool CheckRow(int64_t row, Error& error) const;

@@ -176,7 +176,14 @@ Values Promote(Heap& heap, const Objects& operands) {
   for (const auto& tier : tiers) {
     if (tier && (!common || Category(*tier) > Category(*common))) common = tier;
   }
-  for (Value& value : values) value = heap.b.Cast(value, *common);
+  for (size_t k = 0; k < values.size(); ++k) {
+    // A Python number is not rounded to float16.
+    const bool is_exact = operands[k].IsNumber() && *common == DType::kF16;
+    const auto known = is_exact ? heap.b.Cast(values[k], DType::kF32).AsFloats()
+                                : std::nullopt;
+    values[k] = known ? heap.b.Scalar(known->front(), *common)
+                      : heap.b.Cast(values[k], *common);
+  }
   return values;
 }
 

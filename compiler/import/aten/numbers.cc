@@ -8,6 +8,8 @@
 #include <optional>
 #include <string>
 
+#include "absl/strings/str_cat.h"
+
 namespace rnnvm::compiler::torch {
 namespace {
 
@@ -107,14 +109,14 @@ std::optional<Expr> AsInteger(const Object& object) {
   return std::nullopt;
 }
 
+}  // namespace
+
 std::optional<double> AsKnownReal(const Object& object) {
   if (const auto* real = object.As<Real>(); real && !real->computed)
     return real->known;
   if (const auto integer = AsInteger(object)) return integer->AsConstant();
   return std::nullopt;
 }
-
-}  // namespace
 
 bool IsNumberOperator(const std::string& name) {
   return Table().contains(name);
@@ -130,8 +132,17 @@ std::optional<Object> ComputeNumber(Heap& heap, const std::string& name,
   if (const auto a = AsInteger(first), b = AsInteger(last); a && b) {
     if (first.Is<Bool>() && name == "__and__") return Bool{And(*a, *b)};
     if (first.Is<Bool>() && name == "__or__") return Bool{Or(*a, *b)};
-    if (name == "floordiv" || name == "remainder")
+    if (std::max(a->depth(), b->depth()) > ir::kMaxExprDepth) {
+      return heap.b.Refuse(
+          absl::StrCat("an integer is computed in more than the limit of ",
+                       ir::kMaxExprDepth, " steps. Keep it in a tensor."));
+    }
+    if (name == "floordiv" || name == "remainder") {
       heap.b.Check(NotEqual(*b, 0), "division by zero");
+      // The result may also be computed where a branch skips this check.
+      const bool is_safe = b->bounds().low > 0 || b->bounds().high < 0;
+      return found->second.on_integers(*a, is_safe ? *b : *b + Equal(*b, 0));
+    }
     if (found->second.on_integers) return found->second.on_integers(*a, *b);
   }
   if (const auto a = AsKnownReal(first), b = AsKnownReal(last);

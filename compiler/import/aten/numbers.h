@@ -13,6 +13,9 @@ namespace rnnvm::compiler::torch {
 
 bool IsNumberOperator(const std::string& name);
 
+// A Python number's value, if it is known while compiling.
+std::optional<double> AsKnownReal(const Object& object);
+
 // Empty unless this is such an operator, on integers or on known floats.
 std::optional<Object> ComputeNumber(Heap& heap, const std::string& name,
                                     const Arguments& arguments);

@@ -4,6 +4,7 @@
 #include "compiler/import/aten/operators.h"
 #include "compiler/import/common/elementwise.h"
 #include "compiler/import/common/layout.h"
+#include "compiler/import/common/statistics.h"
 
 namespace rnnvm::compiler::torch {
 namespace {
@@ -162,7 +163,12 @@ void AddActivationOperators(OperatorTable& table) {
   table["silu"] = [](Call& call) {
     return call.b.Activate(call.Input(), {ActivationKind::kSilu});
   };
-  table["softmax"] = table["_safe_softmax"] =
+  table["_safe_softmax"] = [](Call& call) {
+    const Value x =
+        call.b.Cast(call.Input(), call.Type(2, call.Input().dtype()));
+    return SafeSoftmax(call.b, x, call.Axis(1, "dim", x.rank()));
+  };
+  table["softmax"] =
       Softmax(/*logarithm=*/false, /*takes_half_to_float=*/false);
   table["softplus"] = Softplus;
   table["softshrink"] = [](Call& call) {

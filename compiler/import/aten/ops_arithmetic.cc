@@ -82,9 +82,26 @@ Lowering AddScaled(Function function, bool swapped = false) {
   };
 }
 
+// The rounded quotient may be a whole number that the exact one is just below.
+Value FloorQuotient(Builder& b, Value left, Value right) {
+  const Value zero = Like(b, left, 0);
+  const auto is = [&](Function relation, Value x) {
+    return b.Map(relation, {x, zero});
+  };
+  const Value rest = b.Map(Function::kFmod, {left, right});
+  const Value whole =
+      b.Map(Function::kRound, {b.Div(b.Sub(left, rest), right)});
+  const Value signs_differ =
+      is(Function::kLess, b.Mul(b.Map(Function::kSign, {rest}), right));
+  return b.Where(is(Function::kEqual, right), b.Div(left, right),
+                 b.Where(signs_differ, Shift(b, whole, -1), whole));
+}
+
 Value RoundedDivide(Call& call, Function rounding) {
   Builder& b = call.b;
   const Values pair = Pair(call);
+  if (pair[0].is_float() && rounding == Function::kFloor)
+    return FloorQuotient(b, pair[0], pair[1]);
   if (pair[0].is_float()) return b.Map(rounding, {b.Div(pair[0], pair[1])});
   if (rounding == Function::kTrunc) return b.Div(pair[0], pair[1]);
   // Traces divide sizes like this, and those must stay symbolic.

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
+#include "compiler/import/aten/numbers.h"
 #include "compiler/import/aten/operators.h"
 #include "compiler/import/common/elementwise.h"
 #include "compiler/import/common/layout.h"
@@ -77,6 +78,18 @@ Value Arange(Call& call) {
     bounds = {call.Get(0), call.Get(1),
               call.Has(2, "step") ? call.Get(2, "step") : Int{1}};
   const Values v = Promote(call.heap, bounds);
+  // PyTorch counts the elements in double.
+  const auto start = AsKnownReal(bounds[0]);
+  const auto end = AsKnownReal(bounds[1]);
+  const auto step = AsKnownReal(bounds[2]);
+  if (v[0].is_float() && start && end && step) {
+    const double count = std::ceil((*end - *start) / *step);
+    if (!(count >= 0 && count <= ir::kMaxSize))
+      return b.Fail("the range never reaches its end");
+    const Value numbers = AsFloat(b, b.Iota(static_cast<int64_t>(count)));
+    return b.Cast(Shift(b, Scale(b, numbers, *step), *start),
+                  call.Type(Call::kKeyword, DType::kF32));
+  }
   if (v[0].is_float())
     return b.Cast(FloatRange(b, v[0], v[1], v[2]),
                   call.Type(Call::kKeyword, DType::kF32));
@@ -235,11 +248,12 @@ Lowering Stacking(int rank) {
   };
 }
 
-Value Unfold(Call& call) {
+Object Unfold(Call& call) {
   const Value x = call.Input();
   const int axis = call.Axis(1, "dimension", x.rank());
   const Expr size = call.Size(2, "size");
-  return Frames(call.b, x, axis, size, call.Integer(3, "step"));
+  return call.heap.Unwritable(call.heap.NewTensor(
+      Frames(call.b, x, axis, size, call.Integer(3, "step"))));
 }
 
 // The amounts come in pairs, from the last axis backwards.

@@ -21,14 +21,14 @@ constexpr double kDefaultEpsilon = 1e-5;
 
 Value Product(Call& call) {
   const Value left = call.Input();
-  return MatMul(call.b, left, call.TensorAt(1));
+  return call.b.MatMul(left, call.TensorAt(1));
 }
 
 Value AddedProduct(Call& call) {
   Builder& b = call.b;
   const Value left = call.TensorAt(1);
   const Value product =
-      Scale(b, MatMul(b, left, call.TensorAt(2)), call.Number(4, "alpha", 1));
+      Scale(b, b.MatMul(left, call.TensorAt(2)), call.Number(4, "alpha", 1));
   const Value addend = call.Input();
   const double beta = call.Number(3, "beta", 1);
   return beta == 0 ? product : b.Add(product, Scale(b, addend, beta));
@@ -118,7 +118,8 @@ Value Attention(Call& call) {
     scores = mask.is_float()
                  ? b.Add(scores, mask)
                  : b.Where(mask, scores, Like(b, scores, -kInfinity));
-  const Value weights = b.Softmax(scores, -1, /*logarithm=*/false);
+  const Value weights = mask ? SafeSoftmax(b, scores, -1)
+                             : b.Softmax(scores, -1, /*logarithm=*/false);
   return b.MatMul(weights, call.TensorAt(2, "value"));
 }
 

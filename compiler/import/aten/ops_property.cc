@@ -50,10 +50,7 @@ Object Rank(Call& call) {
 
 Object Converted(Call& call, DType dtype, bool copy) {
   if (dtype == Typical(call).dtype() && !copy) return call.Raw(0);
-  Value x = call.Input();
-  if (dtype == DType::kF16 && x.is_float())
-    x = call.b.Map(Function::kRoundToHalf, {x});
-  return call.b.Cast(x, dtype);
+  return call.b.Cast(call.Input(), dtype);
 }
 
 // Its overloads start with a dtype, a tensor, or a device and then a dtype.

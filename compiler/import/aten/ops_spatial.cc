@@ -133,7 +133,8 @@ Lowering Upsample(Interpolation::Mode mode, bool exact = false) {
     Interpolation how{.mode = mode,
                       .coordinates = align_corners ? Coordinates::kAlignCorners
                                                    : Coordinates::kHalfPixel,
-                      .rounding = Interpolation::Rounding::kFloor};
+                      .rounding = Interpolation::Rounding::kFloor,
+                      .rounds_ratio = is_nearest};
     if (is_nearest)
       how.coordinates =
           exact ? Coordinates::kTfHalfPixel : Coordinates::kAsymmetric;

@@ -160,11 +160,25 @@ Window Expanded(Builder& b, Value x, const Shape& shape) {
   return window;
 }
 
-// view() always aliases. reshape() copies what is not contiguous.
+// Whether each axis of `from` is some neighbouring axes of `to`.
+bool OnlySplits(const Shape& from, const Shape& to) {
+  auto next = to.begin();
+  return std::ranges::all_of(from, [&](const Expr& size) {
+    Expr product = 1;
+    while (product != size && next != to.end()) product = product * *next++;
+    return product == size;
+  });
+}
+
+// view() always aliases. reshape() copies to merge axes that are not
+// contiguous.
 Object Reshaped(Call& call, const Shape& shape, bool always_aliases) {
   const Tensor self = call.Self();
   if (always_aliases || self.contiguous) return call.heap.Reshape(self, shape);
-  return call.b.Reshape(call.Input(), shape);
+  const Value copy = call.b.Reshape(call.Input(), shape);
+  if (call.b.ok() && OnlySplits(call.Input().shape(), copy.shape()))
+    return call.heap.Reshape(self, shape);
+  return copy;
 }
 
 Object View(Call& call) {
@@ -243,6 +257,10 @@ Object Chunk(Call& call) {
   const int64_t count =
       size == 0 ? chunks
                 : CeilDiv(x.dim(axis), size).AsConstant().value_or(chunks);
+  call.b.Check(Or(Equal(x.dim(axis), 0), Less(size * (count - 1), x.dim(axis))),
+               "an axis of size {} gives fewer than {} chunks. Use split, or "
+               "fix the size with --input.",
+               {x.dim(axis), count});
   return EqualParts(call, axis, size, count);
 }
 

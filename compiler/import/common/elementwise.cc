@@ -6,9 +6,8 @@
 namespace rnnvm::compiler {
 
 Value Like(Builder& b, Value x, double number) {
-  // A float16 constant would lose digits that the arithmetic keeps.
-  return x.is_float() ? b.Cast(b.Scalar(number), x.dtype())
-                      : b.Scalar(number, x.dtype());
+  // Unlike a cast to float16, this keeps the digits that the arithmetic has.
+  return b.Scalar(number, x.dtype());
 }
 
 Value Scale(Builder& b, Value x, double factor) {

@@ -23,6 +23,7 @@ Value Dft(Builder& b, Value x, const Expr& length, bool one_sided,
                      ", but must be a constant up to ", kMaxLength));
   }
   const int64_t bins = one_sided ? size / 2 + 1 : size;
+  if (!b.Afford(2.0 * sizeof(float) * size * parts * bins)) return {};
   const double gain = inverse ? 1.0 / size : 1;
   const double turn = (inverse ? 2 : -2) * std::numbers::pi / size;
   std::vector<float> basis;

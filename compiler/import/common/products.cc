@@ -97,7 +97,7 @@ Labelled Contract(Builder& b, Labelled left, Labelled right,
   };
   const Value first = matrices(left, rows);
   const Value product =
-      MatMul(b, first, SwapAxes(b, matrices(right, columns), -1, -2));
+      b.MatMul(first, SwapAxes(b, matrices(right, columns), -1, -2));
   const Shape shape =
       Joined(SubShape(product.shape(), 0, batch.size()),
              Joined(left.SizesOf(rows), right.SizesOf(columns)));
@@ -117,17 +117,6 @@ std::string ImplicitOutput(std::string labels) {
 }
 
 }  // namespace
-
-Value MatMul(Builder& b, Value left, Value right) {
-  if (left.is_float() || right.is_float()) return b.MatMul(left, right);
-  // Floats would round large integers.
-  if (right.rank() == 1)
-    return Sum(b, b.Mul(left, right), {left.rank() - 1}, /*keep_axes=*/false);
-  b.CheckEqual(left.dim(-1), right.dim(-2), "the inner size of the product");
-  const Value terms = b.Mul(b.Unsqueeze(left, -1),
-                            left.rank() == 1 ? right : b.Unsqueeze(right, -3));
-  return Sum(b, terms, {terms.rank() - 2}, /*keep_axes=*/false);
-}
 
 Value Linear(Builder& b, Value x, Value weights, Value bias) {
   const Value product =

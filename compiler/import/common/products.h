@@ -9,8 +9,6 @@
 
 namespace rnnvm::compiler {
 
-// Builder::MatMul, for integers too.
-Value MatMul(Builder& b, Value left, Value right);
 // x times the transpose of `weights`, plus `bias` unless that is null.
 Value Linear(Builder& b, Value x, Value weights, Value bias);
 // NumPy's einsum, with ellipses, diagonals and an implicit output.

@@ -18,12 +18,16 @@ using Rounding = Interpolation::Rounding;
 
 // Where each output position lies on the input's axis.
 Value SourcePositions(Builder& b, const Expr& from, const Expr& to,
-                      std::optional<double> scale, Coordinates coordinates) {
+                      std::optional<double> scale, const Interpolation& how) {
+  const Coordinates coordinates = how.coordinates;
   const auto real = [&](const Expr& size) {
     return AsFloat(b, b.FromExpr(size));
   };
-  // Multiplying first keeps whole positions exact.
   const auto unscale = [&](Value x) {
+    if (how.rounds_ratio)
+      return b.Mul(x,
+                   scale ? b.Scalar(1 / *scale) : b.Div(real(from), real(to)));
+    // Multiplying first keeps whole positions exact.
     return scale ? b.Div(x, b.Scalar(*scale))
                  : b.Div(b.Mul(x, real(from)), real(to));
   };
@@ -79,8 +83,7 @@ Value ResizeAxis(Builder& b, Value x, int axis, const Expr& size,
                  std::optional<double> scale, const Interpolation& how) {
   const Expr from = x.dim(axis);
   if (size == from && scale.value_or(1) == 1) return x;
-  const Value positions =
-      SourcePositions(b, from, size, scale, how.coordinates);
+  const Value positions = SourcePositions(b, from, size, scale, how);
   const auto inside = [&](Value index) {
     return Clamp(b, index, b.FromExpr(0), b.FromExpr(from - 1));
   };

@@ -29,6 +29,8 @@ struct Interpolation {
   double cubic_coefficient = -0.75;
   // Gives no weight to neighbours beyond the edge, instead of repeating it.
   bool exclude_outside = false;
+  // Rounds the ratio of the sizes to a float first, as PyTorch does.
+  bool rounds_ratio = false;
 };
 
 // floor(size * scale).

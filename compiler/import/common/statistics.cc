@@ -1,6 +1,7 @@
 #include "compiler/import/common/statistics.h"
 
 #include <cmath>
+#include <limits>
 #include <utility>
 #include <vector>
 
@@ -59,6 +60,13 @@ Value LogSumExp(Builder& b, Value x, const std::vector<int>& axes,
   const Value total =
       Sum(b, b.Map(Function::kExp, {b.Sub(x, peak)}), axes, keep_axes);
   return b.Add(b.Map(Function::kLog, {total}), b.Reshape(peak, total.shape()));
+}
+
+Value SafeSoftmax(Builder& b, Value x, int axis) {
+  const Value largest = b.Reduce(kernels::reduce::kMax, x, {axis}, true);
+  const Value masked = Like(b, x, -std::numeric_limits<double>::infinity());
+  return b.Where(b.Map(Function::kEqual, {largest, masked}), Like(b, x, 0),
+                 b.Softmax(x, axis, /*logarithm=*/false));
 }
 
 Value Variance(Builder& b, Value x, const std::vector<int>& axes,

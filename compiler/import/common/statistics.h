@@ -17,6 +17,8 @@ Value Norm(Builder& b, Value x, double order, const std::vector<int>& axes,
            bool keep_axes);
 Value LogSumExp(Builder& b, Value x, const std::vector<int>& axes,
                 bool keep_axes);
+// Gives zeros, and not NaN, where the whole axis is -inf.
+Value SafeSoftmax(Builder& b, Value x, int axis);
 // Divides by the count less `correction`.
 Value Variance(Builder& b, Value x, const std::vector<int>& axes,
                bool keep_axes, double correction);

@@ -199,7 +199,8 @@ absl::StatusOr<std::map<std::string, Tensor>> LoadTensors(
     if (!value.ok())
       return Invalid("weight '", name, "': ", value.status().message());
     tensors[name] = heap.NewTensor(*value);
-    state.Watch(heap, name, tensors[name].storage);
+    state.Watch(heap, name, tensors[name].storage,
+                stored->second.storage.get());
   }
   return tensors;
 }

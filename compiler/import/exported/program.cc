@@ -57,6 +57,11 @@ absl::StatusOr<std::string> Sanitize(std::string_view text) {
 template <typename Result>
 absl::StatusOr<Result> Decode(const std::string& text,
                               Result (*decode)(const Json&)) {
+  constexpr size_t kMaxJsonBytes = 128 << 20;
+  if (text.size() > kMaxJsonBytes)
+    return Invalid(
+        "the program's JSON is above the limit of 128 MiB. Export it without "
+        "run_decompositions().");
   RNNVM_ASSIGN_OR_RETURN(const std::string sanitized, Sanitize(text));
   try {
     return decode(Json::parse(sanitized));

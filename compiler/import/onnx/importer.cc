@@ -160,6 +160,10 @@ class Importer {
                          " is not supported. Export the model without it.");
         continue;
       }
+      // Each version of a sequence is kept, so a long one costs more steps.
+      constexpr size_t kPiecesPerStep = 8;
+      if (const auto& sequence = results[index].sequence)
+        budget_.Spend(b_, sequence->pieces.size() / kPiecesPerStep);
       scope.items[name] = std::move(results[index]);
     }
   }

@@ -174,6 +174,11 @@ class Decoder {
                      absl::StrJoin(tensor.shape, ", "), "]");
     const auto count = CountElements(tensor.shape);
     if (!count) return Invalid(title, " has a negative size or is too large");
+    room_ -= *count * type.width;
+    if (room_ < 0)
+      return Invalid(
+          title,
+          " takes the weights past the limit of 2 GiB. Use a smaller model.");
     if (from.data_location() == proto::TensorProto::EXTERNAL) {
       std::map<std::string, std::string> entries;
       for (const auto& entry : from.external_data())
@@ -234,6 +239,7 @@ class Decoder {
   }
 
   std::string path_;
+  int64_t room_ = kMaxFileBytes;
 };
 
 }  // namespace
@@ -255,7 +261,8 @@ absl::StatusOr<Model> DecodeModel(const std::string& path,
   if (!from.ParseFromString(bytes) || !from.has_graph()) {
     return Invalid("'", path,
                    "' is not a valid ONNX, .pt2 or TorchScript file. It may be "
-                   "truncated or damaged: download or export it again.");
+                   "truncated or damaged, or nest graphs more than about 30 "
+                   "deep: download or export it again.");
   }
   Model model;
   for (const auto& opset : from.opset_import()) {

@@ -28,6 +28,7 @@ Value BuildConstant(Builder& b, const Tensor& tensor) {
                      DataTypeName(tensor.data_type),
                      ", which is not supported. Export it as float or int64."));
   }
+  b.graph().fold_allowance.Earn(static_cast<double>(tensor.bytes.size()));
   return b.Constant(*tensor.dtype, tensor.shape,
                     std::as_bytes(std::span(tensor.bytes)));
 }

@@ -97,9 +97,7 @@ Value CastTo(NodeContext& n, DType dtype) {
   // These concern only 8-bit floats, which are refused.
   n.Ignore("saturate");
   n.Ignore("round_mode");
-  const Value x = n.Input(0);
-  if (dtype != DType::kF16 || x.dtype() == dtype) return n.b.Cast(x, dtype);
-  return n.b.Cast(n.b.Map(Function::kRoundToHalf, {AsFloat(n.b, x)}), dtype);
+  return n.b.Cast(n.Input(0), dtype);
 }
 
 Value Swish(NodeContext& n) {

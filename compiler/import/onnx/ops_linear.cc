@@ -23,7 +23,7 @@ Value Gemm(NodeContext& n) {
   };
   const Value left = matrix(0, "A", "transA");
   const Value product =
-      Scale(b, MatMul(b, left, matrix(1, "B", "transB")), n.Float("alpha", 1));
+      Scale(b, b.MatMul(left, matrix(1, "B", "transB")), n.Float("alpha", 1));
   const Value addend = n.OptionalInput(2);
   const float beta = n.Float("beta", 1);
   return addend && beta != 0 ? b.Add(product, Scale(b, addend, beta)) : product;
@@ -104,7 +104,7 @@ void AddLinearOperators(OperatorTable& table) {
     return CosineWindow(n, {0.5, -0.5});
   };
   table["MatMul"] = [](NodeContext& n) {
-    return MatMul(n.b, n.Input(0), n.Input(1));
+    return n.b.MatMul(n.Input(0), n.Input(1));
   };
   table["STFT"] = Stft;
 }

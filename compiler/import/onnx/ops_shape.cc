@@ -143,8 +143,13 @@ Value Slice(NodeContext& n) {
   if (ends->size() != count || axes.size() != count || steps.size() != count) {
     return n.b.Fail("starts, ends, axes and steps must have one length");
   }
-  for (size_t k = 0; k < count; ++k)
-    x = n.b.Slice(x, axes[k], (*starts)[k], (*ends)[k], steps[k]);
+  for (size_t k = 0; k < count; ++k) {
+    // Going backwards from before the first element takes it, unlike in Python.
+    Expr start = (*starts)[k];
+    if (steps[k] < 0 && start.bounds().low < -1)
+      start = Max(start, -x.dim(axes[k]));
+    x = n.b.Slice(x, axes[k], start, (*ends)[k], steps[k]);
+  }
   return x;
 }
 

@@ -71,9 +71,13 @@ Value ResizeByScales(NodeContext& n, Value x, const std::vector<int>& axes,
         "'sizes'.");
   n.b.CheckEqual(known->size(), axes.size(), "the number of scales");
   for (size_t k = 0; k < axes.size() && n.b.ok(); ++k) {
+    // Before opset 11 there is no nearest_mode, and shrinking rounds up.
+    Interpolation each = how;
+    if (n.opset() < 11 && (*known)[k] < 1)
+      each.rounding = Interpolation::Rounding::kCeil;
     x = ResizeAxis(n.b, x, axes[k],
                    ScaledSize(n.b, x.dim(axes[k]), (*known)[k]), (*known)[k],
-                   how);
+                   each);
   }
   return x;
 }

@@ -82,6 +82,11 @@ std::vector<int64_t> KernelOf(NodeContext& n, Value weights) {
 Pooling ReadPooling(NodeContext& n, Value x) {
   Pooling pooling = ReadPaddedWindow(n, x, n.Ints("kernel_shape"));
   pooling.ceil_mode = n.Flag("ceil_mode") && ReadAutoPad(n) == AutoPad::kNotSet;
+  if (n.Flag("ceil_mode") && ReadAutoPad(n) == AutoPad::kValid) {
+    n.b.Refuse(
+        "with auto_pad VALID and ceil_mode together, ONNX and ONNX Runtime "
+        "give different sizes. Leave auto_pad out.");
+  }
   return pooling;
 }
 

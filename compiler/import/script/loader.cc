@@ -98,7 +98,7 @@ Object Loader::LoadStoredTensor(const Pickled& pickled, const std::string& path,
                        ToValue(heap_, scheme[2]), axis);
   }
   const Tensor tensor = heap_.NewTensor(*value);
-  state_.Watch(heap_, path, tensor.storage);
+  state_.Watch(heap_, path, tensor.storage, pickled.tensor.storage.get());
   return tensor;
 }
 

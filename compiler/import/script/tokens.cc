@@ -14,6 +14,8 @@
 namespace rnnvm::compiler::torch::script {
 namespace {
 
+constexpr int kMaxTokens = 1 << 22;
+
 bool IsNamePart(char c) {
   return absl::ascii_isalnum(c) || c == '_' || (c & 0x80) != 0;
 }
@@ -29,6 +31,9 @@ class Tokenizer {
     while (!rest_.empty()) {
       const size_t indent = TakeWhile([](char c) { return c == ' '; }).size();
       Line line = ReadLine();
+      if (token_count_ > kMaxTokens)
+        return Invalid("it has more than the limit of ", kMaxTokens,
+                       " tokens. Write long repetitions as loops.");
       if (line.tokens.empty()) continue;
       while (indent < open.back().first) open.pop_back();
       if (indent > open.back().first) {
@@ -63,7 +68,7 @@ class Tokenizer {
   Line ReadLine() {
     Line line{number_};
     int open_brackets = 0;
-    while (!rest_.empty()) {
+    while (!rest_.empty() && token_count_ <= kMaxTokens) {
       const char c = rest_[0];
       if (c == '#') {
         TakeWhile([](char next) { return next != '\n'; });
@@ -71,6 +76,7 @@ class Tokenizer {
         if (Take() == '\n' && open_brackets <= 0) break;
       } else {
         line.tokens.push_back(ReadToken());
+        ++token_count_;
         open_brackets += (c == '(' || c == '[' || c == '{') -
                          (c == ')' || c == ']' || c == '}');
       }
@@ -123,6 +129,7 @@ class Tokenizer {
   }
 
   std::string_view rest_;
+  int token_count_ = 0;
   int number_ = 1;
 };
 

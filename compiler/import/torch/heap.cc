@@ -93,6 +93,12 @@ Tensor Heap::NewTensor(Value value) {
   return {.storage = New(value), .base = value, .value = value};
 }
 
+Object Heap::Unwritable(Object object) {
+  if (const auto* tensor = object.As<Tensor>())
+    unwritable_.insert(tensor->storage);
+  return object;
+}
+
 Object Heap::Adopt(const Object& result) {
   if (const auto* value = result.As<Value>()) return NewTensor(*value);
   const auto* tuple = result.As<Tuple>();
@@ -118,6 +124,12 @@ Value Heap::Read(const Tensor& tensor) {
 }
 
 Tensor Heap::Write(const Tensor& tensor, Value value) {
+  if (unwritable_.contains(tensor.storage)) {
+    Unknown(
+        "a write to this frame or list item would not reach the tensor that it "
+        "shows. Call clone() on it first, or assign through an index.");
+    return tensor;
+  }
   Values chain = {Read({.storage = tensor.storage})};
   const std::vector<ViewStep> steps =
       tensor.steps ? *tensor.steps : std::vector<ViewStep>();

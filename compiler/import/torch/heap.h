@@ -10,6 +10,7 @@
 #include <deque>
 #include <functional>
 #include <map>
+#include <set>
 #include <string>
 #include <utility>
 #include <vector>
@@ -50,13 +51,14 @@ class Heap {
   // ---- Tensors ----
 
   Tensor NewTensor(Value value);
+  // For a copy where PyTorch has a view. A write would be lost, so is refused.
+  Object Unwritable(Object object);
   // Gives each bare Value in a result a storage.
   Object Adopt(const Object& result);
   Value Read(const Tensor& tensor);
   // Casts and broadcasts `value`. Every alias of the tensor sees it.
   Tensor Write(const Tensor& tensor, Value value);
   Tensor View(const Tensor& tensor, const ir::Window& window);
-  // A view if PyTorch's would be one, and otherwise a copy.
   Tensor Reshape(const Tensor& tensor, const Shape& shape);
 
   // ---- Errors ----
@@ -83,6 +85,7 @@ class Heap {
     Changes originals;
   };
   std::vector<Journal> journals_;
+  std::set<Cell> unwritable_;
   StepBudget budget_;
   int trials_ = 0;
   bool trial_lacks_knowledge_ = false;

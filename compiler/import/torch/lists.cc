@@ -49,8 +49,8 @@ Object ItemAt(Heap& heap, const Object& list, const Expr& index) {
         "the index into this list must be known while compiling. Stack its "
         "elements into one tensor.");
   }
-  return FromValue(heap, ToSequence(heap, list).At(heap.b, index),
-                   element->leaf);
+  return heap.Unwritable(
+      FromValue(heap, ToSequence(heap, list).At(heap.b, index), element->leaf));
 }
 
 Objects Unpack(Heap& heap, const Object& list, size_t count) {

@@ -1,5 +1,6 @@
 #include "compiler/import/torch/module_state.h"
 
+#include <algorithm>
 #include <cstddef>
 #include <map>
 #include <memory>
@@ -49,8 +50,9 @@ absl::Status ModuleState::BuildModel(ir::Graph& graph,
                  " calls. Pass it in and out instead.");
 }
 
-void ModuleState::Watch(Heap& heap, const std::string& name, Cell cell) {
-  watched_.push_back({name, cell, heap.Get(cell)});
+void ModuleState::Watch(Heap& heap, const std::string& name, Cell cell,
+                        const void* storage) {
+  watched_.push_back({name, cell, heap.Get(cell), storage});
 }
 
 void ModuleState::Begin(Heap& heap) {
@@ -101,6 +103,12 @@ bool ModuleState::FindNewState(Heap& heap) {
         (starts_unset && IsUnset(heap, now)))
       continue;
     heap.b.SetSource(absl::StrCat("attribute '", watched.name, "'"));
+    if (watched.storage != nullptr &&
+        std::ranges::count(watched_, watched.storage, &Watched::storage) > 1) {
+      heap.b.Refuse(
+          "forward writes it, and it shares its memory with another saved "
+          "tensor. Give each a clone() of its own.");
+    }
     const std::optional<Form> form =
         FormOf(heap, !starts_unset     ? watched.saved
                      : now.Is<Maybe>() ? *now.As<Maybe>()->value

@@ -27,8 +27,9 @@ class ModuleState {
   // time, call Begin(), evaluate the model and add its outputs.
   static absl::Status BuildModel(ir::Graph& graph, const BuildFunction& build);
 
-  // The cell holds what was saved in the file.
-  void Watch(Heap& heap, const std::string& name, Cell cell);
+  // The cell holds what was saved in the file; for a tensor, from `storage`.
+  void Watch(Heap& heap, const std::string& name, Cell cell,
+             const void* storage = nullptr);
   void Begin(Heap& heap);
 
  private:
@@ -36,6 +37,7 @@ class ModuleState {
     std::string name;
     Cell cell;
     Object saved;
+    const void* storage = nullptr;
     Values current;  // Of a state; the last is the token, if it starts unset.
   };
   struct Found {

@@ -116,7 +116,7 @@ class Unpickler {
       const auto opcode = static_cast<Opcode>(Unsigned(1));
       if (opcode == kStop) break;
       if (!PushAtom(opcode) && !BuildContainer(opcode)) Execute(opcode);
-      if (objects_->size() + stack_.size() > kMaxObjects)
+      if (objects_->size() + stack_.size() + marks_.size() > kMaxObjects)
         Damaged("it has too many objects");
     }
     const Pickled* root = Pop();

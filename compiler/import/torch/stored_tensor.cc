@@ -117,10 +117,22 @@ absl::StatusOr<Value> LoadTensor(Builder& b, const StoredTensor& tensor) {
         tensor.storage->size(),
         " bytes that are stored. The file is damaged; save it again.");
   }
+  // An axis that repeats one element is stored once.
+  StoredTensor distinct = tensor;
+  for (size_t axis = 0; axis < tensor.sizes.size() && *count > 0; ++axis) {
+    if (tensor.strides[axis] == 0) distinct.sizes[axis] = 1;
+  }
+  const double bytes =
+      static_cast<double>(CountElements(distinct.sizes).value_or(0)) * width;
+  b.graph().fold_allowance.Earn(
+      std::min<double>(bytes, tensor.storage->size()));
+  if (!b.Afford(bytes)) return b.status();
   std::string dense;
-  if (*count > 0) AppendDense(tensor, width, 0, tensor.offset, dense);
+  if (*count > 0) AppendDense(distinct, width, 0, tensor.offset, dense);
   if (is_narrow) dense = Widen(dense, tensor.scalar_type == kBFloat16);
-  return b.Constant(*dtype, tensor.sizes, std::as_bytes(std::span(dense)));
+  return b.BroadcastTo(
+      b.Constant(*dtype, distinct.sizes, std::as_bytes(std::span(dense))),
+      Shape(tensor.sizes.begin(), tensor.sizes.end()));
 }
 
 }  // namespace rnnvm::compiler::torch

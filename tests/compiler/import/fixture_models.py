@@ -294,3 +294,28 @@ class Unrolled(nn.Module):
 class Singular(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         return torch.linalg.svdvals(x) + torch.linalg.det(x[:, :4])[:, None]
+
+
+class Corners(nn.Module):
+    """Where rounding, a mask or an alias decides the answer."""
+
+    def forward(self, x: Tensor):
+        first = x[0, 0, :1]
+        one = first.new_ones(1)
+        quotients = torch.div(
+            torch.cat([one, 6 * one, -one, first]),
+            torch.cat([one / 10, one / 5, one / 0, -one / 3]),
+            rounding_mode="floor",
+        )
+        mask = torch.arange(5).unsqueeze(1) > torch.arange(5)
+        written = x.clone()
+        written[:, :4].reshape(2, 2, 2, 4).zero_()
+        return (
+            quotients,
+            (3 * x).trunc(),
+            first + torch.arange(0, 2.1, 0.3),
+            ((x.sign() / 1024).half() * 102400.0).float(),
+            functional.scaled_dot_product_attention(x, x, x, mask),
+            functional.interpolate(x[:, :, :2], size=82),
+            written,
+        )

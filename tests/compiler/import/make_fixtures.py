@@ -137,6 +137,7 @@ def main() -> None:
         Fixture("branching", models.Branching(), (x,), "export"),
         Fixture("lazy_state", models.LazyState(), (x,), "script", free, is_stateful=True),
         Fixture("buffer_state", models.BufferState(), (x,), TORCH_ROUTES, is_stateful=True),
+        Fixture("corners", models.Corners(), (x,), "script export"),
     ]:
         write(fixture)
     write_refused(x)

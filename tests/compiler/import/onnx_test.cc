@@ -120,6 +120,14 @@ TEST_F(OnnxTest, BindSettlesABranchOfTwoRanks) {
               HasSubstr("not a scalar"));
 }
 
+TEST_F(OnnxTest, ABackwardSliceFromBeforeTheStartTakesTheFirstElement) {
+  EXPECT_THAT(Result(R"(g (float[N] x) => (float[M] y) {
+      far = Constant<value = int64[1] {-9}>() axis = Constant<value = int64[1] {0}>()
+      back = Constant<value = int64[1] {-1}>() y = Slice(x, far, far, axis, back) })",
+                     {Floats({2}, {4, 5})}),
+              ElementsAre(4));
+}
+
 TEST_F(OnnxTest, SamePaddingPutsTheOddPositionLast) {
   EXPECT_THAT(
       Result(

@@ -103,6 +103,45 @@ TEST_F(TorchTest, ABranchOfTwoRanksIsAnErrorOnlyIfItsResultIsUsed) {
               ElementsAre(2));
 }
 
+TEST_F(TorchTest, AWriteThatWouldBeLostIsRefused) {
+  EXPECT_THAT(RefusalOf({"row = torch.unbind(x, 0)[0]", "a = torch.zero_(row)",
+                         "return x"}),
+              HasSubstr("clone()"));
+  EXPECT_THAT(
+      RefusalOf(
+          {"a = torch.zero_(torch.select(torch.unfold(x, 0, 2, 2), 0, 0))",
+           "return x"}),
+      HasSubstr("clone()"));
+}
+
+TEST_F(TorchTest, TooFewChunksAreAnError) {
+  const Outcome outcome =
+      Command({"run", Script({"return torch.chunk(x, 3)[-1]"}), "--input", "N",
+               Write("x.npy", Floats({4}, {0, 1, 2, 3}))});
+  EXPECT_THAT(outcome.err, HasSubstr("size 4 gives fewer than 3 chunks"));
+}
+
+TEST_F(TorchTest, AGuardedDivisionDoesNotFail) {
+  const std::string model =
+      Script({"n = torch.sub(torch.size(x, 0), 1)", "k = 0",
+              "if torch.gt(n, 0):", "  k = torch.floordiv(12, n)",
+              "return torch.add(x, k)"});
+  EXPECT_THAT(
+      Elements(Outputs(model, {Floats({1}, {5})}, {"--input", "N"}).at(0)),
+      ElementsAre(5));
+  EXPECT_THAT(
+      Elements(
+          Outputs(model, {Floats({3}, {0, 1, 2})}, {"--input", "N"}).at(0)),
+      ElementsAre(6, 7, 8));
+}
+
+TEST_F(TorchTest, ComputingInFloat64IsWarnedOf) {
+  const Outcome outcome = Command(
+      {"inspect", Script({"return torch.to(torch.neg(torch.to(x, 7)), 6)"}),
+       "--input", "N"});
+  EXPECT_THAT(outcome.err, HasSubstr("computes in float32"));
+}
+
 TEST_F(TorchTest, ErrorsInTheSourceNameTheLine) {
   EXPECT_THAT(
       RefusalOf({"y = x", "return torch.add(x, (y"}),

@@ -77,6 +77,7 @@ TEST_F(BackendTest, ContextsSharePackedWeights) {
 
 TEST_F(BackendTest, AnticipatePacksAllThatAnyShapeNeeds) {
   const auto backend = Create();
+  backend->BeginReserve();
   ASSERT_TRUE(backend->Anticipate(Product(0, true), error_));
   const size_t packed = weights_.bytes();
   for (const int64_t rows : {1, 1024})

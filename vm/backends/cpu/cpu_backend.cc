@@ -62,8 +62,9 @@ class CpuBackend final : public Backend {
     }
   }
 
+  void BeginReserve() override { device_.MarkReserved(); }
+
   bool Anticipate(const Request& request, Error& error) override {
-    device_.MarkReserved();
     switch (request.opcode) {
       case Opcode::kRecurrence:
         return AnticipateRecurrence(device_, request.call, error);

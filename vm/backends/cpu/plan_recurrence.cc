@@ -32,10 +32,6 @@ bool HasConstantWeights(const Call& call) {
   return true;
 }
 
-int HiddenGates(int64_t kind) {
-  return kind == cell::kGruResetBefore ? 2 : cell::GateCount(kind);
-}
-
 int64_t UnitsOf(const Call& call) {
   return call.tensors[recurrence::kW].sizes[1] /
          cell::GateCount(call.ints[cell::kKind]);
@@ -119,7 +115,7 @@ bool PackWeights(Device& device, const Call& call, Thin thin,
     return packed != nullptr;
   };
   const int gates = cell::GateCount(call.ints[cell::kKind]);
-  const int hidden_gates = HiddenGates(call.ints[cell::kKind]);
+  const int hidden_gates = cell::HiddenGateCount(call.ints[cell::kKind]);
   return matrix(recurrence::kW, recurrence::kWScale, gates, weights.w) &&
          matrix(recurrence::kR, recurrence::kRScale, hidden_gates, weights.r) &&
          matrix(recurrence::kSecond, recurrence::kSecondScale, 1,

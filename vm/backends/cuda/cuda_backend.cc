@@ -26,10 +26,11 @@ struct Implementation {
 
 Implementation ImplementationOf(schema::Opcode opcode) {
   switch (opcode) {
-#define X(name, number, tensors, ...)                                        \
-  case schema::Opcode::k##name:                                              \
-    return {kernels::cuda::name, std::string_view(tensors).find_first_of("r" \
-                                                                         "R")};
+#define X(name, number, tensors, ...)                   \
+  case schema::Opcode::k##name:                         \
+    return {kernels::cuda::name,                        \
+            std::string_view(tensors).find_first_of("r" \
+                                                    "R")};
     RNNVM_KERNEL_OPCODES(X)
 #undef X
     default:
@@ -62,38 +63,37 @@ struct Plan {
   Implementation implementation;
   Launcher* launcher;
   Aside* aside;
-  kernels::Call call;
-  kernels::Tensor* tensors;  // Those of `call`, to put addresses into.
+  KeptCall operands;
   size_t scratch_bytes;
   bool runs_aside;
 };
 
 bool Run(const void* erased, void* const* data, Workspace& workspace) {
   const Plan& plan = *static_cast<const Plan*>(erased);
-  for (size_t i = 0; i < plan.call.tensors.size(); ++i)
-    plan.tensors[i].data = data[i];
+  const kernels::Call& call = plan.operands.At(data);
   kernels::cuda::Queue& queue = plan.launcher->queue();
   std::byte* scratch = workspace.scratch;
   if (plan.runs_aside) {
     queue.BeginAside();
-    std::ranges::copy(plan.call.tensors, plan.aside->tensors.begin());
+    std::ranges::copy(call.tensors, plan.aside->tensors.begin());
     plan.aside->scratch_offset = plan.scratch_bytes;
     scratch += plan.scratch_bytes;
-  } else if (queue.has_aside() &&
-             plan.aside->ConflictsWith(plan.call.tensors,
-                                       plan.implementation.written,
-                                       plan.scratch_bytes)) {
+  } else if (queue.has_aside() && plan.aside->ConflictsWith(
+                                      call.tensors, plan.implementation.written,
+                                      plan.scratch_bytes)) {
     queue.Join();
   }
   plan.launcher->BeginRun(scratch, workspace.instruction);
-  plan.implementation.primitive(plan.call, *plan.launcher);
+  plan.implementation.primitive(call, *plan.launcher);
   if (plan.runs_aside) queue.EndAside();
   return true;
 }
 
 class CudaBackend final : public Backend {
  public:
-  explicit CudaBackend(bool persistent) : accelerator_(persistent) {}
+  CudaBackend(bool persistent, size_t weight_limit) : accelerator_(persistent) {
+    accelerator_.launcher().LimitConvertedWeights(weight_limit);
+  }
 
   bool Prepare(const Request& request, PlanMemory& memory, Kernel& kernel,
                Error& error) override {
@@ -108,24 +108,15 @@ class CudaBackend final : public Backend {
       return true;
 
     auto* plan = memory.New<Plan>();
-    auto* tensors = memory.New<kernels::Tensor>(call.tensors.size());
-    auto* scalars = memory.New<int64_t>(call.scalars.size());
-    if (plan == nullptr || tensors == nullptr || scalars == nullptr)
+    if (plan == nullptr || !plan->operands.Keep(call, memory))
       return FailForPlanMemory(error);
-    std::copy(call.tensors.begin(), call.tensors.end(), tensors);
-    std::copy(call.scalars.begin(), call.scalars.end(), scalars);
     Launcher& launcher = accelerator_.launcher();
-    *plan = {ImplementationOf(request.opcode),
-             &launcher,
-             &aside_,
-             {{tensors, call.tensors.size()},
-              {scalars, call.scalars.size()},
-              call.ints,
-              call.floats},
-             tensors};
+    plan->implementation = ImplementationOf(request.opcode);
+    plan->launcher = &launcher;
+    plan->aside = &aside_;
 
     launcher.BeginRehearsal();
-    plan->implementation.primitive(plan->call, launcher);
+    plan->implementation.primitive(plan->operands.call, launcher);
     plan->scratch_bytes = launcher.scratch_used();
     plan->runs_aside = is_layer && call.ints[kernels::cell::kReverse] == 0;
     kernel = {.run = Run,
@@ -137,11 +128,6 @@ class CudaBackend final : public Backend {
     if (is_layer && kernels::cuda::RunsPersistently(call, launcher))
       kernel.name = "persistent";
     return accelerator_.Report(error);
-  }
-
-  // The driver locks and allocates as it likes, so there is nothing to promise.
-  bool Anticipate(const Request& /*request*/, Error& /*error*/) override {
-    return true;
   }
 
   CudaAccelerator* accelerator() override { return &accelerator_; }
@@ -174,7 +160,7 @@ bool WantsPersistentKernel() {
 }  // namespace
 
 extern "C" [[gnu::visibility("default")]] Backend* rnnvm_cuda_create_backend(
-    const char* release, Error* error) {
+    const char* release, size_t weight_limit, Error* error) {
   if (std::strcmp(release, RNNVM_VERSION) != 0) {
     Fail(*error, RNNVM_UNAVAILABLE,
          "the CUDA library is of rnnvm %s, but the runtime is %s. Install both "
@@ -183,7 +169,8 @@ extern "C" [[gnu::visibility("default")]] Backend* rnnvm_cuda_create_backend(
     return nullptr;
   }
   if (!HasDevice(*error)) return nullptr;
-  auto backend = std::make_unique<CudaBackend>(WantsPersistentKernel());
+  auto backend =
+      std::make_unique<CudaBackend>(WantsPersistentKernel(), weight_limit);
   return backend->accelerator()->Report(*error) ? backend.release() : nullptr;
 }
 

@@ -9,7 +9,8 @@ namespace rnnvm::vm::cuda {
 
 // The two share C++ types, so they must be of one release. The caller owns the
 // result, which is null on failure.
-using CreateFunction = Backend* (*)(const char* release, Error* error);
+using CreateFunction = Backend* (*)(const char* release, size_t weight_limit,
+                                    Error* error);
 inline constexpr const char* kCreateSymbol = "rnnvm_cuda_create_backend";
 
 }  // namespace rnnvm::vm::cuda

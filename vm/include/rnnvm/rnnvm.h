@@ -5,7 +5,7 @@
  * thread at a time.
  *
  * A function that can fail returns a status, and on failure fills `error`
- * unless that is NULL. */
+ * unless that is NULL. Each MAX_ENUM only makes its enum 32 bits wide. */
 
 #ifndef RNNVM_RNNVM_H_
 #define RNNVM_RNNVM_H_
@@ -35,8 +35,9 @@ typedef enum rnnvm_status {
   RNNVM_INVALID_INPUT = 4, /* A type, shape or value that the model refuses. */
   RNNVM_OUTPUT_TOO_SMALL = 5,
   RNNVM_OUT_OF_MEMORY = 6,
-  RNNVM_UNAVAILABLE = 7,   /* A device or a library is missing. */
-  RNNVM_LIMIT_EXCEEDED = 8 /* The call needs more than was allowed. */
+  RNNVM_UNAVAILABLE = 7,    /* A device or a library is missing. */
+  RNNVM_LIMIT_EXCEEDED = 8, /* The call needs more than was allowed. */
+  RNNVM_STATUS_MAX_ENUM = 0x7fffffff
 } rnnvm_status;
 
 typedef struct rnnvm_error {
@@ -52,7 +53,8 @@ typedef enum rnnvm_dtype {
   RNNVM_I32 = 4,
   RNNVM_U8 = 5,
   RNNVM_BOOL = 6, /* One byte. */
-  RNNVM_I8 = 7
+  RNNVM_I8 = 7,
+  RNNVM_DTYPE_MAX_ENUM = 0x7fffffff
 } rnnvm_dtype;
 
 /* The release, such as "1.2.3". */
@@ -86,8 +88,9 @@ typedef struct rnnvm_tensor_info {
   const char* name;
   rnnvm_dtype dtype;
   int32_t rank;
-  int64_t shape[RNNVM_MAX_RANK];          /* -1 for a dynamic size. */
-  const char* size_names[RNNVM_MAX_RANK]; /* Such as "B", "2*T" or "40". */
+  int64_t shape[RNNVM_MAX_RANK]; /* -1 for a dynamic size. */
+  /* Such as "B", "2*T" or "40"; "?" for a size that depends on data. */
+  const char* size_names[RNNVM_MAX_RANK];
 } rnnvm_tensor_info;
 
 RNNVM_API size_t rnnvm_program_input_count(const rnnvm_program* program);
@@ -109,14 +112,16 @@ typedef struct rnnvm_context rnnvm_context;
 typedef enum rnnvm_device {
   RNNVM_DEVICE_CPU = 0,
   RNNVM_DEVICE_REFERENCE = 1, /* Slow scalar code, for checking the others. */
-  RNNVM_DEVICE_CUDA = 2
+  RNNVM_DEVICE_CUDA = 2,
+  RNNVM_DEVICE_MAX_ENUM = 0x7fffffff
 } rnnvm_device;
 
 /* Which kernels multiply matrices on the CPU. */
 typedef enum rnnvm_gemm {
   RNNVM_GEMM_AUTO = 0,
   RNNVM_GEMM_PACKED = 1,
-  RNNVM_GEMM_BLAS = 2
+  RNNVM_GEMM_BLAS = 2,
+  RNNVM_GEMM_MAX_ENUM = 0x7fffffff
 } rnnvm_gemm;
 
 /* Start from RNNVM_OPTIONS_INIT: later releases append fields. */
@@ -129,9 +134,9 @@ typedef struct rnnvm_options {
    * weights, which contexts share, may take as much again plus 64 times the
    * size of the program. */
   uint64_t memory_limit;
-  /* The most instructions that one run may execute in loops; 0 for no limit. A
-   * kernel, anywhere, counts one more for each 1,024 elements and arithmetic
-   * operations. With a budget, every run ends. */
+  /* The most work of one run, so that every run ends; 0 for no limit. An
+   * instruction in a loop counts about one, and a kernel about one more for
+   * each thousand operations. Counts differ between devices and releases. */
   uint64_t instruction_budget;
 } rnnvm_options;
 
@@ -168,7 +173,7 @@ typedef struct rnnvm_output {
   void* buffer;
   size_t capacity; /* In bytes. */
 
-  const void* data; /* The result: dense and row-major. */
+  const void* data; /* The result, dense and row-major; NULL on failure. */
   rnnvm_dtype dtype;
   int32_t rank;
   int64_t shape[RNNVM_MAX_RANK]; /* Set on RNNVM_OUTPUT_TOO_SMALL too. */
@@ -201,7 +206,7 @@ RNNVM_API rnnvm_status rnnvm_run_on_device(rnnvm_context* context,
  * After this, runs and state functions on a CPU context of one thread allocate
  * nothing, take no lock and make no system call, also when they fail. A run
  * that needs more fails with RNNVM_LIMIT_EXCEEDED. Reserve again to allow it.
- */
+ * If that fails, the context may be left without a reserve. */
 RNNVM_API rnnvm_status rnnvm_context_reserve(rnnvm_context* context,
                                              const rnnvm_input* largest,
                                              size_t input_count,

@@ -78,18 +78,21 @@ constexpr rnnvm_dtype DTypeOf() {
 }
 
 // An input's type and shape alone, for Context::Reserve.
-inline rnnvm_input Shape(rnnvm_dtype dtype,
-                         std::initializer_list<int64_t> shape) {
+inline rnnvm_input Shape(rnnvm_dtype dtype, std::span<const int64_t> shape) {
   rnnvm_input input = {nullptr, dtype, static_cast<int32_t>(shape.size()), {}};
   std::copy_n(shape.begin(), std::min<size_t>(shape.size(), RNNVM_MAX_RANK),
               input.shape);
   return input;
 }
+inline rnnvm_input Shape(rnnvm_dtype dtype,
+                         std::initializer_list<int64_t> shape) {
+  return Shape(dtype, std::span(shape.begin(), shape.size()));
+}
 
-// Shows the elements to a run, without copying them. If they are too few for
-// the shape, the run fails rather than reading past them.
+// Shows the first elements to a run, without copying them. If they are too few
+// for the shape, the run fails rather than reading past them.
 template <std::ranges::contiguous_range Range>
-rnnvm_input Input(const Range& elements, std::initializer_list<int64_t> shape) {
+rnnvm_input Input(const Range& elements, std::span<const int64_t> shape) {
   rnnvm_input input =
       Shape(DTypeOf<std::ranges::range_value_t<Range>>(), shape);
   double count = 1;
@@ -98,6 +101,10 @@ rnnvm_input Input(const Range& elements, std::initializer_list<int64_t> shape) {
     input.data = std::ranges::data(elements);
   }
   return input;
+}
+template <std::ranges::contiguous_range Range>
+rnnvm_input Input(const Range& elements, std::initializer_list<int64_t> shape) {
+  return Input(elements, std::span(shape.begin(), shape.size()));
 }
 
 // An output that goes to these elements. A default rnnvm_output goes to the
@@ -128,11 +135,8 @@ inline rnnvm_options DefaultOptions() { return RNNVM_OPTIONS_INIT; }
 class Context {
  public:
   Context() = default;
-  // Takes ownership. `output_count` is its program's.
-  Context(rnnvm_context* context, size_t output_count)
-      : context_(context), output_count_(output_count) {}
-
-  size_t output_count() const { return output_count_; }
+  // Takes ownership.
+  explicit Context(rnnvm_context* context) : context_(context) {}
 
   Status Run(std::span<const rnnvm_input> inputs,
              std::span<rnnvm_output> outputs) {
@@ -206,14 +210,13 @@ class Context {
   }
 
   std::unique_ptr<rnnvm_context, Free> context_;
-  size_t output_count_ = 0;
 };
 
 inline Result<Context> Context::Clone() const {
   Result<Context> result;
   rnnvm_context* clone = nullptr;
   rnnvm_context_clone(get(), &clone, result.c_error());
-  *result = Context(clone, output_count_);
+  *result = Context(clone);
   return result;
 }
 
@@ -231,7 +234,7 @@ class Program {
     Result<Context> result;
     rnnvm_context* context = nullptr;
     rnnvm_context_create(get(), &options, &context, result.c_error());
-    *result = Context(context, output_count());
+    *result = Context(context);
     return result;
   }
 

@@ -1,7 +1,7 @@
 // The floating-point mode of a run.
 
-#ifndef RNNVM_VM_RUN_FLOAT_MODE_H_
-#define RNNVM_VM_RUN_FLOAT_MODE_H_
+#ifndef RNNVM_KERNELS_CPU_FLOAT_MODE_H_
+#define RNNVM_KERNELS_CPU_FLOAT_MODE_H_
 
 #include <cstdint>
 
@@ -9,7 +9,7 @@
 #include <xmmintrin.h>
 #endif
 
-namespace rnnvm::vm {
+namespace rnnvm::kernels::cpu {
 
 // While it lives: denormals flush to zero, results round to nearest, and no
 // exception traps. A state that decays in silence would otherwise slow every
@@ -55,6 +55,6 @@ class ScopedFloatMode {
   uint64_t saved_;
 };
 
-}  // namespace rnnvm::vm
+}  // namespace rnnvm::kernels::cpu
 
-#endif  // RNNVM_VM_RUN_FLOAT_MODE_H_
+#endif  // RNNVM_KERNELS_CPU_FLOAT_MODE_H_

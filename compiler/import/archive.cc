@@ -1,4 +1,4 @@
-#include "compiler/import/torch/importer.h"
+#include "compiler/import/archive.h"
 
 #include <string>
 #include <utility>

@@ -1,7 +1,7 @@
 // Reads either of PyTorch's archives into the IR.
 
-#ifndef RNNVM_COMPILER_IMPORT_TORCH_IMPORTER_H_
-#define RNNVM_COMPILER_IMPORT_TORCH_IMPORTER_H_
+#ifndef RNNVM_COMPILER_IMPORT_ARCHIVE_H_
+#define RNNVM_COMPILER_IMPORT_ARCHIVE_H_
 
 #include <string>
 
@@ -17,4 +17,4 @@ absl::Status ImportArchive(std::string bytes, const Options& options,
 
 }  // namespace rnnvm::compiler::torch
 
-#endif  // RNNVM_COMPILER_IMPORT_TORCH_IMPORTER_H_
+#endif  // RNNVM_COMPILER_IMPORT_ARCHIVE_H_
