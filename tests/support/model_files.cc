@@ -23,8 +23,10 @@ onnx::ModelProto Parse(const std::string& graph) {
 
 }  // namespace
 
-std::string OnnxModel(const std::string& graph) {
-  return Parse(graph).SerializeAsString();
+std::string OnnxModel(const std::string& graph, int opset) {
+  onnx::ModelProto model = Parse(graph);
+  model.mutable_opset_import(0)->set_version(opset);
+  return model.SerializeAsString();
 }
 
 std::string OnnxModelWithExternalWeight(const std::string& location) {

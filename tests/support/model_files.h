@@ -9,8 +9,8 @@
 
 namespace rnnvm::testing {
 
-// An opset 17 model of one graph in ONNX's text syntax.
-std::string OnnxModel(const std::string& graph);
+// A model of one graph in ONNX's text syntax.
+std::string OnnxModel(const std::string& graph, int opset = 17);
 // An opset 17 model that returns its float[2] weight, kept in the file
 // `location`.
 std::string OnnxModelWithExternalWeight(const std::string& location);

@@ -64,12 +64,11 @@ Value Stft(NodeContext& n) {
 }
 
 // A window that is the sum of coefficients[k] * cos(k * angle).
-Value CosineWindow(NodeContext& n, const std::vector<double>& coefficients,
-                   bool periodic = true) {
+Value CosineWindow(NodeContext& n, const std::vector<double>& coefficients) {
   Builder& b = n.b;
   const Expr size = b.ToExpr(n.Input(0));
   const Value period =
-      AsFloat(b, b.FromExpr(n.Flag("periodic", periodic) ? size : size - 1));
+      AsFloat(b, b.FromExpr(n.Flag("periodic", true) ? size : size - 1));
   const Value turns = b.Div(AsFloat(b, b.Iota(size)), period);
   Value window = b.Scalar(coefficients[0]);
   for (size_t k = 1; k < coefficients.size(); ++k) {
@@ -84,8 +83,7 @@ Value CosineWindow(NodeContext& n, const std::vector<double>& coefficients,
 
 Value HammingWindow(NodeContext& n) {
   if (n.opset() < 29) return CosineWindow(n, {25.0 / 46, -21.0 / 46});
-  return CosineWindow(n, {n.Float("alpha", 0.54f), -n.Float("beta", 0.46f)},
-                      /*periodic=*/false);
+  return CosineWindow(n, {n.Float("alpha", 0.54f), -n.Float("beta", 0.46f)});
 }
 
 }  // namespace

@@ -172,8 +172,12 @@ class Merger {
     if (a.rank() != b.rank() || a.dtype() != b.dtype())
       return Unmergeable(pair);
     if (a == b) return [this, a, leaf] { return FromValue(heap_, a, leaf); };
-    return [this, leaf, value = JoinValues(a, b)] {
-      return FromValue(heap_, value(), leaf);
+    const bool is_alias =
+        pair[0].Is<Tensor>() && pair[1].Is<Tensor>() &&
+        pair[0].As<Tensor>()->storage == pair[1].As<Tensor>()->storage;
+    return [this, leaf, is_alias, value = JoinValues(a, b)] {
+      const Object merged = FromValue(heap_, value(), leaf);
+      return is_alias ? heap_.Unwritable(merged) : merged;
     };
   }
 

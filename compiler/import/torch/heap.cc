@@ -126,7 +126,7 @@ Value Heap::Read(const Tensor& tensor) {
 Tensor Heap::Write(const Tensor& tensor, Value value) {
   if (unwritable_.contains(tensor.storage)) {
     Unknown(
-        "a write to this frame or list item would not reach the tensor that it "
+        "a write here would not reach the tensor that it "
         "shows. Call clone() on it first, or assign through an index.");
     return tensor;
   }

@@ -128,6 +128,27 @@ TEST_F(OnnxTest, ABackwardSliceFromBeforeTheStartTakesTheFirstElement) {
               ElementsAre(4));
 }
 
+TEST_F(OnnxTest, AHammingWindowIsPeriodicWithItsOpsetsCoefficients) {
+  const auto window = [&](int opset) {
+    const std::string model = OnnxModel(
+        "g (int64 n) => (float[N] y) { y = HammingWindow(n) }", opset);
+    return Elements(
+        Outputs(Write("window.onnx", model), {Integers({}, {2})}).at(0));
+  };
+  EXPECT_THAT(window(17), Pointwise(DoubleNear(1e-6), {4.0 / 46, 1.0}));
+  EXPECT_THAT(window(29), Pointwise(DoubleNear(1e-6), {0.08, 1.0}));
+}
+
+TEST_F(OnnxTest, ShrinkingInOpset10RoundsUp) {
+  const std::string model = OnnxModel(R"(g (float[7] x) => (float[N] y) {
+      scales = Constant<value = float[1] {0.6}>() y = Resize(x, scales) })",
+                                      10);
+  EXPECT_THAT(Elements(Outputs(Write("resize.onnx", model),
+                               {Floats({7}, {0, 1, 2, 3, 4, 5, 6})})
+                           .at(0)),
+              ElementsAre(0, 2, 4, 5));
+}
+
 TEST_F(OnnxTest, SamePaddingPutsTheOddPositionLast) {
   EXPECT_THAT(
       Result(

@@ -104,6 +104,11 @@ TEST_F(TorchTest, ABranchOfTwoRanksIsAnErrorOnlyIfItsResultIsUsed) {
 }
 
 TEST_F(TorchTest, AWriteThatWouldBeLostIsRefused) {
+  EXPECT_THAT(
+      RefusalOf({"if bool(torch.sum(x)):", "  v = torch.select(x, 0, 0)",
+                 "else:", "  v = torch.select(x, 0, 1)", "a = torch.zero_(v)",
+                 "return x"}),
+      HasSubstr("clone()"));
   EXPECT_THAT(RefusalOf({"row = torch.unbind(x, 0)[0]", "a = torch.zero_(row)",
                          "return x"}),
               HasSubstr("clone()"));
