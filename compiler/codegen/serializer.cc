@@ -81,7 +81,8 @@ class Serializer {
     constexpr size_t kAlignment = 64;
     Offset<flatbuffers::Vector<uint8_t>> data;
     if (!reg.data.empty()) {
-      out_.ForceVectorAlignment(reg.data.size(), 1, kAlignment);
+      // ForceVectorAlignment() does the same, but asserts a lower limit.
+      out_.PreAlign(reg.data.size(), kAlignment);
       data = out_.CreateVector(
           reinterpret_cast<const uint8_t*>(reg.data.data()), reg.data.size());
     }

@@ -129,6 +129,11 @@ std::string ShapeProblem(const Shape& shape) {
       return absl::StrCat("the shape ", ToString(shape),
                           " has a negative size. Check the input shapes.");
     }
+    if (size.bounds().low > kMaxSize) {
+      return absl::StrCat("the shape ", ToString(shape),
+                          " has a size above the limit of ", kMaxSize,
+                          ". Check the input shapes.");
+    }
     count *= static_cast<double>(std::max<int64_t>(size.bounds().low, 1));
   }
   if (count <= kMaxElements) return "";

@@ -133,6 +133,8 @@ TEST_F(LimitsTest, EvaluationWhileCompiling) {
               HasSubstr("limit"));
   EXPECT_THAT(OnnxRefusal(Chain("1000, 1000", "Add", 1000)),
               HasSubstr("limit"));
+  EXPECT_THAT(OnnxRefusal(Chain("1, 2147483648", "Add", 1)),
+              HasSubstr("limit of 2147483647"));
   EXPECT_THAT(OnnxRefusal(Chain("2000000000, 2000000000", "Add", 1)),
               HasSubstr("too large"));
 }
