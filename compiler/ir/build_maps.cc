@@ -180,6 +180,8 @@ Value Builder::Map(Function function, const Values& operands) {
   if (std::ranges::all_of(operands,
                           [](Value x) { return x.AsUniform().has_value(); })) {
     const Value one = EmitOne(MapNode(function, operands, domain), dtype, {});
+    if (!one.is_constant())
+      return Fail("it divides an integer by zero. Check the divisor.");
     return View(one, BroadcastWindow({}, shape));
   }
   Values full;
