@@ -98,7 +98,7 @@ TEST_F(LimitsTest, NodeCount) {
   }
   lines.emplace_back("return x");
   EXPECT_THAT(ScriptRefusal(lines), HasSubstr("limit of 2000000 steps"));
-  EXPECT_THAT(ScriptRefusal({"return [" + std::string(10'000'000, ',')}),
+  EXPECT_THAT(ScriptRefusal({"return [" + std::string(5'000'000, ',')}),
               HasSubstr("tokens"));
 }
 
