@@ -1,5 +1,7 @@
 #include "kernels/cpu/isa.h"
 
+#include <unistd.h>
+
 #if defined(__x86_64__)
 #include <cpuid.h>
 #endif
@@ -41,6 +43,15 @@ Isa Detect() { return Isa::kBaseline; }
 Isa BestIsa() {
   static const Isa best = Detect();
   return best;
+}
+
+int64_t CoreCacheBytes() {
+  constexpr int64_t kUsual = 1 << 20;
+#ifdef _SC_LEVEL2_CACHE_SIZE
+  static const int64_t told = sysconf(_SC_LEVEL2_CACHE_SIZE);
+  if (told > 0) return told;
+#endif
+  return kUsual;
 }
 
 const char* NameOf(Isa isa) {

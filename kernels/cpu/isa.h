@@ -22,6 +22,9 @@ inline constexpr std::array kIsas = {Isa::kBaseline, Isa::kAvx2, Isa::kAvx512,
 // The best one that this CPU and its operating system support.
 Isa BestIsa();
 
+// The size of one core's second-level cache, or a usual one if it is not told.
+int64_t CoreCacheBytes();
+
 const char* NameOf(Isa isa);
 
 }  // namespace rnnvm::kernels::cpu

@@ -362,6 +362,7 @@ class Runner {
                        .c = c_.data,
                        .y_row = plan_.y_strides[1],
                        .backwards = backwards_,
+                       .prefetches = plan_.prefetches,
                        .lookahead = LookAheadTo(next_steps)};
     if (float* y = Operand(recurrence::kY); y != nullptr) {
       layer.y = {y + start * plan_.y_strides[0] + first_row_ * layer.y_row,

@@ -40,6 +40,7 @@ struct RecurrencePlan {
   void (*thin_layer)(const ThinLayer& layer) = nullptr;
   bool thin_inputs = false;  // It also multiplies x, and `weights.w` likewise.
   bool looks_ahead = false;  // It multiplies x for the next block as it goes.
+  bool prefetches = false;   // As in ThinLayer.
   bool gathers_inputs = false;  // The live rows of x are not evenly spaced.
   float padding = 0;
 

@@ -159,8 +159,9 @@ struct ThinLayer {
   float* c = nullptr;
   Rows<float> y;  // A row for each step.
   int64_t y_row = 0;
-  bool backwards = false;  // The order of the panels in the first step.
-  Lookahead lookahead;     // For one row only.
+  bool backwards = false;   // The order of the panels in the first step.
+  bool prefetches = false;  // For panels that outgrow the core's own cache.
+  Lookahead lookahead;      // For one row only.
 };
 inline constexpr int kThinPanelVectors = 2;
 

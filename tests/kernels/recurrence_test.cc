@@ -141,6 +141,12 @@ TEST_P(RecurrenceTest, SeveralBlocksOfSteps) {
   }
 }
 
+TEST_P(RecurrenceTest, WeightsThatOutgrowTheCoresCache) {
+  for (const cell::Kind kind : {cell::kLstm, cell::kGru})
+    EXPECT_TRUE(
+        Matches(Layer({.kind = kind, .steps = 2, .batch = 1, .units = 530})));
+}
+
 TEST_P(RecurrenceTest, InputProductsThatRunAhead) {
   for (int i = 0; i < 30; ++i) {
     Instruction layer = Layer({.kind = Pick({cell::kLstm, cell::kGru}),

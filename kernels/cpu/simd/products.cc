@@ -120,7 +120,7 @@ struct SplitHalfFamily {
   template <int kVectors>
   static void OneRow(const Product& product, const PanelWork& panel,
                      int64_t row) {
-    constexpr int kAhead = 512;
+    constexpr int kAhead = 1024;
     using HalfTag = hn::Half<FloatTag>;
     const HalfTag half;
     const hn::Rebind<hwy::float16_t, HalfTag> stored;

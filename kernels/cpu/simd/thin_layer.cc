@@ -62,6 +62,18 @@ HWY_INLINE void AddProduct(const float* h, const float* panel, int64_t depth,
   for (; k < depth; ++k) AddRow(h[k], panel + k * kWidth, sums);
 }
 
+// Like AddProduct, for a panel that comes from the shared cache or from memory.
+template <int kColumns>
+HWY_INLINE void AddDistantProduct(const float* h, const float* panel,
+                                  int64_t depth, Vector (&sums)[kColumns]) {
+  constexpr int kFloatsAhead = 512;
+  for (int64_t k = 0; k < depth; ++k, panel += kColumns * kLanes) {
+    RNNVM_UNROLLED for (int at = 0; at < kColumns * kLanes; at += kMaxLanes)
+        __builtin_prefetch(panel + at + kFloatsAhead);
+    AddRow(h[k], panel, sums);
+  }
+}
+
 // Like AddProduct, but also computes the vector of columns `column` of the
 // lookahead, for kSteps steps.
 template <int kSteps, int kColumns>
@@ -121,6 +133,8 @@ HWY_INLINE void AdvancePanel(const ThinLayer& layer, const Sequence& sequence,
     AddProductLookingAhead<kGates * kThinPanelVectors>(
         sequence.h, panel, layer.units, layer.lookahead,
         unit * kGates + sequence.step * kLanes, sums);
+  } else if (layer.prefetches) {
+    AddDistantProduct(sequence.h, panel, layer.units, sums);
   } else {
     AddProduct(sequence.h, panel, layer.units, sums);
   }

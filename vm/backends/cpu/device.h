@@ -31,6 +31,7 @@ class Device {
 
   // From now on OpenBLAS, which locks and allocates, is used only if forced.
   void MarkReserved();
+  int threads() const { return pool_ != nullptr ? pool_->threads() : 1; }
   bool reserved() const { return reserved_; }
 
   // As many threads as `multiply_adds` keep busy, and at most `limit`.

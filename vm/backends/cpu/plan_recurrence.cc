@@ -77,10 +77,19 @@ bool MayBeThinInBoth(const Call& call) {
   return call.tensors[recurrence::kW].Count() < kMostInputWeights;
 }
 
+// How many times each of `parts` threads fills its cache with hidden weights.
+double CacheFills(const Call& call, int parts) {
+  return static_cast<double>(call.tensors[recurrence::kR].Count()) *
+         sizeof(float) /
+         static_cast<double>(parts * kernels::cpu::CoreCacheBytes());
+}
+
 // Smaller weights stay in the first-level cache, and keep the multipliers busy.
-bool MayLookAhead(const Device& device, const Call& call) {
+// Larger ones would be pushed out of the second by those of the input.
+bool MayLookAhead(const Device& device, const Call& call, int parts) {
   constexpr int64_t kFewestUnits = 64;
-  return RoutinesOf(device, call).looks_ahead && UnitsOf(call) >= kFewestUnits;
+  return CacheFills(call, parts) <= 0.5 &&
+         RoutinesOf(device, call).looks_ahead && UnitsOf(call) >= kFewestUnits;
 }
 
 int64_t LookaheadSteps(const RecurrencePlan& plan) {
@@ -181,7 +190,7 @@ Thin ChooseThin(const Device& device, const Call& call,
   if (!worth_hoisting && contiguous_x)
     return MayBeThinInBoth(call) ? Thin::kBoth : Thin::kNeither;
   return rows == 1 && plan.steps >= 2 * LookaheadSteps(plan) &&
-                 MayLookAhead(device, call)
+                 MayLookAhead(device, call, plan.unit_team.parts)
              ? Thin::kLookingAhead
              : Thin::kHidden;
 }
@@ -277,6 +286,8 @@ bool PlanRecurrence(Planner& planner) {
   if (!PackWeights(planner.device(), call, thin, plan.weights, planner.error()))
     return false;
   plan.looks_ahead = thin == Thin::kLookingAhead;
+  plan.prefetches =
+      thin == Thin::kHidden && CacheFills(call, plan.unit_team.parts) > 1;
   plan.block_steps = BlockSteps(planner.call(), plan, rows);
   const bool evenly_spaced =
       rows == 1 || plan.block_steps == 1 ||
@@ -298,7 +309,8 @@ bool AnticipateRecurrence(Device& device, const Call& call, Error& error) {
   return !MayBeThin(device, call) ||
          (pack(Thin::kHidden) &&
           (!MayBeThinInBoth(call) || pack(Thin::kBoth)) &&
-          (!MayLookAhead(device, call) || pack(Thin::kLookingAhead)));
+          (!MayLookAhead(device, call, device.threads()) ||
+           pack(Thin::kLookingAhead)));
 }
 
 }  // namespace rnnvm::vm::cpu
