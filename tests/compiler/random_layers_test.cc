@@ -3,6 +3,7 @@
 #include <gtest/gtest.h>
 
 #include <algorithm>
+#include <cstdlib>
 #include <limits>
 #include <random>
 #include <vector>
@@ -106,6 +107,10 @@ TEST_P(RandomLayers, EveryWayOfRunningAgreesWithTheReference) {
     const Program program =
         Compile(ModelOf({.steps = steps}), {.unroll = unroll});
     ExpectClose(Outputs(program, inputs, RNNVM_DEVICE_REFERENCE), expected);
+    if (std::getenv("RNNVM_TEST_CUDA") != nullptr) {
+      ExpectClose(Outputs(program, inputs, RNNVM_DEVICE_CUDA), expected);
+      continue;
+    }
     for (const rnnvm_gemm gemm :
          {RNNVM_GEMM_AUTO, RNNVM_GEMM_PACKED, RNNVM_GEMM_BLAS}) {
       for (const int threads : {1, 2, 3}) {

@@ -23,9 +23,11 @@ target_compile_definitions(cuda_test PRIVATE RNNVM_STAND_IN="$<TARGET_FILE:rnnvm
 add_dependencies(cuda_test rnnvm_cuda_stand_in)
 gtest_discover_tests(cuda_test DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60)
 
-# The tests of the CPU kernels, on this back end.
+# The tests of the CPU kernels and of random layers, on this back end.
 add_test(NAME CudaKernels COMMAND kernels_test --gtest_filter=Cpu/*)
 add_test(NAME CudaPersistentKernel COMMAND kernels_test --gtest_filter=Cpu/Recurrence*)
-set_tests_properties(CudaKernels PROPERTIES ENVIRONMENT "${stand_in};RNNVM_TEST_CUDA=1")
+add_test(NAME CudaRandomLayers COMMAND compiler_test --gtest_filter=*RandomLayers.EveryWay*)
+set_tests_properties(CudaKernels CudaRandomLayers PROPERTIES
+  ENVIRONMENT "${stand_in};RNNVM_TEST_CUDA=1")
 set_tests_properties(CudaPersistentKernel PROPERTIES
   ENVIRONMENT "${stand_in};RNNVM_TEST_CUDA=1;RNNVM_CUDA_PERSISTENT=1")

@@ -55,7 +55,8 @@ absl::StatusOr<DeclaredInput> ParseInputFlag(std::string text) {
   for (const auto piece : absl::StrSplit(text, ',')) {
     const std::string word(absl::StripAsciiWhitespace(piece));
     int64_t size = 0;
-    if (IsIdentifier(word)) {
+    // As a name, Keras's None would make all its unknown sizes equal.
+    if (IsIdentifier(word) && word != "None") {
       flag.shape->push_back({.name = word});
     } else if (absl::SimpleAtoi(word, &size) && size >= 0 &&
                size <= ir::kMaxSize) {

@@ -244,6 +244,8 @@ TEST_F(OnnxTest, ChecksInputFlags) {
   EXPECT_THAT(Refusal(model, {"--input", "z=1,2"}), HasSubstr("inputs are: x"));
   EXPECT_THAT(Refusal(model, {"--input", "B,-2"}),
               HasSubstr("'-2' is not a size"));
+  EXPECT_THAT(Refusal(model, {"--input", "None,None"}),
+              HasSubstr("'None' is not a size"));
   EXPECT_THAT(Refusal(model, {"--input", "B,2:f8"}),
               HasSubstr("'f8' is not a type"));
   EXPECT_THAT(Refusal(model, {"--input", "1,2", "--input", "1,2"}),
