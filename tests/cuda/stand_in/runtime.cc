@@ -120,7 +120,14 @@ cudaError_t WaitInCapture(Stream& waiter, const Event& event) {
 bool IsHostAddress(uintptr_t word) {
   const auto page = static_cast<uintptr_t>(sysconf(_SC_PAGESIZE));
   unsigned char resident = 0;
-  return word > UINT32_MAX && word < (uintptr_t{1} << 48) &&
+#ifdef __SANITIZE_ADDRESS__
+  // Its shadow lies below this, where two small ints would look like an
+  // address.
+  constexpr uintptr_t kLowest = uintptr_t{1} << 45;
+#else
+  constexpr uintptr_t kLowest = uintptr_t{1} << 32;
+#endif
+  return word >= kLowest && word < (uintptr_t{1} << 48) &&
          mincore(reinterpret_cast<void*>(word / page * page), 1, &resident) ==
              0;
 }
