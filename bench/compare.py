@@ -145,7 +145,10 @@ def read_inputs(model: Path, archive: str) -> Arrays:
     declared = [value for value in graph.input if value.name not in weights]
     if archive:
         names = [value.name for value in declared]
-        return dict(zip(names, np.load(archive).values(), strict=True))
+        arrays = np.load(archive)
+        if len(arrays) != len(names):
+            sys.exit(f"{archive} needs one array for each of: {', '.join(names)}")
+        return dict(zip(names, arrays.values(), strict=True))
     return {
         value.name: np.zeros(
             [max(dim.dim_value, 1) for dim in value.type.tensor_type.shape.dim],
