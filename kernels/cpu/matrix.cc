@@ -19,9 +19,10 @@ void MultiplyPanels(const Matrix& b, const Product& product,
   if (b.encoding == Encoding::kF16)
     return b.routines->multiply_f16(b.panels, product);
   const int64_t stride = QuantizedStride(product.depth);
-  const QuantizedRows a = {
-      {reinterpret_cast<uint8_t*>(scratch), stride},
-      reinterpret_cast<float*>(scratch + product.rows * stride)};
+  auto* scales = reinterpret_cast<float*>(scratch + product.rows * stride);
+  const QuantizedRows a = {{reinterpret_cast<uint8_t*>(scratch), stride},
+                           scales,
+                           reinterpret_cast<int32_t*>(scales + product.rows)};
   b.routines->quantize(product, a);
   b.routines->multiply_i8(b.panels, product, a);
 }
@@ -88,7 +89,7 @@ void MultiplyBlock(const Matrix& b, const Product& product,
 size_t Matrix::ScratchBytes(int64_t rows) const {
   if (encoding != Encoding::kI8) return 0;
   return std::min(rows, kBlockRows) *
-         (QuantizedStride(panels.depth) + sizeof(float));
+         (QuantizedStride(panels.depth) + sizeof(float) + sizeof(int32_t));
 }
 
 void Multiply(const Matrix& b, const Product& product,

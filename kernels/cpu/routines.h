@@ -79,6 +79,7 @@ struct Product {
 struct QuantizedRows {
   Rows<uint8_t> values;
   float* scales = nullptr;
+  int32_t* shortfalls = nullptr;  // What the dot products of a row leave out.
 };
 
 // A line of windows, over channels that lie side by side.

@@ -110,10 +110,14 @@ TEST_P(MatMulTest, Int8SumsAreExact) {
 }
 
 TEST_P(MatMulTest, Int8ExtremesDoNotSaturate) {
-  Instruction product = ExactInt8Product(1, 64, 16);
-  product.operands[matmul::kA].SetValues(std::vector<double>(64, -127));
-  product.operands[matmul::kB].SetValues(std::vector<double>(64 * 16, -128));
-  EXPECT_TRUE(Matches(product));
+  for (const double a : {-127, 127}) {
+    for (const double b : {-128, 127}) {
+      Instruction product = ExactInt8Product(1, 64, 16);
+      product.operands[matmul::kA].SetValues(std::vector<double>(64, a));
+      product.operands[matmul::kB].SetValues(std::vector<double>(64 * 16, b));
+      EXPECT_TRUE(Matches(product)) << a << " times " << b;
+    }
+  }
 }
 
 TEST_P(MatMulTest, Int8RowsAreScaledOnTheirOwn) {

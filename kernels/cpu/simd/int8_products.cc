@@ -37,11 +37,14 @@ HWY_INLINE Words AddDots(Words sum, Words a, Words weights) {
 
 constexpr int kOffset = 0;
 
-// With the sign moved over to `a`, a pair of products is at most 2 * 128 * 127,
-// so the 16-bit sums never saturate.
+// With the sign moved over to the weights, a pair of products is at most
+// 2 * 127 * 128, so the 16-bit sums never saturate. The weights are
+// complemented, because -128 has no negative, and because that leaves the
+// multipliers free.
 HWY_INLINE Words AddDots(Words sum, Words a, Words weights) {
+  const __m256i negative = _mm256_cmpgt_epi8(_mm256_setzero_si256(), a.raw);
   const __m256i pairs = _mm256_maddubs_epi16(
-      _mm256_abs_epi8(weights.raw), _mm256_sign_epi8(a.raw, weights.raw));
+      _mm256_abs_epi8(a.raw), _mm256_xor_si256(weights.raw, negative));
   return hn::Add(sum, Words{_mm256_madd_epi16(pairs, _mm256_set1_epi16(1))});
 }
 
@@ -80,6 +83,9 @@ HWY_INLINE Words AddDots(Words sum, Words a, Words weights) {
 
 #endif
 
+// On AVX2, the product with a negative byte of `a` is short by its magnitude.
+constexpr bool kFallsShort = HWY_TARGET == HWY_AVX2;
+
 // The largest magnitude, or NaN if a value is not finite.
 HWY_INLINE float Range(const float* values, int64_t count) {
   Vector largest = Zeros();
@@ -104,13 +110,18 @@ void Quantize(const Product& product, const QuantizedRows& a) {
     a.scales[row] = range / 127;
     const bool usable = range >= kSmallestRange;
     const Vector inverse = Splat(usable ? 127 / range : 0);
+    Words negatives = hn::Zero(kInts);
     for (int64_t i = 0; i < depth; i += kLanes) {
       const Vector x =
           usable ? hn::Mul(Read(in + i, depth - i), inverse) : Zeros();
-      const Words stored = hn::Add(hn::NearestInt(x), hn::Set(kInts, kOffset));
+      const Words rounded = hn::NearestInt(x);
+      negatives = hn::Add(negatives, hn::Min(rounded, hn::Zero(kInts)));
+      const Words stored = hn::Add(rounded, hn::Set(kInts, kOffset));
       hn::StoreU(hn::DemoteTo(bytes, hn::And(stored, hn::Set(kInts, 0xFF))),
                  bytes, out + i);
     }
+    if (kFallsShort)
+      a.shortfalls[row] = -hn::GetLane(hn::SumOfLanes(kInts, negatives));
   }
 }
 
@@ -135,7 +146,11 @@ struct Int8Family {
         const Words sums =
             hn::LoadU(kInts, panel.b->sums + panel.column + v * kLanes);
         const Words start = hn::Mul(sums, hn::Set(kInts, -kOffset));
-        RNNVM_UNROLLED for (int r = 0; r < kRows; ++r) dots[r][v] = start;
+        RNNVM_UNROLLED for (int r = 0; r < kRows; ++r) {
+          dots[r][v] =
+              kFallsShort ? hn::Set(kInts, panel.quantized->shortfalls[row + r])
+                          : start;
+        }
       }
       const uint8_t* a = panel.quantized->values[row];
       const int32_t* b = weights;
