@@ -15,7 +15,7 @@ target_compile_options(rnnvm_cuda_stand_in PRIVATE $<$<CONFIG:Release>:-O2>)
 set(stand_in "RNNVM_CUDA_LIBRARY=${CMAKE_CURRENT_BINARY_DIR}/librnnvm_cuda_stand_in.so")
 
 file(GLOB test_sources CONFIGURE_DEPENDS *.cc)
-add_executable(cuda_test ${test_sources} ${PROJECT_SOURCE_DIR}/kernels/cuda/overlap.cc)
+add_executable(cuda_test ${test_sources})
 target_link_libraries(cuda_test PRIVATE
   rnnvm_test_support rnnvm_compiler rnnvm_simulated_device GTest::gtest_main)
 rnnvm_test_settings(cuda_test)

@@ -57,6 +57,15 @@ class Backend {
   virtual bool Prepare(const Request& request, PlanMemory& memory,
                        Kernel& kernel, Error& error) = 0;
 
+  // Chooses one kernel for two Recurrences of the same sizes, of which neither
+  // writes what the other uses. Its `data` holds the `data` of each. If they
+  // are better run in turn, it leaves `kernel.run` null.
+  virtual bool PreparePair(const Request& /*first*/, const Request& /*second*/,
+                           PlanMemory& /*memory*/, Kernel& /*kernel*/,
+                           Error& /*error*/) {
+    return true;
+  }
+
   // From now on it chooses only kernels that take no lock and no memory.
   virtual void BeginReserve() {}
 

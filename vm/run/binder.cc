@@ -5,6 +5,7 @@
 
 #include "vm/run/cost.h"
 #include "vm/run/machine.h"
+#include "vm/run/pairing.h"
 
 namespace rnnvm::vm {
 namespace {
@@ -86,8 +87,11 @@ class Binder {
     if (!is_late) {
       // With no step to take it needs no temporaries, which a reserve may lack.
       const kernels::Tensor& x = m_.operands->tensors[kernels::recurrence::kX];
+      if (x.sizes[0] * x.sizes[1] == 0) return true;
       const bool is_fused = Here() > first;
-      if (is_fused || x.sizes[0] * x.sizes[1] == 0) return true;
+      if (is_fused)
+        return PairLayers(m_, scratch_bytes_, error_) ||
+               Blame(instruction, error_);
     }
     if (!BindRange(at + 1, instruction.closer)) return false;
     if (is_late) m_.steps[first].jump = Here();
@@ -305,9 +309,9 @@ class Binder {
       if (budget != 0 && compared / kWorkPerInstruction > budget)
         return FailBudget(budget, error_);
       std::erase_if(m_.live, [&](int other) {
-        return !m_.slots[other].keeps_room &&
-               program_.registers[other].last_use <
-                   program_.registers[reg].first_use;
+        return std::max(m_.slots[other].kept_until,
+                        program_.registers[other].last_use) <
+               program_.registers[reg].first_use;
       });
       size_t offset = 0;
       auto next = m_.live.begin();

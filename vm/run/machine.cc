@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cinttypes>
+#include <climits>
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
@@ -103,7 +104,7 @@ Machine::Machine(const Program& program, std::unique_ptr<Backend> backend,
       continue;
     for (const int state : {kernels::recurrence::kH, kernels::recurrence::kC}) {
       const int view = instruction.tensors[state];
-      if (view >= 0) slots[program.views[view].reg].keeps_room = true;
+      if (view >= 0) slots[program.views[view].reg].kept_until = INT_MAX;
     }
   }
   std::ranges::sort(temporaries, {},
@@ -169,8 +170,11 @@ size_t Machine::Headroom() const {
 
 bool Machine::Prepare(Opcode opcode, PlanMemory& memory, Kernel& kernel,
                       Error& error) {
-  if (backend->Prepare({opcode, operands->call}, memory, kernel, error))
-    return true;
+  return backend->Prepare({opcode, operands->call}, memory, kernel, error) ||
+         FailToPrepare(memory, error);
+}
+
+bool Machine::FailToPrepare(const PlanMemory& memory, Error& error) const {
   const bool is_host_memory =
       error.status == RNNVM_OUT_OF_MEMORY && accelerator == nullptr;
   return is_host_memory && FailPlanMemory(memory, error);

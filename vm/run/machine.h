@@ -21,9 +21,9 @@ struct ProfileEvent;
 struct Slot {
   std::byte* base = nullptr;
   int64_t count = 0;
-  bool dynamic = false;     // Its size is known only while running.
-  bool keeps_room = false;  // No later register takes its place in the arena.
-  size_t arena_bytes = 0;   // Its room in the arena.
+  bool dynamic = false;  // Its size is known only while running.
+  int kept_until = -1;   // Up to this instruction, no register takes its room.
+  size_t arena_bytes = 0;  // Its room in the arena.
   size_t arena_offset = 0;
   size_t reserved_bytes = 0;
   Block own;  // For a dynamic register, or an output without a buffer.
@@ -113,6 +113,8 @@ struct Machine {
   size_t Headroom() const;
   // Asks the back end for a kernel for the decoded operands.
   bool Prepare(Opcode opcode, PlanMemory& memory, Kernel& kernel, Error& error);
+  // After the back end has failed, says why if it was for want of `memory`.
+  bool FailToPrepare(const PlanMemory& memory, Error& error) const;
   // Says why `memory` could not grow.
   bool FailPlanMemory(const PlanMemory& memory, Error& error) const;
 

@@ -30,7 +30,7 @@ class CpuBackend final : public Backend {
     if (HasEmptyOperand(request.call)) return planner.FinishWithReference();
     switch (request.opcode) {
       case Opcode::kRecurrence:
-        return PlanRecurrence(planner);
+        return PlanRecurrence(planner, Threads::kAll);
       case Opcode::kCopy:
         return PlanCopy(planner);
       case Opcode::kMap:
@@ -60,6 +60,11 @@ class CpuBackend final : public Backend {
       default:
         return planner.FinishWithReference();
     }
+  }
+
+  bool PreparePair(const Request& first, const Request& second,
+                   PlanMemory& memory, Kernel& kernel, Error& error) override {
+    return PlanPair(device_, {&first, &second}, memory, kernel, error);
   }
 
   void BeginReserve() override { device_.MarkReserved(); }

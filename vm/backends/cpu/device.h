@@ -36,6 +36,7 @@ class Device {
 
   // As many threads as `multiply_adds` keep busy, and at most `limit`.
   kernels::cpu::Team TeamFor(double multiply_adds, int64_t limit) const;
+  kernels::cpu::Team TeamOf(int parts) const { return {pool_.get(), parts}; }
 
   // The packed form of constant weights. Null if there is no memory.
   const std::byte* Pack(const kernels::cpu::MatrixSource& source,

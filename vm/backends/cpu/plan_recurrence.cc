@@ -139,19 +139,48 @@ int64_t WeightCount(const Call& call) {
          call.tensors[recurrence::kR].Count();
 }
 
+// The part of the plan that involves no choice.
+RecurrencePlan Describe(const Device& device, const Call& call) {
+  const Tensor& x = call.tensors[recurrence::kX];
+  const Tensor& y = call.tensors[recurrence::kY];
+  const Tensor& lengths = call.tensors[recurrence::kLengths];
+  RecurrencePlan plan = {.cell = kernels::cpu::Cell::Of(call),
+                         .reverse = call.ints[cell::kReverse] != 0,
+                         .padding = call.floats[cell::kPadding],
+                         .steps = x.sizes[0],
+                         .batch = x.sizes[1],
+                         .units = UnitsOf(call),
+                         .lengths_stride = lengths.strides[0]};
+  const int lanes = RoutinesOf(device, call).lanes;
+  plan.padded_units = kernels::cpu::RoundUp(plan.units, lanes);
+  plan.padded_outputs =
+      kernels::cpu::RoundUp(call.tensors[recurrence::kR].sizes[0], lanes);
+  std::copy_n(x.strides.begin(), 3, plan.x_strides.begin());
+  std::copy_n(y.strides.begin(), 3, plan.y_strides.begin());
+  std::copy_n(call.tensors[recurrence::kH].strides.begin(), 2,
+              plan.h_strides.begin());
+  std::copy_n(call.tensors[recurrence::kC].strides.begin(), 2,
+              plan.c_strides.begin());
+  return plan;
+}
+
+// With fewer rows than this a product is bound by reading the weights, and
+// then each thread should read only its share of them.
+constexpr int64_t kRowsPerThread = 4;
+
+double WorkOf(const Call& call, const RecurrencePlan& plan) {
+  return static_cast<double>(plan.steps) *
+         static_cast<double>(std::max(plan.batch, kRowsPerThread)) *
+         static_cast<double>(WeightCount(call));
+}
+
 void ShareAmongThreads(const Device& device, const Call& call,
                        RecurrencePlan& plan) {
-  // With fewer rows than this a product is bound by reading the weights, and
-  // then each thread should read only its share of them.
-  constexpr int64_t kRowsPerThread = 4;
   // The least work in a step that repays meeting after it.
   constexpr int64_t kStepWorkPerThread = 96 << 10;
   const int64_t step_work = std::max(plan.batch, kRowsPerThread) *
                             call.tensors[recurrence::kR].Count();
-  const double work =
-      static_cast<double>(plan.steps) *
-      static_cast<double>(std::max(plan.batch, kRowsPerThread)) *
-      static_cast<double>(WeightCount(call));
+  const double work = WorkOf(call, plan);
 
   const kernels::cpu::Routines& routines = RoutinesOf(device, call);
   const int gates = call.tensors[recurrence::kSecond].present
@@ -249,32 +278,13 @@ void LayOutScratch(Planner& planner, RecurrencePlan& plan, int64_t rows) {
 
 }  // namespace
 
-bool PlanRecurrence(Planner& planner) {
+bool PlanRecurrence(Planner& planner, Threads threads) {
   const Call& call = planner.call();
   if (!HasConstantWeights(call)) return true;
   const Tensor& x = call.tensors[recurrence::kX];
-  const Tensor& y = call.tensors[recurrence::kY];
-  const Tensor& lengths = call.tensors[recurrence::kLengths];
-  RecurrencePlan plan = {.cell = kernels::cpu::Cell::Of(call),
-                         .reverse = call.ints[cell::kReverse] != 0,
-                         .padding = call.floats[cell::kPadding],
-                         .steps = x.sizes[0],
-                         .batch = x.sizes[1],
-                         .units = UnitsOf(call),
-                         .lengths_stride = lengths.strides[0]};
   const kernels::cpu::Routines& routines = RoutinesOf(planner.device(), call);
-  const int lanes = routines.lanes;
-  plan.padded_units = kernels::cpu::RoundUp(plan.units, lanes);
-  plan.padded_outputs =
-      kernels::cpu::RoundUp(call.tensors[recurrence::kR].sizes[0], lanes);
-  std::copy_n(x.strides.begin(), 3, plan.x_strides.begin());
-  std::copy_n(y.strides.begin(), 3, plan.y_strides.begin());
-  std::copy_n(call.tensors[recurrence::kH].strides.begin(), 2,
-              plan.h_strides.begin());
-  std::copy_n(call.tensors[recurrence::kC].strides.begin(), 2,
-              plan.c_strides.begin());
-
-  ShareAmongThreads(planner.device(), call, plan);
+  RecurrencePlan plan = Describe(planner.device(), call);
+  if (threads == Threads::kAll) ShareAmongThreads(planner.device(), call, plan);
   const int64_t rows = DivideUp(plan.batch, plan.row_team.parts);
   const bool contiguous_x = x.sizes[2] == 1 || x.strides[2] == 1;
   const Thin thin =
@@ -292,11 +302,21 @@ bool PlanRecurrence(Planner& planner) {
   const bool evenly_spaced =
       rows == 1 || plan.block_steps == 1 ||
       (plan.row_team.parts == 1 && x.strides[0] == rows * x.strides[1]);
-  plan.gathers_inputs = lengths.present || !evenly_spaced || !contiguous_x;
+  plan.gathers_inputs = call.tensors[recurrence::kLengths].present ||
+                        !evenly_spaced || !contiguous_x;
   LayOutScratch(planner, plan, rows);
   return planner.Finish(plan, plan.weights.r.encoding == Encoding::kRows
                                   ? "fused blas"
                                   : "fused");
+}
+
+bool PrefersOwnThread(const Device& device, const Call& layer) {
+  RecurrencePlan plan = Describe(device, layer);
+  if (device.TeamFor(2 * WorkOf(layer, plan), 2).parts < 2) return false;
+  ShareAmongThreads(device, layer, plan);
+  if (std::max(plan.row_team.parts, plan.unit_team.parts) > 2) return false;
+  // Meeting after each step pays only where whole weights crowd the cache.
+  return plan.unit_team.parts == 1 || CacheFills(layer, 1) <= 0.5;
 }
 
 bool AnticipateRecurrence(Device& device, const Call& call, Error& error) {

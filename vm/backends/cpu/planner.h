@@ -110,7 +110,14 @@ bool PlanSoftmaxOrNormalize(Planner& planner);
 bool PlanCell(Planner& planner);
 bool PlanAdvance(Planner& planner);
 // This one may also leave the planner unfinished, for the steps to run.
-bool PlanRecurrence(Planner& planner);
+enum class Threads : uint8_t { kOne, kAll };
+bool PlanRecurrence(Planner& planner, Threads threads);
+
+// Whether two such layers are faster on a thread each than in turn on all.
+bool PrefersOwnThread(const Device& device, const kernels::Call& layer);
+// Backend::PreparePair.
+bool PlanPair(Device& device, std::array<const Request*, 2> layers,
+              PlanMemory& memory, Kernel& kernel, Error& error);
 
 // Each packs the constant weights that any shapes could need.
 bool AnticipateMatMul(Device& device, const kernels::Call& call, Error& error);

@@ -9,7 +9,7 @@
 #include <string_view>
 
 #include "kernels/cuda/kernels.h"
-#include "kernels/cuda/overlap.h"
+#include "kernels/reference/overlap.h"
 #include "vm/backends/cuda/cuda_accelerator.h"
 #include "vm/backends/cuda/entry.h"
 
@@ -48,7 +48,7 @@ struct Aside {
       const size_t exposed =
           i < written ? tensors.size() : size_t{kernels::recurrence::kX};
       for (size_t k = 0; k < exposed; ++k) {
-        if (kernels::cuda::MayOverlap(operands[i], tensors[k])) return true;
+        if (kernels::MayOverlap(operands[i], tensors[k])) return true;
       }
     }
     return false;

@@ -1,4 +1,4 @@
-#include "kernels/cuda/overlap.h"
+#include "kernels/reference/overlap.h"
 
 #include <algorithm>
 #include <array>
@@ -6,7 +6,7 @@
 #include <cstdlib>
 #include <span>
 
-namespace rnnvm::kernels::cuda {
+namespace rnnvm::kernels {
 namespace {
 
 struct Axis {
@@ -18,8 +18,7 @@ struct Axis {
 
 // The bytes of a tensor: its axes from the narrowest stride to the widest.
 struct Footprint {
-  explicit Footprint(const Tensor& tensor)
-      : first(reinterpret_cast<intptr_t>(tensor.data)) {
+  Footprint(const Tensor& tensor, int64_t start) : first(start) {
     const int bytes = SizeOf(tensor.dtype);
     axes[rank++] = {1, bytes};
     for (int i = 0; i < tensor.rank; ++i) {
@@ -58,13 +57,19 @@ struct Footprint {
 }  // namespace
 
 bool MayOverlap(const Tensor& a, const Tensor& b) {
+  return MayOverlap(
+      a, b,
+      reinterpret_cast<intptr_t>(b.data) - reinterpret_cast<intptr_t>(a.data));
+}
+
+bool MayOverlap(const Tensor& a, const Tensor& b, int64_t distance) {
   if (!a.present || !b.present || a.Count() == 0 || b.Count() == 0)
     return false;
-  const Footprint x(a);
-  const Footprint y(b);
+  const Footprint x(a, 0);
+  const Footprint y(b, distance);
   if (x.axes == y.axes) return x.MaySpan(y.first - x.first, x.rank);
   return x.first <= y.first + y.Reach(y.rank) &&
          y.first <= x.first + x.Reach(x.rank);
 }
 
-}  // namespace rnnvm::kernels::cuda
+}  // namespace rnnvm::kernels

@@ -1,4 +1,4 @@
-#include "kernels/cuda/overlap.h"
+#include "kernels/reference/overlap.h"
 
 #include <gtest/gtest.h>
 
@@ -8,7 +8,7 @@
 
 #include "kernels/reference/odometer.h"
 
-namespace rnnvm::kernels::cuda {
+namespace rnnvm::kernels {
 namespace {
 
 std::array<float, 1000> memory;
@@ -60,4 +60,4 @@ TEST(OverlapTest, NeverMissesAnOverlap) {
 }
 
 }  // namespace
-}  // namespace rnnvm::kernels::cuda
+}  // namespace rnnvm::kernels

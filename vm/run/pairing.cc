@@ -1,0 +1,136 @@
+#include "vm/run/pairing.h"
+
+#include <algorithm>
+#include <array>
+#include <cstdint>
+#include <vector>
+
+#include "kernels/reference/overlap.h"
+
+namespace rnnvm::vm {
+namespace {
+
+namespace recurrence = kernels::recurrence;
+
+// What a bound kernel reads and writes.
+struct Accesses {
+  // False if an address is known only while running.
+  bool Find(const Machine& m, const Step& step) {
+    const Instruction& instruction = m.program.instructions[step.instruction];
+    Error unused;  // It has been decoded before.
+    if (!m.Decode(instruction, operands, unused)) return false;
+    written = instruction.opcode() == Opcode::kCopy ? 1 : recurrence::kX;
+    const auto known = [&](int scalar) {
+      return scalar < 0 || m.known[scalar] != 0;
+    };
+    for (size_t k = 0; k < count(); ++k) {
+      const Extent& extent = operands.extents[k];
+      if (tensor(k).present &&
+          (!known(extent.offset) || !known(extent.index) ||
+           m.slots[extent.reg].dynamic || !m.Locate(extent, starts[k], unused)))
+        return false;
+    }
+    return true;
+  }
+
+  bool ConflictsWith(const Accesses& other) const {
+    for (size_t i = 0; i < count(); ++i) {
+      for (size_t k = 0; k < (i < written ? other.count() : other.written);
+           ++k) {
+        if (operands.extents[i].reg == other.operands.extents[k].reg &&
+            kernels::MayOverlap(tensor(i), other.tensor(k),
+                                other.starts[k] - starts[i]))
+          return true;
+      }
+    }
+    return false;
+  }
+
+  size_t count() const { return operands.call.tensors.size(); }
+  const kernels::Tensor& tensor(size_t k) const { return operands.tensors[k]; }
+
+  Operands operands;
+  std::array<int64_t, kMaxOperands> starts = {};  // Bytes into the register.
+  size_t written = 0;                             // The first operands are.
+};
+
+bool Runs(const Machine& m, const Step& step, Opcode opcode) {
+  return step.kind == Step::Kind::kKernel &&
+         m.program.instructions[step.instruction].opcode() == opcode;
+}
+
+// Whether every run that passes layer `first` goes straight on to `second`, and
+// no other gets there.
+bool FollowsDirectly(const Program& program, int first, int second) {
+  for (int at = program.instructions[first].closer + 1; at < second; ++at) {
+    const Instruction& between = program.instructions[at];
+    if (between.closer >= 0 || between.opcode() == Opcode::kEnd) return false;
+  }
+  return true;
+}
+
+bool HaveSameSizes(const Accesses& a, const Accesses& b) {
+  return std::ranges::all_of(
+      std::array{recurrence::kX, recurrence::kW, recurrence::kR}, [&](int k) {
+        return a.tensor(k).sizes == b.tensor(k).sizes &&
+               a.tensor(k).dtype == b.tensor(k).dtype;
+      });
+}
+
+}  // namespace
+
+bool PairLayers(Machine& machine, size_t& scratch_bytes, Error& error) {
+  if (machine.options.threads == 1) return true;
+  std::vector<Step>& steps = machine.steps;
+  const Step second = steps.back();
+  const auto before = std::find_if_not(
+      steps.rbegin() + 1, steps.rend(),
+      [&](const Step& step) { return Runs(machine, step, Opcode::kCopy); });
+  if (before == steps.rend() || !Runs(machine, *before, Opcode::kRecurrence) ||
+      !FollowsDirectly(machine.program, before->instruction,
+                       second.instruction))
+    return true;
+  const Step first = *before;
+  Accesses earlier;
+  Accesses later;
+  const auto is_independent = [&](const Step& step) {
+    return later.Find(machine, step) && !earlier.ConflictsWith(later);
+  };
+  // The second layer is the last that this looks at, so `later` describes it.
+  if (!earlier.Find(machine, first) ||
+      !std::all_of(before.base(), steps.end(), is_independent) ||
+      !HaveSameSizes(earlier, later))
+    return true;
+
+  Kernel kernel;
+  if (!machine.backend->PreparePair(
+          {Opcode::kRecurrence, earlier.operands.call},
+          {Opcode::kRecurrence, later.operands.call}, machine.plans, kernel,
+          error))
+    return machine.FailToPrepare(machine.plans, error);
+  if (kernel.run == nullptr) return true;
+  void** data = machine.plans.New<void*>(2);
+  if (data == nullptr) return machine.FailPlanMemory(machine.plans, error);
+  data[0] = static_cast<void*>(first.data);
+  data[1] = static_cast<void*>(second.data);
+
+  // The first layer now runs after the copies, where the second did.
+  for (size_t k = 0; k < earlier.count(); ++k) {
+    if (!earlier.tensor(k).present) continue;
+    int& kept_until = machine.slots[earlier.operands.extents[k].reg].kept_until;
+    kept_until = std::max(kept_until, second.instruction);
+  }
+  steps.erase(before.base() - 1);
+  steps.back() = {.run = kernel.run,
+                  .plan = kernel.plan,
+                  .data = data,
+                  .kind = Step::Kind::kKernel,
+                  .instruction = first.instruction,
+                  .kernel_name = kernel.name,
+                  .flops = first.flops + second.flops,
+                  .cost = first.cost + second.cost};
+  scratch_bytes = std::max(scratch_bytes, kernel.scratch_bytes);
+  return true;
+}
+
+}  // namespace rnnvm::vm
