@@ -10,7 +10,9 @@ case "${1:-}" in
       libflatbuffers-dev libopenblas-pthread-dev libhwy-dev libabsl-dev
       libprotobuf-dev protobuf-compiler libonnx-dev nlohmann-json3-dev libzip-dev
       libxxhash-dev libcli11-dev libgtest-dev libgmock-dev libbenchmark-dev" ;;
-  lint) packages="clang-format-14 clang-tidy-19 git python3-dev python3-venv" ;;
+  lint)  # libclang-rt has the sanitizers' headers, which the CUDA stand-in includes.
+    packages="clang-format-14 clang-tidy-19 libclang-rt-19-dev git python3-dev
+      python3-venv" ;;
   package) packages="ccache dpkg-dev file git python3-dev python3-venv" ;;
   fuzz) packages="clang-19 libclang-rt-19-dev" ;;
   arm) packages="g++-aarch64-linux-gnu qemu-user" ;;
