@@ -4,6 +4,7 @@
 #ifndef RNNVM_SCHEMA_OPCODES_H_
 #define RNNVM_SCHEMA_OPCODES_H_
 
+#include <cstddef>
 #include <cstdint>
 #include <string_view>
 
@@ -100,6 +101,11 @@ inline const OpcodeInfo& InfoOf(Opcode opcode) {
 
 // The letter of operand `position` in a `tensors` or `scalars` pattern.
 char RoleAt(std::string_view pattern, int position);
+
+// How many operands a `tensors` pattern writes or updates. They come first.
+constexpr size_t WrittenCount(std::string_view pattern) {
+  return pattern.find_first_of("rR");
+}
 
 // Whether a pattern describes `count` operands.
 bool FitsPattern(std::string_view pattern, int count);

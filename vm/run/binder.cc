@@ -36,11 +36,6 @@ class Binder {
     return m_.steps.emplace_back(Step{.kind = kind, .instruction = at_});
   }
 
-  bool Known(int scalar) const { return scalar < 0 || m_.known[scalar] != 0; }
-  bool Known(std::span<const int32_t> scalars) const {
-    return std::ranges::all_of(scalars, [&](int s) { return Known(s); });
-  }
-
   template <typename T>
   T* Keep(size_t count = 1) {
     T* kept = m_.plans.New<T>(count);
@@ -101,7 +96,7 @@ class Binder {
   bool BindIf(int at) {
     const int condition = program_.instructions[at].scalars[0];
     const int otherwise = program_.instructions[at].closer;
-    if (Known(condition)) {
+    if (m_.Known(condition)) {
       const int taken = m_.scalars[condition] != 0 ? at : otherwise;
       return BindRange(taken + 1, program_.instructions[taken].closer);
     }
@@ -118,7 +113,8 @@ class Binder {
 
   bool BindLoop(int at) {
     const Instruction& loop = program_.instructions[at];
-    if (Known(loop.scalars[1]) && m_.scalars[loop.scalars[1]] <= 0) return true;
+    if (m_.Known(loop.scalars[1]) && m_.scalars[loop.scalars[1]] <= 0)
+      return true;
     const int start = Here();
     Step step = {.kind = Kind::kLoopStart,
                  .down = loop.ints[0] != 0,
@@ -148,8 +144,8 @@ class Binder {
       case Opcode::kGrow:
         return BindAlloc(instruction);
       case Opcode::kCheck:
-        if (Known(scalars[0]) && m_.scalars[scalars[0]] != 0) return true;
-        if (Known(scalars)) return m_.FailCheck(instruction, error_);
+        if (m_.Known(scalars[0]) && m_.scalars[scalars[0]] != 0) return true;
+        if (m_.Known(scalars)) return m_.FailCheck(instruction, error_);
         Add(Kind::kCheck).a = scalars[0];
         return true;
       case Opcode::kWhile:
@@ -173,7 +169,7 @@ class Binder {
     const int out = instruction.scalars[0];
     const int a = instruction.scalars[1];
     const int b = instruction.scalars[2];
-    if (Known(a) && Known(b)) {
+    if (m_.Known(a) && m_.Known(b)) {
       m_.known[out] = 1;
       return Compute(instruction.opcode(), m_.scalars[a], m_.scalars[b],
                      m_.scalars[out]) ||
@@ -192,7 +188,7 @@ class Binder {
     const auto reg = static_cast<int>(instruction.ints[0]);
     const int count = instruction.scalars[0];
     Slot& slot = m_.slots[reg];
-    slot.dynamic = program_.registers[reg].grows || !Known(count);
+    slot.dynamic = program_.registers[reg].grows || !m_.Known(count);
     if (slot.dynamic) {
       m_.steps.push_back({.kind = Kind::kAlloc,
                           .opcode = instruction.opcode(),
@@ -205,10 +201,10 @@ class Binder {
   }
 
   bool ShapesKnown(const Instruction& instruction) const {
-    return Known(instruction.scalars) &&
+    return m_.Known(instruction.scalars) &&
            std::ranges::all_of(instruction.tensors, [&](int view) {
-             return view < 0 || (Known(program_.views[view].sizes) &&
-                                 Known(program_.views[view].strides));
+             return view < 0 || (m_.Known(program_.views[view].sizes) &&
+                                 m_.Known(program_.views[view].strides));
            });
   }
 
@@ -217,8 +213,7 @@ class Binder {
     for (size_t k = 0; k < instruction.tensors.size(); ++k) {
       if (instruction.tensors[k] < 0) continue;
       const Extent& extent = m_.operands->extents[k];
-      if (!Known(extent.offset) || !Known(extent.index) ||
-          m_.slots[extent.reg].dynamic) {
+      if (!m_.IsPlaced(extent)) {
         Extent* kept = Keep<Extent>();
         if (kept == nullptr) return false;
         *kept = extent;
@@ -242,7 +237,7 @@ class Binder {
 
   bool BindScalarAccess(const Instruction& instruction) {
     const View& view = program_.views[instruction.tensors[0]];
-    if (!Known(view.sizes) || !Known(view.strides)) {
+    if (!m_.Known(view.sizes) || !m_.Known(view.strides)) {
       return Fail(error_, RNNVM_INVALID_PROGRAM,
                   "a scalar's view depends on data. Compile the model again.");
     }

@@ -158,9 +158,7 @@ bool Context::AttachInputs(std::span<const rnnvm_input> inputs, Error& error) {
 }
 
 bool Context::ShapeIsKnown(const Port& port) const {
-  return !machine_.slots[port.reg].dynamic &&
-         std::ranges::all_of(
-             port.sizes, [&](int size) { return machine_.known[size] != 0; });
+  return !machine_.slots[port.reg].dynamic && machine_.Known(port.sizes);
 }
 
 bool Context::Describe(const Port& port, rnnvm_output& output,

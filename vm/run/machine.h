@@ -3,10 +3,12 @@
 #ifndef RNNVM_VM_RUN_MACHINE_H_
 #define RNNVM_VM_RUN_MACHINE_H_
 
+#include <algorithm>
 #include <array>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <span>
 #include <vector>
 
 #include "vm/backends/backend.h"
@@ -117,6 +119,17 @@ struct Machine {
   bool FailToPrepare(const PlanMemory& memory, Error& error) const;
   // Says why `memory` could not grow.
   bool FailPlanMemory(const PlanMemory& memory, Error& error) const;
+
+  // Whether the binder has the value of a scalar, or it is absent.
+  bool Known(int scalar) const { return scalar < 0 || known[scalar] != 0; }
+  bool Known(std::span<const int32_t> list) const {
+    return std::ranges::all_of(list, [&](int scalar) { return Known(scalar); });
+  }
+  // Whether the binder can locate a view. If not, each run does.
+  bool IsPlaced(const Extent& extent) const {
+    return Known(extent.offset) && Known(extent.index) &&
+           !slots[extent.reg].dynamic;
+  }
 
   size_t BytesOf(const Port& port) const {
     return slots[port.reg].count * SizeOf(static_cast<DType>(port.info.dtype));

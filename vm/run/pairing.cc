@@ -19,15 +19,11 @@ struct Accesses {
     const Instruction& instruction = m.program.instructions[step.instruction];
     Error unused;  // It has been decoded before.
     if (!m.Decode(instruction, operands, unused)) return false;
-    written = instruction.opcode() == Opcode::kCopy ? 1 : recurrence::kX;
-    const auto known = [&](int scalar) {
-      return scalar < 0 || m.known[scalar] != 0;
-    };
+    written = schema::WrittenCount(instruction.info->tensors);
     for (size_t k = 0; k < count(); ++k) {
       const Extent& extent = operands.extents[k];
       if (tensor(k).present &&
-          (!known(extent.offset) || !known(extent.index) ||
-           m.slots[extent.reg].dynamic || !m.Locate(extent, starts[k], unused)))
+          (!m.IsPlaced(extent) || !m.Locate(extent, starts[k], unused)))
         return false;
     }
     return true;
@@ -51,7 +47,7 @@ struct Accesses {
 
   Operands operands;
   std::array<int64_t, kMaxOperands> starts = {};  // Bytes into the register.
-  size_t written = 0;                             // The first operands are.
+  size_t written = 0;  // How many operands, from the first.
 };
 
 bool Runs(const Machine& m, const Step& step, Opcode opcode) {

@@ -132,7 +132,7 @@ bool StateStore::Bind(Error& error) {
     const State& state = *entry.declared;
     bool known = true;
     for (int axis = 0; axis < state.current.info.rank; ++axis) {
-      known &= machine_.known[state.current.sizes[axis]] != 0;
+      known &= machine_.Known(state.current.sizes[axis]);
       entry.bound_sizes[axis] = machine_.scalars[state.current.sizes[axis]];
     }
     const Slot& current = machine_.slots[state.current.reg];

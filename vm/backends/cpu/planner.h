@@ -97,6 +97,8 @@ class Planner {
   bool out_of_memory_ = false;
 };
 
+enum class Threads : uint8_t { kOne, kAll };
+
 // Each returns false with the error set, or finishes the planner. No operand is
 // empty.
 bool PlanCopy(Planner& planner);
@@ -110,7 +112,6 @@ bool PlanSoftmaxOrNormalize(Planner& planner);
 bool PlanCell(Planner& planner);
 bool PlanAdvance(Planner& planner);
 // This one may also leave the planner unfinished, for the steps to run.
-enum class Threads : uint8_t { kOne, kAll };
 bool PlanRecurrence(Planner& planner, Threads threads);
 
 // Whether two such layers are faster on a thread each than in turn on all.

@@ -26,11 +26,9 @@ struct Implementation {
 
 Implementation ImplementationOf(schema::Opcode opcode) {
   switch (opcode) {
-#define X(name, number, tensors, ...)                   \
-  case schema::Opcode::k##name:                         \
-    return {kernels::cuda::name,                        \
-            std::string_view(tensors).find_first_of("r" \
-                                                    "R")};
+#define X(name, number, tensors, ...) \
+  case schema::Opcode::k##name:       \
+    return {kernels::cuda::name, schema::WrittenCount(tensors)};
     RNNVM_KERNEL_OPCODES(X)
 #undef X
     default:
