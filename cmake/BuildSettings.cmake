@@ -38,6 +38,13 @@ function(rnnvm_optimize_lightly target)
   target_compile_options(${target} PRIVATE $<$<CONFIG:Release>:-O1>)
 endfunction()
 
+# For each binary that is installed. CMake would otherwise pad its RUNPATH in the
+# build tree with empty entries, which the loader reads as the current folder.
+function(rnnvm_link_as_installed target)
+  set_target_properties(${target} PROPERTIES
+    BUILD_WITH_INSTALL_RPATH ON INSTALL_RPATH_USE_LINK_PATH ON)
+endfunction()
+
 # Sets `out` to the C++ sources in the given folders and below them.
 function(rnnvm_sources out)
   list(TRANSFORM ARGN APPEND "/*.cc" OUTPUT_VARIABLE patterns)

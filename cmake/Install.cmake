@@ -3,10 +3,12 @@
 include(CMakePackageConfigHelpers)
 set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/rnnvm)
 
+rnnvm_link_as_installed(rnnvm_shared)
 install(TARGETS rnnvm_runtime rnnvm_shared EXPORT rnnvm-targets)
 install(DIRECTORY vm/include/rnnvm TYPE INCLUDE)
 foreach(optional rnnvm rnnvm_blas rnnvm_cuda)
   if(TARGET ${optional})
+    rnnvm_link_as_installed(${optional})
     install(TARGETS ${optional} LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR})
   endif()
 endforeach()

@@ -21,6 +21,7 @@ absl::StatusOr<Compiled> CompileGraph(ir::Graph& graph,
   if (!program.ok()) return program.status();
   compiled.program = *std::move(program);
   compiled.warnings = graph.warnings;
+  compiled.data_files = graph.data_files;
   return compiled;
 }
 

@@ -12,6 +12,7 @@
 
 #include "rnnvm/rnnvm.h"
 #include "vm/inspection.h"
+#include "vm/interruptible_run.h"
 #include "vm/load/program.h"
 #include "vm/run/context.h"
 
@@ -85,19 +86,23 @@ std::unique_ptr<rnnvm_context> Create(std::shared_ptr<const Program> program,
   return context->Initialize(error) ? std::move(context) : nullptr;
 }
 
+// With an interrupt, it leaves committing the state to the caller.
 rnnvm_status RunContext(rnnvm_context* context,
                         std::span<const rnnvm_input> inputs,
                         std::span<rnnvm_output> outputs,
                         std::vector<ProfileEvent>* events,
                         rnnvm_error* reported,
-                        DeviceRunner::Stream stream = std::nullopt) {
+                        DeviceRunner::Stream stream = std::nullopt,
+                        Interrupt* interrupt = nullptr) {
   const bool given = context != nullptr &&
                      (inputs.data() != nullptr || inputs.empty()) &&
                      (outputs.data() != nullptr || outputs.empty());
   const rnnvm_status status = Guard(given, reported, [&](Error& error) {
+    context->set_interrupt(interrupt);
     return stream ? context->RunOnDevice(inputs, outputs, events, stream, error)
                   : context->Run(inputs, outputs, events, error);
   });
+  if (status == RNNVM_OK && interrupt == nullptr) context->state().Commit();
   if (status != RNNVM_OK && outputs.data() != nullptr) {
     for (rnnvm_output& output : outputs) output.data = nullptr;
   }
@@ -129,6 +134,17 @@ rnnvm_status RunProfiled(rnnvm_context& context, const rnnvm_input* inputs,
   return RunContext(&context, {inputs, input_count}, {outputs, output_count},
                     &events, &error);
 }
+
+rnnvm_status RunInterruptibly(rnnvm_context& context,
+                              std::span<const rnnvm_input> inputs,
+                              std::span<rnnvm_output> outputs,
+                              std::optional<void*> stream, Interrupt& interrupt,
+                              rnnvm_error& error) {
+  return RunContext(&context, inputs, outputs, nullptr, &error, stream,
+                    &interrupt);
+}
+
+void CommitState(rnnvm_context& context) { context.state().Commit(); }
 
 }  // namespace rnnvm::vm
 

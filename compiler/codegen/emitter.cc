@@ -93,6 +93,7 @@ absl::StatusOr<std::string> Emitter::EmitProgram() {
 void Emitter::EmitBlock(const ir::Block& block) {
   memory_.Enter(block);
   for (const Node* node : block.nodes) {
+    graph_.poll_interrupt();
     writer_.SetSource(node->source);
     memory_.SetCurrentNode(*node);
     EmitNode(*node);

@@ -13,9 +13,8 @@
 
 namespace rnnvm::compiler {
 
-absl::Status Import(const std::string& path, const Options& options,
-                    ir::Graph& graph) {
-  RNNVM_ASSIGN_OR_RETURN(std::string bytes, ReadFile(path));
+absl::Status Import(File model, const Options& options, ir::Graph& graph) {
+  auto& [path, bytes] = model;
   if (const auto explanation = ExplainForeignFile(bytes))
     return Invalid("'", path, "': ", *explanation);
   if (ZipArchive::HasSignature(bytes))

@@ -43,6 +43,7 @@ const absl::Status& Builder::status() const { return impl_->status; }
 const std::string& Builder::source() const { return impl_->source; }
 
 void Builder::SetSource(std::string source) {
+  graph_.poll_interrupt();
   impl_->source = std::move(source);
 }
 

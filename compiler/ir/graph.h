@@ -208,6 +208,11 @@ class Graph {
   std::vector<Port> outputs;
   std::vector<State> states;
   std::vector<std::string> warnings;
+  // The files other than the model's own that its weights came from.
+  std::vector<std::string> data_files;
+  // Called for each node that is read, rewritten or emitted. It may throw, to
+  // abandon the compilation.
+  std::function<void()> poll_interrupt = [] {};
   FoldAllowance fold_allowance;
 
  private:

@@ -19,6 +19,11 @@ char* __wrap_getenv(const char* name) {
                                                         : __real_getenv(name);
 }
 
+// OpenBLAS's fork handler only stops its workers. Before glibc 2.36,
+// registering it could deadlock with a fork that is waiting for this library to
+// load.
+int __wrap_pthread_atfork(void (*)(), void (*)(), void (*)()) { return 0; }
+
 [[gnu::visibility("default")]] void rnnvm_blas_gemm_v1(
     const rnnvm::kernels::blas::Gemm* gemm) {
   if (gemm->rows > 1) {

@@ -1,4 +1,4 @@
-// The one function of the library that holds OpenBLAS.
+// The functions of the library that holds OpenBLAS.
 
 #ifndef RNNVM_KERNELS_BLAS_BLAS_H_
 #define RNNVM_KERNELS_BLAS_BLAS_H_
@@ -25,7 +25,12 @@ struct Gemm {
 
 using GemmFunction = void (*)(const Gemm* gemm);
 
-// The suffix changes with the structure above.
+// Takes the memory that products need, and must succeed before the first one.
+// One thread at a time may call it.
+using StartFunction = bool (*)();
+
+// A suffix changes with its function's meaning or the structure above.
+inline constexpr const char* kStartSymbol = "rnnvm_blas_start_v1";
 inline constexpr const char* kGemmSymbol = "rnnvm_blas_gemm_v1";
 
 }  // namespace rnnvm::kernels::blas

@@ -3,19 +3,21 @@
 #ifndef RNNVM_KERNELS_CPU_BLAS_LOADER_H_
 #define RNNVM_KERNELS_CPU_BLAS_LOADER_H_
 
+#include <string>
+
 #include "kernels/blas/blas.h"
 
 namespace rnnvm::kernels::cpu {
 
-struct Blas {
-  blas::GemmFunction gemm = nullptr;
-  const char* problem = "";  // Why `gemm` is null.
-};
-
 bool BuiltWithBlas();
 
-// Only the first call does any work.
-const Blas& LoadBlas();
+// As by `ulimit -v` or `-d`. OpenBLAS maps 128 MiB for each thread, which the
+// program's own tensors could then lack.
+bool AddressSpaceIsLimited();
+
+// Null, with the cause in `problem`, on failure. After a success it takes no
+// lock.
+blas::GemmFunction LoadBlas(std::string& problem);
 
 }  // namespace rnnvm::kernels::cpu
 

@@ -20,31 +20,34 @@ void PackPanels(const MatMulPlan& plan, const float* b, float* panels) {
 }
 
 void MultiplyTogether(const MatMulPlan& plan, const Matrix& b,
-                      std::byte* scratch) {
+                      std::byte* scratch, Interrupt* interrupt) {
   std::byte* part_scratch = plan.part_scratch.In(scratch);
   if (plan.team.parts == 1)
-    return Multiply(b, plan.product, plan.activation, part_scratch);
-  plan.team.Run([&](int part) {
-    Product product = plan.product;
-    if (plan.split_rows) {
-      const auto [first, last] = Share(product.rows, part, plan.team.parts);
-      product.rows = last - first;
-      product.a.data = product.a[first];
-      product.out.data = product.out[first];
-      if (product.addend.data != nullptr)
-        product.addend.data = product.addend[first];
-    } else {
-      product.columns =
-          Share(b.panels.columns, part, plan.team.parts, b.PanelWidth());
-    }
-    Multiply(b, product, plan.activation,
-             part_scratch + part * plan.part_bytes);
-  });
+    return Multiply(b, plan.product, plan.activation, part_scratch, interrupt);
+  plan.team.Run(
+      [&](int part) {
+        Product product = plan.product;
+        if (plan.split_rows) {
+          const auto [first, last] = Share(product.rows, part, plan.team.parts);
+          product.rows = last - first;
+          product.a.data = product.a[first];
+          product.out.data = product.out[first];
+          if (product.addend.data != nullptr)
+            product.addend.data = product.addend[first];
+        } else {
+          product.columns =
+              Share(b.panels.columns, part, plan.team.parts, b.PanelWidth());
+        }
+        Multiply(b, product, plan.activation,
+                 part_scratch + part * plan.part_bytes, interrupt);
+      },
+      interrupt);
 }
 
 }  // namespace
 
-void Run(const MatMulPlan& plan, void* const* data, std::byte* scratch) {
+void Run(const MatMulPlan& plan, void* const* data, std::byte* scratch,
+         Interrupt* interrupt) {
   const auto floats = [&](int operand) {
     return static_cast<float*>(data[operand]);
   };
@@ -55,11 +58,12 @@ void Run(const MatMulPlan& plan, void* const* data, std::byte* scratch) {
   product.a.data = floats(matmul::kA);
   product.addend.data = floats(matmul::kAddend);
   if (plan.source == MatMulPlan::Source::kCached && plan.batches.rank == 0)
-    return MultiplyTogether(plan, plan.b, scratch);
+    return MultiplyTogether(plan, plan.b, scratch, interrupt);
 
   Matrix b = plan.b;
   const float* current = nullptr;
   Cursor at(plan.batches);
+  InterruptPoller poller(interrupt);
   do {
     if (plan.source != MatMulPlan::Source::kCached &&
         current != floats(matmul::kB) + at[MatMulPlan::kB]) {
@@ -73,8 +77,8 @@ void Run(const MatMulPlan& plan, void* const* data, std::byte* scratch) {
     product.a.data = floats(matmul::kA) + at[MatMulPlan::kA];
     if (product.addend.data != nullptr)
       product.addend.data = floats(matmul::kAddend) + at[MatMulPlan::kAddend];
-    MultiplyTogether(plan, b, scratch);
-  } while (at.Next());
+    MultiplyTogether(plan, b, scratch, interrupt);
+  } while (at.Next() && !poller.StopsAfter(FlopsOf(product)));
 }
 
 }  // namespace rnnvm::kernels::cpu

@@ -38,7 +38,8 @@ struct MatMulPlan {
   Loops<kStridedCount> batches;
 };
 
-void Run(const MatMulPlan& plan, void* const* data, std::byte* scratch);
+void Run(const MatMulPlan& plan, void* const* data, std::byte* scratch,
+         Interrupt* interrupt);
 
 }  // namespace rnnvm::kernels::cpu
 

@@ -70,6 +70,15 @@ void MultiplyWithBlas(const Matrix& b, const Product& product) {
   }
 }
 
+// OpenBLAS packs b anew for each block and cannot be interrupted within one, so
+// a block is about a second of work.
+int64_t BlasBlockRows(const Matrix& b) {
+  constexpr int64_t kMultiplyAdds = int64_t{1} << 35;
+  return std::max(
+      kBlockRows,
+      kMultiplyAdds / std::max<int64_t>(1, b.panels.depth * b.panels.columns));
+}
+
 void MultiplyBlock(const Matrix& b, const Product& product,
                    const Activation& activation, std::byte* scratch) {
   if (b.encoding == Encoding::kRows) {
@@ -93,13 +102,17 @@ size_t Matrix::ScratchBytes(int64_t rows) const {
 }
 
 void Multiply(const Matrix& b, const Product& product,
-              const Activation& activation, std::byte* scratch) {
+              const Activation& activation, std::byte* scratch,
+              Interrupt* interrupt) {
   if (product.rows == 0 || product.columns.first == product.columns.last)
     return;
-  if (product.rows <= kBlockRows || b.encoding == Encoding::kRows)
+  const int64_t most_rows =
+      b.encoding == Encoding::kRows ? BlasBlockRows(b) : kBlockRows;
+  if (product.rows <= most_rows)
     return MultiplyBlock(b, product, activation, scratch);
   const int64_t height =
-      DivideUp(product.rows, DivideUp(product.rows, kBlockRows));
+      DivideUp(product.rows, DivideUp(product.rows, most_rows));
+  InterruptPoller poller(interrupt);
   Product block = product;
   for (int64_t row = 0; row < product.rows; row += height) {
     block.rows = std::min(height, product.rows - row);
@@ -107,6 +120,7 @@ void Multiply(const Matrix& b, const Product& product,
     block.out.data = product.out[row];
     if (product.addend.data != nullptr) block.addend.data = product.addend[row];
     MultiplyBlock(b, block, activation, scratch);
+    if (poller.StopsAfter(FlopsOf(block))) return;
   }
 }
 

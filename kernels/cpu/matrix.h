@@ -7,6 +7,7 @@
 #include <cstdint>
 
 #include "kernels/blas/blas.h"
+#include "kernels/cpu/interrupt.h"
 #include "kernels/cpu/packing.h"
 #include "kernels/cpu/routines.h"
 
@@ -28,10 +29,17 @@ struct Matrix {
   bool transposed = false;  // The stride is that of the columns.
 };
 
+inline double FlopsOf(const Product& product) {
+  return 2 * static_cast<double>(product.rows) *
+         static_cast<double>(product.depth *
+                             (product.columns.last - product.columns.first));
+}
+
 // Computes the product and then the activation. Only f32 and f16 panels take
 // taps, or an `a_step` other than 1.
 void Multiply(const Matrix& b, const Product& product,
-              const Activation& activation, std::byte* scratch);
+              const Activation& activation, std::byte* scratch,
+              Interrupt* interrupt = nullptr);
 
 }  // namespace rnnvm::kernels::cpu
 

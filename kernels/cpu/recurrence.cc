@@ -29,7 +29,7 @@ class Runner {
         next_gx_(plan.next_gx.In(scratch)),
         backwards_(plan.backwards) {}
 
-  void Run() {
+  void Run(InterruptPoller poller) {
     SortSequences();
     LoadState();
     const int64_t steps =
@@ -46,6 +46,7 @@ class Runner {
       } else {
         RunBlock(block(done));
       }
+      if (poller.StopsAfter(plan_.block_flops)) return;
     }
     StoreState();
     PadOutputs();
@@ -411,12 +412,15 @@ class Runner {
 
 }  // namespace
 
-void Run(const RecurrencePlan& plan, void* const* data, std::byte* scratch) {
-  plan.row_team.Run([&](int part) {
-    Runner(plan, data, Share(plan.batch, part, plan.row_team.parts),
-           scratch + part * plan.row_part_bytes)
-        .Run();
-  });
+void Run(const RecurrencePlan& plan, void* const* data, std::byte* scratch,
+         Interrupt* interrupt) {
+  plan.row_team.Run(
+      [&](int part) {
+        Runner(plan, data, Share(plan.batch, part, plan.row_team.parts),
+               scratch + part * plan.row_part_bytes)
+            .Run(InterruptPoller(interrupt));
+      },
+      interrupt);
   if (plan.steps % 2 != 0) plan.backwards = !plan.backwards;
 }
 

@@ -50,6 +50,7 @@ struct RecurrencePlan {
   int64_t padded_units = 0;
   int64_t padded_outputs = 0;
   int64_t block_steps = 0;  // How many steps one input product covers.
+  double block_flops = 0;   // For each part of the row team.
 
   std::array<int64_t, 3> x_strides = {};
   std::array<int64_t, 3> y_strides = {};
@@ -81,7 +82,8 @@ struct RecurrencePlan {
   mutable bool backwards = false;
 };
 
-void Run(const RecurrencePlan& plan, void* const* data, std::byte* scratch);
+void Run(const RecurrencePlan& plan, void* const* data, std::byte* scratch,
+         Interrupt* interrupt);
 
 }  // namespace rnnvm::kernels::cpu
 

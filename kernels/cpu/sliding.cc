@@ -5,6 +5,9 @@
 namespace rnnvm::kernels::cpu {
 namespace {
 
+// A guess that polls the interrupt once in a few dozen lines.
+constexpr double kFlopsPerLine = InterruptPoller::kFlopsPerPoll / 32;
+
 struct Images {
   float* out;
   const float* in;
@@ -13,7 +16,8 @@ struct Images {
 };
 
 void RunLine(const SlidingPlan& plan, const Patch& patch, const Images& images,
-             float* out, const float* in, int64_t positions) {
+             float* out, const float* in, int64_t positions,
+             Interrupt* interrupt) {
   const Rows<float> outputs = {out, patch.line.strides[Patch::kOut]};
   const Rows<const float> inputs = {in, patch.line.strides[Patch::kIn]};
   if (plan.windows != nullptr) {
@@ -38,13 +42,13 @@ void RunLine(const SlidingPlan& plan, const Patch& patch, const Images& images,
     product.out = {out + group * plan.channels, outputs.stride};
     if (images.bias != nullptr)
       product.bias = images.bias + group * plan.channels;
-    Multiply(filters, product, plan.activation, nullptr);
+    Multiply(filters, product, plan.activation, nullptr, interrupt);
     filters.panels.data += plan.filters.group_bytes;
   }
 }
 
 void RunPatch(const SlidingPlan& plan, const Patch& patch, const Images& images,
-              int part) {
+              int part, Interrupt* interrupt) {
   const int parts = plan.team.parts;
   const bool split_lines = patch.lines.size >= 2 * parts;
   const Interval lines = split_lines ? Share(patch.lines.size, part, parts)
@@ -52,6 +56,7 @@ void RunPatch(const SlidingPlan& plan, const Patch& patch, const Images& images,
   const Interval line = split_lines ? Interval{0, patch.line.size}
                                     : Share(patch.line.size, part, parts);
   if (line.first == line.last) return;
+  InterruptPoller poller(interrupt);
   for (int64_t plane = 0; plane < patch.planes.size; ++plane) {
     for (int64_t i = lines.first; i < lines.last; ++i) {
       const auto offset = [&](Patch::Strided operand) {
@@ -62,7 +67,8 @@ void RunPatch(const SlidingPlan& plan, const Patch& patch, const Images& images,
       RunLine(plan, patch, images,
               images.out + patch.out_offset + offset(Patch::kOut),
               images.in + patch.in_offset + offset(Patch::kIn),
-              line.last - line.first);
+              line.last - line.first, interrupt);
+      if (poller.StopsAfter(kFlopsPerLine)) return;
     }
   }
 }
@@ -94,7 +100,7 @@ void AddWindows(const SpreadingPlan& plan, Rows<const float> windows, int64_t y,
 }
 
 void SpreadImage(const SpreadingPlan& plan, Matrix filters, float* out,
-                 const float* in, std::byte* scratch) {
+                 const float* in, std::byte* scratch, InterruptPoller& poller) {
   const int64_t width = filters.panels.columns;
   Product product = {.depth = filters.panels.depth,
                      .columns = {0, width},
@@ -113,6 +119,7 @@ void SpreadImage(const SpreadingPlan& plan, Matrix filters, float* out,
         Multiply(filters, product, {}, nullptr);
         AddWindows(plan, {product.out.data, width}, y, {x, x + product.rows},
                    out + group * channels);
+        if (poller.StopsAfter(FlopsOf(product))) return;
       }
     }
     filters.panels.data += plan.filters.group_bytes;
@@ -131,19 +138,25 @@ Matrix Filters::Get(const void* operand, std::byte* scratch) const {
   return result;
 }
 
-void Run(const SlidingPlan& plan, void* const* data, std::byte* scratch) {
+void Run(const SlidingPlan& plan, void* const* data, std::byte* scratch,
+         Interrupt* interrupt) {
   const Images images = {
       static_cast<float*>(data[conv::kOut]),
       static_cast<const float*>(data[conv::kIn]),
       plan.has_filters ? static_cast<const float*>(data[conv::kBias]) : nullptr,
       plan.has_filters ? plan.filters.Get(data[conv::kWeights], scratch)
                        : Matrix()};
-  plan.team.Run([&](int part) {
-    for (const Patch& patch : plan.patches) RunPatch(plan, patch, images, part);
-  });
+  plan.team.Run(
+      [&](int part) {
+        for (const Patch& patch : plan.patches)
+          RunPatch(plan, patch, images, part, interrupt);
+      },
+      interrupt);
 }
 
-void Run(const SpreadingPlan& plan, void* const* data, std::byte* scratch) {
+void Run(const SpreadingPlan& plan, void* const* data, std::byte* scratch,
+         Interrupt* interrupt) {
+  InterruptPoller poller(interrupt);
   const Matrix filters = plan.filters.Get(data[conv::kWeights], scratch);
   const auto* bias = static_cast<const float*>(data[conv::kBias]);
   const Tensor& shape = plan.out;
@@ -160,7 +173,7 @@ void Run(const SpreadingPlan& plan, void* const* data, std::byte* scratch) {
     SpreadImage(
         plan, filters, out.data,
         static_cast<const float*>(data[conv::kIn]) + n * plan.in.strides[0],
-        scratch);
+        scratch, poller);
     if (plan.activation.kind == ActivationKind::kIdentity) continue;
     for (int64_t y = 0; y < shape.sizes[2]; ++y) {
       filters.routines->activate(plan.activation, {out[y], shape.strides[3]},

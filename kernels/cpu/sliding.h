@@ -57,7 +57,8 @@ struct SlidingPlan {
   Filters filters;
 };
 
-void Run(const SlidingPlan& plan, void* const* data, std::byte* scratch);
+void Run(const SlidingPlan& plan, void* const* data, std::byte* scratch,
+         Interrupt* interrupt);
 
 // A transposed convolution with a stride. One product gives the whole window of
 // each input position, and the windows are then added up on the output.
@@ -75,7 +76,8 @@ struct SpreadingPlan {
   Area<float> windows;
 };
 
-void Run(const SpreadingPlan& plan, void* const* data, std::byte* scratch);
+void Run(const SpreadingPlan& plan, void* const* data, std::byte* scratch,
+         Interrupt* interrupt);
 
 }  // namespace rnnvm::kernels::cpu
 

@@ -101,6 +101,8 @@ std::unique_ptr<ThreadPool> ThreadPool::Create(int threads) {
 }
 
 ThreadPool::~ThreadPool() {
+  // A forked child reuses the workers' ids for its own threads.
+  if (!HasWorkers()) return;
   for (const auto& worker : workers_) {
     worker->state.store(kStopping);
     worker->state.notify_one();
@@ -108,9 +110,10 @@ ThreadPool::~ThreadPool() {
   }
 }
 
-void ThreadPool::RunErased(int parts, const void* task, Function function) {
+void ThreadPool::RunErased(int parts, const void* task, Function function,
+                           Interrupt* interrupt) {
   const Clock::time_point start = Clock::now();
-  if (start < alone_until_) {
+  if (start < alone_until_ || !HasWorkers()) {
     for (int part = 0; part < parts; ++part) function(task, part);
     return;
   }
@@ -133,7 +136,9 @@ void ThreadPool::RunErased(int parts, const void* task, Function function) {
     const auto finished = [&] { return state.load() != kWorking; };
     // The parts are of one size, so a worker that has a core is done by then.
     if (Await(finished, done - start + kLateTime)) continue;
-    Await(finished, Clock::duration::max());
+    while (!Await(finished, Interrupt::kInterval)) {
+      if (interrupt != nullptr) interrupt->Poll();
+    }
     const Clock::time_point now = Clock::now();
     alone_until_ = now + std::min<Clock::duration>(kAloneFactor * (now - done),
                                                    kLongestAlone);

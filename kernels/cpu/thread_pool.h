@@ -12,6 +12,9 @@
 #include <memory>
 #include <vector>
 
+#include "kernels/cpu/fork.h"
+#include "kernels/cpu/interrupt.h"
+
 namespace rnnvm::kernels::cpu {
 
 // The cores that this process may keep busy, under its affinity mask and the
@@ -21,7 +24,8 @@ int UsableCores();
 // Serves one caller at a time. Part i goes to the same worker every time, so
 // its data stays in that core's cache. A part that its worker has not begun is
 // taken back by the caller, so a worker without a core delays nothing. Workers
-// spin briefly after a part, and then sleep.
+// spin briefly after a part, and then sleep. In a forked child, the caller runs
+// every part.
 class ThreadPool {
  public:
   // Null if the system refuses a thread. `threads` includes the caller.
@@ -34,12 +38,15 @@ class ThreadPool {
   int threads() const { return static_cast<int>(workers_.size()) + 1; }
 
   // Calls task(0) ... task(parts - 1), for parts <= threads(), and waits.
-  // Allocates nothing.
+  // Allocates nothing. A long wait polls `interrupt`, for the workers to see.
   template <typename Task>
-  void Run(int parts, const Task& task) {
-    RunErased(parts, &task, [](const void* erased, int part) {
-      (*static_cast<const Task*>(erased))(part);
-    });
+  void Run(int parts, const Task& task, Interrupt* interrupt = nullptr) {
+    RunErased(
+        parts, &task,
+        [](const void* erased, int part) {
+          (*static_cast<const Task*>(erased))(part);
+        },
+        interrupt);
   }
 
  private:
@@ -56,10 +63,13 @@ class ThreadPool {
   };
 
   ThreadPool() = default;
-  void RunErased(int parts, const void* task, Function function);
+  void RunErased(int parts, const void* task, Function function,
+                 Interrupt* interrupt);
+  bool HasWorkers() const { return fork_count_ == ForkCount(); }
   static void* Serve(void* erased);
 
   std::vector<std::unique_ptr<Worker>> workers_;
+  const uint64_t fork_count_ = ForkCount();
   // Set after a worker lost its core in the middle of a part. The cores are
   // then taken to be busy, and the caller runs every part itself for a while.
   std::chrono::steady_clock::time_point alone_until_;
@@ -68,8 +78,8 @@ class ThreadPool {
 // How a plan is divided among threads.
 struct Team {
   template <typename Task>
-  void Run(const Task& task) const {
-    parts == 1 ? task(0) : pool->Run(parts, task);
+  void Run(const Task& task, Interrupt* interrupt = nullptr) const {
+    parts == 1 ? task(0) : pool->Run(parts, task, interrupt);
   }
 
   ThreadPool* pool = nullptr;

@@ -2,6 +2,7 @@
 
 #include <chrono>
 #include <csignal>
+#include <cstdlib>
 #include <filesystem>
 #include <iterator>
 #include <string>
@@ -72,6 +73,22 @@ TEST_F(OutputFileTest, AnInterruptWhileWriting) {
     ASSERT_EQ(Command({"inspect", output}).status, 0);
   }
   EXPECT_GT(caught_writing, 0);
+}
+
+TEST_F(OutputFileTest, StandardOutputIsAppendedToWhateverItIsCalled) {
+  const std::string inspect = std::string(RNNVM_COMMAND) + " inspect " +
+                              compile[1] + " 2>/dev/null --graphviz ";
+  const std::string graph =
+      Command({"inspect", compile[1], "--graphviz", "-"}).out;
+  for (const std::string& name :
+       Words{"-", "/dev/stdout", "/proc/self/fd/1", output}) {
+    const std::string before = Contents(output);
+    EXPECT_EQ(std::system((inspect + name + " >> " + output).c_str()), 0);
+    EXPECT_EQ(Contents(output), before + graph) << name;
+  }
+  const std::string model = Contents(compile[1]);
+  EXPECT_NE(std::system((inspect + "- >> " + compile[1]).c_str()), 0);
+  EXPECT_EQ(Contents(compile[1]), model);
 }
 
 }  // namespace

@@ -17,16 +17,16 @@ void Limit(decltype(RLIMIT_AS) resource, rlim_t most) {
 
 // ASan reserves terabytes, and is several times slower.
 #ifdef __SANITIZE_ADDRESS__
-constexpr rlim_t kMemory = RLIM_INFINITY;
+constexpr bool kLimitsMemory = false;
 constexpr rlim_t kSeconds = 200;
 #else
-constexpr rlim_t kMemory = 1'000'000'000;
+constexpr bool kLimitsMemory = true;
 constexpr rlim_t kSeconds = 20;
 #endif
 
 }  // namespace
 
-Process::Process(Words words, rlim_t file_bytes) {
+Process::Process(Words words, rlim_t file_bytes, rlim_t memory_bytes) {
   words.insert(words.begin(), RNNVM_COMMAND);
   std::vector<char*> arguments;
   for (std::string& word : words) arguments.push_back(word.data());
@@ -37,7 +37,7 @@ Process::Process(Words words, rlim_t file_bytes) {
   if (id_ == 0) {
     dup2(ends[1], STDERR_FILENO);
     std::signal(SIGINT, SIG_DFL);  // A shell's background jobs ignore it.
-    Limit(RLIMIT_AS, kMemory);
+    if (kLimitsMemory) Limit(RLIMIT_AS, memory_bytes);
     Limit(RLIMIT_CPU, kSeconds);
     Limit(RLIMIT_FSIZE, file_bytes);
     execv(arguments[0], arguments.data());

@@ -14,9 +14,10 @@ namespace rnnvm::testing {
 
 class Process {
  public:
-  // It gets 1 GB of memory, 20 seconds of processor time, and room for
-  // `file_bytes` in each file.
-  explicit Process(Words words, rlim_t file_bytes = RLIM_INFINITY);
+  // It gets 20 seconds of processor time, `memory_bytes` of address space, and
+  // room for `file_bytes` in each file.
+  explicit Process(Words words, rlim_t file_bytes = RLIM_INFINITY,
+                   rlim_t memory_bytes = 1'000'000'000);
   Process(const Process&) = delete;
   Process& operator=(const Process&) = delete;
   ~Process();

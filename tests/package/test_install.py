@@ -49,6 +49,18 @@ def new_python(folder, *requirements):
     return folder / "bin"
 
 
+def assert_no_runpath_has_the_current_folder(folder):
+    binaries = [
+        path
+        for path in folder.rglob("*")
+        if path.is_file() and (path.parent.name == "bin" or ".so" in path.suffixes)
+    ]
+    assert binaries
+    for binary in binaries:
+        for runpath in re.findall(r"R(?:UN)?PATH.*\[(.*)\]", run("readelf", "--dynamic", binary)):
+            assert all(entry.startswith(("/", "$ORIGIN")) for entry in runpath.split(":")), binary
+
+
 @pytest.fixture(scope="module")
 def prefix(tmp_path_factory):
     folder = tmp_path_factory.mktemp("archive")
@@ -84,6 +96,11 @@ def test_deb(program, tmp_path):
     run(tmp_path / "usr" / "bin" / "rnnvm", "check", program, *CHECK, "--gemm", "blas")
 
 
+def test_no_binary_loads_libraries_from_the_current_folder(prefix):
+    assert_no_runpath_has_the_current_folder(BUILD)
+    assert_no_runpath_has_the_current_folder(prefix)
+
+
 def test_runtime_is_small_and_exports_only_its_header(prefix):
     library = only(prefix.rglob("librnnvm.so"))
     assert library.stat().st_size <= 1_500_000
@@ -116,6 +133,7 @@ def test_wheel(tmp_path):
     run(scripts / "rnnvm", "check", DEMO / "waveform.onnx", *CHECK, "--gemm", "blas")
     # The API's tests need PyTorch, which this environment has.
     installed = only((tmp_path / "venv").glob("lib/*/site-packages"))
+    assert_no_runpath_has_the_current_folder(installed / "rnnvm")
     (tmp_path / "path").mkdir()
     (tmp_path / "path" / "rnnvm").symlink_to(installed / "rnnvm")
     tests = ROOT / "tests" / "python"

@@ -133,7 +133,7 @@ TEST_F(CliTest, CompileIsRepeatableAndProtectsItsFiles) {
   ASSERT_EQ(Command({"compile", model, "-o", Path("again.rvm")}).status, 0);
   EXPECT_EQ(Contents(Path("again.rvm")), Contents(program));
   EXPECT_THAT(Command({"compile", model, "-o", model}).err,
-              HasSubstr("the model itself"));
+              HasSubstr("which this command reads"));
   EXPECT_THAT(Command({"compile", model, "-o", Path("no/folder.rvm")}).err,
               HasSubstr("cannot write"));
   EXPECT_THAT(Refusal(program), HasSubstr("compiled program"));

@@ -11,7 +11,6 @@
 #include "absl/strings/str_format.h"
 #include "compiler/import/common/status_macros.h"
 #include "tools/cli/commands.h"
-#include "tools/cli/output_file.h"
 #include "tools/cli/reports.h"
 #include "tools/cli/runner.h"
 #include "tools/cli/text.h"
@@ -114,9 +113,9 @@ void Print(const BenchReport& report, std::ostream& out) {
 
 }  // namespace
 
-absl::Status Bench(const Flags& flags, const Console& console) {
-  RNNVM_ASSIGN_OR_RETURN(Arrays given, ReadInputs(flags));
-  RNNVM_ASSIGN_OR_RETURN(Runner runner, Runner::Open(flags, given, console));
+absl::Status Bench(const Flags& flags, const Io& io) {
+  RNNVM_ASSIGN_OR_RETURN(Arrays given, ReadInputs(flags, io));
+  RNNVM_ASSIGN_OR_RETURN(Runner runner, Runner::Open(flags, given, io));
   RNNVM_ASSIGN_OR_RETURN(const Arrays inputs,
                          InputsToTime(runner, std::move(given)));
   RNNVM_ASSIGN_OR_RETURN(CallArguments arguments, runner.Prepare(inputs));
@@ -138,15 +137,15 @@ absl::Status Bench(const Flags& flags, const Console& console) {
   if (flags.profile) {
     RNNVM_ASSIGN_OR_RETURN(report.profile, ProfileCalls(runner, arguments));
   }
-  if (!flags.trace.empty()) {
+  if (io.output_file.is_wanted()) {
     RNNVM_ASSIGN_OR_RETURN(const auto events, runner.Profile(arguments));
-    RNNVM_RETURN_IF_ERROR(WriteFile(
-        flags.trace, ToTrace(events, vm::Summarize(runner.program()))));
+    RNNVM_RETURN_IF_ERROR(
+        io.output_file.Write(ToTrace(events, vm::Summarize(runner.program()))));
   }
   if (flags.json) {
-    console.out << ToJson(report);
+    io.out << ToJson(report);
   } else {
-    Print(report, console.out);
+    Print(report, io.out);
   }
   return absl::OkStatus();
 }

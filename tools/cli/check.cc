@@ -3,8 +3,10 @@
 #include <cstddef>
 #include <cstdint>
 #include <limits>
+#include <optional>
 #include <ostream>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "absl/status/status.h"
@@ -88,11 +90,9 @@ absl::StatusOr<Arrays> MatchOutputs(const Arrays& outputs,
   const std::vector<std::string> members = MemberNames(outputs);
   Arrays matched;
   for (size_t index = 0; index < outputs.size(); ++index) {
-    const auto found =
-        std::find_if(recorded.begin(), recorded.end(), [&](const Array& array) {
-          return array.name == outputs[index].name ||
-                 array.name == members[index];
-        });
+    auto found = std::ranges::find(recorded, members[index], &Array::name);
+    if (found == recorded.end())
+      found = std::ranges::find(recorded, outputs[index].name, &Array::name);
     if (found != recorded.end()) matched.push_back(*found);
   }
   if (matched.size() == outputs.size()) return matched;
@@ -103,39 +103,42 @@ absl::StatusOr<Arrays> MatchOutputs(const Arrays& outputs,
                  ". Give one for each, by name or in order.");
 }
 
-bool IsCompiled(const std::string& path) {
-  return compiler::IsCompiledProgram(compiler::ReadFile(path).value_or(""));
-}
-
-absl::StatusOr<Arrays> Outputs(const Flags& flags, const Arrays& inputs,
-                               const Console& console) {
-  RNNVM_ASSIGN_OR_RETURN(Runner runner, Runner::Open(flags, inputs, console));
+absl::StatusOr<Arrays> Outputs(compiler::File file, const Flags& flags,
+                               const Arrays& inputs, const Io& io) {
+  RNNVM_ASSIGN_OR_RETURN(Runner runner,
+                         Runner::Open(std::move(file), flags, inputs, io));
   return runner.Run(inputs, flags.steps);
 }
 
-absl::StatusOr<Arrays> WantedOutputs(const Flags& flags, const Arrays& inputs,
-                                     const Console& console) {
-  if (flags.against.empty()) return ReadArrays(flags.expect);
+absl::StatusOr<Arrays> WantedOutputs(std::optional<compiler::File> other,
+                                     Flags flags, const Arrays& inputs,
+                                     const Io& io) {
+  if (!other) return ReadArrays(flags.expect, io.input_files);
   // The other side keeps full precision: it is what the first is measured by.
-  Flags other = flags;
-  other.program = flags.against;
-  other.compile.weights = compiler::WeightType::kF32;
-  if (IsCompiled(other.program)) other.compile = {};
-  return Outputs(other, inputs, console);
+  flags.compile.weights = compiler::WeightType::kF32;
+  if (compiler::IsCompiledProgram(other->bytes)) flags.compile = {};
+  return Outputs(*std::move(other), flags, inputs, io);
 }
 
 }  // namespace
 
-absl::Status Check(const Flags& flags, const Console& console) {
-  RNNVM_ASSIGN_OR_RETURN(const Arrays inputs, ReadInputs(flags));
+absl::Status Check(const Flags& flags, const Io& io) {
+  RNNVM_ASSIGN_OR_RETURN(const Arrays inputs, ReadInputs(flags, io));
+  RNNVM_ASSIGN_OR_RETURN(compiler::File file,
+                         io.input_files.Read(flags.program));
+  std::optional<compiler::File> other;
+  if (!flags.against.empty()) {
+    RNNVM_ASSIGN_OR_RETURN(other, io.input_files.Read(flags.against));
+  }
   // The compiler's flags go to whichever sides are models.
   Flags own = flags;
-  if (!flags.against.empty() && IsCompiled(flags.program) &&
-      !IsCompiled(flags.against))
+  if (other && compiler::IsCompiledProgram(file.bytes) &&
+      !compiler::IsCompiledProgram(other->bytes))
     own.compile = {};
-  RNNVM_ASSIGN_OR_RETURN(const Arrays outputs, Outputs(own, inputs, console));
+  RNNVM_ASSIGN_OR_RETURN(const Arrays outputs,
+                         Outputs(std::move(file), own, inputs, io));
   RNNVM_ASSIGN_OR_RETURN(const Arrays recorded,
-                         WantedOutputs(flags, inputs, console));
+                         WantedOutputs(std::move(other), flags, inputs, io));
   RNNVM_ASSIGN_OR_RETURN(const Arrays wanted, MatchOutputs(outputs, recorded));
   const bool judges = flags.against.empty() || flags.rtol || flags.atol;
   absl::Status verdict;
@@ -147,10 +150,10 @@ absl::Status Check(const Flags& flags, const Console& console) {
                      want.Type(), " is expected");
     }
     const Difference difference = Measure(got, want, 0, got.Count(), flags);
-    console.out << absl::StrFormat(
+    io.out << absl::StrFormat(
         "%s %s: largest error %.3g, relative error %.3g\n", PlainText(got.name),
         got.Type(), difference.largest, difference.relative);
-    if (flags.steps) ReportDrift(got, want, flags, console.out);
+    if (flags.steps) ReportDrift(got, want, flags, io.out);
     if (judges && difference.outside > 0) {
       const int64_t at = difference.first_outside;
       verdict.Update(Invalid("output '", got.name, "': ", difference.outside,
@@ -160,7 +163,7 @@ absl::Status Check(const Flags& flags, const Console& console) {
                              ", but ", want.TextAt(at), " is expected."));
     }
   }
-  if (judges && verdict.ok()) console.out << "All outputs match.\n";
+  if (judges && verdict.ok()) io.out << "All outputs match.\n";
   return verdict;
 }
 

@@ -134,7 +134,8 @@ void AddRun(CLI::App& app, Flags& flags) {
       AddRunningCommand(app, "run", "Run a program on .npy arrays", flags);
   command
       .add_option("-o,--output", flags.output,
-                  "Writes the outputs instead of printing them")
+                  "Writes the outputs instead of printing them;\na .npy file "
+                  "takes a single output")
       ->type_name("OUT.npz");
   AddSteps(command, flags);
   command.footer(
@@ -155,7 +156,7 @@ void AddBench(CLI::App& app, Flags& flags) {
   command.add_flag("--profile", flags.profile,
                    "Shows the time of each instruction");
   command
-      .add_option("--trace", flags.trace,
+      .add_option("--trace", flags.output,
                   "Writes one call as a trace that Perfetto opens")
       ->type_name("OUT.json");
   command.footer(
@@ -202,7 +203,7 @@ void AddInspect(CLI::App& app, Flags& flags) {
                    "Lists the instructions");
   command.add_flag("--json", flags.json, "Prints one JSON object");
   command
-      .add_option("--graphviz", flags.graphviz,
+      .add_option("--graphviz", flags.output,
                   "Writes the data flow as a Graphviz graph")
       ->type_name("OUT.dot");
   AddCompileOptions(*command.add_option_group("If PROGRAM is a model"),
@@ -217,7 +218,9 @@ int RunCommandLine(std::vector<std::string> words, std::ostream& out,
                "rnnvm");
   app.set_version_flag("--version", std::string("rnnvm ") + rnnvm_version());
   app.require_subcommand(1);
-  app.footer("Run 'rnnvm SUBCOMMAND --help' for its options.");
+  app.footer(
+      "Run 'rnnvm SUBCOMMAND --help' for its options.\nAs a file's name, - is "
+      "standard input or output.");
   Flags flags;
   for (const auto add : {AddCompile, AddRun, AddBench, AddCheck, AddInspect})
     add(app, flags);
@@ -234,10 +237,15 @@ int RunCommandLine(std::vector<std::string> words, std::ostream& out,
                                                           {"bench", Bench},
                                                           {"check", Check},
                                                           {"inspect", Inspect}};
+  InputFiles input_files;
+  const OutputFile output_file(flags.output, input_files, out);
+  // A report would corrupt a file that goes to standard output.
+  const Io io = {input_files, output_file,
+                 output_file.is_standard_output() ? err : out, err,
+                 &err == &std::cerr && isatty(STDERR_FILENO) != 0};
   absl::Status status;
   try {
-    status = commands.at(app.get_subcommands()[0]->get_name())(
-        flags, {out, err, &err == &std::cerr && isatty(STDERR_FILENO) != 0});
+    status = commands.at(app.get_subcommands()[0]->get_name())(flags, io);
   } catch (const std::bad_alloc&) {
     status = absl::ResourceExhaustedError(
         "out of memory. Use a smaller model or input.");

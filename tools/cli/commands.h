@@ -12,6 +12,8 @@
 #include "absl/status/status.h"
 #include "compiler/options.h"
 #include "rnnvm/rnnvm.h"
+#include "tools/cli/input_files.h"
+#include "tools/cli/output_file.h"
 
 namespace rnnvm::cli {
 
@@ -19,7 +21,7 @@ namespace rnnvm::cli {
 struct Flags {
   std::string program;              // A .rvm file or a model.
   std::vector<std::string> arrays;  // [NAME=]IN.npy
-  std::string output;
+  std::string output;               // Of -o, --trace or --graphviz.
   compiler::Options compile;
   rnnvm_options run = RNNVM_OPTIONS_INIT;
   bool steps = false;
@@ -28,7 +30,6 @@ struct Flags {
   double seconds = 1;
   int64_t runs = 0;  // 0 means as many as fit in `seconds`.
   bool profile = false;
-  std::string trace;
 
   std::string expect;
   std::string against;
@@ -36,20 +37,22 @@ struct Flags {
   std::optional<double> atol;
 
   bool disassemble = false;
-  std::string graphviz;
 };
 
-struct Console {
-  std::ostream& out;
+// What a subcommand reads and writes.
+struct Io {
+  InputFiles& input_files;
+  const OutputFile& output_file;
+  std::ostream& out;  // For what it prints.
   std::ostream& err;
   bool err_is_terminal = false;
 };
 
-absl::Status Compile(const Flags& flags, const Console& console);
-absl::Status Run(const Flags& flags, const Console& console);
-absl::Status Bench(const Flags& flags, const Console& console);
-absl::Status Check(const Flags& flags, const Console& console);
-absl::Status Inspect(const Flags& flags, const Console& console);
+absl::Status Compile(const Flags& flags, const Io& io);
+absl::Status Run(const Flags& flags, const Io& io);
+absl::Status Bench(const Flags& flags, const Io& io);
+absl::Status Check(const Flags& flags, const Io& io);
+absl::Status Inspect(const Flags& flags, const Io& io);
 
 }  // namespace rnnvm::cli
 

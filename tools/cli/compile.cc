@@ -1,23 +1,20 @@
-#include <filesystem>
 #include <string>
-#include <system_error>
+#include <utility>
 
 #include "absl/status/status.h"
 #include "compiler/import/common/status_macros.h"
 #include "tools/cli/commands.h"
-#include "tools/cli/output_file.h"
 #include "tools/cli/runner.h"
 
 namespace rnnvm::cli {
 
-absl::Status Compile(const Flags& flags, const Console& console) {
-  if (std::error_code error;
-      std::filesystem::equivalent(flags.program, flags.output, error)) {
-    return Invalid("-o names the model itself. Choose another path.");
-  }
+absl::Status Compile(const Flags& flags, const Io& io) {
+  RNNVM_ASSIGN_OR_RETURN(compiler::File model,
+                         io.input_files.Read(flags.program));
+  RNNVM_RETURN_IF_ERROR(io.output_file.CheckIsNoInput());
   RNNVM_ASSIGN_OR_RETURN(const std::string program,
-                         CompileModel(flags, console));
-  return WriteFile(flags.output, program);
+                         CompileModel(std::move(model), flags.compile, io));
+  return io.output_file.Write(program);
 }
 
 }  // namespace rnnvm::cli

@@ -10,7 +10,6 @@
 #include "absl/strings/str_format.h"
 #include "compiler/import/common/status_macros.h"
 #include "tools/cli/commands.h"
-#include "tools/cli/output_file.h"
 #include "tools/cli/reports.h"
 #include "tools/cli/runner.h"
 #include "tools/cli/text.h"
@@ -114,12 +113,12 @@ void Disassemble(const vm::ProgramSummary& summary, std::ostream& out) {
 
 }  // namespace
 
-absl::Status Inspect(const Flags& flags, const Console& console) {
+absl::Status Inspect(const Flags& flags, const Io& io) {
   // It measures one call on zeros, and a loop may never end on those.
   Flags limited = flags;
   limited.run.instruction_budget = 2'000'000;
   limited.run.memory_limit = 512 << 20;
-  RNNVM_ASSIGN_OR_RETURN(Runner runner, Runner::Open(limited, {}, console));
+  RNNVM_ASSIGN_OR_RETURN(Runner runner, Runner::Open(limited, {}, io));
   InspectReport report{
       .inputs = runner.inputs(),
       .outputs = runner.outputs(),
@@ -127,14 +126,14 @@ absl::Status Inspect(const Flags& flags, const Console& console) {
       .summary = vm::Summarize(runner.program()),
       .state_suggestions = SuggestStates(runner.inputs(), runner.outputs())};
   MeasureCall(runner, report);
-  if (!flags.graphviz.empty())
-    RNNVM_RETURN_IF_ERROR(WriteFile(flags.graphviz, ToGraphviz(report)));
+  if (io.output_file.is_wanted())
+    RNNVM_RETURN_IF_ERROR(io.output_file.Write(ToGraphviz(report)));
   if (flags.json) {
-    console.out << ToJson(report, flags.disassemble);
+    io.out << ToJson(report, flags.disassemble);
     return absl::OkStatus();
   }
-  Print(report, console.out);
-  if (flags.disassemble) Disassemble(report.summary, console.out);
+  Print(report, io.out);
+  if (flags.disassemble) Disassemble(report.summary, io.out);
   return absl::OkStatus();
 }
 

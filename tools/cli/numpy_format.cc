@@ -85,6 +85,19 @@ absl::Status Widen(Array& array, size_t width, bool is_signed) {
   return absl::OkStatus();
 }
 
+// Replaces all but letters, digits, inner dots and the characters of `kept`.
+std::string SafeName(const std::string& original, std::string_view kept) {
+  constexpr size_t kMaxLength = 200;
+  std::string name = original.substr(0, kMaxLength);
+  for (char& c : name) {
+    const bool is_inner_dot = c == '.' && &c != name.data();
+    if (!absl::ascii_isalnum(c) && !is_inner_dot &&
+        kept.find(c) == std::string_view::npos)
+      c = '_';
+  }
+  return name;
+}
+
 }  // namespace
 
 absl::StatusOr<Array> DecodeNpy(std::string_view bytes) {
@@ -180,24 +193,32 @@ absl::StatusOr<Arrays> DecodeArrays(std::string bytes) {
 }
 
 absl::StatusOr<Arrays> ReadArrays(const std::string& path) {
-  RNNVM_ASSIGN_OR_RETURN(std::string bytes, compiler::ReadFile(path));
-  absl::StatusOr<Arrays> arrays = DecodeArrays(std::move(bytes));
+  InputFiles files;
+  return ReadArrays(path, files);
+}
+
+absl::StatusOr<Arrays> ReadArrays(const std::string& path, InputFiles& files) {
+  RNNVM_ASSIGN_OR_RETURN(compiler::File file, files.Read(path));
+  absl::StatusOr<Arrays> arrays = DecodeArrays(std::move(file.bytes));
   if (!arrays.ok()) return Invalid("'", path, "': ", arrays.status().message());
   return arrays;
 }
 
 std::vector<std::string> MemberNames(const Arrays& arrays) {
-  constexpr size_t kMaxLength = 200;
   std::vector<std::string> names;
-  std::set<std::string> taken;
+  std::set<std::string> originals;
+  for (const Array& array : arrays) originals.insert(array.name);
+  std::set<std::string> taken = {""};
   for (const Array& array : arrays) {
-    std::string name = array.name.substr(0, kMaxLength);
-    for (char& c : name) {
-      const bool is_inner_dot = c == '.' && &c != name.data();
-      if (!absl::ascii_isalnum(c) && c != '-' && !is_inner_dot) c = '_';
-    }
-    while (name.empty() || !taken.insert(name).second)
-      absl::StrAppend(&name, "_", names.size());
+    const auto is_free = [&](const std::string& name) {
+      return !taken.contains(name) &&
+             (name == array.name || !originals.contains(name));
+    };
+    std::string name = SafeName(array.name, "-");
+    // TensorFlow's h:0 then stays as it is beside h_0.
+    if (originals.contains(name)) name = SafeName(array.name, "-:");
+    while (!is_free(name)) absl::StrAppend(&name, "_", names.size());
+    taken.insert(name);
     names.push_back(name);
   }
   return names;

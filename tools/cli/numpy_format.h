@@ -9,6 +9,7 @@
 
 #include "absl/status/statusor.h"
 #include "tools/cli/array.h"
+#include "tools/cli/input_files.h"
 
 namespace rnnvm::cli {
 
@@ -19,12 +20,14 @@ std::string EncodeNpy(const Array& array);
 
 // The array of a .npy file, or those of a .npz file with their names.
 absl::StatusOr<Arrays> DecodeArrays(std::string bytes);
+absl::StatusOr<Arrays> ReadArrays(const std::string& path, InputFiles& files);
 absl::StatusOr<Arrays> ReadArrays(const std::string& path);
 
 // Keeps the order. Members are named by MemberNames().
 absl::StatusOr<std::string> EncodeNpz(const Arrays& arrays);
 
-// The arrays' names, made distinct and unable to spell a path.
+// The arrays' names, made distinct and unable to spell a path. A name that
+// needs no change is never given to another array.
 std::vector<std::string> MemberNames(const Arrays& arrays);
 
 }  // namespace rnnvm::cli

@@ -13,6 +13,7 @@
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
+#include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "compiler/compile.h"
@@ -43,13 +44,12 @@ std::string InputFlagFor(const Array& array, bool steps) {
                       rnnvm_dtype_name(dtype));
 }
 
-absl::StatusOr<std::string> ProgramBytes(Flags flags, const Arrays& given,
-                                         const Console& console) {
-  RNNVM_ASSIGN_OR_RETURN(std::string bytes, compiler::ReadFile(flags.program));
-  if (compiler::IsCompiledProgram(bytes) || flags.program.ends_with(".rvm")) {
-    if (!HasCompileFlags(flags.compile)) return bytes;
+absl::StatusOr<std::string> ProgramBytes(compiler::File file, Flags flags,
+                                         const Arrays& given, const Io& io) {
+  if (compiler::IsCompiledProgram(file.bytes) || file.path.ends_with(".rvm")) {
+    if (!HasCompileFlags(flags.compile)) return std::move(file.bytes);
     return Invalid(
-        "'", flags.program,
+        "'", file.path,
         "' is compiled already. Give the compiler's flags to 'rnnvm compile'.");
   }
   // A stream needs a dynamic length, and state takes inputs out of the order.
@@ -60,7 +60,14 @@ absl::StatusOr<std::string> ProgramBytes(Flags flags, const Arrays& given,
       flags.compile.inputs.push_back(InputFlagFor(array, flags.steps));
     }
   }
-  return CompileModel(flags, console);
+  return CompileModel(std::move(file), flags.compile, io);
+}
+
+// numpy.savez calls arrays that have no name arr_0, arr_1 and so on.
+bool IsPositionalName(const std::string& name) {
+  int position = 0;
+  return name.starts_with("arr_") &&
+         absl::SimpleAtoi(name.substr(4), &position);
 }
 
 Ports ListPorts(const rnnvm_program* program,
@@ -88,14 +95,15 @@ std::string TypeOf(const rnnvm_tensor_info& port) {
                       "]");
 }
 
-absl::StatusOr<Arrays> ReadInputs(const Flags& flags) {
+absl::StatusOr<Arrays> ReadInputs(const Flags& flags, const Io& io) {
   Arrays inputs;
   for (const std::string& word : flags.arrays) {
     std::error_code error;
     const size_t equals = std::filesystem::exists(word, error)
                               ? std::string::npos
                               : word.find('=');
-    RNNVM_ASSIGN_OR_RETURN(Arrays arrays, ReadArrays(word.substr(equals + 1)));
+    RNNVM_ASSIGN_OR_RETURN(Arrays arrays,
+                           ReadArrays(word.substr(equals + 1), io.input_files));
     if (equals != std::string::npos) {
       if (arrays.size() != 1)
         return Invalid("'", word, "' names one input, but the file has ",
@@ -103,8 +111,7 @@ absl::StatusOr<Arrays> ReadInputs(const Flags& flags) {
       arrays[0].name = word.substr(0, equals);
     }
     for (Array& array : arrays) {
-      // numpy.savez gives such names to arrays that have none.
-      if (equals == std::string::npos && array.name.starts_with("arr_"))
+      if (equals == std::string::npos && IsPositionalName(array.name))
         array.name.clear();
       inputs.push_back(std::move(array));
     }
@@ -112,28 +119,39 @@ absl::StatusOr<Arrays> ReadInputs(const Flags& flags) {
   return inputs;
 }
 
-absl::StatusOr<std::string> CompileModel(const Flags& flags,
-                                         const Console& console) {
+absl::StatusOr<std::string> CompileModel(compiler::File model,
+                                         const compiler::Options& options,
+                                         const Io& io) {
   RNNVM_ASSIGN_OR_RETURN(compiler::Compiled compiled,
-                         compiler::CompileFile(flags.program, flags.compile));
+                         compiler::CompileModel(std::move(model), options));
+  for (const std::string& path : compiled.data_files) io.input_files.Add(path);
   for (const std::string& warning : compiled.warnings)
-    console.err << "warning: " << PlainText(warning) << '\n';
-  console.out << PlainLines(compiled.ir);
+    io.err << "warning: " << PlainText(warning) << '\n';
+  io.out << PlainLines(compiled.ir);
   return std::move(compiled.program);
 }
 
 absl::StatusOr<Runner> Runner::Open(const Flags& flags, const Arrays& given,
-                                    const Console& console) {
+                                    const Io& io) {
+  RNNVM_ASSIGN_OR_RETURN(compiler::File file,
+                         io.input_files.Read(flags.program));
+  return Open(std::move(file), flags, given, io);
+}
+
+absl::StatusOr<Runner> Runner::Open(compiler::File file, const Flags& flags,
+                                    const Arrays& given, const Io& io) {
+  const std::string path = file.path;
   RNNVM_ASSIGN_OR_RETURN(const std::string bytes,
-                         ProgramBytes(flags, given, console));
+                         ProgramBytes(std::move(file), flags, given, io));
+  RNNVM_RETURN_IF_ERROR(io.output_file.CheckIsNoInput());
   rnnvm_error error;
   rnnvm_program* program = nullptr;
   if (rnnvm_program_load_memory(bytes.data(), bytes.size(), &program, &error) !=
       RNNVM_OK) {
-    return Invalid("'", flags.program, "': ", error.message);
+    return Invalid("'", path, "': ", error.message);
   }
   Runner runner;
-  if (console.err_is_terminal) runner.terminal_ = &console.err;
+  if (io.err_is_terminal) runner.terminal_ = &io.err;
   runner.program_.reset(program, rnnvm_program_free);
   rnnvm_context* context = nullptr;
   if (rnnvm_context_create(program, &flags.run, &context, &error) != RNNVM_OK)

@@ -26,11 +26,12 @@ std::string TypeOf(const rnnvm_tensor_info& port);
 
 // Reads flags.arrays. An array has a name only if the command line gave one, or
 // if it comes from a .npz file.
-absl::StatusOr<Arrays> ReadInputs(const Flags& flags);
+absl::StatusOr<Arrays> ReadInputs(const Flags& flags, const Io& io);
 
-// Compiles flags.program, and shows its warnings and any IR dump.
-absl::StatusOr<std::string> CompileModel(const Flags& flags,
-                                         const Console& console);
+// Compiles a model, and shows its warnings and any IR dump.
+absl::StatusOr<std::string> CompileModel(compiler::File model,
+                                         const compiler::Options& options,
+                                         const Io& io);
 
 // The arguments of rnnvm_run, which point into the arrays that they came from.
 struct CallArguments {
@@ -41,9 +42,13 @@ struct CallArguments {
 class Runner {
  public:
   // Loads flags.program. A model is compiled first: for the shapes of `given`,
-  // unless there are --input flags.
+  // unless there are --input flags. All inputs are then known, so it also
+  // refuses an output file that is one of them.
   static absl::StatusOr<Runner> Open(const Flags& flags, const Arrays& given,
-                                     const Console& console);
+                                     const Io& io);
+  // The same for a file that has been read.
+  static absl::StatusOr<Runner> Open(compiler::File file, const Flags& flags,
+                                     const Arrays& given, const Io& io);
 
   const rnnvm_program& program() const { return *program_; }
   rnnvm_context& context() const { return *context_; }

@@ -43,13 +43,7 @@ nb::list RunOnDevice(Session& session, const nb::list& capsules,
     std::copy_n(array.shape_ptr(), array.ndim(), inputs.back().shape);
   }
   std::vector<rnnvm_output> outputs(session.program()->output_count());
-  Require(session.Unlocked([&](Context& context) {
-    Status status;
-    rnnvm_run_on_device(context.get(), inputs.data(), inputs.size(),
-                        outputs.data(), outputs.size(),
-                        reinterpret_cast<void*>(stream), status.c_error());
-    return status;
-  }));
+  session.RunOnDevice(inputs, outputs, reinterpret_cast<void*>(stream));
   nb::list results;
   for (const rnnvm_output& output : outputs) {
     const std::vector<size_t> shape(output.shape, output.shape + output.rank);

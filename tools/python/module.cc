@@ -15,8 +15,9 @@
 
 #include "compiler/compile.h"
 #include "tools/cli/command_line.h"
-#include "tools/cli/output_file.h"
+#include "tools/cli/write_file.h"
 #include "tools/python/device_call.h"
+#include "tools/python/gil.h"
 #include "tools/python/session.h"
 
 namespace rnnvm::python {
@@ -66,10 +67,27 @@ nb::list Signature(const Program& program) {
       shape.append(info->shape[axis] < 0 ? nb::cast(info->size_names[axis])
                                          : nb::cast(info->shape[axis]));
     }
-    ports.append(
-        info_type(info->name, NumpyName(info->dtype), nb::tuple(shape)));
+    ports.append(CallPython(info_type, info->name, NumpyName(info->dtype),
+                            nb::tuple(shape)));
   }
   return ports;
+}
+
+compiler::File Read(const std::string& path) {
+  absl::StatusOr<std::string> bytes = [&] {
+    WithoutGil without_gil;
+    return compiler::ReadFile(path, [&] { without_gil.HandleSignalsNow(); });
+  }();
+  Require(bytes.status());
+  return {path, *std::move(bytes)};
+}
+
+Program LoadFile(const std::string& path) {
+  const compiler::File file = Read(path);
+  Result<Program> program =
+      Program::FromBytes(std::as_bytes(std::span(file.bytes)));
+  if (!program) Raise((path + ": " + program.message()).c_str());
+  return *std::move(program);
 }
 
 nb::tuple CompileFile(const std::string& path, Names inputs, Names binds,
@@ -84,9 +102,12 @@ nb::tuple CompileFile(const std::string& path, Names inputs, Names binds,
           Choose<compiler::Unroll>("unroll", unroll, {"auto", "full", "none"}),
       .weights = Choose<compiler::WeightType>("weights", weights,
                                               {"f32", "f16", "int8"})};
+  compiler::File model = Read(path);
   const absl::StatusOr<compiler::Compiled> compiled = [&] {
-    const nb::gil_scoped_release unlocked;
-    return compiler::CompileFile(path, options);
+    WithoutGil without_gil;
+    return compiler::CompileModel(std::move(model), options, [&] {
+      if (without_gil.Poll()) without_gil.ThrowIfStopped();
+    });
   }();
   Require(compiled.status());
   return nb::make_tuple(
@@ -123,10 +144,15 @@ void Reserve(Session& session, const std::vector<std::vector<int64_t>>& shapes,
 }
 
 void Save(const Program& program, const nb::object& path) {
+  const nb::object fspath = nb::module_::import_("os").attr("fspath");
+  const auto name = nb::cast<std::string>(CallPython(fspath, path));
   const std::span<const std::byte> bytes = program.bytes();
-  Require(cli::WriteFile(
-      nb::cast<std::string>(nb::module_::import_("os").attr("fspath")(path)),
-      {reinterpret_cast<const char*>(bytes.data()), bytes.size()}));
+  // The reader of a pipe may be another Python thread.
+  Require([&] {
+    const WithoutGil without_gil;
+    return cli::WriteFile(
+        name, {reinterpret_cast<const char*>(bytes.data()), bytes.size()});
+  }());
 }
 
 void DefineProgram(nb::module_& module) {
@@ -189,13 +215,15 @@ void DefineContext(nb::module_& module) {
 }  // namespace
 
 NB_MODULE(_core, module) {
+  // Python need not free its globals at exit, so what is left is no leak.
+  nb::set_leak_warnings(false);
+  StopWorkAtExit();
   module.attr("Error") =
       nb::steal(PyErr_NewException("rnnvm.Error", PyExc_RuntimeError, nullptr));
   module.attr("version") = rnnvm_version();
   DefineProgram(module);
   DefineContext(module);
-  module.def("load_file",
-             [](const std::string& path) { return Take(Program::Load(path)); });
+  module.def("load_file", LoadFile);
   module.def("compile_file", CompileFile);
   module.def("run_on_device", RunOnDevice);
   module.def("run_command", [](Names words) {

@@ -9,6 +9,8 @@
 #include <string_view>
 #include <utility>
 
+#include "tools/python/gil.h"
+
 namespace rnnvm::python {
 namespace {
 
@@ -84,7 +86,8 @@ Session::Session(std::shared_ptr<Program> program, Context context)
       context_(std::move(context)),
       empty_(nb::module_::import_("numpy").attr("empty")),
       convert_(nb::module_::import_("rnnvm._arrays").attr("as_dense")),
-      cuda_(nb::module_::import_("rnnvm._cuda")),
+      is_on_gpu_(nb::module_::import_("rnnvm._cuda").attr("is_on_gpu")),
+      call_on_gpu_(nb::module_::import_("rnnvm._cuda").attr("call")),
       shapes_(program_->output_count()),
       inputs_(program_->input_count()),
       outputs_(program_->output_count()) {
@@ -98,9 +101,13 @@ Session::Session(std::shared_ptr<Program> program, Context context)
   }
 }
 
-Context& Session::context() {
+void Session::RequireIdle() const {
   if (running_)
     Raise("this context is in use. Give each thread a context of its own.");
+}
+
+Context& Session::context() {
+  RequireIdle();
   return context_;
 }
 
@@ -112,7 +119,7 @@ bool Session::ReadInput(nb::handle value, size_t position, Buffers& buffers) {
   const Py_buffer* buffer = buffers.Hold(value, kFlags);
   if (buffer == nullptr) {
     const nb::object converted =
-        convert_(value, info.name, NumpyName(info.dtype));
+        CallPython(convert_, value, info.name, NumpyName(info.dtype));
     buffer = buffers.Hold(converted[0], kFlags);
     is_tensor = nb::cast<bool>(converted[1]);
   }
@@ -134,7 +141,7 @@ bool Session::ReadInput(nb::handle value, size_t position, Buffers& buffers) {
 }
 
 nb::object Session::NewOutput(size_t position, Buffers& buffers) {
-  nb::object array = empty_(shapes_[position], dtypes_[position]);
+  nb::object array = CallPython(empty_, shapes_[position], dtypes_[position]);
   const Py_buffer* buffer = buffers.Hold(array, PyBUF_WRITABLE);
   if (buffer == nullptr)
     Raise("numpy.empty gave an array that cannot be written.");
@@ -143,16 +150,35 @@ nb::object Session::NewOutput(size_t position, Buffers& buffers) {
   return array;
 }
 
-Status Session::Unlocked(const std::function<Status(Context&)>& body) {
-  Context& free_context = context();
+Status Session::RunUncommitted(std::span<const rnnvm_input> inputs,
+                               std::span<rnnvm_output> outputs,
+                               std::optional<void*> stream) {
+  Status status;
+  WithoutGil without_gil;
+  vm::RunInterruptibly(*context_.get(), inputs, outputs, stream, without_gil,
+                       *status.c_error());
+  without_gil.ThrowIfStopped();
+  return status;
+}
+
+// A signal that came since the last poll would raise just after the call, and
+// lose the results of a state that had advanced.
+void Session::Commit() {
+  HandleSignals();
+  vm::CommitState(*context_.get());
+}
+
+void Session::RunOnDevice(std::span<const rnnvm_input> inputs,
+                          std::span<rnnvm_output> outputs, void* stream) {
+  RequireIdle();
   const Buffers in_use(running_);
-  const nb::gil_scoped_release unlocked;
-  return body(free_context);
+  Require(RunUncommitted(inputs, outputs, stream));
+  Commit();
 }
 
 bool Session::IsOnGpu(nb::handle value) const {
   return PyObject_CheckBuffer(value.ptr()) == 0 &&
-         nb::cast<bool>(cuda_.attr("is_on_gpu")(value));
+         nb::cast<bool>(CallPython(is_on_gpu_, value));
 }
 
 nb::object Session::Call(const nb::args& arguments) {
@@ -163,14 +189,13 @@ nb::object Session::Call(const nb::args& arguments) {
               .c_str());
   }
   if (!inputs_.empty() && IsOnGpu(arguments[0])) {
-    return cuda_.attr("call")(nb::find(*this), arguments);
+    return CallPython(call_on_gpu_, nb::find(*this), arguments);
   }
   // No Python code, which might switch threads, runs between these two.
-  Context& free_context = context();
+  RequireIdle();
   Buffers buffers(running_);
   const auto run = [&] {
-    const nb::gil_scoped_release unlocked;
-    return free_context.Run(inputs_, outputs_);
+    return RunUncommitted(inputs_, outputs_, std::nullopt);
   };
   bool gives_tensors = false;
   for (size_t k = 0; k < inputs_.size(); ++k)
@@ -211,8 +236,9 @@ nb::object Session::Call(const nb::args& arguments) {
   if (gives_tensors) {
     const nb::object from_numpy =
         nb::module_::import_("torch").attr("from_numpy");
-    for (nb::object& array : arrays) array = from_numpy(array);
+    for (nb::object& array : arrays) array = CallPython(from_numpy, array);
   }
+  Commit();
   if (arrays.size() == 1) return arrays[0];
   nb::list results;
   for (const nb::object& array : arrays) results.append(array);

@@ -5,8 +5,9 @@
 
 #include <nanobind/nanobind.h>
 
-#include <functional>
 #include <memory>
+#include <optional>
+#include <span>
 #include <vector>
 
 #include "rnnvm/rnnvm.hpp"
@@ -32,13 +33,19 @@ class Session {
 
   // Raises if another thread is inside Call.
   Context& context();
-  // Runs `body` on the context without the GIL.
-  Status Unlocked(const std::function<Status(Context&)>& body);
+  // rnnvm_run_on_device, without the GIL.
+  void RunOnDevice(std::span<const rnnvm_input> inputs,
+                   std::span<rnnvm_output> outputs, void* stream);
   const std::shared_ptr<Program>& program() const { return program_; }
 
  private:
   class Buffers;
 
+  void RequireIdle() const;
+  Status RunUncommitted(std::span<const rnnvm_input> inputs,
+                        std::span<rnnvm_output> outputs,
+                        std::optional<void*> stream);
+  void Commit();
   bool ReadInput(nb::handle value, size_t position, Buffers& buffers);
   nb::object NewOutput(size_t position, Buffers& buffers);
   bool IsOnGpu(nb::handle value) const;
@@ -47,7 +54,8 @@ class Session {
   Context context_;
   nb::object empty_;    // numpy.empty
   nb::object convert_;  // For inputs that are not dense arrays.
-  nb::object cuda_;     // The module for inputs on a GPU.
+  nb::object is_on_gpu_;
+  nb::object call_on_gpu_;
   std::vector<nb::object> dtypes_;
   // Of the last call's outputs; null until known for the present input shapes.
   std::vector<nb::object> shapes_;

@@ -7,6 +7,7 @@
 #include <cstddef>
 #include <memory>
 
+#include "kernels/cpu/interrupt.h"
 #include "kernels/reference/primitives.h"
 #include "rnnvm/rnnvm.h"
 #include "schema/opcodes.h"
@@ -23,6 +24,7 @@ struct Workspace {
   std::byte* scratch = nullptr;  // Aligned, and shared by all kernels.
   kernels::Fault fault;          // Set by a kernel that returns false.
   int instruction = 0;  // On an accelerator: the one that is being queued.
+  kernels::cpu::Interrupt* interrupt = nullptr;  // If the run can be stopped.
 };
 
 struct Kernel {

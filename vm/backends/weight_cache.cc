@@ -3,6 +3,7 @@
 #include <sys/mman.h>
 
 #include <memory>
+#include <mutex>
 #include <utility>
 
 namespace rnnvm::vm {

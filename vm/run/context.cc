@@ -235,14 +235,10 @@ bool Context::Run(std::span<const rnnvm_input> inputs,
                   std::span<rnnvm_output> outputs,
                   std::vector<ProfileEvent>* events, Error& error) {
   if (device_) return RunOnDevice(inputs, outputs, events, std::nullopt, error);
-  if (!(FitsBinding(inputs) || Bind(inputs, error)) ||
-      !AttachInputs(inputs, error) || !AttachOutputs(outputs, error) ||
-      !state_.Begin(error) || !machine_.Run(events, error) ||
-      !DeliverOutputs(outputs, error)) {
-    return false;
-  }
-  state_.Commit();
-  return true;
+  return (FitsBinding(inputs) || Bind(inputs, error)) &&
+         AttachInputs(inputs, error) && AttachOutputs(outputs, error) &&
+         state_.Begin(error) && machine_.Run(events, error) &&
+         DeliverOutputs(outputs, error);
 }
 
 bool Context::RunOnDevice(std::span<const rnnvm_input> inputs,
@@ -277,7 +273,6 @@ bool Context::RunOnDevice(std::span<const rnnvm_input> inputs,
     return false;
   }
   std::ignore = on_failure.release();
-  state_.Commit();
   return true;
 }
 

@@ -22,6 +22,7 @@ class Context {
   // Does what may fail of making a context.
   bool Initialize(Error& error);
 
+  // A run leaves the next state for StateStore::Commit.
   bool Run(std::span<const rnnvm_input> inputs, std::span<rnnvm_output> outputs,
            std::vector<ProfileEvent>* events, Error& error);
   // For a back end with an accelerator.
@@ -31,6 +32,10 @@ class Context {
                    DeviceRunner::Stream stream, Error& error);
   bool Reserve(std::span<const rnnvm_input> largest, size_t dynamic_elements,
                Error& error);
+  // For the runs that follow; may be null.
+  void set_interrupt(kernels::cpu::Interrupt* interrupt) {
+    machine_.workspace.interrupt = interrupt;
+  }
 
   const std::shared_ptr<const Program>& program() const { return program_; }
   const Machine& machine() const { return machine_; }

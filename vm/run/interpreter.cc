@@ -12,14 +12,19 @@
 namespace rnnvm::vm {
 namespace {
 
+using kernels::cpu::InterruptPoller;
 using Kind = Step::Kind;
 
-// A watched run has a profile or a budget, and the others do not pay for them.
+// A watched run has a profile, a budget or an interrupt, and the others do not
+// pay for them.
 template <bool kWatched, bool kOnDevice>
 class Interpreter {
  public:
   Interpreter(Machine& machine, std::vector<ProfileEvent>* events, Error& error)
-      : m_(machine), events_(events), error_(error) {
+      : m_(machine),
+        events_(events),
+        error_(error),
+        poller_(machine.workspace.interrupt) {
     if (Profiles()) start_ = Clock::now();
   }
 
@@ -67,7 +72,15 @@ class Interpreter {
       events_->push_back(
           {step.instruction, step.kernel_name, before, took, step.flops});
     }
-    return true;
+    return MayGoOn(step.flops);
+  }
+
+  // Also fails after a kernel that saw the interrupt and left its work undone.
+  bool MayGoOn(double flops) {
+    // Many kernels count no flops, so each step counts some.
+    constexpr double kFlopsPerStep = InterruptPoller::kFlopsPerPoll / 32;
+    return !kWatched || !poller_.StopsAfter(flops + kFlopsPerStep) ||
+           Fail(error_, RNNVM_LIMIT_EXCEEDED, "the run was interrupted.");
   }
 
   // The step to go to, or null after a failure.
@@ -123,7 +136,8 @@ class Interpreter {
       case Kind::kLoopNext:
         if (scalars[step.out] == scalars[step.b]) return following;
         scalars[step.out] += step.down ? -1 : 1;
-        return Spend(following - branch(true)) ? branch(true) : nullptr;
+        return Spend(following - branch(true)) && MayGoOn(0) ? branch(true)
+                                                             : nullptr;
       default:
         error_ = *static_cast<const Error*>(step.plan);
         return nullptr;
@@ -186,13 +200,14 @@ class Interpreter {
         .instruction = step.instruction,
         .kernel_name = kernel.name,
         .flops =
-            Profiles() ? CountFlops(instruction.opcode(), operands.call) : 0};
+            kWatched ? CountFlops(instruction.opcode(), operands.call) : 0};
     return Launch(bound) ? &m_.steps[step.jump] : nullptr;
   }
 
   Machine& m_;
   std::vector<ProfileEvent>* events_;
   Error& error_;
+  InterruptPoller poller_;
   Clock::time_point start_;
   uint64_t spent_ = 0;
 };
@@ -200,7 +215,8 @@ class Interpreter {
 template <bool kOnDevice>
 bool Interpret(Machine& machine, std::vector<ProfileEvent>* events,
                Error& error) {
-  if (events != nullptr || machine.options.instruction_budget != 0)
+  if (events != nullptr || machine.options.instruction_budget != 0 ||
+      machine.workspace.interrupt != nullptr)
     return Interpreter<true, kOnDevice>(machine, events, error).Run();
   return Interpreter<false, kOnDevice>(machine, events, error).Run();
 }

@@ -4,9 +4,11 @@
 #include <array>
 #include <cerrno>
 #include <cstdint>
+#include <cstdio>
 #include <cstring>
 #include <filesystem>
-#include <fstream>
+#include <functional>
+#include <memory>
 #include <optional>
 #include <string>
 #include <system_error>
@@ -17,13 +19,20 @@
 
 namespace rnnvm::compiler {
 
-absl::StatusOr<std::string> ReadFile(const std::string& path) {
+absl::StatusOr<std::string> ReadFile(const std::string& path,
+                                     const std::function<void()>& on_signal) {
   std::error_code error;
   if (std::filesystem::is_directory(path, error)) {
     return Invalid("'", path, "' is a folder. Name a file in it.");
   }
-  std::ifstream file(path, std::ios::binary);
-  if (!file) {
+  const auto close = [](std::FILE* open) { std::fclose(open); };
+  std::unique_ptr<std::FILE, decltype(close)> file;
+  while (file == nullptr) {
+    file.reset(std::fopen(path.c_str(), "rb"));
+    if (file != nullptr || errno != EINTR) break;
+    on_signal();
+  }
+  if (file == nullptr) {
     return Invalid("cannot read '", path, "': ", std::strerror(errno),
                    ". Check the path.");
   }
@@ -35,11 +44,17 @@ absl::StatusOr<std::string> ReadFile(const std::string& path) {
   std::string bytes;
   if (!error) bytes.reserve(size);
   std::array<char, 1 << 16> block;
-  while (file.read(block.data(), block.size()) || file.gcount() > 0) {
-    if (bytes.size() + file.gcount() > kMaxFileBytes) return too_large;
-    bytes.append(block.data(), file.gcount());
+  while (std::feof(file.get()) == 0) {
+    const size_t count = std::fread(block.data(), 1, block.size(), file.get());
+    if (std::ferror(file.get()) != 0) {
+      if (errno != EINTR)
+        return Invalid("reading '", path, "' failed: ", std::strerror(errno));
+      std::clearerr(file.get());
+      on_signal();
+    }
+    if (bytes.size() + count > kMaxFileBytes) return too_large;
+    bytes.append(block.data(), count);
   }
-  if (file.bad()) return Invalid("reading '", path, "' failed part of the way");
   return bytes;
 }
 

@@ -4,6 +4,7 @@
 #define RNNVM_COMPILER_IMPORT_COMMON_FILE_H_
 
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
@@ -15,7 +16,16 @@ namespace rnnvm::compiler {
 // The size of the largest file, archive member or stored tensor that is read.
 inline constexpr int64_t kMaxFileBytes = int64_t{1} << 31;
 
-absl::StatusOr<std::string> ReadFile(const std::string& path);
+// Contents and where they came from, so that a pipe is read only once.
+struct File {
+  std::string path;
+  std::string bytes;
+};
+
+// Calls `on_signal` when a signal interrupts its wait for a pipe, and goes on
+// unless that throws.
+absl::StatusOr<std::string> ReadFile(
+    const std::string& path, const std::function<void()>& on_signal = [] {});
 
 // The number of elements, unless a size is negative or it is above `limit`.
 std::optional<int64_t> CountElements(const std::vector<int64_t>& shape,

@@ -6,6 +6,7 @@
 #include <map>
 #include <string>
 #include <system_error>
+#include <utility>
 
 #include "absl/status/statusor.h"
 #include "absl/strings/numbers.h"
@@ -24,7 +25,7 @@ bool IsWithin(const fs::path& file, const fs::path& folder) {
 
 }  // namespace
 
-absl::StatusOr<std::string> ReadExternalData(
+absl::StatusOr<File> ReadExternalData(
     const std::string& model_path, std::map<std::string, std::string> entries,
     int64_t size) {
   const std::string& location = entries["location"];
@@ -33,6 +34,11 @@ absl::StatusOr<std::string> ReadExternalData(
   std::error_code error;
   const fs::path folder =
       fs::canonical(fs::absolute(model_path, error).parent_path(), error);
+  if (!fs::is_regular_file(model_path, error) || folder == "/dev") {
+    return Invalid(title,
+                   " cannot be found, because the model comes from a stream. "
+                   "Give the path of the model's file.");
+  }
   const fs::path file = fs::weakly_canonical(folder / location, error);
   // Download caches make both files links into one other folder.
   const fs::path real_folder = fs::canonical(model_path, error).parent_path();
@@ -60,7 +66,7 @@ absl::StatusOr<std::string> ReadExternalData(
   std::ifstream stream(file, std::ios::binary);
   if (!stream.seekg(offset).read(bytes.data(), size))
     return Invalid(title, " cannot be read");
-  return bytes;
+  return File{file.string(), std::move(bytes)};
 }
 
 }  // namespace rnnvm::compiler::onnx

@@ -8,12 +8,13 @@
 #include <string>
 
 #include "absl/status/statusor.h"
+#include "compiler/import/common/file.h"
 
 namespace rnnvm::compiler::onnx {
 
 // `entries` are a tensor's external_data. The file must be a regular one within
 // the model's folder, so that a model cannot copy others into its program.
-absl::StatusOr<std::string> ReadExternalData(
+absl::StatusOr<File> ReadExternalData(
     const std::string& model_path, std::map<std::string, std::string> entries,
     int64_t size);
 

@@ -270,6 +270,7 @@ absl::Status BuildModel(const Model& model, const Options& options,
 absl::Status ImportModel(const std::string& path, const std::string& bytes,
                          const Options& options, ir::Graph& graph) {
   RNNVM_ASSIGN_OR_RETURN(const Model model, DecodeModel(path, bytes));
+  graph.data_files.assign(model.data_files.begin(), model.data_files.end());
   Builder builder(graph);
   absl::Status status = BuildModel(model, options, builder);
   // Operators that are never reached do no harm, so look only after a failure.

@@ -115,7 +115,8 @@ Port DecodePort(const proto::ValueInfoProto& info) {
 // Protobuf's own recursion limit bounds the nesting of graphs.
 class Decoder {
  public:
-  explicit Decoder(std::string path) : path_(std::move(path)) {}
+  Decoder(std::string path, std::set<std::string>& data_files)
+      : path_(std::move(path)), data_files_(data_files) {}
 
   absl::Status DecodeGraph(const proto::GraphProto& from, Graph& graph) {
     if (from.sparse_initializer_size() > 0) {
@@ -183,9 +184,10 @@ class Decoder {
       std::map<std::string, std::string> entries;
       for (const auto& entry : from.external_data())
         entries[entry.key()] = entry.value();
-      auto bytes = ReadExternalData(path_, entries, *count * type.width);
-      if (!bytes.ok()) return Invalid(title, ": ", bytes.status().message());
-      tensor.bytes = *std::move(bytes);
+      auto data = ReadExternalData(path_, entries, *count * type.width);
+      if (!data.ok()) return Invalid(title, ": ", data.status().message());
+      data_files_.insert(data->path);
+      tensor.bytes = std::move(data->bytes);
     } else {
       tensor.bytes = from.raw_data().empty() ? TypedData(from, type.width)
                                              : from.raw_data();
@@ -239,6 +241,7 @@ class Decoder {
   }
 
   std::string path_;
+  std::set<std::string>& data_files_;
   int64_t room_ = kMaxFileBytes;
 };
 
@@ -269,7 +272,7 @@ absl::StatusOr<Model> DecodeModel(const std::string& path,
     if (QualifiedName(opset.domain(), "").empty())
       model.opset = std::max(model.opset, opset.version());
   }
-  Decoder decoder(path);
+  Decoder decoder(path, model.data_files);
   RNNVM_RETURN_IF_ERROR(decoder.DecodeGraph(from.graph(), model.graph));
   for (const auto& function : from.functions()) {
     const std::string name = QualifiedName(function.domain(), function.name());

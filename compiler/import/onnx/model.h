@@ -7,6 +7,7 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -78,6 +79,7 @@ struct Model {
   int64_t opset = 0;
   Graph graph;
   std::map<std::string, LocalFunction> functions;  // By Node::op.
+  std::set<std::string> data_files;  // The paths of its external data.
 };
 
 // `path` locates external data, which must lie within the model's folder.

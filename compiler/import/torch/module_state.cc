@@ -32,9 +32,10 @@ void RefuseState(Builder& b) {
 absl::Status ModuleState::BuildModel(ir::Graph& graph,
                                      const BuildFunction& build) {
   ModuleState state;
+  const auto poll_interrupt = graph.poll_interrupt;
   for (int evaluation = 0; evaluation < kMaxEvaluations; ++evaluation) {
     std::destroy_at(&graph);
-    std::construct_at(&graph);
+    std::construct_at(&graph)->poll_interrupt = poll_interrupt;
     state.watched_.clear();
     state.names_.clear();
     Builder b(graph);

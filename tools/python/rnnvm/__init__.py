@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 import os
-import tempfile
 import warnings
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 from rnnvm import _core
 from rnnvm._arrays import TensorInfo
 from rnnvm._core import Context, Error, Program
+from rnnvm._options import Options
 
 if TYPE_CHECKING:
     import torch
@@ -35,10 +34,13 @@ def compile(
     stream: bool = False,
     unroll: Literal["auto", "full", "none"] = "auto",
     weights: Literal["f32", "f16", "int8"] = "f32",
+    via: Literal["export", "trace", "script"] | None = None,
+    verify: bool = True,
 ) -> Program:
     """Compiles an ONNX, .pt2 or TorchScript file, or a PyTorch module.
 
-    The keywords are the flags of `rnnvm compile`.
+    The keywords up to `weights` are the flags of `rnnvm compile`. A module is exported, traced or
+    scripted, whichever first gives a program that agrees with it, and is left unchanged.
 
     Args:
         model: A path, or a module in eval mode.
@@ -49,24 +51,19 @@ def compile(
         stream: Makes a causal model take its sequence in pieces.
         unroll: Whether to unroll recurrences of static length.
         weights: How the weights are stored.
+        via: For a module, the only route to try.
+        verify: Whether to compare the program with the module.
     """
     shapes = [inputs] if isinstance(inputs, str) else list(inputs)
-    binds = [f"{name}={value + 0}" for name, value in (bind or {}).items()]
-    states = [f"{out}={into}" for out, into in (state or {}).items()]
-
-    def compile_file(path: str) -> Program:
-        program, notes = _core.compile_file(path, shapes, binds, states, stream, unroll, weights)
-        for note in notes:
-            warnings.warn(note, stacklevel=3)
-        return program
-
+    options = Options(shapes, dict(bind or {}), dict(state or {}), stream, unroll, weights)
     if isinstance(model, (str, os.PathLike)):
-        if example is not None:
-            raise Error("a model file takes no example. Give shapes with inputs=.")
-        return compile_file(os.fspath(model))
-    from rnnvm._torch import save_module  # Only a module needs PyTorch.
+        if example is not None or via is not None:
+            raise Error("a model file takes no example or via=. Give shapes with inputs=.")
+        compiled = options.compile(model)
+    else:
+        from rnnvm._torch import compile_module  # Only a module needs PyTorch.
 
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder) / "module.pt2"
-        save_module(model, example, shapes, path)
-        return compile_file(str(path))
+        compiled = compile_module(model, example, options, via, verify)
+    for warning in compiled.warnings:
+        warnings.warn(warning, stacklevel=2)
+    return compiled.program

@@ -1,6 +1,7 @@
 #include "vm/backends/cpu/device.h"
 
 #include <algorithm>
+#include <string>
 #include <utility>
 
 #include "kernels/cpu/blas_loader.h"
@@ -43,7 +44,8 @@ Device::Device(const Settings& settings, WeightCache& weights,
       packed_limit_(settings.packed_limit),
       weights_(weights),
       pool_(std::move(pool)) {
-  if (gemm_ == RNNVM_GEMM_AUTO && !kernels::cpu::BuiltWithBlas())
+  if (gemm_ == RNNVM_GEMM_AUTO &&
+      (!kernels::cpu::BuiltWithBlas() || kernels::cpu::AddressSpaceIsLimited()))
     gemm_ = RNNVM_GEMM_PACKED;
 }
 
@@ -108,14 +110,15 @@ bool Device::PackMatrix(const MatrixSource& source, const PackedLayout& layout,
 }
 
 kernels::blas::GemmFunction RequireBlas(Error& error) {
-  const kernels::cpu::Blas& blas = kernels::cpu::LoadBlas();
-  if (blas.gemm == nullptr) {
+  std::string problem;
+  const kernels::blas::GemmFunction gemm = kernels::cpu::LoadBlas(problem);
+  if (gemm == nullptr) {
     Fail(error, RNNVM_UNAVAILABLE,
          "cannot load OpenBLAS (%s). To run without it, choose the packed "
          "kernels (--gemm packed, RNNVM_GEMM_PACKED).",
-         blas.problem);
+         problem.c_str());
   }
-  return blas.gemm;
+  return gemm;
 }
 
 MatrixSource ScaledSource(const kernels::Tensor& weights,

@@ -16,11 +16,14 @@ struct PairPlan {
 
 bool RunPair(const void* erased, void* const* data, Workspace& workspace) {
   const auto& plan = *static_cast<const PairPlan*>(erased);
-  plan.team.Run([&](int part) {
-    const Kernel& layer = plan.layers[part];
-    Workspace own = {.scratch = plan.scratch[part].In(workspace.scratch)};
-    layer.run(layer.plan, static_cast<void* const*>(data[part]), own);
-  });
+  plan.team.Run(
+      [&](int part) {
+        const Kernel& layer = plan.layers[part];
+        Workspace own = {.scratch = plan.scratch[part].In(workspace.scratch),
+                         .interrupt = workspace.interrupt};
+        layer.run(layer.plan, static_cast<void* const*>(data[part]), own);
+      },
+      workspace.interrupt);
   return true;  // A layer never fails.
 }
 

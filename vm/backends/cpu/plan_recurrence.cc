@@ -237,7 +237,9 @@ int64_t BlockRows(const Call& call, const RecurrencePlan& plan) {
 
 int64_t BlockSteps(const Call& call, const RecurrencePlan& plan, int64_t rows) {
   if (plan.looks_ahead) return LookaheadSteps(plan);
-  if (plan.thin_inputs) return plan.steps;
+  // These need no blocks, except that an interrupt is seen between them.
+  constexpr int64_t kMostSteps = 4096;
+  if (plan.thin_inputs) return std::min(plan.steps, kMostSteps);
   return DivideUp(
       plan.steps,
       DivideUp(plan.steps, std::max<int64_t>(1, BlockRows(call, plan) / rows)));
@@ -299,6 +301,8 @@ bool PlanRecurrence(Planner& planner, Threads threads) {
   plan.prefetches =
       thin == Thin::kHidden && CacheFills(call, plan.unit_team.parts) > 1;
   plan.block_steps = BlockSteps(planner.call(), plan, rows);
+  plan.block_flops = 2 * static_cast<double>(plan.block_steps * rows) *
+                     static_cast<double>(WeightCount(call));
   const bool evenly_spaced =
       rows == 1 || plan.block_steps == 1 ||
       (plan.row_team.parts == 1 && x.strides[0] == rows * x.strides[1]);

@@ -52,13 +52,19 @@ class Planner {
     return items;
   }
 
-  // Ends with a kernel that calls Run(plan, data, scratch).
+  // Ends with a kernel that calls Run(plan, data, scratch). One that may take
+  // long has the interrupt as a fourth parameter.
   template <typename Plan>
   bool Finish(const Plan& plan, const char* name) {
     return Finish(
         plan, name,
         [](const void* erased, void* const* data, Workspace& workspace) {
-          Run(*static_cast<const Plan*>(erased), data, workspace.scratch);
+          const Plan& kept = *static_cast<const Plan*>(erased);
+          if constexpr (requires { Run(kept, data, workspace.scratch); }) {
+            Run(kept, data, workspace.scratch);
+          } else {
+            Run(kept, data, workspace.scratch, workspace.interrupt);
+          }
           return true;
         });
   }

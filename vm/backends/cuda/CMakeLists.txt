@@ -38,5 +38,4 @@ rnnvm_add_cuda_backend(rnnvm_cuda)
 target_compile_options(rnnvm_cuda PRIVATE
   $<$<COMPILE_LANGUAGE:CUDA>:-std=c++20 --expt-relaxed-constexpr --ftz=true>)
 target_link_libraries(rnnvm_cuda PRIVATE CUDA::cudart_static CUDA::cublas)
-set_target_properties(rnnvm_cuda PROPERTIES
-  CUDA_STANDARD_REQUIRED OFF INSTALL_RPATH_USE_LINK_PATH ON)
+set_target_properties(rnnvm_cuda PROPERTIES CUDA_STANDARD_REQUIRED OFF)

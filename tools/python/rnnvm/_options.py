@@ -1,0 +1,37 @@
+"""The keywords of rnnvm.compile that the compiler takes."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from rnnvm._core import Program, compile_file
+
+
+class Compiled(NamedTuple):
+    program: Program
+    warnings: list[str]
+
+
+@dataclass(frozen=True)
+class Options:
+    inputs: Sequence[str]
+    bind: Mapping[str, float]
+    state: Mapping[str | int, str | int]
+    stream: bool
+    unroll: str
+    weights: str
+
+    def compile(self, path: str | os.PathLike[str]) -> Compiled:
+        program, warnings = compile_file(
+            os.fspath(path),
+            list(self.inputs),
+            [f"{name}={value + 0}" for name, value in self.bind.items()],
+            [f"{out}={into}" for out, into in self.state.items()],
+            self.stream,
+            self.unroll,
+            self.weights,
+        )
+        return Compiled(program, warnings)

@@ -1,0 +1,108 @@
+"""Compiles a PyTorch module by the first route whose program agrees with it."""
+
+from __future__ import annotations
+
+import tempfile
+import warnings
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from rnnvm._core import Error
+from rnnvm._options import Compiled, Options
+from rnnvm._torch.copying import copy_module, keep_random_state
+from rnnvm._torch.example import Example
+from rnnvm._torch.reference import Reference
+from rnnvm._torch.routes import ROUTES, as_saved
+from rnnvm._torch.trial import Trial, describe
+
+
+def compile_module(
+    module: Any, example: Any, options: Options, via: str | None, verify: bool
+) -> Compiled:
+    if not isinstance(module, torch.nn.Module):
+        raise Error(f"cannot compile a {type(module).__name__}. Pass a path or an nn.Module.")
+    if via is not None and via not in ROUTES:
+        raise Error(f"via is '{via}', but must be one of: {' '.join(ROUTES)}")
+    with tempfile.TemporaryDirectory() as folder, keep_random_state(), warnings.catch_warnings():
+        # PyTorch warns of what a route might lose, and the comparison settles that.
+        warnings.simplefilter("ignore")
+        path = Path(folder) / "module.pt2"
+        if isinstance(module, torch.jit.ScriptModule):
+            if via == "export":
+                raise Error("a scripted or traced module cannot be exported. Leave out via=.")
+            return _compile_torchscript(module, example, options, verify, path)
+        if example is None:
+            raise Error("a module needs an example of its arguments: rnnvm.compile(module, x).")
+        routes = [via] if via else list(ROUTES)
+        described = Example(module, example, options)
+        if "export" in routes:
+            described.require_exportable_sizes()
+        return _try_routes(module, described, options, routes, verify, path)
+
+
+def _compile_torchscript(
+    module: torch.jit.ScriptModule, example: Any, options: Options, verify: bool, path: Path
+) -> Compiled:
+    if example is None:
+        module.save(str(path))
+        return options.compile(path)
+    # The compiler reads it in eval mode, however it is saved.
+    module = copy_module(module).eval()
+    described = Example(module, example, options)
+    options = as_saved(module, described, options, path)
+    if not verify:
+        return options.compile(path)
+    compiled, _ = _compile_verified(path, options, Reference(module, described), "script")
+    return compiled
+
+
+def _compile_verified(
+    path: Path, options: Options, reference: Reference, route: str
+) -> tuple[Compiled, bool]:
+    """Raises unless the program agrees. Also tells whether it takes every size that was tried."""
+    # These options change on purpose what a call takes or gives.
+    plain = replace(options, state={}, stream=False, weights="f32")
+    compiled = plain.compile(path)
+    is_complete = reference.check(compiled.program, route)
+    return compiled if options == plain else options.compile(path), is_complete
+
+
+def _try_routes(
+    module: torch.nn.Module,
+    example: Example,
+    options: Options,
+    routes: Sequence[str],
+    verify: bool,
+    path: Path,
+) -> Compiled:
+    reference = Reference(module, example) if verify else None
+    failures: dict[str, Exception] = {}
+    incomplete = None
+    for route in routes:
+        try:
+            if route == "trace" and reference is None and failures:
+                # Nobody asked for a trace, and nothing would notice what it loses.
+                Trial(module, example, [example.values]).require_no_read_of_data()
+            with keep_random_state():
+                saved = ROUTES[route](copy_module(module), example, options, path)
+            if reference is None:
+                return saved.compile(path)
+            compiled, is_complete = _compile_verified(path, saved, reference, route)
+        except Exception as failure:  # PyTorch raises errors of any type.
+            failures[route] = failure
+            continue
+        if is_complete:
+            return compiled
+        incomplete = incomplete or compiled
+    if incomplete:
+        return incomplete
+    lines = [f"  {route}: {describe(failure)}" for route, failure in failures.items()]
+    if any(part.training for part in module.modules()):
+        lines.append("The module is in training mode. Call module.eval() first.")
+    raise Error(
+        "\n".join(["no route gives a program that matches the module:", *lines])
+    ) from failures[routes[0]]

@@ -1,0 +1,116 @@
+"""The ways to save a module in a form that the compiler reads.
+
+Each may change the module, and returns the options that give its file the same signature: the
+example's tensors in order, with its other arguments fixed.
+"""
+
+from __future__ import annotations
+
+import inspect
+import io
+import logging
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, redirect_stderr
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+from unittest import mock
+
+import torch
+from torch.jit import _recursive
+
+from rnnvm._options import Options
+from rnnvm._torch.example import Example
+from rnnvm._torch.outputs import flatten
+
+
+def _for_flat_tensors(example: Example, options: Options) -> Options:
+    numbers = {name.lower() for name in example.numbers}
+    bind = {name: value for name, value in options.bind.items() if name.lower() not in numbers}
+    return replace(options, inputs=[entry.flag() for entry in example.inputs], bind=bind)
+
+
+@contextmanager
+def _silence() -> Iterator[None]:
+    """A failed export logs and prints its partial graph, though another route may succeed."""
+    disabled = logging.root.manager.disable
+    logging.disable(max(disabled, logging.ERROR))
+    try:
+        with redirect_stderr(io.StringIO()):
+            yield
+    finally:
+        logging.disable(disabled)
+
+
+def _export(module: torch.nn.Module, example: Example, options: Options, path: Path) -> Options:
+    leaves = example.leaves(example.values)
+    free = torch.export.ShapesCollection()  # type: ignore[no-untyped-call, unused-ignore]
+    for entry in example.inputs:
+        axes = [axis for axis, size in enumerate(entry.shape) if isinstance(size, str)]
+        if axes:
+            # AUTO keeps a size symbolic where the module allows it.
+            free[leaves[entry.position]] = dict.fromkeys(axes, torch.export.Dim.AUTO)
+    arguments = example.arguments(leaves)
+    shapes = free if example.sizes else None
+    with _silence():
+        torch.export.save(torch.export.export(module, arguments, dynamic_shapes=shapes), path)
+    return _for_flat_tensors(example, options)
+
+
+def _trace(module: torch.nn.Module, example: Example, options: Options, path: Path) -> Options:
+    leaves = example.leaves(example.values)
+
+    class Flat(torch.nn.Module):
+        """Takes and returns only tensors, as the tracer needs."""
+
+        def __init__(self) -> None:
+            super().__init__()
+            self.module = module
+
+        def forward(self, *tensors: torch.Tensor) -> tuple[torch.Tensor, ...]:
+            given = dict(zip(example.tensors.values(), tensors, strict=True))
+            arguments = example.arguments([given.get(k, leaf) for k, leaf in enumerate(leaves)])
+            return tuple(flatten(self.module(*arguments)))
+
+    # The tracer names the inputs after the signature.
+    names = ["self", *example.tensors]
+    vars(Flat.forward)["__signature__"] = inspect.Signature(
+        [inspect.Parameter(name, inspect.Parameter.POSITIONAL_OR_KEYWORD) for name in names]
+    )
+    initial = [
+        (value, value.detach().clone()) for value in (*module.parameters(), *module.buffers())
+    ]
+    tensors = tuple(leaves[position] for position in example.tensors.values())
+    # The fast path of attention is one fused operator, which the compiler lacks.
+    had_fast_path = torch.backends.mha.get_fastpath_enabled()
+    torch.backends.mha.set_fastpath_enabled(False)
+    try:
+        with torch.no_grad():
+            traced = torch.jit.trace(Flat(), tensors, check_trace=False)
+            for value, before in initial:  # Tracing was a call, which advanced the state.
+                value.copy_(before)
+    finally:
+        torch.backends.mha.set_fastpath_enabled(had_fast_path)
+    traced.save(str(path))
+    return _for_flat_tensors(example, options)
+
+
+def _script(module: torch.nn.Module, example: Example, options: Options, path: Path) -> Options:
+    # A failure stays in PyTorch's cache of types, and would hide its cause from later attempts.
+    with mock.patch.object(_recursive, "concrete_type_store", _recursive.ConcreteTypeStore()):
+        scripted = torch.jit.script(module)
+    return as_saved(scripted, example, options, path)
+
+
+def as_saved(module: Any, example: Example, options: Options, path: Path) -> Options:
+    """For a module that is scripted or traced already."""
+    module.save(str(path))
+    inputs = [f"{entry.name}={entry.flag()}" for entry in example.inputs]
+    return replace(options, inputs=inputs, bind={**example.numbers, **options.bind})
+
+
+ROUTES: dict[str, Callable[[torch.nn.Module, Example, Options, Path], Options]] = {
+    "export": _export,
+    "trace": _trace,
+    "script": _script,
+}
