@@ -10,14 +10,15 @@ namespace rnnvm::compiler {
 absl::StatusOr<Compiled> CompileGraph(ir::Graph& graph,
                                       const Options& options) {
   absl::Status status = passes::ConnectState(graph, options.states);
-  if (status.ok()) status = passes::Optimize(graph, options.disabled_passes);
-  if (status.ok() && options.stream) status = passes::Stream(graph);
+  if (status.ok()) status = passes::Optimize(graph, options);
+  if (status.ok() && options.stream)
+    status = passes::Stream(graph, options.trust_input);
+  if (status.ok()) passes::SeparateRows(graph);
   if (status.ok()) status = passes::CompactWeights(graph, options.weights);
   if (!status.ok()) return status;
   Compiled compiled;
   if (options.dump_ir) compiled.ir = ToText(graph);
-  absl::StatusOr<std::string> program =
-      codegen::Generate(graph, options.unroll);
+  absl::StatusOr<std::string> program = codegen::Generate(graph, options);
   if (!program.ok()) return program.status();
   compiled.program = *std::move(program);
   compiled.warnings = graph.warnings;

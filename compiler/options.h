@@ -20,12 +20,19 @@ struct Options {
   // The types in `inputs` are those of example data, and give way to the
   // model's own.
   bool types_are_examples = false;
+  // Overrules the refusals that rest only on a suspicion about `inputs`.
+  bool trust_input = false;
+  // A size that `inputs` changes to another number becomes dynamic instead.
+  // Import() sets this, to find what depends on such a size.
+  bool frees_changed_sizes = false;
   bool stream = false;
   Unroll unroll = Unroll::kAuto;
   WeightType weights = WeightType::kF32;
   bool dump_ir = false;
   // Passes to leave out, by name, for tests.
   std::vector<std::string> disabled_passes;
+  // False gives every value memory of its own, which tests compare with.
+  bool shares_memory = true;
 };
 
 }  // namespace rnnvm::compiler

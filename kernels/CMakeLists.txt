@@ -1,6 +1,6 @@
 rnnvm_sources(reference_sources reference)
 add_library(rnnvm_kernels_reference OBJECT ${reference_sources})
-rnnvm_may_include(rnnvm_kernels_reference kernels/reference)
+rnnvm_may_include(rnnvm_kernels_reference kernels/reference schema)
 
 # Only Highway's headers are used: cpu/isa.cc does the CPU check.
 find_path(RNNVM_HIGHWAY_INCLUDE hwy/highway.h REQUIRED)

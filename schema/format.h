@@ -9,7 +9,7 @@
 
 namespace rnnvm::schema {
 
-inline constexpr uint32_t kFormatVersion = 1;
+inline constexpr uint32_t kFormatVersion = 2;
 
 // Of any name or message in a file.
 inline constexpr size_t kMaxTextBytes = 4096;

@@ -29,6 +29,8 @@ std::string FloatText(float value) {
 std::string MapText(const Instruction& instruction) {
   namespace map = kernels::map;
   const auto number = [](int64_t x) { return std::to_string(x); };
+  const auto domain =
+      static_cast<kernels::Domain>(instruction.ints[map::kDomain]);
   std::string text;
   for (size_t at = map::kFirstStep; at < instruction.ints.size();
        at += map::kStepWidth) {
@@ -39,8 +41,9 @@ std::string MapText(const Instruction& instruction) {
       AppendItem(
           text,
           info.name + ("(" + Join(slots.first(info.operands), number)) + ")");
-    } else if (instruction.ints[map::kDomain] == 0) {
-      AppendItem(text, FloatText(instruction.floats[slots[0]]));
+    } else if (domain != kernels::Domain::kInteger) {
+      AppendItem(text, FloatText(map::ConstantOf(domain, slots[0],
+                                                 instruction.floats)));
     } else {
       AppendItem(text, number(slots[0]));
     }

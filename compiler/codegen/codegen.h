@@ -16,7 +16,8 @@ inline constexpr int kAutoUnrollSteps = 4;
 inline constexpr int kFullUnrollSteps = 4096;
 
 // Adds its warnings to the graph's.
-absl::StatusOr<std::string> Generate(ir::Graph& graph, compiler::Unroll unroll);
+absl::StatusOr<std::string> Generate(ir::Graph& graph,
+                                     const compiler::Options& options);
 
 }  // namespace rnnvm::codegen
 

@@ -19,7 +19,37 @@ struct Emitter::LoopFrame {
   // For each output.
   std::vector<Place> places;
   std::vector<bool> grows;
+  std::vector<Order> orders;  // Of one that grows.
 };
+
+namespace {
+
+// A tensor that grows has its growing axis outermost, so that appending to it
+// leaves the old elements where they are.
+Order GrowthOrder(const ir::Shape& before, const ir::Shape& after) {
+  Order order = RowMajor(before.size());
+  std::ranges::stable_partition(
+      order, [&](int axis) { return before[axis] != after[axis]; });
+  return order;
+}
+
+Place RowOf(const Place& stacked, const Expr& step) {
+  ir::Window row = ir::Window::Identity(stacked.sizes);
+  row.starts[0] = step;
+  row.axes.erase(row.axes.begin());
+  return stacked.Through(row);
+}
+
+// Whether `result` is `param` with more behind it along `axis`.
+bool AppendsTo(Value result, Value param, int axis) {
+  while (result.node() != nullptr && result.node()->op == ir::Op::kConcat &&
+         result.node()->ints[0] == axis) {
+    result = result.node()->inputs[0];
+  }
+  return result == param;
+}
+
+}  // namespace
 
 Scalar Emitter::NewVariable(const Expr& initial) {
   const Scalar variable = writer_.NewScalar();
@@ -27,28 +57,30 @@ Scalar Emitter::NewVariable(const Expr& initial) {
   return variable;
 }
 
-Place Emitter::AllocateGrowing(Value output) {
+Place Emitter::AllocateGrowing(Value output, const Order& order) {
   const int reg =
       memory_.Allocate(ir::StorageType(output.dtype()), {0}, {0}).reg;
-  Place place = Place::Dense(reg, output.shape());
+  Place place = Place::Dense(reg, output.shape(), order);
   memory_.SetPlace(output, place);
   return place;
 }
 
-Place Emitter::Grow(int reg, const ir::Shape& shape) {
+Place Emitter::Grow(int reg, const ir::Shape& shape, const Order& order) {
   writer_.Emit({Opcode::kGrow, {}, {writer_.Compute(Product(shape))}, {reg}});
-  return Place::Dense(reg, shape);
+  return Place::Dense(reg, shape, order);
 }
 
 void Emitter::EmitIf(const Node& node) {
-  std::vector<Place> places;
-  std::vector<bool> grows;
-  for (const Value output : node.outputs) {
+  std::vector<Place> places = StartInPlace(node);
+  const size_t carried = places.size();
+  std::vector<bool> grows(carried);
+  for (const Value output : std::span(node.outputs).subspan(carried)) {
     grows.push_back(!std::ranges::all_of(output.shape(), [&](const Expr& size) {
       return writer_.CanCompute(size);
     }));
-    places.push_back(grows.back() ? AllocateGrowing(output)
-                                  : memory_.DestinationOf(output).place);
+    places.push_back(grows.back()
+                         ? AllocateGrowing(output, RowMajor(output.rank()))
+                         : memory_.DestinationOf(output).place);
   }
   std::vector<Scalar> variables;
   variables.reserve(node.defines.size());
@@ -64,16 +96,23 @@ void Emitter::EmitIf(const Node& node) {
     };
     for (size_t k = 0; k < places.size(); ++k) {
       if (grows[k]) continue;
-      memory_.Claim(arm->results[k], *arm, nullptr,
-                    [&, k] { return Destination{target(k)}; });
+      const Value param = k < carried ? arm->params[k] : Value();
+      if (param) memory_.SetPlace(param, places[k]);
+      memory_.Claim(arm->results[k], *arm, nullptr, [&, k, param] {
+        return Destination{target(k), false, param};
+      });
     }
     EmitBlock(*arm);
     writer_.SetSource(node.source);
+    std::vector<Move> moves;
     for (size_t k = 0; k < places.size(); ++k) {
       const Place result = memory_.PlaceOf(arm->results[k]);
-      memory_.Copy(grows[k] ? Grow(places[k].reg, result.sizes) : target(k),
-                   result);
+      moves.push_back({grows[k] ? Grow(places[k].reg, result.sizes,
+                                       RowMajor(result.sizes.size()))
+                                : target(k),
+                       result});
     }
+    memory_.CopyInParallel(std::move(moves));
     for (size_t k = 0; k < variables.size(); ++k) {
       writer_.Emit({Opcode::kAssign,
                     {},
@@ -90,23 +129,29 @@ void Emitter::EmitLoop(const Node& node) {
   const ir::Block& body = *node.blocks[0];
   LoopFrame frame = {.counted =
                          node.scalars[1] == 1 && body.scalar_results[0] == 1};
+  std::vector<Move> starts;
   for (size_t k = 0; k < node.outputs.size(); ++k) {
     const Value output = node.outputs[k];
     const bool carried = k < node.inputs.size();
-    frame.grows.push_back(carried ? output.shape() != node.inputs[k].shape()
-                                  : !frame.counted);
-    frame.places.push_back(frame.grows[k]
-                               ? AllocateGrowing(output)
-                               : memory_.DestinationOf(output).place);
+    const bool grows =
+        carried ? output.shape() != node.inputs[k].shape() : !frame.counted;
+    const Order order =
+        carried ? GrowthOrder(node.inputs[k].shape(), output.shape())
+                : RowMajor(output.rank());
+    const Place place = grows ? AllocateGrowing(output, order)
+                              : memory_.DestinationOf(output).place;
+    frame.places.push_back(place);
+    frame.grows.push_back(grows);
+    frame.orders.push_back(order);
     if (!carried) continue;
     const Place initial = memory_.PlaceOf(node.inputs[k]);
-    const int reg = frame.places[k].reg;
-    memory_.Copy(frame.grows[k] ? Grow(reg, initial.sizes) : frame.places[k],
-                 initial);
-    memory_.SetPlace(body.params[k],
-                     frame.grows[k] ? Place::Dense(reg, body.params[k].shape())
-                                    : frame.places[k]);
+    starts.push_back(
+        {grows ? Grow(place.reg, initial.sizes, order) : place, initial});
+    memory_.SetPlace(
+        body.params[k],
+        grows ? Place::Dense(place.reg, body.params[k].shape(), order) : place);
   }
+  memory_.CopyInParallel(std::move(starts));
   for (size_t k = 2; k < node.scalars.size(); ++k) {
     frame.variables.push_back(NewVariable(node.scalars[k]));
   }
@@ -135,6 +180,29 @@ void Emitter::EmitLoop(const Node& node) {
   }
 }
 
+void Emitter::ClaimLoopResult(const ir::Block& body, size_t position,
+                              const LoopFrame& frame) {
+  const Value result = body.results[position];
+  const Place& place = frame.places[position];
+  const Value param =
+      position < body.params.size() ? body.params[position] : Value();
+  if (!frame.grows[position]) {
+    const Destination destination = {
+        param ? place : RowOf(place, body.scalar_params[0]), false, param};
+    return memory_.Claim(result, body, nullptr,
+                         [destination] { return destination; });
+  }
+  const Order& order = frame.orders[position];
+  if (!param || !AppendsTo(result, param, order[0])) return;
+  // The parameter stays readable, since only what lies behind it is written.
+  memory_.Claim(result, body, nullptr, [&, result] {
+    return Destination{Grow(place.reg, result.shape(), order),
+                       false,
+                       {},
+                       /*is_appended_to=*/true};
+  });
+}
+
 void Emitter::EmitLoopStep(const Node& node, const LoopFrame& frame,
                            Scalar counter) {
   const ir::Block& body = *node.blocks[0];
@@ -147,46 +215,27 @@ void Emitter::EmitLoopStep(const Node& node, const LoopFrame& frame,
     writer_.Emit({Opcode::kVariable, {}, {copy, frame.variables[k]}});
     writer_.Define(body.scalar_params[k + 1], copy);
   }
-  const auto target = [&](size_t k) {
-    if (k < carried) return frame.places[k];
-    ir::Window row = ir::Window::Identity(frame.places[k].sizes);
-    row.starts[0] = step;
-    row.axes.erase(row.axes.begin());
-    return frame.places[k].Through(row);
-  };
-  for (size_t k = 0; k < body.results.size(); ++k) {
-    if (frame.grows[k]) continue;
-    memory_.Claim(body.results[k], body, nullptr, [&, k] {
-      return Destination{target(k), false,
-                         k < carried ? body.params[k] : Value()};
-    });
-  }
+  for (size_t k = 0; k < body.results.size(); ++k)
+    ClaimLoopResult(body, k, frame);
   EmitBlock(body);
   writer_.SetSource(node.source);
 
-  std::vector<Place> results;
-  results.reserve(body.results.size());
-  for (const Value result : body.results)
-    results.push_back(memory_.PlaceOf(result));
-  for (size_t k = carried; k < results.size(); ++k) {
-    if (frame.grows[k])
-      Grow(frame.places[k].reg, {(step + 1) * Product(results[k].sizes)});
-    memory_.Copy(target(k), results[k]);
-  }
-  // A result that is a view of a parameter is saved before any is overwritten.
-  const auto homes = std::span(frame.places).first(carried);
-  for (size_t k = 0; k < carried; ++k) {
-    if (!results[k].SameAs(homes[k]) &&
-        std::ranges::count(homes, results[k].reg, &Place::reg) > 0) {
-      results[k] =
-          memory_.Duplicate(results[k], RowMajor(results[k].sizes.size()));
+  // The stacked rows go first, as they may be views of what is carried.
+  std::vector<Move> moves;
+  for (size_t k = body.results.size(); k-- > 0;) {
+    const Place result = memory_.PlaceOf(body.results[k]);
+    Place home = frame.places[k];
+    if (k >= carried) {
+      if (frame.grows[k])
+        Grow(home.reg, {(step + 1) * Product(result.sizes)}, {0});
+      home = RowOf(home, step);
+    } else if (frame.grows[k]) {
+      home = Place::Dense(home.reg, result.sizes, frame.orders[k]);
     }
+    moves.push_back({home, result, k < carried && frame.grows[k]});
   }
-  for (size_t k = 0; k < carried; ++k) {
-    memory_.Copy(
-        frame.grows[k] ? Grow(homes[k].reg, results[k].sizes) : homes[k],
-        results[k]);
-  }
+  memory_.CopyInParallel(std::move(moves));
+
   const auto assign = [&](Scalar variable, const Expr& value) {
     writer_.Emit({Opcode::kAssign, {}, {variable, writer_.Compute(value)}});
   };

@@ -61,8 +61,7 @@ void EmitStep(Writer& writer, const ir::Node& layer, Slots slots,
 
 void Emitter::EmitRecurrence(const ir::Node& node) {
   Slots slots;
-  slots[steps::kH] = StartInPlace(node, steps::kH);
-  if (node.inputs[steps::kC]) slots[steps::kC] = StartInPlace(node, steps::kC);
+  std::ranges::copy(StartInPlace(node), slots.begin());
   if (const ir::Value y = node.outputs[steps::kY]; y.data()->uses > 0) {
     slots[steps::kY] = memory_.DestinationOf(y).place;
   }

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "compiler/codegen/branch_updates.h"
 #include "compiler/codegen/codegen.h"
 #include "compiler/ir/constants.h"
 
@@ -18,9 +19,10 @@ using ir::Opcode;
 using ir::Value;
 
 absl::StatusOr<std::string> Generate(ir::Graph& graph,
-                                     compiler::Unroll unroll) {
+                                     const compiler::Options& options) {
+  if (options.shares_memory) CarryUpdatesThroughBranches(graph);
   CountUses(graph);
-  return Emitter(graph, unroll).EmitProgram();
+  return Emitter(graph, options).EmitProgram();
 }
 
 absl::StatusOr<std::string> Emitter::EmitProgram() {
@@ -128,10 +130,16 @@ std::optional<int64_t> Emitter::UnrolledSteps(const Expr& steps, int automatic,
   return std::nullopt;
 }
 
-Place Emitter::StartInPlace(const Node& node, int position) {
-  Place place = memory_.DestinationOf(node.outputs[position]).place;
-  memory_.Copy(place, memory_.PlaceOf(node.inputs[position]));
-  return place;
+std::vector<Place> Emitter::StartInPlace(const Node& node) {
+  std::vector<Place> places(InPlaceOperands(node));
+  std::vector<Move> moves;
+  for (size_t k = 0; k < places.size(); ++k) {
+    if (!node.inputs[k]) continue;
+    places[k] = memory_.DestinationOf(node.outputs[k]).place;
+    moves.push_back({places[k], memory_.PlaceOf(node.inputs[k])});
+  }
+  memory_.CopyInParallel(std::move(moves));
+  return places;
 }
 
 void Emitter::EmitNode(const Node& node) {
@@ -154,7 +162,7 @@ void Emitter::EmitNode(const Node& node) {
     case Op::kUpdate: {
       const Place whole = IsPadding(node)
                               ? memory_.DestinationOf(node.outputs[0]).place
-                              : StartInPlace(node, 0);
+                              : StartInPlace(node)[0];
       return memory_.Copy(whole.Through(node.window),
                           memory_.PlaceOf(node.inputs[1]));
     }
@@ -211,13 +219,10 @@ void Emitter::MergeRows(std::vector<Place>& operands) {
 }
 
 void Emitter::EmitKernel(const Node& node) {
-  const int in_place = InPlaceOperands(node);
-  std::vector<Place> operands;
-  for (int k = 0; k < node.outputs.size(); ++k) {
-    operands.push_back(k < in_place
-                           ? StartInPlace(node, k)
-                           : memory_.DestinationOf(node.outputs[k]).place);
-  }
+  std::vector<Place> operands = StartInPlace(node);
+  const size_t in_place = operands.size();
+  for (size_t k = in_place; k < node.outputs.size(); ++k)
+    operands.push_back(memory_.DestinationOf(node.outputs[k]).place);
   for (size_t k = in_place; k < node.inputs.size(); ++k) {
     operands.push_back(memory_.PlaceOf(node.inputs[k]));
   }

@@ -15,8 +15,10 @@ namespace rnnvm::codegen {
 
 class Emitter {
  public:
-  Emitter(ir::Graph& graph, compiler::Unroll unroll)
-      : graph_(graph), unroll_(unroll), memory_(graph, writer_) {}
+  Emitter(ir::Graph& graph, const compiler::Options& options)
+      : graph_(graph),
+        unroll_(options.unroll),
+        memory_(graph, writer_, options.shares_memory) {}
 
   absl::StatusOr<std::string> EmitProgram();
 
@@ -28,8 +30,9 @@ class Emitter {
   void EmitReshape(const ir::Node& node);
   void EmitKernel(const ir::Node& node);
   void MergeRows(std::vector<Place>& operands);
-  // The output's destination, holding the input of the same position.
-  Place StartInPlace(const ir::Node& node, int position);
+  // The destinations of the outputs that the node updates in place, each
+  // holding the input of the same position.
+  std::vector<Place> StartInPlace(const ir::Node& node);
   std::vector<Scalar> ComputeAll(const std::vector<ir::Expr>& exprs);
   // The number of steps, if they are to be unrolled.
   std::optional<int64_t> UnrolledSteps(const ir::Expr& steps, int automatic,
@@ -45,9 +48,12 @@ class Emitter {
                     Scalar counter);
   Scalar NewVariable(const ir::Expr& initial);
   // An output whose size is not known before its node has run.
-  Place AllocateGrowing(ir::Value output);
+  Place AllocateGrowing(ir::Value output, const Order& order);
   // Resizes such an output, and returns its dense place at the new shape.
-  Place Grow(int reg, const ir::Shape& shape);
+  Place Grow(int reg, const ir::Shape& shape, const Order& order);
+  // Offers the place where a loop's result goes to the node that makes it.
+  void ClaimLoopResult(const ir::Block& body, size_t position,
+                       const LoopFrame& frame);
 
   ir::Graph& graph_;
   compiler::Unroll unroll_;

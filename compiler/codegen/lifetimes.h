@@ -24,6 +24,9 @@ class Lifetimes {
   // Whether nothing reads `value` after `node`, which is in the same block and
   // reads it at most `allowed` times.
   bool EndsBy(ir::Value value, const ir::Node& node, int allowed) const;
+  bool ShareMemory(ir::Value a, ir::Value b) const {
+    return lives_[a.id()].root == lives_[b.id()].root;
+  }
   // The block of a node's output or of a parameter; else null.
   const ir::Block* BlockOf(ir::Value value) const {
     return lives_[value.id()].block;

@@ -1,6 +1,7 @@
 #include "compiler/codegen/memory.h"
 
 #include <algorithm>
+#include <set>
 #include <utility>
 
 #include "compiler/ir/constants.h"
@@ -31,20 +32,22 @@ bool IsPadding(const Node& node) {
 
 int InPlaceOperands(const Node& node) {
   if (node.op == Op::kUpdate) return IsPadding(node) ? 0 : 1;
-  if (node.op == Op::kLoop) return static_cast<int>(node.inputs.size());
+  if (!node.blocks.empty()) return static_cast<int>(node.inputs.size());
   if (node.Is(Opcode::kRecurrence)) return 2;
   return node.Is(Opcode::kScatter) || node.Is(Opcode::kScatterElements) ? 1 : 0;
 }
 
-Memory::Memory(const ir::Graph& graph, Writer& writer)
+Memory::Memory(const ir::Graph& graph, Writer& writer, bool shares)
     : writer_(writer),
+      shares_(shares),
       layouts_(graph),
       lifetimes_(graph),
       entries_(graph.value_count()) {}
 
 void Memory::Claim(Value value, const ir::Block& block, const Node* consumer,
                    Offer offer) {
-  // Aliases that hide no element can be undone on the destination.
+  if (!shares_) return;
+  // A reshape or a transpose of the value is inverted on the destination.
   std::vector<const Node*> aliases;
   for (; value && lifetimes_.BlockOf(value) == &block && IsAlias(value.node());
        value = value.node()->inputs[0]) {
@@ -122,16 +125,32 @@ void Memory::ClaimInputs(const Node& node, const ir::Block& block) {
     });
   }
   for (int k = 0; k < InPlaceOperands(node); ++k) {
-    if (!node.inputs[k] || node.inputs[k].shape() != node.outputs[k].shape() ||
-        !lifetimes_.EndsBy(node.inputs[k], node, 1)) {
-      continue;
-    }
-    claim(node.inputs[k], node.outputs[k],
+    if (!IsUpdatedInPlace(node, k)) continue;
+    const Value last = entries_[node.outputs[k].id()].last_version;
+    claim(node.inputs[k], last ? last : node.outputs[k],
           [](Destination& whole) { return whole.overwritten = true; });
   }
 }
 
+bool Memory::IsUpdatedInPlace(const Node& node, int position) const {
+  const Value input = node.inputs[position];
+  return input && input.shape() == node.outputs[position].shape() &&
+         lifetimes_.EndsBy(input, node, 1);
+}
+
 void Memory::Enter(const ir::Block& block) {
+  // Every version of a tensor asks the last for its place, however long the
+  // chain of updates is.
+  for (auto node = block.nodes.rbegin(); node != block.nodes.rend(); ++node) {
+    for (int k = 0; k < InPlaceOperands(**node); ++k) {
+      const Value input = (*node)->inputs[k];
+      const Value output = (*node)->outputs[k];
+      if (!IsUpdatedInPlace(**node, k) || lifetimes_.BlockOf(input) != &block)
+        continue;
+      const Value last = entries_[output.id()].last_version;
+      entries_[input.id()].last_version = last ? last : output;
+    }
+  }
   for (const Node* node : block.nodes) ClaimInputs(*node, block);
 }
 
@@ -145,27 +164,30 @@ void Memory::Leave(const ir::Block& block) {
 bool Memory::IsVacant(const Destination& destination) const {
   const Value occupant = destination.occupant;
   if (!occupant || lifetimes_.EndsBy(occupant, *current_, 0)) return true;
-  const std::optional<Place>& home = entries_[occupant.id()].place;
-  for (int k = 0; k < InPlaceOperands(*current_); ++k) {
-    const Value input = current_->inputs[k];
-    const std::optional<Place>& place = entries_[std::max(input.id(), 0)].place;
-    if (input && place && home && place->SameAs(*home) &&
-        destination.place.SameAs(*home) &&
-        lifetimes_.EndsBy(occupant, *current_, 1)) {
-      return true;
-    }
-  }
-  return false;
+  // In-place operands are read by one parallel copy, before the node writes.
+  const auto starts =
+      std::span(current_->inputs).first(InPlaceOperands(*current_));
+  return lifetimes_.EndsBy(occupant, *current_, 1) &&
+         std::ranges::any_of(starts, [&](Value input) {
+           return input && lifetimes_.ShareMemory(input, occupant);
+         });
 }
 
 // Whether the node that makes `output` is as fast writing there.
-bool Memory::Suits(Value output, const Place& place) const {
+bool Memory::Suits(Value output, const Destination& destination) const {
+  const Place& place = destination.place;
   const Node& node = *output.node();
   if (writer_.TypeOf(place) != ir::StorageType(output.dtype())) return false;
   if (node.Is(Opcode::kMatMul) && node.inputs[1].rank() == 2 &&
       !AsMatrix(place, RowsThenColumns(Place::Dense(
                            0, output.shape(), layouts_.OrderOf(output))))) {
     return false;
+  }
+  // No layout is worth copying a whole tensor on every step of a loop.
+  const bool edits = node.op != Op::kKernel && InPlaceOperands(node) > 0;
+  if (edits ? destination.occupant && node.op != Op::kLoop
+            : destination.is_appended_to && node.op == Op::kConcat) {
+    return true;
   }
   const bool only_moves = node.op != Op::kKernel && node.op != Op::kLoop;
   if (output.rank() == 0 || (only_moves && output.data()->uses == 1))
@@ -181,7 +203,7 @@ Destination Memory::DestinationOf(Value output) {
     for (const Offer& offer : entry.offers) {
       const std::optional<Destination> offered = offer();
       // A padding is filled at once, over all of the place.
-      if (offered && IsVacant(*offered) && Suits(output, offered->place) &&
+      if (offered && IsVacant(*offered) && Suits(output, *offered) &&
           !(offered->occupant && IsPadding(*output.node()))) {
         return *offered;
       }
@@ -193,9 +215,12 @@ Destination Memory::DestinationOf(Value output) {
   entry.destination = destination;
   entry.place = destination.place;
   if (IsPadding(*output.node())) {
-    const float fill = output.node()->inputs[0].AsUniform().value_or(0);
-    const auto bytes = std::as_bytes(std::span(&fill, 1));
-    const int reg = writer_.Weight(DType::kF32, {bytes.begin(), bytes.end()});
+    const double fill = output.node()->inputs[0].AsUniform().value_or(0);
+    const DType dtype = ir::StorageType(output.dtype());
+    std::vector<std::byte> bytes(SizeOf(dtype));
+    ir::ConvertElements(ir::DenseTensor(&fill, DType::kF64, {}), dtype,
+                        bytes.data());
+    const int reg = writer_.Weight(dtype, std::move(bytes));
     Copy(destination.place, {reg, 0, output.shape(), ir::Shape(output.rank())});
   }
   return destination;
@@ -266,10 +291,28 @@ void Memory::Copy(const Place& to, const Place& from) {
     writer_.Emit({Opcode::kCopy, {to, from}});
     return;
   }
-  const kernels::Domain domain = IsFloat(writer_.TypeOf(from))
-                                     ? kernels::Domain::kFloat
-                                     : kernels::Domain::kInteger;
+  const kernels::Domain domain = ir::DomainOf(writer_.TypeOf(from));
   writer_.Emit({Opcode::kMap, {to, from}, {}, {static_cast<int64_t>(domain)}});
+}
+
+void Memory::CopyInParallel(std::vector<Move> moves) {
+  // A source is saved first if its register is written before or as it is read.
+  std::set<int> written;
+  for (Move& move : moves) {
+    if (move.to.SameAs(move.from)) continue;
+    written.insert(move.to.reg);
+    if (written.contains(move.from.reg))
+      move.from = Duplicate(move.from, RowMajor(move.from.sizes.size()));
+  }
+  for (const Move& move : moves) {
+    if (move.resizes && !move.to.SameAs(move.from)) {
+      writer_.Emit({Opcode::kGrow,
+                    {},
+                    {writer_.Compute(Product(move.to.sizes))},
+                    {move.to.reg}});
+    }
+    Copy(move.to, move.from);
+  }
 }
 
 Place Memory::Duplicate(const Place& from, const Order& order) {

@@ -25,13 +25,22 @@ struct Destination {
   bool overwritten = false;
   // The loop parameter that lives there until its last read.
   ir::Value occupant;
+  // It already holds all but the end of the value.
+  bool is_appended_to = false;
+};
+
+struct Move {
+  Place to;
+  Place from;
+  bool resizes = false;  // The register of `to` first gets the size of `to`.
 };
 
 class Memory {
  public:
   using Offer = std::function<std::optional<Destination>()>;
 
-  Memory(const ir::Graph& graph, Writer& writer);
+  // Without `shares`, every offer is refused.
+  Memory(const ir::Graph& graph, Writer& writer, bool shares);
 
   // Offers a place to whatever makes `value` in `block`. `consumer` is null for
   // one of the block's results.
@@ -57,6 +66,8 @@ class Memory {
                  Storage storage = Storage::kTemporary);
   // Converts the type if need be, and does nothing if the two are one place.
   void Copy(const Place& to, const Place& from);
+  // Each destination gets what its source held before any of them was written.
+  void CopyInParallel(std::vector<Move> moves);
   Place Duplicate(const Place& from, const Order& order);
 
  private:
@@ -64,16 +75,20 @@ class Memory {
     std::optional<Place> place;
     std::optional<Destination> destination;
     std::vector<Offer> offers;
+    // The last value in the chain of in-place updates that this one starts.
+    ir::Value last_version;
   };
 
   void ClaimInputs(const ir::Node& node, const ir::Block& block);
+  bool IsUpdatedInPlace(const ir::Node& node, int position) const;
   std::optional<Destination> Early(ir::Value output);
   bool IsVacant(const Destination& destination) const;
-  bool Suits(ir::Value output, const Place& place) const;
+  bool Suits(ir::Value output, const Destination& destination) const;
   Place PlaceConstant(ir::Value constant);
   Place PlaceSizes(ir::Value value, const std::vector<ir::Expr>& elements);
 
   Writer& writer_;
+  bool shares_;
   Layouts layouts_;
   Lifetimes lifetimes_;
   std::vector<Entry> entries_;

@@ -1,4 +1,5 @@
 #include "compiler/codegen/place.h"
+#include "compiler/ir/window_analysis.h"
 
 #include <algorithm>
 #include <cmath>
@@ -10,43 +11,6 @@ namespace {
 
 using ir::Expr;
 using ir::Shape;
-
-// A typical value, for choices that affect only speed.
-double Estimate(const Expr& x) {
-  const Expr typical =
-      x.Substitute([](int id) { return Expr(1009 + 6 * (id % 64)); });
-  return std::abs(static_cast<double>(typical.constant_term()));
-}
-
-// Runs of old and new axes that hold the same elements; none has size 1.
-struct Group {
-  std::vector<int> from;
-  std::vector<int> to;
-};
-
-std::vector<Group> MatchAxes(const Shape& from, const Shape& to) {
-  std::vector<Group> groups(1);
-  Expr from_count = 1;
-  Expr to_count = 1;
-  int i = 0;
-  int j = 0;
-  while (i < from.size() || j < to.size()) {
-    const bool takes_old =
-        j == to.size() ||
-        (i < from.size() && Estimate(from_count) <= Estimate(to_count));
-    const int axis = takes_old ? i++ : j++;
-    const Expr& size = (takes_old ? from : to)[axis];
-    if (size == 1) continue;
-    (takes_old ? groups.back().from : groups.back().to).push_back(axis);
-    Expr& count = takes_old ? from_count : to_count;
-    count = count * size;
-    if (from_count == to_count) {
-      groups.emplace_back();
-      from_count = to_count = 1;
-    }
-  }
-  return groups;
-}
 
 Order SortAxes(const std::vector<double>& strides) {
   Order order = RowMajor(strides.size());
@@ -98,26 +62,14 @@ Place Place::Permuted(const Order& order) const {
 }
 
 std::optional<Place> Place::Reshaped(const Shape& shape) const {
-  Place view = {reg, offset, shape, Shape(shape.size())};
-  for (const Group& group : MatchAxes(sizes, shape)) {
-    for (size_t k = 1; k < group.from.size(); ++k) {
-      const int inner = group.from[k];
-      if (strides[group.from[k - 1]] != strides[inner] * sizes[inner]) {
-        return std::nullopt;
-      }
-    }
-    Expr stride = group.from.empty() ? 0 : strides[group.from.back()];
-    for (size_t k = group.to.size(); k-- > 0;) {
-      view.strides[group.to[k]] = stride;
-      stride = stride * shape[group.to[k]];
-    }
-  }
-  return view;
+  std::optional<Shape> reshaped = ir::ReshapeStrides(sizes, strides, shape);
+  if (!reshaped) return std::nullopt;
+  return Place{reg, offset, shape, *std::move(reshaped)};
 }
 
 Order Place::OrderAfterReshape(const Shape& shape) const {
   std::vector<double> estimates(shape.size(), kOutermost);
-  for (const Group& group : MatchAxes(sizes, shape)) {
+  for (const ir::AxisGroup& group : ir::MatchAxes(sizes, shape)) {
     double least = kOutermost;
     for (const int axis : group.from) {
       if (strides[axis] != 0) least = std::min(least, Estimate(strides[axis]));

@@ -117,7 +117,8 @@ class Serializer {
 
   Offset<fb::State> Add(const Writer::State& state) {
     return fb::CreateState(out_, Add(state.current), state.next, state.initial,
-                           state.batch_axis, state.guards_size);
+                           state.batch_axis, state.guards_size,
+                           state.ties_rows);
   }
 
   template <typename T>

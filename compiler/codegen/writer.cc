@@ -185,15 +185,8 @@ void Writer::AddOutput(const std::string& name, const Place& place) {
 
 void Writer::AddState(const ir::State& state, const Place& current, int next,
                       int initial) {
-  // Rows can be told apart only along a state's one dynamic axis.
-  const ir::Shape& sizes = current.sizes;
-  const auto batch = std::ranges::find_if_not(sizes, &Expr::IsConstant);
-  const bool has_batch =
-      std::ranges::count(sizes, false, &Expr::IsConstant) == 1 &&
-      batch->AsSymbol();
   states_.push_back({MakePort(state.name, current), next, initial,
-                     has_batch ? static_cast<int>(batch - sizes.begin()) : -1,
-                     state.guards_size});
+                     state.BatchAxis(), state.guards_size, state.ties_rows});
 }
 
 }  // namespace rnnvm::codegen

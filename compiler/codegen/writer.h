@@ -112,6 +112,7 @@ class Writer {
     int initial = 0;
     int batch_axis = -1;
     bool guards_size = false;
+    bool ties_rows = false;
   };
 
   int String(const std::string& text);

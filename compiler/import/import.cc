@@ -1,11 +1,13 @@
 #include "compiler/import/import.h"
 
+#include <algorithm>
 #include <string>
 #include <utility>
 
 #include "absl/status/status.h"
 #include "compiler/import/archive.h"
 #include "compiler/import/common/file.h"
+#include "compiler/import/common/frozen_sizes.h"
 #include "compiler/import/common/status_macros.h"
 #include "compiler/import/common/zip_archive.h"
 #include "compiler/import/format.h"
@@ -13,13 +15,49 @@
 
 namespace rnnvm::compiler {
 
+namespace {
+
+absl::Status ImportBytes(const std::string& path, const std::string& bytes,
+                         const Options& options, ir::Graph& graph) {
+  if (ZipArchive::HasSignature(bytes))
+    return torch::ImportArchive(bytes, options, graph);
+  return onnx::ImportModel(path, bytes, options, graph);
+}
+
+// What depends on a size shows only while it is a symbol. So a model whose size
+// has become another number is imported once more, with that size dynamic.
+absl::Status RefuseSuspectNumbers(const std::string& path,
+                                  const std::string& bytes, Options options,
+                                  const ir::Graph& first) {
+  options.frees_changed_sizes = true;
+  ir::Graph graph;
+  graph.poll_interrupt = first.poll_interrupt;
+  const absl::Status status = ImportBytes(path, bytes, options, graph);
+  RNNVM_RETURN_IF_ERROR(RefuseSuspectLiterals(graph));
+  if (status.ok()) return status;
+  const std::string cause(
+      status.message().substr(0, status.message().find(": ")));
+  return Invalid(cause,
+                 " needs fixed sizes, so it may depend on those of the export, "
+                 "which differ from the ones given. ",
+                 kSuspicionRemedy);
+}
+
+}  // namespace
+
 absl::Status Import(File model, const Options& options, ir::Graph& graph) {
-  auto& [path, bytes] = model;
+  const auto& [path, bytes] = model;
   if (const auto explanation = ExplainForeignFile(bytes))
     return Invalid("'", path, "': ", *explanation);
-  if (ZipArchive::HasSignature(bytes))
-    return torch::ImportArchive(std::move(bytes), options, graph);
-  return onnx::ImportModel(path, bytes, options, graph);
+  RNNVM_RETURN_IF_ERROR(ImportBytes(path, bytes, options, graph));
+  RNNVM_RETURN_IF_ERROR(RefusePinnedSizes(graph));
+  if (options.trust_input) return absl::OkStatus();
+  const auto is_number = [](const ir::ChangedSize& size) {
+    return size.symbol.IsConstant();
+  };
+  return std::ranges::any_of(graph.changed_sizes, is_number)
+             ? RefuseSuspectNumbers(path, bytes, options, graph)
+             : RefuseSuspectLiterals(graph);
 }
 
 }  // namespace rnnvm::compiler

@@ -91,6 +91,15 @@ void Builder::ExtendArm(Arm& arm, const std::function<void()>& body) {
   if (absl::IsInvalidArgument(status())) std::swap(arm.failure, impl_->status);
 }
 
+void Builder::Inline(const Arm& arm) {
+  const Impl::Scope& kept = impl_->scopes[arm.block];
+  Impl::Scope& scope = impl_->scope();
+  scope.block->nodes.insert(scope.block->nodes.end(), arm.block->nodes.begin(),
+                            arm.block->nodes.end());
+  scope.shared.insert(kept.shared.begin(), kept.shared.end());
+  scope.facts.insert(kept.facts.begin(), kept.facts.end());
+}
+
 Values Builder::Join(const Expr& condition, const Arm& then_arm,
                      const Values& then_values, const Arm& else_arm,
                      const Values& else_values) {
@@ -106,14 +115,7 @@ Values Builder::Join(const Expr& condition, const Arm& then_arm,
     Check(then_works ? condition : Not(condition),
           std::string(failed.failure.message()));
     SetSource(outer_source);
-    const Impl::Scope& kept =
-        impl_->scopes[(then_works ? then_arm : else_arm).block];
-    Impl::Scope& scope = impl_->scope();
-    scope.block->nodes.insert(scope.block->nodes.end(),
-                              kept.block->nodes.begin(),
-                              kept.block->nodes.end());
-    scope.shared.insert(kept.shared.begin(), kept.shared.end());
-    scope.facts.insert(kept.facts.begin(), kept.facts.end());
+    Inline(then_works ? then_arm : else_arm);
     return results;
   }
   if (then_values.size() != else_values.size()) {

@@ -100,6 +100,21 @@ Window ElementRows(Builder& b, Value data, Value indices, int axis) {
   return window;
 }
 
+// Notes the furthest of constant indices[i..., k] along each axis of `data`.
+void NoteIndices(Builder& b, Value data, Value indices) {
+  if (b.graph().changed_sizes.empty() || !b.ok()) return;
+  const auto numbers = indices.AsInts().value_or(std::vector<int64_t>());
+  const int64_t depth = indices.dim(-1).constant_term();
+  for (int axis = 0; axis < depth && !numbers.empty(); ++axis) {
+    int64_t furthest = 0;
+    for (size_t k = axis; k < numbers.size(); k += depth)
+      furthest = std::max(furthest, numbers[k]);
+    if (furthest > 0 || numbers[axis] == 0)
+      b.Note({Literal::Kind::kIndex, static_cast<double>(furthest),
+              data.dim(axis)});
+  }
+}
+
 Value EmitScatter(Builder& b, Opcode opcode, Value data, Value indices,
                   Value updates, scatter::Mode mode) {
   const bool widen = mode != scatter::kAssign && !data.is_float();
@@ -121,7 +136,10 @@ Value Builder::Gather(Value data, Value indices, int axis) {
   Value gathered;
   const Value front = MoveAxis(data, axis, 0);
   if (Product(indices.shape()) == 1 && indices.AsExprs()) {
-    gathered = Select(front, 0, ToExpr(indices));
+    const Expr index = ToExpr(indices);
+    if (const auto known = index.AsConstant())
+      Note({Literal::Kind::kIndex, static_cast<double>(*known), front.dim(0)});
+    gathered = Select(front, 0, index);
     for (int k = 0; k < indices.rank(); ++k) gathered = Unsqueeze(gathered, 0);
   } else {
     gathered = GatherNd(front, Unsqueeze(indices, -1));
@@ -136,6 +154,7 @@ Value Builder::GatherNd(Value data, Value indices) {
   indices = AsIndices(*this, indices);
   const Shape shape = SlicesShape(*this, data, indices);
   if (!Require({data, indices})) return {};
+  NoteIndices(*this, data, indices);
   if (auto window = IndexWindow(data.shape(), indices))
     return View(data, *window);
   return EmitOne({.opcode = Opcode::kGather, .inputs = {data, indices}},
@@ -172,6 +191,7 @@ Value Builder::ScatterNd(Value data, Value indices, Value updates,
   indices = AsIndices(*this, indices);
   updates = BroadcastTo(updates, SlicesShape(*this, data, indices));
   if (!Require({data, indices, updates})) return {};
+  NoteIndices(*this, data, indices);
   const std::optional<Window> window = IndexWindow(data.shape(), indices);
   if (mode == scatter::kAssign && window && SelectsEachOnce(*window)) {
     return Update(data, *window, updates);

@@ -22,6 +22,15 @@ Value Widened(Builder& b, Value x) {
   return x.is_float() ? x : b.Cast(x, DType::kI64);
 }
 
+// Products, windows and recurrent layers compute in f32.
+Value Narrowed(Builder& b, Value x) {
+  return x.dtype() == DType::kF64 ? b.Cast(x, DType::kF32) : x;
+}
+
+Value RestoreWidth(Builder& b, Value result, DType dtype) {
+  return result && dtype == DType::kF64 ? b.Cast(result, dtype) : result;
+}
+
 // A window on [N, C, H, W], where a 1-D one has H = 1.
 struct Sliding {
   std::vector<Expr> scalars;  // As in kernels::window.
@@ -78,7 +87,7 @@ Sliding Slide(Builder& b, Value x, const Shape& kernel,
 }
 
 Value AsImage(Builder& b, Value x) {
-  return x.rank() == 3 ? b.Unsqueeze(x, 2) : x;
+  return Narrowed(b, x.rank() == 3 ? b.Unsqueeze(x, 2) : x);
 }
 
 // Checks a part of a layer, and spells its sizes as `shape` does.
@@ -93,7 +102,7 @@ Value Fit(Builder& b, Value part, const Shape& shape, const char* name) {
     b.CheckEqual(part.dim(axis), shape[axis],
                  absl::StrCat("size ", axis, " of ", name));
   }
-  return b.View(part, Window::Identity(shape));
+  return b.View(Narrowed(b, part), Window::Identity(shape));
 }
 
 void SetCellAttributes(const RecurrentLayer& layer, Node& node) {
@@ -126,6 +135,8 @@ Value Builder::MatMul(Value a, Value b) {
     return Reduce(kernels::reduce::kSum,
                   Mul(Unsqueeze(a, -1), Unsqueeze(b, -3)), {-2}, false);
   }
+  if (a.dtype() == DType::kF64 || b.dtype() == DType::kF64)
+    return Cast(MatMul(Narrowed(*this, a), Narrowed(*this, b)), DType::kF64);
   // Only the right operand is packed, so weights go there.
   if (a.is_constant() && !b.is_constant() && a.rank() == 2) {
     const Value swapped = MoveAxis(b, -1, -2);
@@ -170,14 +181,15 @@ Value Builder::Convolve(Opcode opcode, Value x, Value weights, Value bias,
   CheckEqual(Mod(weights.dim(0), groups), 0,
              "the remainder of channels over groups");
   bias = Fit(*this, bias, {channels}, "the bias");
+  const Value image = AsImage(*this, x);
   const Value y = EmitOne(
       {.opcode = opcode,
-       .inputs = {AsImage(*this, x), AsImage(*this, weights), bias},
+       .inputs = {image, AsImage(*this, weights), bias},
        .scalars = sliding.scalars,
        .ints = {0, groups},
        .floats = {0, 0}},
-      x.dtype(), {x.dim(0), channels, sliding.sizes[0], sliding.sizes[1]});
-  return x.rank() == 3 ? Squeeze(y, 2) : y;
+      image.dtype(), {x.dim(0), channels, sliding.sizes[0], sliding.sizes[1]});
+  return RestoreWidth(*this, x.rank() == 3 ? Squeeze(y, 2) : y, x.dtype());
 }
 
 Value Builder::Conv(Value x, Value weights, Value bias, int64_t groups,
@@ -200,13 +212,17 @@ Value Builder::Pool(kernels::pool::Kind kind, Value x,
   const Sliding sliding =
       Slide(*this, x, Shape(window.begin(), window.end()), options, false);
   if (!RequireFloats({x}, "pooling")) return {};
+  for (int k = 0; k < window.size(); ++k)
+    Note(
+        {Literal::Kind::kWindow, static_cast<double>(window[k]), x.dim(2 + k)});
+  const Value image = AsImage(*this, x);
   const Value y = EmitOne(
       {.opcode = Opcode::kPool,
-       .inputs = {AsImage(*this, x)},
+       .inputs = {image},
        .scalars = sliding.scalars,
        .ints = {kind, window.size() == 2 ? window[0] : 1, window.back()}},
-      x.dtype(), {x.dim(0), x.dim(1), sliding.sizes[0], sliding.sizes[1]});
-  return x.rank() == 3 ? Squeeze(y, 2) : y;
+      image.dtype(), {x.dim(0), x.dim(1), sliding.sizes[0], sliding.sizes[1]});
+  return RestoreWidth(*this, x.rank() == 3 ? Squeeze(y, 2) : y, x.dtype());
 }
 
 Value Builder::Reduce(kernels::reduce::Kind kind, Value x,
@@ -276,6 +292,14 @@ Value Builder::CumulativeSum(Value x, int axis) {
 
 Value Builder::Softmax(Value x, int axis, bool logarithm) {
   if (!RequireFloats({x}, "softmax")) return {};
+  if (x.dtype() == DType::kF64) {
+    const Value shifted =
+        Sub(x, Reduce(kernels::reduce::kMax, x, {axis}, true));
+    const Value powers = Map(Function::kExp, {shifted});
+    const Value sum = Reduce(kernels::reduce::kSum, powers, {axis}, true);
+    return logarithm ? Sub(shifted, Map(Function::kLog, {sum}))
+                     : Div(powers, sum);
+  }
   const Value rows = MoveAxis(x, axis, -1);
   return MoveAxis(EmitOne({.opcode = Opcode::kSoftmax,
                            .inputs = {rows},
@@ -294,17 +318,28 @@ Value Builder::Normalize(Value x, int first_axis, float epsilon, Value scale,
   const Shape inner(x.shape().begin() + first_axis, x.shape().end());
   Shape rows = Leading(x.shape(), static_cast<int>(inner.size()));
   rows.push_back(Product(inner));
-  Node node = {.opcode = Opcode::kNormalize,
-               .inputs = {Reshape(x, rows)},
-               .floats = {epsilon}};
-  // The kernel takes them only if they are the same for each row.
-  const bool fused = std::max(scale.rank(), bias.rank()) <= inner.size();
-  for (const Value part : {scale, bias}) {
-    node.inputs.push_back(part && fused
-                              ? Reshape(BroadcastTo(part, inner), {rows.back()})
-                              : Value());
+  Value y = Reshape(x, rows);
+  // The kernel takes the scale and the bias only if each row has the same.
+  const bool fused = x.dtype() != DType::kF64 &&
+                     std::max(scale.rank(), bias.rank()) <= inner.size();
+  if (x.dtype() == DType::kF64) {
+    const auto mean = [&](Value z) {
+      return Reduce(kernels::reduce::kMean, z, {-1}, true);
+    };
+    y = Sub(y, mean(y));
+    y = Div(y, Map(Function::kSqrt, {Add(mean(Mul(y, y)), Scalar(epsilon))}));
+  } else {
+    Node node = {
+        .opcode = Opcode::kNormalize, .inputs = {y}, .floats = {epsilon}};
+    for (const Value part : {scale, bias}) {
+      node.inputs.push_back(
+          part && fused ? Reshape(BroadcastTo(Narrowed(*this, part), inner),
+                                  {rows.back()})
+                        : Value());
+    }
+    y = EmitOne(std::move(node), x.dtype(), rows);
   }
-  Value y = Reshape(EmitOne(std::move(node), x.dtype(), rows), x.shape());
+  y = Reshape(y, x.shape());
   if (scale && !fused) y = Mul(y, scale);
   return bias && !fused ? Add(y, bias) : y;
 }
@@ -326,7 +361,8 @@ RecurrentResult Builder::Recurrence(const RecurrentLayer& layer) {
   if (!is_lstm && (layer.projection || layer.peepholes || layer.initial_c)) {
     Fail("only an LSTM has a projection, peepholes or a cell state.");
   }
-  const DType dtype = layer.x.dtype();
+  const DType dtype =
+      layer.x.dtype() == DType::kF64 ? DType::kF32 : layer.x.dtype();
   const Expr steps = layer.x.dim(0);
   const Expr batch = layer.x.dim(1);
   const Expr width = layer.hidden_weights.dim(1);
@@ -383,7 +419,10 @@ RecurrentResult Builder::Recurrence(const RecurrentLayer& layer) {
       Emit(std::move(node), {{dtype, {batch, width}},
                              {dtype, {batch, is_lstm ? hidden : 0}},
                              {dtype, {steps, batch, width}}});
-  return {out[at::kY], out[at::kH], is_lstm ? out[at::kC] : Value()};
+  const auto result = [&](int k) {
+    return RestoreWidth(*this, out[k], layer.x.dtype());
+  };
+  return {result(at::kY), result(at::kH), is_lstm ? result(at::kC) : Value()};
 }
 
 }  // namespace rnnvm::ir

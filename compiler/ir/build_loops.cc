@@ -20,16 +20,6 @@ std::optional<Expr> AsScalar(Value value) {
   return (*elements)[0];
 }
 
-// What is assumed of one carried value.
-struct Carry {
-  enum class Kind : uint8_t { kInvariant, kCounter, kScalar, kTensor };
-  Value initial;
-  Kind kind = Kind::kInvariant;
-  Expr stride;  // Of a counter.
-  // For each axis of a tensor that changes size, the least size.
-  std::vector<std::optional<int64_t>> least;
-};
-
 }  // namespace
 
 class LoopBuilder {
@@ -49,16 +39,54 @@ class LoopBuilder {
 
   LoopResult Build(const Body& body) {
     const std::string source = b_.source();
+    Builder::Impl& state = *b_.impl_;
+    if (b_.IsDeeplyNested()) {
+      TakeHints(state.loop_hints[source]);
+    } else {
+      state.loop_hints.clear();
+    }
+    ++state.open_loops;
     do {
       BuildBody(body);
       b_.SetSource(source);
     } while (b_.ok() && Loosen());
-    return b_.ok() ? Finish() : Failed();
+    --state.open_loops;
+    if (!b_.ok()) return Failed();
+    state.loop_hints[source] = carries_;
+    return Finish();
   }
 
  private:
   using Kind = Carry::Kind;
   static constexpr int64_t kEndless = int64_t{1} << 60;
+
+  // A looser assumption than needed is still true.
+  void TakeHints(const std::vector<Carry>& hints) {
+    if (hints.size() != carries_.size()) return;
+    for (size_t k = 0; k < hints.size(); ++k) {
+      const Carry& hint = hints[k];
+      const Value initial = carries_[k].initial;
+      const bool fits =
+          hint.kind == Kind::kTensor
+              ? hint.least.size() == initial.rank()
+              : AsScalar(initial) && initial.dtype() == hint.initial.dtype();
+      if (!fits) continue;
+      if (hint.kind == Kind::kCounter && !hint.stride.KnownAtBind()) {
+        carries_[k].kind = Kind::kScalar;
+      } else {
+        carries_[k].kind = hint.kind;
+        carries_[k].stride = hint.stride;
+        for (size_t axis = 0;
+             axis < hint.least.size() && hint.kind == Kind::kTensor; ++axis) {
+          if (hint.least[axis])
+            carries_[k].least[axis] = std::min(
+                *hint.least[axis],
+                std::clamp<int64_t>(
+                    initial.dim(static_cast<int>(axis)).bounds().low, 0, 1));
+        }
+      }
+    }
+  }
 
   LoopResult Failed() const {
     return {0, Values(carries_.size()), Values(step_.stacked.size())};
@@ -255,6 +283,11 @@ class LoopBuilder {
   Values params_;
   LoopStep step_;
 };
+
+bool Builder::IsDeeplyNested() const {
+  constexpr int kShallowLoops = 2;
+  return impl_->open_loops >= kShallowLoops;
+}
 
 LoopResult Builder::Loop(
     const std::optional<Expr>& trip_count, const Expr& proceed,

@@ -1,6 +1,7 @@
 // Builder: elementwise functions and casts.
 
 #include <algorithm>
+#include <bit>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
@@ -96,7 +97,10 @@ Value Negated(Value value) {
           kernels::map::kFirstStep + kernels::map::kStepWidth &&
       static_cast<Function>(node->ints[kernels::map::kFirstStep]) ==
           Function::kNeg;
-  return negates && !node->inputs.empty() ? node->inputs[0] : Value();
+  return negates && !node->inputs.empty() &&
+                 node->inputs[0].dtype() == value.dtype()
+             ? node->inputs[0]
+             : Value();
 }
 
 // Operands of one value become constants of the expression.
@@ -110,7 +114,7 @@ Node MapNode(Function function, const Values& operands, Domain domain) {
   std::vector<int64_t> step = {static_cast<int64_t>(function)};
   auto next_slot = static_cast<int64_t>(node.inputs.size());
   for (const Value operand : operands) {
-    const std::optional<float> uniform = operand.AsUniform();
+    const std::optional<double> uniform = operand.AsUniform();
     if (!uniform) {
       step.push_back(std::ranges::find(node.inputs, operand) -
                      node.inputs.begin());
@@ -118,7 +122,9 @@ Node MapNode(Function function, const Values& operands, Domain domain) {
     }
     int64_t literal = static_cast<int64_t>(node.floats.size());
     if (domain == Domain::kFloat) {
-      node.floats.push_back(*uniform);
+      node.floats.push_back(static_cast<float>(*uniform));
+    } else if (domain == Domain::kDouble) {
+      literal = std::bit_cast<int64_t>(*uniform);
     } else {
       literal = static_cast<int64_t>(*uniform);
     }
@@ -132,6 +138,17 @@ Node MapNode(Function function, const Values& operands, Domain domain) {
   return node;
 }
 
+// PyTorch's own shortcuts, which are also faster than a general power; or null.
+Value SimplePower(Builder& b, Value x, std::optional<double> exponent) {
+  if (exponent == 2) return b.Mul(x, x);
+  if (exponent == 3) return b.Mul(b.Mul(x, x), x);
+  if (!x.is_float()) return {};
+  if (exponent == 0.5) return b.Map(Function::kSqrt, {x});
+  if (exponent != -0.5 && exponent != -1 && exponent != -2) return {};
+  return b.Div(b.Scalar(1, x.dtype()),
+               b.Map(Function::kPow, {x, b.Scalar(-*exponent, x.dtype())}));
+}
+
 }  // namespace
 
 Value Builder::Map(Function function, const Values& operands) {
@@ -141,6 +158,11 @@ Value Builder::Map(Function function, const Values& operands) {
         absl::StrCat(info.name, " takes ", info.operands, " operands."));
   }
   if (!Require(operands)) return {};
+  if (std::ranges::count(operands, DType::kF64, &Value::dtype) > 0) {
+    Values wide = operands;
+    for (Value& x : wide) x = x.is_float() ? Cast(x, DType::kF64) : x;
+    if (wide != operands) return Map(function, wide);
+  }
   const size_t first = function == Function::kSelect ? 1 : 0;
   DType dtype = operands[first].dtype();
   Shape shape;
@@ -154,14 +176,15 @@ Value Builder::Map(Function function, const Values& operands) {
     }
     if (operands[first].rank() == 0) dtype = operands[k].dtype();
   }
-  const Domain domain = IsFloat(dtype) ? Domain::kFloat : Domain::kInteger;
+  const Domain domain = DomainOf(dtype);
   if (!(IsFloat(dtype) ? info.on_floats : info.on_integers)) {
     return Refuse(absl::StrCat(info.name, " is not defined for ", NameOf(dtype),
                                " tensors. Cast the input first."));
   }
-  if (function == Function::kPow && operands[1].AsUniform() == 2) {
-    const Value x = BroadcastTo(operands[0], shape);
-    return Mul(x, x);
+  if (function == Function::kPow) {
+    if (const Value power =
+            SimplePower(*this, operands[0], operands[1].AsUniform()))
+      return BroadcastTo(power, shape);
   }
   if (const Value same = Unchanged(function, operands)) {
     return View(Cast(same, dtype), BroadcastWindow(same.shape(), shape));
@@ -195,25 +218,43 @@ Value Builder::Map(Function function, const Values& operands) {
   return EmitOne(MapNode(function, full, domain), dtype, shape);
 }
 
+Value Builder::CastFloat(Value x, DType dtype) {
+  if (StorageType(x.dtype()) == StorageType(dtype)) {
+    if (dtype == DType::kF16) x = Map(Function::kRoundToHalf, {x});
+    if (!x.is_constant())
+      return EmitOne({.op = Op::kReshape, .inputs = {x}}, dtype, x.shape());
+    const Value same = graph_.NewValue(dtype, x.shape());
+    same.data()->constant = x.data()->constant;
+    return same;
+  }
+  if (dtype == DType::kF16) return Cast(Cast(x, DType::kF32), dtype);
+  if (const auto uniform = x.AsUniform())
+    return Full(x.shape(), *uniform, dtype);
+  // Widening and narrowing again, as between two layers, changes nothing.
+  const Node* maker = x.node();
+  if (maker != nullptr && maker->Is(Opcode::kMap) &&
+      maker->ints.size() == kernels::map::kFirstStep && dtype == DType::kF32 &&
+      maker->inputs[0].dtype() == dtype) {
+    return maker->inputs[0];
+  }
+  // The narrower side is f32 in both directions.
+  return EmitOne({.opcode = Opcode::kMap,
+                  .inputs = {x},
+                  .ints = {static_cast<int64_t>(Domain::kFloat)}},
+                 dtype, x.shape());
+}
+
 Value Builder::Cast(Value x, DType dtype) {
   if (!Require({x})) return {};
   if (x.dtype() == dtype) return x;
-  if (dtype == DType::kF64 && !x.is_constant()) Warn(kFloat64Warning);
+
   if (dtype == DType::kF16 && !x.is_float())
     return Cast(Cast(x, DType::kF32), dtype);
-  if (x.is_float() && IsFloat(dtype)) {
-    if (dtype == DType::kF16) x = Map(Function::kRoundToHalf, {x});
-    if (x.is_constant()) {
-      const Value same = graph_.NewValue(dtype, x.shape());
-      same.data()->constant = x.data()->constant;
-      return same;
-    }
-    return EmitOne({.op = Op::kReshape, .inputs = {x}}, dtype, x.shape());
-  }
   if (const Node* view = x.node();
       view && view->op == Op::kView && view->inputs[0].is_constant()) {
     return View(Cast(view->inputs[0], dtype), view->window);
   }
+  if (x.is_float() && IsFloat(dtype)) return CastFloat(x, dtype);
   std::optional<std::vector<Expr>> exprs = x.data()->elements;
   const auto sizes = AsConstants(x.shape());
   if (exprs && sizes &&
@@ -229,8 +270,7 @@ Value Builder::Cast(Value x, DType dtype) {
     }
     return FromExprs(*sizes, *std::move(exprs), dtype);
   }
-  const Domain domain =
-      x.is_float() || IsFloat(dtype) ? Domain::kFloat : Domain::kInteger;
+  const Domain domain = DomainOf(x.is_float() ? x.dtype() : dtype);
   return EmitOne({.opcode = Opcode::kMap,
                   .inputs = {x},
                   .ints = {static_cast<int64_t>(domain)}},

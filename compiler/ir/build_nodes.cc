@@ -41,8 +41,8 @@ void MixValue(Fingerprint& key, Value value) {
     key.Mix(reinterpret_cast<uintptr_t>(tensor.data));
     return;
   }
-  for (const float x : ReadElements<float>(distinct)) {
-    key.Mix(std::bit_cast<uint32_t>(x));
+  for (const double x : ReadElements<double>(distinct)) {
+    key.Mix(std::bit_cast<uint64_t>(x));
   }
 }
 

@@ -13,8 +13,14 @@ namespace rnnvm::ir {
 namespace {
 
 // Python's clamping of a slice's end point to [low, high].
-Expr ClampIndex(const Expr& index, const Expr& size, const Expr& low,
-                const Expr& high) {
+Expr ClampIndex(const Builder& b, const Expr& index, const Expr& size,
+                const Expr& low, const Expr& high) {
+  // A loop's counter is known to be below its limit, so x[t:t + 1] has size 1.
+  if (!index.IsConstant() && index.bounds().low >= 0 &&
+      (b.Decide(Less(index, high)) == true ||
+       b.Decide(LessEqual(index, high)) == true)) {
+    return index;
+  }
   if (index.bounds().low >= kMaxSize) return high;
   if (index.bounds().high <= -kMaxSize) return low;
   return Select(Less(index, 0), Max(index + size, low), Min(index, high));
@@ -109,7 +115,9 @@ Value Builder::View(Value x, Window window) {
     return Fail("a view does not match the rank of its tensor.");
   }
   const DType dtype = x.dtype();
-  for (;;) {
+  // Looking through all of a long chain of updates would take quadratic time.
+  constexpr int kMostParts = 16;
+  for (int parts = 0;;) {
     for (Window::Axis& axis : window.axes) {
       if (axis.size == 1 || axis.step == 0) axis = {axis.size};
     }
@@ -117,7 +125,9 @@ Value Builder::View(Value x, Window window) {
     if (maker != nullptr && maker->op == Op::kView) {
       window = maker->window.Then(window);
       x = maker->inputs[0];
-    } else if (auto part = maker ? ViewOfPart(*maker, window) : std::nullopt;
+    } else if (auto part = maker && parts++ < kMostParts
+                               ? ViewOfPart(*maker, window)
+                               : std::nullopt;
                part && part->first.dtype() == dtype) {
       std::tie(x, window) = *std::move(part);
     } else {
@@ -164,8 +174,8 @@ Window Builder::SliceWindow(const Shape& shape, int axis, const Expr& start,
   step = std::clamp(step, -kMaxSize, kMaxSize);
   const Expr& size = shape[axis];
   const Expr low = step > 0 ? 0 : -1;
-  const Expr first = ClampIndex(start, size, low, size + low);
-  const Expr stop = ClampIndex(end, size, low, size + low);
+  const Expr first = ClampIndex(*this, start, size, low, size + low);
+  const Expr stop = ClampIndex(*this, end, size, low, size + low);
   Expr span = step > 0 ? stop - first : first - stop;
   // Sizes are never negative, even where their bounds cannot show it.
   if (span != size) span = Max(span, 0);

@@ -148,9 +148,7 @@ Value Builder::AddInput(const std::string& name, DType dtype,
   }
   if (!problem.empty()) Refuse("input '" + name + "': " + problem);
   if (!ok()) return {};
-  if (dtype == DType::kF64) {
-    Warn(kFloat64Warning);
-  }
+
   graph_.inputs.push_back({name, graph_.NewValue(dtype, shape), dtype});
   return graph_.inputs.back().value;
 }
@@ -185,6 +183,8 @@ Value Builder::AddState(const std::string& name, Value initial,
 void Builder::SetNextState(Value state, Value next) {
   const auto entry = std::ranges::find(graph_.states, state, &State::current);
   if (!Require({state, next}) || entry == graph_.states.end()) return;
+  if (next.is_float() && state.dtype() == DType::kF64)
+    next = Cast(next, DType::kF64);
   if (StorageType(next.dtype()) != StorageType(state.dtype()) ||
       next.rank() != state.rank()) {
     Refuse(absl::StrCat("the state '", entry->name, "' is ",
@@ -199,6 +199,12 @@ void Builder::SetNextState(Value state, Value next) {
                             entry->name, "'"));
   }
   if (ok()) entry->next = Reshape(next, state.shape());
+}
+
+void Builder::Note(Literal literal) {
+  if (graph_.changed_sizes.empty() || !ok()) return;
+  literal.source = source();
+  graph_.literals.push_back(std::move(literal));
 }
 
 Value Builder::Constant(DType dtype, const std::vector<int64_t>& shape,
@@ -245,6 +251,8 @@ Value Builder::Scalar(double value, DType dtype) {
       value < kIntegerLimit) {
     return Ints({}, {static_cast<int64_t>(value)}, dtype);
   }
+  if (dtype == DType::kF64)
+    return Constant(dtype, {}, std::as_bytes(std::span(&value, 1)));
   const Value scalar = Floats({}, {static_cast<float>(value)});
   if (!scalar || !IsFloat(dtype)) return Cast(scalar, dtype);
   scalar.data()->dtype = dtype;

@@ -134,6 +134,9 @@ class Builder {
                  bool guards_size = false);
   void SetNextState(Value state, Value next);
 
+  // Records a number of the model, if an input size differs from the export's.
+  void Note(Literal literal);
+
   // ---- Constants and scalars ----
 
   // Takes the size of a constant that is about to be computed from the
@@ -195,7 +198,8 @@ class Builder {
   // ---- Arithmetic ----
 
   // Broadcasts the operands, which have one type (any float types may mix, and
-  // Select's first is a bool). Comparisons and logic give bool.
+  // Select's first is a bool). Comparisons and logic give bool. Products,
+  // windows and recurrent layers compute f64 in f32; nothing else does.
   Value Map(Function function, const Values& operands);
   Value Add(Value a, Value b) { return Map(Function::kAdd, {a, b}); }
   Value Sub(Value a, Value b) { return Map(Function::kSub, {a, b}); }
@@ -258,10 +262,17 @@ class Builder {
       const Values& carried,
       const std::function<LoopStep(const Expr& step, const Values&)>& body);
 
+  // Whether a loop that starts here should start from what its last build
+  // found. Each enclosing loop builds it several times, so starting afresh
+  // would take time that is exponential in the depth.
+  bool IsDeeplyNested() const;
+
   // Builds the side that runs when `condition` holds.
   Arm BuildArm(const Expr& condition, const std::function<void()>& body);
   // Adds to an arm, for example to bring its results to the other's form.
   void ExtendArm(Arm& arm, const std::function<void()>& body);
+  // Moves the arm's nodes here, as if it had never been a branch.
+  void Inline(const Arm& arm);
   // Ends a branch. The values pair up, with equal types and ranks. If one arm
   // failed, the other is inlined behind a check, so all its values stay usable.
   Values Join(const Expr& condition, const Arm& then_arm,
@@ -295,6 +306,7 @@ class Builder {
   // False, after failing if need be, if there was an error or one is null.
   bool Require(const Values& values);
   void Assume(const Expr& condition);
+  Value CastFloat(Value x, DType dtype);
   Value Convolve(Opcode opcode, Value x, Value weights, Value bias,
                  int64_t groups, const WindowOptions& options);
 

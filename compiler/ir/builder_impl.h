@@ -16,8 +16,16 @@ namespace rnnvm::ir {
 // A tensor of sizes has at most this many elements.
 inline constexpr int kMaxSymbolicElements = 256;
 
-inline constexpr const char* kFloat64Warning =
-    "the model uses float64, and rnnvm computes in float32";
+// What is assumed of one value that a loop carries.
+struct Carry {
+  enum class Kind : uint8_t { kInvariant, kCounter, kScalar, kTensor };
+
+  Value initial;
+  Kind kind = Kind::kInvariant;
+  Expr stride;  // Of a counter.
+  // For each axis of a tensor that changes size, the least size.
+  std::vector<std::optional<int64_t>> least;
+};
 
 struct Builder::Impl {
   struct Scope {
@@ -36,6 +44,9 @@ struct Builder::Impl {
   std::map<Fingerprint, Values> folded;
   std::map<const Block*, Scope> scopes;
   std::vector<Scope*> open;  // Outermost first.
+  int open_loops = 0;
+  // How each deeply nested loop turned out last time, by its source.
+  std::map<std::string, std::vector<Carry>> loop_hints;
 };
 
 // Why no tensor can have this shape; empty if one can.

@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "kernels/reference/kernels.h"
+#include "kernels/reference/shape_rules.h"
 
 namespace rnnvm::ir {
 namespace {
@@ -74,6 +75,18 @@ kernels::Fault RunReference(Opcode opcode, const kernels::Call& call) {
   }
 }
 
+// The IR keeps a matrix that the whole batch shares at rank 2, and the
+// primitive wants equal ranks.
+void RepeatOverBatch(Tensor& matrix, const Tensor& product) {
+  if (matrix.rank != 2) return;
+  const Tensor shared = matrix;
+  matrix.rank = product.rank;
+  matrix.sizes = product.sizes;
+  matrix.strides = {};
+  std::copy_n(shared.sizes.begin(), 2, &matrix.sizes[matrix.rank - 2]);
+  std::copy_n(shared.strides.begin(), 2, &matrix.strides[matrix.rank - 2]);
+}
+
 bool RunKernel(const Node& node, const std::vector<Tensor>& outputs) {
   const auto scalars = AsConstants(node.scalars);
   if (!scalars) return false;
@@ -83,8 +96,11 @@ bool RunKernel(const Node& node, const std::vector<Tensor>& outputs) {
   for (size_t k = updates ? 1 : 0; k < node.inputs.size(); ++k) {
     tensors.push_back(node.inputs[k].AsTensor());
   }
-  return RunReference(node.opcode, {tensors, *scalars, node.ints, node.floats})
-      .ok();
+  if (node.Is(Opcode::kMatMul))
+    RepeatOverBatch(tensors[kernels::matmul::kB], outputs[0]);
+  const kernels::Call call = {tensors, *scalars, node.ints, node.floats};
+  return FollowsShapeRules(node.opcode, call) &&
+         RunReference(node.opcode, call).ok();
 }
 
 bool Evaluate(const Node& node, const std::vector<Tensor>& outputs) {
@@ -166,7 +182,7 @@ void ConvertElements(const Tensor& from, DType dtype, void* out) {
     return;
   }
   const std::array domain = {static_cast<int64_t>(
-      IsFloat(dtype) || IsFloat(from.dtype) ? kernels::Domain::kFloat
+      IsFloat(dtype) || IsFloat(from.dtype) ? kernels::Domain::kDouble
                                             : kernels::Domain::kInteger)};
   kernels::reference::Map({.tensors = tensors, .ints = domain});
 }
@@ -180,15 +196,15 @@ Tensor WithoutRepeats(Tensor tensor) {
   return tensor;
 }
 
-std::optional<float> UniformElement(const Tensor& tensor) {
+std::optional<double> UniformElement(const Tensor& tensor) {
   constexpr int64_t kMostScanned = 1 << 14;
-  constexpr float kLargestExact = (1 << 24) - 1;
+  constexpr double kLargestExact = 0x1p53 - 1;
   const Tensor distinct = WithoutRepeats(tensor);
   if (distinct.Count() == 0 || distinct.Count() > kMostScanned) return {};
-  const std::vector<float> elements = ReadElements<float>(distinct);
-  const float first = elements[0];
-  const auto differs = [&](float x) {
-    return std::bit_cast<uint32_t>(x) != std::bit_cast<uint32_t>(first);
+  const std::vector<double> elements = ReadElements<double>(distinct);
+  const double first = elements[0];
+  const auto differs = [&](double x) {
+    return std::bit_cast<uint64_t>(x) != std::bit_cast<uint64_t>(first);
   };
   if (std::ranges::any_of(elements, differs) ||
       (!IsFloat(tensor.dtype) && std::abs(first) > kLargestExact)) {

@@ -27,9 +27,10 @@ void ConvertElements(const kernels::Tensor& from, DType dtype, void* out);
 
 template <typename T>
 std::vector<T> ReadElements(const kernels::Tensor& tensor) {
-  static_assert(std::is_same_v<T, float> || std::is_same_v<T, int64_t>);
+  static_assert(std::is_floating_point_v<T> || std::is_same_v<T, int64_t>);
+  constexpr DType kFloat = std::is_same_v<T, float> ? DType::kF32 : DType::kF64;
   std::vector<T> elements(tensor.Count());
-  ConvertElements(tensor, std::is_same_v<T, float> ? DType::kF32 : DType::kI64,
+  ConvertElements(tensor, std::is_integral_v<T> ? DType::kI64 : kFloat,
                   elements.data());
   return elements;
 }
@@ -37,8 +38,8 @@ std::vector<T> ReadElements(const kernels::Tensor& tensor) {
 // The tensor with each repeating axis cut to one position.
 kernels::Tensor WithoutRepeats(kernels::Tensor tensor);
 
-// The value of every element, if there is just one and a float holds it.
-std::optional<float> UniformElement(const kernels::Tensor& tensor);
+// The value of every element, if there is just one and a double holds it.
+std::optional<double> UniformElement(const kernels::Tensor& tensor);
 
 // A constant that owns these dense elements, of type `stored`.
 Value MakeConstant(Graph& graph, DType dtype, DType stored,
@@ -50,7 +51,8 @@ std::optional<Value> FoldView(Graph& graph, Value constant,
                               const Window& window);
 
 // The node's outputs, if all that it reads is constant and it is cheap enough.
-// A kernel's fault is left for the program to report.
+// A kernel's fault, or operands that break its shape rule, are left for the
+// program to report.
 std::optional<std::vector<Value>> Fold(Graph& graph, const Node& node,
                                        const std::vector<DType>& dtypes,
                                        const std::vector<Shape>& shapes);

@@ -136,6 +136,9 @@ using Shape = std::vector<Expr>;
 
 Expr Product(const Shape& shape);
 std::optional<std::vector<int64_t>> AsConstants(const Shape& shape);
+// The value with each symbol at a typical size, for choices that affect only
+// speed. Symbols get different sizes, of about a thousand.
+double Estimate(const Expr& x);
 // Such as "[B, 2*T, 40]".
 std::string ToString(const Shape& shape);
 

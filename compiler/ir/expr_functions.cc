@@ -1,6 +1,7 @@
 // The atoms of Expr, each made only where it does not simplify away.
 
 #include <algorithm>
+#include <cmath>
 #include <map>
 #include <utility>
 
@@ -152,6 +153,12 @@ Expr Expr::Symbol(int id, std::string name, Bounds bounds, bool is_input_size) {
 Expr Expr::Substitute(
     const std::function<std::optional<Expr>(int)>& replacement) const {
   return IsConstant() ? *this : Substitution(replacement).Apply(*this);
+}
+
+double Estimate(const Expr& x) {
+  const Expr typical =
+      x.Substitute([](int id) { return Expr(1009 + 6 * (id % 64)); });
+  return std::abs(static_cast<double>(typical.constant_term()));
 }
 
 std::optional<Expr> DivideExactly(const Expr& a, const Expr& b) {

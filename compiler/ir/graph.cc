@@ -82,7 +82,7 @@ std::optional<std::vector<Expr>> Value::AsExprs() const {
   return std::vector<Expr>(ints->begin(), ints->end());
 }
 
-std::optional<float> Value::AsUniform() const {
+std::optional<double> Value::AsUniform() const {
   constexpr int kMostMoves = 16;
   Value source = *this;
   for (int moves = 0; moves < kMostMoves && source.node() != nullptr; ++moves) {
@@ -92,6 +92,15 @@ std::optional<float> Value::AsUniform() const {
   }
   if (!source.is_constant()) return std::nullopt;
   return UniformElement(source.AsTensor());
+}
+
+int State::BatchAxis() const {
+  const Shape& sizes = current.shape();
+  const auto batch = std::ranges::find_if_not(sizes, &Expr::IsConstant);
+  const bool has_batch =
+      std::ranges::count(sizes, false, &Expr::IsConstant) == 1 &&
+      batch->AsSymbol();
+  return has_batch ? static_cast<int>(batch - sizes.begin()) : -1;
 }
 
 int64_t CountNodes(const Block& block) {

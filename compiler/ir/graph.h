@@ -13,6 +13,7 @@
 #include <vector>
 
 #include "compiler/ir/expr.h"
+#include "kernels/reference/functions.h"
 #include "kernels/reference/primitives.h"
 #include "schema/opcodes.h"
 
@@ -21,10 +22,16 @@ namespace rnnvm::ir {
 using kernels::DType;
 using schema::Opcode;
 
-// f16 and f64 values are held and computed as f32. Only the signature sees
-// their own type.
+// f16 values are held and computed as f32. Only the signature sees their own
+// type.
 constexpr DType StorageType(DType dtype) {
-  return kernels::IsFloat(dtype) ? DType::kF32 : dtype;
+  return dtype == DType::kF16 ? DType::kF32 : dtype;
+}
+
+// The domain in which a map computes on this type.
+constexpr kernels::Domain DomainOf(DType dtype) {
+  if (dtype == DType::kF64) return kernels::Domain::kDouble;
+  return IsFloat(dtype) ? kernels::Domain::kFloat : kernels::Domain::kInteger;
 }
 
 struct Node;
@@ -69,7 +76,7 @@ class Value {
   // The same for integer or bool elements that are constant or symbolic.
   std::optional<std::vector<Expr>> AsExprs() const;
   // The one value that all elements are known to have.
-  std::optional<float> AsUniform() const;
+  std::optional<double> AsUniform() const;
 
   ValueData* data() const { return data_; }
 
@@ -124,7 +131,8 @@ enum class Op : uint8_t {
   kReadScalar,  // defines[0] is the rank-0 inputs[0].
   kCheck,       // Fails unless scalars[0]; the others fill `message`.
   // blocks[0] if scalars[0], else blocks[1]. Their results become the outputs,
-  // and their scalar results `defines`.
+  // and their scalar results `defines`. Only codegen gives it inputs, which
+  // start the first outputs and are the parameters of both blocks.
   kIf,
   // Runs blocks[0] up to scalars[0] times, while its scalar_results[0], at
   // first scalars[1], holds. The inputs and scalars[2...] start the carried
@@ -171,9 +179,13 @@ struct State {
   Value next;
   Value initial;  // A constant: all the elements, or one for all.
   bool guards_size = false;
-};
+  bool ties_rows = false;  // As in program.fbs.
+  // The model does not read `initial`, so the compiler may choose it.
+  bool is_made_by_first_call = false;
 
-// Owns its values, nodes and blocks, whose addresses never change.
+  // Rows can be told apart only along the one dynamic axis. -1 without it.
+  int BatchAxis() const;
+};
 // What computing constants may still spend. Each stored tensor adds to it.
 struct FoldAllowance {
   double operations = 1 << 29;
@@ -189,6 +201,35 @@ struct FoldAllowance {
 // With those of its inner blocks.
 int64_t CountNodes(const Block& block);
 
+// An input size that was a fixed number in the export, and is not that now.
+struct ChangedSize {
+  Expr symbol;  // Or the new number.
+  int64_t exported = 0;
+  std::string name;  // For messages.
+};
+
+// A number in the model that may have been computed from an exported size.
+struct Literal {
+  enum class Kind : uint8_t {
+    kIndex,  // These three are positions along an axis of size `axis`.
+    kStart,
+    kEnd,
+    kWindow,  // The extent of a window on such an axis, or a shift along it.
+    kSize,    // Of a new axis.
+    kFactor,  // These three are operands of arithmetic on `operand`.
+    kDivisor,
+    kTerm,
+  };
+
+  Kind kind = Kind::kIndex;
+  double number = 0;
+  Expr axis;
+  Expr kept;  // The length of a slice.
+  Value operand;
+  std::string source;
+};
+
+// Owns its values, nodes and blocks, whose addresses never change.
 class Graph {
  public:
   Graph() = default;
@@ -207,6 +248,10 @@ class Graph {
   std::vector<Port> inputs;
   std::vector<Port> outputs;
   std::vector<State> states;
+  std::vector<ChangedSize> changed_sizes;
+  std::vector<Literal> literals;  // Kept only if a size has changed.
+  // Whether the file records calls of size(), as a trace does, and not numbers.
+  bool reads_its_sizes = false;
   std::vector<std::string> warnings;
   // The files other than the model's own that its weights came from.
   std::vector<std::string> data_files;

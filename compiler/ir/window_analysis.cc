@@ -78,4 +78,46 @@ Window InversePermutation(const Window& window, const Shape& source) {
   return inverse;
 }
 
+std::vector<AxisGroup> MatchAxes(const Shape& from, const Shape& to) {
+  std::vector<AxisGroup> groups(1);
+  Expr from_count = 1;
+  Expr to_count = 1;
+  int i = 0;
+  int j = 0;
+  while (i < from.size() || j < to.size()) {
+    const bool takes_old =
+        j == to.size() ||
+        (i < from.size() && Estimate(from_count) <= Estimate(to_count));
+    const int axis = takes_old ? i++ : j++;
+    const Expr& size = (takes_old ? from : to)[axis];
+    if (size == 1) continue;
+    (takes_old ? groups.back().from : groups.back().to).push_back(axis);
+    Expr& count = takes_old ? from_count : to_count;
+    count = count * size;
+    if (from_count == to_count) {
+      groups.emplace_back();
+      from_count = to_count = 1;
+    }
+  }
+  return groups;
+}
+
+std::optional<Shape> ReshapeStrides(const Shape& from, const Shape& strides,
+                                    const Shape& to) {
+  Shape reshaped(to.size());
+  for (const AxisGroup& group : MatchAxes(from, to)) {
+    for (size_t k = 1; k < group.from.size(); ++k) {
+      const int inner = group.from[k];
+      if (strides[group.from[k - 1]] != strides[inner] * from[inner])
+        return std::nullopt;
+    }
+    Expr stride = group.from.empty() ? 0 : strides[group.from.back()];
+    for (size_t k = group.to.size(); k-- > 0;) {
+      reshaped[group.to[k]] = stride;
+      stride = stride * to[group.to[k]];
+    }
+  }
+  return reshaped;
+}
+
 }  // namespace rnnvm::ir

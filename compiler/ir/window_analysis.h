@@ -1,9 +1,10 @@
-// What can be proved about the elements that windows select.
+// What can be proved about the elements that windows and reshapes select.
 
 #ifndef RNNVM_COMPILER_IR_WINDOW_ANALYSIS_H_
 #define RNNVM_COMPILER_IR_WINDOW_ANALYSIS_H_
 
 #include <optional>
+#include <vector>
 
 #include "compiler/ir/graph.h"
 
@@ -22,6 +23,17 @@ std::optional<Window> RelativeTo(const Window& inner, const Window& outer);
 
 // The window that undoes a permutation of `source`.
 Window InversePermutation(const Window& window, const Shape& source);
+
+// Axes before and after a reshape that hold the same elements. None has size 1.
+struct AxisGroup {
+  std::vector<int> from;
+  std::vector<int> to;
+};
+std::vector<AxisGroup> MatchAxes(const Shape& from, const Shape& to);
+
+// The strides after a reshape, unless it may need a copy.
+std::optional<Shape> ReshapeStrides(const Shape& from, const Shape& strides,
+                                    const Shape& to);
 
 }  // namespace rnnvm::ir
 

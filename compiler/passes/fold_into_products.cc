@@ -93,15 +93,23 @@ Value ScaleWeights(ir::Builder& b, const Node& node, Value scale) {
                    weights.shape());
 }
 
-bool IsFinite(Value constant) {
+// Whether weights that are multiplied by this stay within their type's range.
+bool IsSafeScale(Value constant, compiler::WeightType type) {
+  // f16 has few exponents, and loses digits below 6e-5.
+  constexpr float kLargestForHalves = 16;
+  const auto is_safe = [&](float x) {
+    if (type != compiler::WeightType::kF16 || x == 0) return std::isfinite(x);
+    return std::max(std::abs(x), 1 / std::abs(x)) <= kLargestForHalves;
+  };
   const auto numbers = constant.AsFloats();
-  return numbers && std::ranges::all_of(
-                        *numbers, [](float x) { return std::isfinite(x); });
+  return numbers && std::ranges::all_of(*numbers, is_safe);
 }
 
 // The product with `function`(product, vector) folded in.
 std::optional<Node> WithAffine(ir::Builder& b, Node node, Function function,
-                               Value vector) {
+                               Value vector, compiler::WeightType type) {
+  // Only the weights of matrix products are compacted.
+  if (!node.Is(Opcode::kMatMul)) type = compiler::WeightType::kF32;
   Value& bias = node.inputs[kBias];
   if (bias && !bias.is_constant()) return std::nullopt;
   if (function == Function::kAdd || function == Function::kSub) {
@@ -109,7 +117,7 @@ std::optional<Node> WithAffine(ir::Builder& b, Node node, Function function,
     return node;
   }
   if (function == Function::kDiv) vector = b.Div(b.Scalar(1), vector);
-  if (!node.inputs[kWeights].is_constant() || !IsFinite(vector) ||
+  if (!node.inputs[kWeights].is_constant() || !IsSafeScale(vector, type) ||
       (node.Is(Opcode::kMatMul) && node.inputs[kAddend])) {
     return std::nullopt;
   }
@@ -121,7 +129,9 @@ std::optional<Node> WithAffine(ir::Builder& b, Node node, Function function,
 std::optional<kernels::Activation> AsActivation(const Node& map) {
   constexpr auto kSigmoid = static_cast<int64_t>(Function::kSigmoid);
   constexpr auto kMul = static_cast<int64_t>(Function::kMul);
-  if (map.inputs.size() != 1 || !map.outputs[0].is_float()) return std::nullopt;
+  if (map.inputs.size() != 1 ||
+      ir::StorageType(map.outputs[0].dtype()) != ir::DType::kF32)
+    return std::nullopt;
   for (const int64_t side : {0, 1}) {
     if (map.ints ==
         std::vector<int64_t>{0, kSigmoid, 0, 0, 0, kMul, side, 1 - side, 0}) {
@@ -167,7 +177,7 @@ Value FuseSum(const ir::Values& terms, Rewriter& rewriter) {
 
 }  // namespace
 
-void FoldAffine(Node& node, Rewriter& rewriter) {
+void FoldAffine(Node& node, Rewriter& rewriter, compiler::WeightType type) {
   if (!node.Is(Opcode::kMap)) return;
   const Value result = node.outputs[0];
   const std::optional<Application> applied = AsApplication(result);
@@ -184,7 +194,7 @@ void FoldAffine(Node& node, Rewriter& rewriter) {
                       producer->channel, result.dim(producer->channel));
     if (!vector) continue;
     if (const auto changed = WithAffine(rewriter.builder(), *producer->node,
-                                        applied->function, vector)) {
+                                        applied->function, vector, type)) {
       return rewriter.Replace(result, Reissue(*producer, *changed, rewriter));
     }
   }

@@ -11,6 +11,7 @@ namespace {
 using ir::Node;
 using ir::Op;
 using ir::Value;
+using kernels::Domain;
 using kernels::Function;
 namespace map = kernels::map;
 
@@ -18,15 +19,16 @@ size_t StepCount(const Node& node) {
   return node.ints.size() / map::kStepWidth;
 }
 
-bool IsFloatMap(const Node& node) {
-  return node.ints[map::kDomain] ==
-         static_cast<int64_t>(kernels::Domain::kFloat);
+Domain DomainOf(const Node& node) {
+  return static_cast<Domain>(node.ints[map::kDomain]);
 }
 
 bool StoresExactly(const Node& node) {
   const ir::DType dtype = node.outputs[0].dtype();
   if (dtype != ir::DType::kBool) {
-    return IsFloatMap(node) ? IsFloat(dtype) : dtype == ir::DType::kI64;
+    if (DomainOf(node) == Domain::kFloat) return IsFloat(dtype);
+    return dtype == (DomainOf(node) == Domain::kDouble ? ir::DType::kF64
+                                                       : ir::DType::kI64);
   }
   if (StepCount(node) == 0) return false;
   const auto last =
@@ -51,7 +53,7 @@ Source Expand(const Node& reader, Value input, Rewriter& rewriter) {
   const Node* maker =
       sees_through ? rewriter.SoleProducer(view->inputs[0]) : view;
   if (maker == nullptr || !maker->Is(ir::Opcode::kMap) ||
-      IsFloatMap(*maker) != IsFloatMap(reader) || !StoresExactly(*maker)) {
+      DomainOf(*maker) != DomainOf(reader) || !StoresExactly(*maker)) {
     return {nullptr, {input}};
   }
   Source source = {maker, maker->inputs};
@@ -68,7 +70,7 @@ int64_t AppendSteps(const Node& from, std::vector<int64_t> slots, Node& to) {
     const int operands = kernels::kFunctions[from.ints[at]].operands;
     std::array<int64_t, map::kStepWidth> step = {from.ints[at]};
     for (int k = 1; k <= operands; ++k) step[k] = slots[from.ints[at + k]];
-    if (operands == 0 && IsFloatMap(from)) {
+    if (operands == 0 && DomainOf(from) == Domain::kFloat) {
       step[1] = static_cast<int64_t>(to.floats.size());
       to.floats.push_back(from.floats[from.ints[at + 1]]);
     } else if (operands == 0) {

@@ -33,8 +33,16 @@ bool CanFailOnData(const Node& node) {
   return node.op == Op::kKernel &&
          ((node.opcode >= Opcode::kGather &&
            node.opcode <= Opcode::kCheckRange) ||
-          (node.Is(Opcode::kMap) && node.ints[kernels::map::kDomain] != 0));
+          (node.Is(Opcode::kMap) &&
+           static_cast<kernels::Domain>(node.ints[kernels::map::kDomain]) ==
+               kernels::Domain::kInteger));
 }
+
+// A number of elements, as the product of its fixed and its dynamic sizes.
+struct ElementCount {
+  double fixed = 1;
+  Expr dynamic = 1;
+};
 
 class Hoister {
  public:
@@ -49,6 +57,8 @@ class Hoister {
         counted_(loop.scalars[1] == 1 && body_.scalar_results[0] == 1) {
     for (const Value param : body_.params) local_values_.insert(param.id());
     AddLocalSymbols(body_.scalar_params);
+    for (const Value result : body_.results)
+      row_sizes_.push_back(RowSize(result.shape()));
   }
 
   void Run() {
@@ -226,6 +236,35 @@ class Hoister {
     return true;
   }
 
+  // Without the axis of steps, which a tensor that the loop fills has.
+  ElementCount RowSize(Shape shape) const {
+    if (const auto steps = std::ranges::find(shape, steps_);
+        steps != shape.end() && !steps_.IsConstant())
+      shape.erase(steps);
+    return CountOf(shape);
+  }
+
+  static ElementCount CountOf(const Shape& shape) {
+    ElementCount count;
+    for (const Expr& size : shape) {
+      count.fixed *= static_cast<double>(size.AsConstant().value_or(1));
+      if (!size.IsConstant()) count.dynamic = count.dynamic * size;
+    }
+    return count;
+  }
+
+  // Whether this value of all steps takes memory in proportion to the loop's
+  // results. Wide logits or attention scores that each step reduces do not.
+  bool IsWorthKeeping(Value value) const {
+    constexpr double kAlwaysKept = 4096;
+    constexpr double kLargestRatio = 16;
+    const ElementCount row = CountOf(value.shape());
+    return std::ranges::any_of(row_sizes_, [&](const ElementCount& result) {
+      return row.fixed <= std::max(kAlwaysKept, kLargestRatio * result.fixed) &&
+             (row.dynamic == 1 || DivideExactly(result.dynamic, row.dynamic));
+    });
+  }
+
   bool MoveRowWise(const Node& node) {
     // Bit k is set if input k gets the axis of steps. The others are shared.
     uint64_t by_row = 1;
@@ -240,7 +279,8 @@ class Hoister {
       return false;
     }
     const Value output = node.outputs[0];
-    if (output.rank() == kernels::kMaxRank || node.inputs.size() > 64)
+    if (output.rank() == kernels::kMaxRank || node.inputs.size() > 64 ||
+        !IsWorthKeeping(output))
       return false;
     Node all = Blank(node);
     for (size_t k = 0; k < all.inputs.size(); ++k) {
@@ -347,6 +387,7 @@ class Hoister {
   Expr steps_;
   bool counted_;
   bool guarded_ = false;  // Whether a check has stayed in the body.
+  std::vector<ElementCount> row_sizes_;  // Of the body's results.
   std::set<int> local_values_;
   std::set<int> local_symbols_;
 };

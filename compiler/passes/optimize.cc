@@ -12,12 +12,26 @@ namespace {
 
 struct Pass {
   std::string_view name;
-  Rewriter::Rule (*prepare)(const ir::Graph&);
+  Rewriter::Rule (*prepare)(const ir::Graph&, const compiler::Options&);
 };
 
 template <void (*kRule)(ir::Node&, Rewriter&)>
-Rewriter::Rule Plain(const ir::Graph& /*graph*/) {
+Rewriter::Rule Plain(const ir::Graph& /*graph*/,
+                     const compiler::Options& /*options*/) {
   return kRule;
+}
+
+template <Rewriter::Rule (*kPrepare)(const ir::Graph&)>
+Rewriter::Rule Studied(const ir::Graph& graph,
+                       const compiler::Options& /*options*/) {
+  return kPrepare(graph);
+}
+
+Rewriter::Rule Affine(const ir::Graph& /*graph*/,
+                      const compiler::Options& options) {
+  return [type = options.weights](ir::Node& node, Rewriter& rewriter) {
+    FoldAffine(node, rewriter, type);
+  };
 }
 
 // Cells are recognised while each function is still a node of its own, and
@@ -25,9 +39,9 @@ Rewriter::Rule Plain(const ir::Graph& /*graph*/) {
 constexpr std::array kStructure = {
     Pass{"moves", Plain<SimplifyMoves>},
     Pass{"convolutions", Plain<SimplifyConvolution>},
-    Pass{"affine", Plain<FoldAffine>},
-    Pass{"cells", RecognizeCells},
-    Pass{"roll", RollUpSteps},
+    Pass{"affine", Affine},
+    Pass{"cells", Studied<RecognizeCells>},
+    Pass{"roll", Studied<RollUpSteps>},
     Pass{"hoist", Plain<HoistFromLoop>}};
 constexpr std::array kFusion = {Pass{"epilogues", Plain<FuseEpilogue>},
                                 Pass{"maps", Plain<FuseMaps>}};
@@ -35,14 +49,15 @@ constexpr std::array kFusion = {Pass{"epilogues", Plain<FuseEpilogue>},
 // One pass opens the way for another, so they take turns until none changes
 // anything. The limit keeps the time in proportion to the graph's size.
 absl::Status RunStage(ir::Graph& graph, std::span<const Pass> passes,
-                      const std::vector<std::string>& disabled) {
+                      const compiler::Options& options) {
   constexpr int kMostRounds = 8;
   bool changed = true;
   for (int round = 0; changed && round < kMostRounds; ++round) {
     changed = false;
     for (const Pass& pass : passes) {
-      if (std::ranges::count(disabled, pass.name) > 0) continue;
-      absl::Status status = Rewriter::Run(graph, pass.prepare(graph), &changed);
+      if (std::ranges::count(options.disabled_passes, pass.name) > 0) continue;
+      absl::Status status =
+          Rewriter::Run(graph, pass.prepare(graph, options), &changed);
       if (!status.ok()) return status;
     }
   }
@@ -58,11 +73,10 @@ std::vector<std::string> OptimizationNames() {
   return names;
 }
 
-absl::Status Optimize(ir::Graph& graph,
-                      const std::vector<std::string>& disabled) {
+absl::Status Optimize(ir::Graph& graph, const compiler::Options& options) {
   RemoveDeadCode(graph);
-  const absl::Status status = RunStage(graph, kStructure, disabled);
-  return status.ok() ? RunStage(graph, kFusion, disabled) : status;
+  const absl::Status status = RunStage(graph, kStructure, options);
+  return status.ok() ? RunStage(graph, kFusion, options) : status;
 }
 
 }  // namespace rnnvm::passes

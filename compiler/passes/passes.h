@@ -17,14 +17,16 @@ absl::Status ConnectState(ir::Graph& graph,
                           const std::vector<std::string>& pairs);
 
 // Makes a causal model take its sequence in pieces.
-absl::Status Stream(ir::Graph& graph);
+absl::Status Stream(ir::Graph& graph, bool trust_input);
+
+// Makes a reset row of the state start as in a fresh context, or else marks the
+// shared state that prevents it.
+void SeparateRows(ir::Graph& graph);
 
 // Stores the constant matrices of products and layers as f16 or int8.
 absl::Status CompactWeights(ir::Graph& graph, compiler::WeightType type);
 
-// Runs the optimisations, apart from those named in `disabled`.
-absl::Status Optimize(ir::Graph& graph,
-                      const std::vector<std::string>& disabled);
+absl::Status Optimize(ir::Graph& graph, const compiler::Options& options);
 std::vector<std::string> OptimizationNames();
 
 // An internal error unless each value is defined before it is read.

@@ -14,13 +14,16 @@ using kernels::Function;
 std::optional<Application> AsApplication(Value value) {
   namespace map = kernels::map;
   const Node* node = value.node();
-  if (node == nullptr || !node->Is(ir::Opcode::kMap) || !value.is_float() ||
+  const auto is_f32 = [](Value x) {
+    return ir::StorageType(x.dtype()) == ir::DType::kF32;
+  };
+  if (node == nullptr || !node->Is(ir::Opcode::kMap) || !is_f32(value) ||
       node->ints.size() == map::kFirstStep) {
     return std::nullopt;
   }
   std::vector<Application::Operand> slots;
   for (const Value input : node->inputs) {
-    if (!input.is_float()) return std::nullopt;
+    if (!is_f32(input)) return std::nullopt;
     slots.push_back({Resolve(input)});
   }
   const size_t last = node->ints.size() - map::kStepWidth;
@@ -68,6 +71,24 @@ Value ChannelVector(ir::Builder& builder, const Application::Operand& operand,
   window.axes = {window.axes[axis]};
   const Value vector = builder.View(source, window);
   return vector.is_constant() ? vector : Value();
+}
+
+Value RepeatedPattern(ir::Builder& builder, Value value) {
+  if (const std::optional<double> uniform = value.AsUniform())
+    return builder.Scalar(*uniform, value.dtype());
+  if (value.is_constant()) return value;
+  const ir::Node* view = value.node();
+  if (view == nullptr || view->op != ir::Op::kView ||
+      !view->inputs[0].is_constant())
+    return {};
+  ir::Window rows = view->window;
+  while (!rows.axes.empty() &&
+         (rows.axes[0].source < 0 || rows.axes[0].size == 1))
+    rows.axes.erase(rows.axes.begin());
+  if (!ir::AsConstants(rows.shape()) || !ir::AsConstants(rows.starts))
+    return {};
+  const Value pattern = builder.View(view->inputs[0], rows);
+  return pattern.is_constant() ? pattern : Value();
 }
 
 bool IsDense(const Node* node) {

@@ -31,6 +31,10 @@ ir::Value ChannelVector(ir::Builder& builder,
                         const Application::Operand& operand, int axis,
                         const ir::Expr& size);
 
+// The constant that `value` repeats along its first axes, or its one element
+// if all are equal; else null.
+ir::Value RepeatedPattern(ir::Builder& builder, ir::Value value);
+
 // Whether this is a product with one constant matrix and no activation.
 bool IsDense(const ir::Node* node);
 

@@ -6,7 +6,7 @@
 #include <cstdint>
 
 #include "kernels/cuda/elements.cuh"
-#include "kernels/cuda/functions.cuh"
+#include "kernels/reference/scalar_math.h"
 
 namespace rnnvm::kernels::cuda {
 

@@ -8,8 +8,8 @@
 #include "kernels/reference/scalar_math.h"
 
 #include "kernels/cuda/elements.cuh"
-#include "kernels/cuda/functions.cuh"
 #include "kernels/cuda/kernels.h"
+#include "kernels/reference/scalar_math.h"
 
 namespace rnnvm::kernels::cuda {
 namespace {
@@ -88,7 +88,7 @@ struct MapOperation {
       const Step& step = steps[k];
       const T b = slots[step.slots[1]];
       if constexpr (std::is_integral_v<T>) {
-        if (reference::DividesByZero(step.function, b))
+        if (DividesByZero(step.function, b))
           return Report(faults, Fault::Kind::kDivisionByZero, 0, 0, 0);
       }
       slots[filled++] = step.function == Function::kConstant
@@ -108,7 +108,7 @@ struct MapOperation {
 };
 
 template <typename T>
-void MapIn(const Call& call, Launcher& launcher) {
+void MapIn(Domain domain, const Call& call, Launcher& launcher) {
   MapOperation<T> operation = {};
   operation.tensor_count = static_cast<int>(call.tensors.size());
   std::copy(call.tensors.begin(), call.tensors.end(),
@@ -121,10 +121,10 @@ void MapIn(const Call& call, Launcher& launcher) {
       step.slots[k] = static_cast<uint8_t>(call.ints[i + 1 + k]);
     if constexpr (std::is_integral_v<T>) {
       step.constant = call.ints[i + 1];
-      if (reference::DividesByZero(step.function, 0))
-        operation.faults = launcher.Faults();
+      if (DividesByZero(step.function, 0)) operation.faults = launcher.Faults();
     } else if (step.function == Function::kConstant) {
-      step.constant = call.floats[call.ints[i + 1]];
+      step.constant = static_cast<T>(
+          map::ConstantOf(domain, call.ints[i + 1], call.floats));
     }
   }
   ForEach(launcher, call.tensors[map::kOut].Count(), operation);
@@ -168,8 +168,9 @@ void Convert(const Tensor& out, const Tensor& in, const Tensor& scales,
 
 void Map(const Call& call, Launcher& launcher) {
   const auto domain = static_cast<Domain>(call.ints[map::kDomain]);
-  domain == Domain::kFloat ? MapIn<float>(call, launcher)
-                           : MapIn<int64_t>(call, launcher);
+  if (domain == Domain::kFloat) return MapIn<float>(domain, call, launcher);
+  if (domain == Domain::kDouble) return MapIn<double>(domain, call, launcher);
+  MapIn<int64_t>(domain, call, launcher);
 }
 
 void Iota(const Call& call, Launcher& launcher) {

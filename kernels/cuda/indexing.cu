@@ -5,8 +5,8 @@
 #include <cstdint>
 
 #include "kernels/cuda/elements.cuh"
-#include "kernels/cuda/functions.cuh"
 #include "kernels/cuda/kernels.h"
+#include "kernels/reference/scalar_math.h"
 
 namespace rnnvm::kernels::cuda {
 namespace {
@@ -28,14 +28,15 @@ struct Indexing {
     if (gathers) return CopyElement(dense, in_dense, data, in_data);
     if (combiner == Function::kConstant)
       return CopyElement(data, in_data, dense, in_dense);
-    if (data.dtype == DType::kF32) {
-      Element(data, in_data) =
-          Apply(combiner, Element(data, in_data), Element(dense, in_dense));
-    } else {
-      Element<int64_t>(data, in_data) =
-          Apply(combiner, Element<int64_t>(data, in_data),
-                Element<int64_t>(dense, in_dense));
-    }
+    if (data.dtype == DType::kF32) return Combine<float>(in_data, in_dense);
+    if (data.dtype == DType::kF64) return Combine<double>(in_data, in_dense);
+    Combine<int64_t>(in_data, in_dense);
+  }
+
+  template <typename T>
+  __device__ void Combine(int64_t in_data, int64_t in_dense) const {
+    T& value = Element<T>(data, in_data);
+    value = Apply(combiner, value, Element<T>(dense, in_dense));
   }
 
   Tensor data;

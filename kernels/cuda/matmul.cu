@@ -3,8 +3,8 @@
 #include <optional>
 
 #include "kernels/cuda/elements.cuh"
-#include "kernels/cuda/functions.cuh"
 #include "kernels/cuda/kernels.h"
+#include "kernels/reference/scalar_math.h"
 
 namespace rnnvm::kernels::cuda {
 namespace {

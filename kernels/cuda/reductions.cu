@@ -5,8 +5,8 @@
 #include <type_traits>
 
 #include "kernels/cuda/elements.cuh"
-#include "kernels/cuda/functions.cuh"
 #include "kernels/cuda/kernels.h"
+#include "kernels/reference/scalar_math.h"
 
 namespace rnnvm::kernels::cuda {
 namespace {
@@ -21,18 +21,21 @@ struct Join {
 
 template <typename T>
 struct Reduction {
+  // A long sum of floats would drift.
+  using Total = std::conditional_t<std::is_integral_v<T>, T, double>;
+
   template <Function kFunction>
-  __device__ T Fold(int64_t row, const Team& team, T result) const {
+  __device__ Total Fold(int64_t row, const Team& team, Total result) const {
     const int64_t start = OffsetOf(in, row, 0, out.rank);
     for (int64_t i = team.rank; i < length; i += team.size) {
-      result =
-          Apply(kFunction, result,
-                Element<T>(in, start + OffsetOf(in, i, out.rank, in.rank)));
+      result = Apply(
+          kFunction, result,
+          Total{Element<T>(in, start + OffsetOf(in, i, out.rank, in.rank))});
     }
     return team.Reduce(result, Join<kFunction>());
   }
 
-  __device__ T Result(int64_t row, const Team& team) const {
+  __device__ Total Result(int64_t row, const Team& team) const {
     using Limits = std::numeric_limits<T>;
     constexpr T kHighest =
         Limits::has_infinity ? Limits::infinity() : Limits::max();
@@ -40,13 +43,13 @@ struct Reduction {
     if (kind == reduce::kMax) return Fold<Function::kMax>(row, team, kLowest);
     if (kind == reduce::kMin) return Fold<Function::kMin>(row, team, kHighest);
     if (kind == reduce::kProduct) return Fold<Function::kMul>(row, team, 1);
-    const T sum = Fold<Function::kAdd>(row, team, 0);
+    const Total sum = Fold<Function::kAdd>(row, team, 0);
     if (kind == reduce::kSum) return sum;
-    return length == 0 ? Limits::quiet_NaN() : sum / static_cast<T>(length);
+    return length == 0 ? Limits::quiet_NaN() : sum / static_cast<Total>(length);
   }
 
   __device__ void operator()(int64_t row, const Team& team) const {
-    const T result = Result(row, team);
+    const auto result = static_cast<T>(Result(row, team));
     if (team.rank == 0) Element<T>(out, OffsetOf(out, row)) = result;
   }
 
@@ -178,11 +181,10 @@ void Reduce(const Call& call, Launcher& launcher) {
   const Tensor& in = call.tensors[reduce::kIn];
   const int64_t length = CountOf(in, out.rank, in.rank);
   const int64_t kind = call.ints[reduce::kKind];
-  if (out.dtype == DType::kF32)
-    return ForEachRow(launcher, out.Count(), length,
-                      Reduction<float>{out, in, length, kind});
-  ForEachRow(launcher, out.Count(), length,
-             Reduction<int64_t>{out, in, length, kind});
+  WithNumericType(out.dtype, [&]<typename T>(T) {
+    ForEachRow(launcher, out.Count(), length,
+               Reduction<T>{out, in, length, kind});
+  });
 }
 
 void TopK(const Call& call, Launcher& launcher) {
@@ -190,19 +192,18 @@ void TopK(const Call& call, Launcher& launcher) {
   const Tensor& indices = call.tensors[top_k::kIndices];
   const Tensor& in = call.tensors[top_k::kIn];
   const bool largest = call.ints[top_k::kLargest] != 0;
-  if (in.dtype == DType::kF32)
-    return ForEachRow(launcher, RowsOf(values), RowLength(in),
-                      Selection<float>{values, indices, in, largest});
-  ForEachRow(launcher, RowsOf(values), RowLength(in),
-             Selection<int64_t>{values, indices, in, largest});
+  WithNumericType(in.dtype, [&]<typename T>(T) {
+    ForEachRow(launcher, RowsOf(values), RowLength(in),
+               Selection<T>{values, indices, in, largest});
+  });
 }
 
 void CumulativeSum(const Call& call, Launcher& launcher) {
   const Tensor& out = call.tensors[cumulative_sum::kOut];
   const Tensor& in = call.tensors[cumulative_sum::kIn];
-  if (in.dtype == DType::kF32)
-    return ForEach(launcher, RowsOf(out), RunningSum<float>{out, in});
-  ForEach(launcher, RowsOf(out), RunningSum<int64_t>{out, in});
+  WithNumericType(in.dtype, [&]<typename T>(T) {
+    ForEach(launcher, RowsOf(out), RunningSum<T>{out, in});
+  });
 }
 
 void Softmax(const Call& call, Launcher& launcher) {

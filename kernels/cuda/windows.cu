@@ -5,8 +5,8 @@
 #include "kernels/reference/window.h"
 
 #include "kernels/cuda/elements.cuh"
-#include "kernels/cuda/functions.cuh"
 #include "kernels/cuda/kernels.h"
+#include "kernels/reference/scalar_math.h"
 
 namespace rnnvm::kernels::cuda {
 namespace {
@@ -142,8 +142,9 @@ struct Pooling {
       for (int64_t j = xs.first; j < xs.last; ++j) {
         const float value = At(in, at.image, at.channel, rows.Position(at.y, i),
                                columns.Position(at.x, j));
-        result = largest ? ApplyCommon(Function::kMax, result, value, 0.0F)
-                         : result + value;
+        result = largest
+                     ? scalar::ApplyCommon(Function::kMax, result, value, 0.0F)
+                     : result + value;
       }
     }
     At(out, at.image, at.channel, at.y, at.x) = result;

@@ -11,10 +11,10 @@
 namespace rnnvm::kernels::reference {
 namespace {
 
-// T is the domain: float or int64_t.
+// T is the type of the domain.
 template <typename T>
-Fault MapIn(const Call& call) {
-  constexpr bool kFloat = std::is_same_v<T, float>;
+Fault MapIn(Domain domain, const Call& call) {
+  constexpr bool kFloat = std::is_floating_point_v<T>;
   const Tensor& out = call.tensors[map::kOut];
   std::array<T, map::kMaxInputs + map::kMaxSteps> slots = {};
   for (Odometer at(out); !at.done(); at.Next()) {
@@ -22,7 +22,7 @@ Fault MapIn(const Call& call) {
     for (const Tensor& in : call.tensors.subspan(map::kFirstInput)) {
       const void* address = AddressAt(in, at.Offset(in));
       if constexpr (kFloat) {
-        slots[filled++] = static_cast<float>(LoadFloat(address, in.dtype));
+        slots[filled++] = static_cast<T>(LoadFloat(address, in.dtype));
       } else {
         slots[filled++] = LoadInteger(address, in.dtype);
       }
@@ -39,9 +39,11 @@ Fault MapIn(const Call& call) {
             return {.kind = Fault::Kind::kDivisionByZero};
           }
         }
-        slots[filled] = Apply(function, operand(0), operand(1), operand(2));
+        slots[filled] =
+            ApplyExactly(function, operand(0), operand(1), operand(2));
       } else if constexpr (kFloat) {
-        slots[filled] = call.floats[call.ints[i + 1]];
+        slots[filled] = static_cast<T>(
+            map::ConstantOf(domain, call.ints[i + 1], call.floats));
       } else {
         slots[filled] = call.ints[i + 1];
       }
@@ -71,7 +73,9 @@ Fault Copy(const Call& call) {
 
 Fault Map(const Call& call) {
   const auto domain = static_cast<Domain>(call.ints[map::kDomain]);
-  return domain == Domain::kFloat ? MapIn<float>(call) : MapIn<int64_t>(call);
+  if (domain == Domain::kInteger) return MapIn<int64_t>(domain, call);
+  return domain == Domain::kFloat ? MapIn<float>(domain, call)
+                                  : MapIn<double>(domain, call);
 }
 
 Fault Iota(const Call& call) {

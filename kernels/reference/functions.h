@@ -12,13 +12,14 @@ namespace rnnvm::kernels {
 // loaded, and the result to the output's type as it is stored: floats truncate
 // and saturate to i64 (NaN gives 0), narrower integers wrap, and a bool is
 // `x != 0`. Comparisons and logic give 0 or 1.
-enum class Domain : uint8_t { kFloat, kInteger };
+enum class Domain : uint8_t { kFloat, kInteger, kDouble };
+inline constexpr int kDomainCount = 3;
 
 // A function's number is its position, and is stored in files: only append.
 // Min, Max, Relu and LeakyRelu propagate NaN. Integer arithmetic wraps.
 //  name  operands  on floats  on integers
 #define RNNVM_MAP_FUNCTIONS(X)                                    \
-  X(Constant, 0, true, true) /* floats[a], or the integer a */    \
+  X(Constant, 0, true, true) /* see map::ConstantOf */            \
   X(Abs, 1, true, true)                                           \
   X(Neg, 1, true, true)                                           \
   X(Sign, 1, true, true)                                          \
@@ -69,7 +70,9 @@ enum class Domain : uint8_t { kFloat, kInteger };
   X(BitAnd, 2, false, true)                                       \
   X(BitOr, 2, false, true)                                        \
   X(BitXor, 2, false, true)                                       \
-  X(Select, 3, true, true) /* a != 0 ? b : c */
+  X(Select, 3, true, true) /* a != 0 ? b : c */                   \
+  X(Log2, 1, true, false)                                         \
+  X(Log10, 1, true, false)
 
 enum class Function : uint8_t {
 #define X(name, operands, on_floats, on_integers) k##name,

@@ -76,15 +76,13 @@ auto Updater(const Call& call) {
         Function::kMin};
     if (mode == scatter::kAssign) {
       std::memmove(data, update, SizeOf(dtype));
-    } else if (dtype == DType::kF32) {
-      auto& value = *static_cast<float*>(data);
-      value = Apply(kCombiners[mode], value, *static_cast<const float*>(update),
-                    0.0F);
-    } else {
-      auto& value = *static_cast<int64_t*>(data);
-      value = Apply(kCombiners[mode], value,
-                    *static_cast<const int64_t*>(update), int64_t{0});
+      return;
     }
+    WithNumericType(dtype, [&]<typename T>(T) {
+      T& value = *static_cast<T*>(data);
+      value =
+          ApplyExactly(kCombiners[mode], value, *static_cast<const T*>(update));
+    });
   };
 }
 

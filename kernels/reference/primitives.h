@@ -8,6 +8,7 @@
 #ifndef RNNVM_KERNELS_REFERENCE_PRIMITIVES_H_
 #define RNNVM_KERNELS_REFERENCE_PRIMITIVES_H_
 
+#include <bit>
 #include <cstdint>
 #include <span>
 
@@ -55,6 +56,15 @@ enum Ints : uint8_t { kDomain, kFirstStep };
 inline constexpr int kStepWidth = 4;
 inline constexpr int kMaxInputs = 12;
 inline constexpr int kMaxSteps = 48;
+
+// The value of a Constant step, from the number in the place of its slot a: the
+// integer itself, a position in `floats`, or the bits of a double.
+constexpr double ConstantOf(Domain domain, int64_t a,
+                            std::span<const float> floats) {
+  if (domain == Domain::kFloat) return floats[a];
+  return domain == Domain::kDouble ? std::bit_cast<double>(a)
+                                   : static_cast<double>(a);
+}
 }  // namespace map
 
 // out[..., M, N] = activation(a[..., M, K] b[..., K, N] + bias?[N] +
@@ -99,8 +109,8 @@ enum Ints : uint8_t { kKind, kHeight, kWidth };
 enum Kind : uint8_t { kMax, kSum, kKindCount };
 }  // namespace pool
 
-// out[...] = in[..., reduced...] over the axes that `out` lacks; both f32 or
-// both i64. Nothing to reduce gives the identity (NaN for a float mean, 0 for
+// out[...] = in[..., reduced...] over the axes that `out` lacks; both f32, f64
+// or i64. Nothing to reduce gives the identity (NaN for a float mean, 0 for
 // an integer one). Integer means truncate. Max and min propagate NaN.
 namespace reduce {
 enum Tensors : uint8_t { kOut, kIn };
@@ -109,14 +119,14 @@ enum Kind : uint8_t { kSum, kMean, kProduct, kMax, kMin, kKindCount };
 }  // namespace reduce
 
 // values[..., K] and i64 indices[..., K] = the K largest, or smallest, of
-// in[..., N], best first; f32 or i64. NaN is larger than any number. Of equal
-// elements the earlier comes first.
+// in[..., N], best first; f32, f64 or i64. NaN is larger than any number. Of
+// equal elements the earlier comes first.
 namespace top_k {
 enum Tensors : uint8_t { kValues, kIndices, kIn };
 enum Ints : uint8_t { kLargest };
 }  // namespace top_k
 
-// out[..., N] = the running sum of in[..., N]; both f32 or both i64.
+// out[..., N] = the running sum of in[..., N]; both f32, f64 or i64.
 namespace cumulative_sum {
 enum Tensors : uint8_t { kOut, kIn };
 }  // namespace cumulative_sum
@@ -144,7 +154,7 @@ enum Tensors : uint8_t { kOut, kData, kIndices };
 }  // namespace gather
 
 // Both update `data` in place, in the order of the indices. Modes other than
-// kAssign need f32 or i64.
+// kAssign need f32, f64 or i64.
 // Scatter: data[indices[i..., 0..k), rest...] op= updates[i..., rest...].
 // ScatterElements: data[r..., indices[r..., j]] op= updates[r..., j].
 namespace scatter {

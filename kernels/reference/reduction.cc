@@ -14,7 +14,7 @@ namespace {
 // Unsigned for integers, whose sums and products wrap.
 template <typename T>
 using Accumulator =
-    std::conditional_t<std::is_same_v<T, float>, double, uint64_t>;
+    std::conditional_t<std::is_floating_point_v<T>, double, uint64_t>;
 
 template <typename T>
 T Extreme(const Tensor& in, int64_t start, int kept, bool largest) {
@@ -40,8 +40,8 @@ T Total(const Tensor& in, int64_t start, int kept, int64_t kind) {
   }
   if (kind != reduce::kMean) return static_cast<T>(total);
   if (count == 0) return std::numeric_limits<T>::quiet_NaN();  // Or integer 0.
-  if constexpr (std::is_same_v<T, float>) {
-    return static_cast<float>(total / static_cast<double>(count));
+  if constexpr (std::is_floating_point_v<T>) {
+    return static_cast<T>(total / static_cast<double>(count));
   } else {
     return static_cast<int64_t>(total) / count;
   }
@@ -77,20 +77,14 @@ void CumulativeSumAs(const Call& call) {
 }  // namespace
 
 Fault Reduce(const Call& call) {
-  if (call.tensors[reduce::kOut].dtype == DType::kF32) {
-    ReduceAs<float>(call);
-  } else {
-    ReduceAs<int64_t>(call);
-  }
+  WithNumericType(call.tensors[reduce::kOut].dtype,
+                  [&]<typename T>(T) { ReduceAs<T>(call); });
   return {};
 }
 
 Fault CumulativeSum(const Call& call) {
-  if (call.tensors[cumulative_sum::kOut].dtype == DType::kF32) {
-    CumulativeSumAs<float>(call);
-  } else {
-    CumulativeSumAs<int64_t>(call);
-  }
+  WithNumericType(call.tensors[cumulative_sum::kOut].dtype,
+                  [&]<typename T>(T) { CumulativeSumAs<T>(call); });
   return {};
 }
 

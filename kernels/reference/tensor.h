@@ -10,6 +10,9 @@ namespace rnnvm::kernels {
 
 inline constexpr int kMaxRank = 8;
 
+// Of one axis, so that a size survives a cast to int32.
+inline constexpr int64_t kMaxSize = INT32_MAX;
+
 // Numbers are stored in files: append, never reuse. A bool is one byte, and
 // any value but 0 is true.
 enum class DType : uint8_t { kF32, kF16, kF64, kI64, kI32, kU8, kBool, kI8 };
@@ -27,6 +30,15 @@ constexpr const char* NameOf(DType dtype) {
 }
 
 constexpr bool IsFloat(DType dtype) { return dtype <= DType::kF64; }
+
+// Calls `visit` with a zero of the C++ type of f32, f64 or i64: the types that
+// reductions, sorting and accumulating scatters compute in.
+template <typename Visit>
+constexpr void WithNumericType(DType dtype, const Visit& visit) {
+  if (dtype == DType::kF32) return visit(float{});
+  if (dtype == DType::kF64) return visit(double{});
+  visit(int64_t{});
+}
 
 // Strides count elements, and may be zero (a broadcast) or negative (a flip).
 // Any size may be zero. `data` is aligned to its element and no further.

@@ -74,11 +74,8 @@ void TopKAs(const Call& call) {
 }  // namespace
 
 Fault TopK(const Call& call) {
-  if (call.tensors[top_k::kIn].dtype == DType::kF32) {
-    TopKAs<float>(call);
-  } else {
-    TopKAs<int64_t>(call);
-  }
+  WithNumericType(call.tensors[top_k::kIn].dtype,
+                  [&]<typename T>(T) { TopKAs<T>(call); });
   return {};
 }
 

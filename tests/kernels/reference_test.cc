@@ -55,7 +55,7 @@ TEST(ReferenceTest, ConversionsTruncateSaturateAndWrap) {
 
 TEST(ReferenceTest, IntegerArithmetic) {
   const auto apply = [](Function function, int64_t a, int64_t b) {
-    return reference::Apply(function, a, b, int64_t{0});
+    return kernels::Apply(function, a, b);
   };
   constexpr int64_t kLowest = std::numeric_limits<int64_t>::min();
   EXPECT_EQ(apply(Function::kDiv, -7, 2), -3);

@@ -48,6 +48,9 @@ void AddCompileOptions(CLI::App& app, compiler::Options& options) {
   AddRepeated(app, "--input", options.inputs, "[NAME=]DIMS[:DTYPE]",
               "Sets an input's shape, such as B,T,40 or x=B,T:i64.\nA name is "
               "a dynamic size. Without NAME, in order");
+  app.add_flag(
+      "--trust-input", options.trust_input,
+      "Overrules a refusal of input shapes that\nrests only on suspicion");
   AddRepeated(app, "--bind", options.binds, "NAME=VALUE",
               "Fixes a scalar input while compiling");
   AddRepeated(

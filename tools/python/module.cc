@@ -90,13 +90,14 @@ Program LoadFile(const std::string& path) {
   return *std::move(program);
 }
 
-nb::tuple CompileFile(const std::string& path, Names inputs, Names binds,
-                      Names states, bool stream, const std::string& unroll,
-                      const std::string& weights) {
+nb::tuple CompileFile(const std::string& path, Names inputs, bool trust_input,
+                      Names binds, Names states, bool stream,
+                      const std::string& unroll, const std::string& weights) {
   const compiler::Options options = {
       .inputs = std::move(inputs),
       .binds = std::move(binds),
       .states = std::move(states),
+      .trust_input = trust_input,
       .stream = stream,
       .unroll =
           Choose<compiler::Unroll>("unroll", unroll, {"auto", "full", "none"}),

@@ -33,22 +33,23 @@ bool IsValidMap(const Instruction& instruction) {
   if (ints.size() % map::kStepWidth != map::kFirstStep ||
       slots > map::kMaxInputs ||
       ints.size() / map::kStepWidth > map::kMaxSteps ||
-      !Below(ints[map::kDomain], 2)) {
+      !Below(ints[map::kDomain], kernels::kDomainCount)) {
     return false;
   }
-  const bool is_float =
-      ints[map::kDomain] == static_cast<int>(kernels::Domain::kFloat);
+  const auto domain = static_cast<kernels::Domain>(ints[map::kDomain]);
   for (size_t at = map::kFirstStep; at < ints.size();
        at += map::kStepWidth, ++slots) {
     if (!Below(ints[at], kernels::kFunctions.size())) return false;
     const kernels::FunctionInfo& info = kernels::kFunctions[ints[at]];
-    if (!(is_float ? info.on_floats : info.on_integers)) return false;
+    if (!(domain == kernels::Domain::kInteger ? info.on_integers
+                                              : info.on_floats))
+      return false;
     for (int k = 0; k < map::kStepWidth - 1; ++k) {
       const int64_t operand = ints[at + 1 + k];
-      const bool valid =
-          info.operands == 0 && k == 0
-              ? !is_float || Below(operand, instruction.floats.size())
-              : Below(operand, k < info.operands ? slots : 1);
+      const bool valid = info.operands == 0 && k == 0
+                             ? domain != kernels::Domain::kFloat ||
+                                   Below(operand, instruction.floats.size())
+                             : Below(operand, k < info.operands ? slots : 1);
       if (!valid) return false;
     }
   }

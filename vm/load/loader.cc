@@ -119,7 +119,8 @@ class Reader {
 
   State Convert(const fb::State& table) {
     return {Convert(*table.current()), table.next_register(),
-            table.initial_register(), table.batch_axis(), table.guards_size()};
+            table.initial_register(),  table.batch_axis(),
+            table.guards_size(),       table.ties_rows()};
   }
 
   const fb::Program& file_;

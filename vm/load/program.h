@@ -25,7 +25,7 @@ inline constexpr int kMaxOperands = 16;
 inline constexpr int kMaxNesting = 64;
 inline constexpr size_t kMaxFileBytes = (size_t{1} << 31) - 2;
 // The largest size of one axis.
-inline constexpr int64_t kMaxSize = INT32_MAX;
+using kernels::kMaxSize;
 
 // As in program.fbs.
 enum class Storage : uint8_t {
@@ -81,6 +81,7 @@ struct State {
   int initial = 0;
   int batch_axis = -1;
   bool guards_size = false;
+  bool ties_rows = false;
 };
 
 struct Program {

@@ -7,8 +7,8 @@
 #include <tuple>
 #include <utility>
 
+#include "kernels/reference/shape_rules.h"
 #include "vm/load/verifier.h"
-#include "vm/run/shape_rules.h"
 
 namespace rnnvm::vm {
 namespace {

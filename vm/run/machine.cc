@@ -10,8 +10,8 @@
 #include <cstring>
 #include <utility>
 
+#include "kernels/reference/shape_rules.h"
 #include "vm/backends/accelerator.h"
-#include "vm/run/shape_rules.h"
 
 namespace rnnvm::vm {
 namespace {

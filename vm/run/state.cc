@@ -219,6 +219,15 @@ bool StateStore::CheckRow(int64_t row, Error& error) const {
           "cannot be told apart. Give each stream a context of its own.",
           info.name);
     }
+    if (entry.declared->ties_rows) {
+      return Fail(
+          error, RNNVM_INVALID_ARGUMENT,
+          "the state '%s' is shared by all rows and affects their "
+          "results, so a row cannot restart or move on its own. Keep it "
+          "in a tensor with a batch axis, or give each stream a context "
+          "of its own.",
+          info.name);
+    }
     if (axis < 0) continue;
     has_rows = true;
     if (!entry.started && !is_bound_) {

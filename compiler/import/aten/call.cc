@@ -61,8 +61,10 @@ void Call::IgnoreFrom(int position) {
 
 Tensor Call::Self() {
   const Object self = Get(0);
-  return self.Is<Tensor>() ? *self.As<Tensor>()
-                           : heap.NewTensor(ToValue(heap, self));
+  if (self.Is<Tensor>()) return heap.Current(*self.As<Tensor>());
+  const Tensor copy = heap.NewTensor(ToValue(heap, self));
+  heap.MayAlias(copy, {self});
+  return copy;
 }
 
 Sequence Call::Tensors(int position, const char* name) {
@@ -160,25 +162,37 @@ void Call::RefuseUnread() {
   }
 }
 
-Values Promote(Heap& heap, const Objects& operands) {
+bool IsPythonNumber(const Object& object) {
+  return object.IsNumber() ||
+         (object.Is<Tensor>() && object.As<Tensor>()->is_python_number);
+}
+
+DType DefaultType(const Object& object, Value value) {
+  return IsPythonNumber(object) && value.is_float() ? DType::kF32
+                                                    : value.dtype();
+}
+
+Values Promote(Heap& heap, const Objects& operands, bool to_float) {
   // Tensors with axes outrank those without, which outrank Python numbers. A
   // lower tier counts only if it is of a higher category.
   std::array<std::optional<DType>, 3> tiers;
   Values values;
   for (const Object& operand : operands) {
     const Value value = values.emplace_back(ToValue(heap, operand));
-    std::optional<DType>& tier = tiers[operand.IsNumber()  ? 2
-                                       : value.rank() == 0 ? 1
-                                                           : 0];
-    tier = Wider(tier.value_or(value.dtype()), value.dtype());
+    std::optional<DType>& tier = tiers[IsPythonNumber(operand) ? 2
+                                       : value.rank() == 0     ? 1
+                                                               : 0];
+    const DType dtype = DefaultType(operand, value);
+    tier = Wider(tier.value_or(dtype), dtype);
   }
   std::optional<DType> common;
   for (const auto& tier : tiers) {
     if (tier && (!common || Category(*tier) > Category(*common))) common = tier;
   }
+  if (to_float && common && !IsFloat(*common)) common = DType::kF32;
   for (size_t k = 0; k < values.size(); ++k) {
     // A Python number is not rounded to float16.
-    const bool is_exact = operands[k].IsNumber() && *common == DType::kF16;
+    const bool is_exact = IsPythonNumber(operands[k]) && *common == DType::kF16;
     const auto known = is_exact ? heap.b.Cast(values[k], DType::kF32).AsFloats()
                                 : std::nullopt;
     values[k] = known ? heap.b.Scalar(known->front(), *common)

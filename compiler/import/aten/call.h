@@ -91,8 +91,15 @@ class Call {
   std::vector<bool> read_;
 };
 
+// A number, or a tensor that a trace has wrapped one in.
+bool IsPythonNumber(const Object& object);
+
+// The type of a tensor that is made from this object and its `value`.
+DType DefaultType(const Object& object, Value value);
+
 // Converts tensors and numbers to the type that PyTorch computes them in.
-Values Promote(Heap& heap, const Objects& operands);
+// With `to_float`, integers become floats before any is narrowed.
+Values Promote(Heap& heap, const Objects& operands, bool to_float = false);
 
 }  // namespace rnnvm::compiler::torch
 

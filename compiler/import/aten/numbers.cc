@@ -44,7 +44,7 @@ std::map<std::string, NumberOperator> MakeTable() {
         RNNVM_ON_FLOATS(Real{std::floor(a / b)})}},
       {"remainder",
        {2, RNNVM_ON_INTEGERS(Int{Mod(a, b)}),
-        RNNVM_ON_FLOATS(Real{a - std::floor(a / b) * b})}},
+        RNNVM_ON_FLOATS(Real{std::fmod(b + std::fmod(a, b), b)})}},
       {"pow", {2, nullptr, RNNVM_ON_FLOATS(Real{std::pow(a, b)})}},
       {"min",
        {2, RNNVM_ON_INTEGERS(Int{Min(a, b)}),
@@ -84,6 +84,9 @@ std::map<std::string, NumberOperator> MakeTable() {
       {"sqrt", {1, nullptr, RNNVM_ON_FLOATS(Real{std::sqrt(a)})}},
       {"exp", {1, nullptr, RNNVM_ON_FLOATS(Real{std::exp(a)})}},
       {"log", {1, nullptr, RNNVM_ON_FLOATS(Real{std::log(a)})}},
+      {"log2", {1, nullptr, RNNVM_ON_FLOATS(Real{std::log2(a)})}},
+      {"log1p", {1, nullptr, RNNVM_ON_FLOATS(Real{std::log1p(a)})}},
+      {"tanh", {1, nullptr, RNNVM_ON_FLOATS(Real{std::tanh(a)})}},
       {"log10", {1, nullptr, RNNVM_ON_FLOATS(Real{std::log10(a)})}},
       {"sin", {1, nullptr, RNNVM_ON_FLOATS(Real{std::sin(a)})}},
       {"cos", {1, nullptr, RNNVM_ON_FLOATS(Real{std::cos(a)})}},
@@ -120,6 +123,11 @@ std::optional<double> AsKnownReal(const Object& object) {
 
 bool IsNumberOperator(const std::string& name) {
   return Table().contains(name);
+}
+
+bool HasIntegerForm(const std::string& name) {
+  const NumberOperator& entry = Table().at(name);
+  return entry.on_integers != nullptr || entry.on_floats == nullptr;
 }
 
 std::optional<Object> ComputeNumber(Heap& heap, const std::string& name,

@@ -12,6 +12,8 @@
 namespace rnnvm::compiler::torch {
 
 bool IsNumberOperator(const std::string& name);
+// Whether such an operator gives no float for ints.
+bool HasIntegerForm(const std::string& name);
 
 // A Python number's value, if it is known while compiling.
 std::optional<double> AsKnownReal(const Object& object);

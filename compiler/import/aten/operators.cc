@@ -12,6 +12,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "compiler/import/aten/numbers.h"
+#include "compiler/import/aten/results.h"
 
 namespace rnnvm::compiler::torch {
 namespace {
@@ -21,6 +22,7 @@ enum class Spelling : uint8_t { kPlain, kInPlace, kCopy };
 struct Match {
   const Lowering* lowering = nullptr;
   Spelling spelling = Spelling::kPlain;
+  std::string name;  // Without the suffix.
 };
 
 Match Find(const std::string& name) {
@@ -30,26 +32,22 @@ Match Find(const std::string& name) {
         Operators().find(name.substr(0, name.size() - suffix.size()));
     return found == Operators().end() ? nullptr : &found->second;
   };
-  if (const Lowering* lowering = without("")) return {lowering};
+  if (const Lowering* lowering = without(""))
+    return {lowering, Spelling::kPlain, name};
   if (const Lowering* lowering = without("_"))
-    return {lowering, Spelling::kInPlace};
-  return {without("_copy"), Spelling::kCopy};
+    return {lowering, Spelling::kInPlace, name.substr(0, name.size() - 1)};
+  return {without("_copy"), Spelling::kCopy, name};
 }
 
 Object WriteBack(Call& call, const Object& result) {
   Heap& heap = call.heap;
   const Tensor self = call.Self();
-  const auto* alias = result.As<Tensor>();
-  if (alias == nullptr || alias->storage != self.storage)
+  const auto* view = result.As<Tensor>();
+  if (view == nullptr || view->storage != self.storage)
     return heap.Write(self, ToValue(heap, result));
-  if (Identical(result, self)) return self;
   // Such as unsqueeze_, which changes the tensor's own shape.
-  if (self.steps)
-    return heap.b.Refuse(
-        "the shape of a view cannot be changed in place. Use the method "
-        "without the underscore.");
-  heap.Set(self.storage, heap.Read(*alias));
-  return self;
+  if (!Identical(result, self)) heap.ChangeShape(self, *view);
+  return result;
 }
 
 // Whether the operator treats the two parts of a complex tensor alike.
@@ -68,16 +66,54 @@ Object CallOnParts(Heap& heap, const std::string& name, Arguments arguments) {
   if (!real.IsTensor()) return real;
   arguments[0].object = heap.NewTensor(whole.imaginary);
   return Complex{ToValue(heap, real),
-                 ToValue(heap, CallOperator(heap, name, arguments))};
+                 ToValue(heap, CallOperator(heap, name, arguments)),
+                 name == "clone" ? heap.New(None()) : whole.storage};
 }
 
 Object Detached(Heap& heap, const Object& result) {
+  if (const auto* run = result.As<Run>())
+    return Run{heap.NewTensor(heap.Read(run->stacked)), run->element,
+               /*is_view=*/true};
   if (!result.Is<List>()) return heap.NewTensor(ToValue(heap, result));
   Objects items = *heap.Items(result).items;
-  for (Object& item : items) {
-    if (item.Is<Tensor>()) item = Detached(heap, item);
-  }
+  for (Object& item : items) item = Detached(heap, item);
   return heap.NewList(std::move(items));
+}
+
+// Whether we copy where PyTorch may give a view of the first argument.
+bool MayReturnView(const std::string& name) {
+  return name == "real" || name == "imag" || name.starts_with("view_as_") ||
+         name == "einsum";
+}
+
+// Python's arithmetic on numbers that are known only while running borrows the
+// tensors' lowerings, in f64 unless it stays among integers.
+Object ComputeWhileRunning(Heap& heap, const Match& match,
+                           Arguments arguments) {
+  const std::string& name = match.name;
+  const bool are_wrapped =
+      arguments[0].object.Is<Tensor>() || arguments.back().object.Is<Tensor>();
+  // A trace spells // as div with a rounding mode, and its pow keeps integers.
+  bool in_floats = !HasIntegerForm(name) && arguments.size() <= 2 &&
+                   !(name == "pow" && are_wrapped);
+  for (const Argument& argument : arguments)
+    in_floats |= IsPythonNumber(argument.object) &&
+                 ToValue(heap, argument.object).is_float();
+  for (Argument& argument : arguments) {
+    if (in_floats && IsPythonNumber(argument.object))
+      argument.object = heap.NewTensor(
+          heap.b.Cast(ToValue(heap, argument.object), DType::kF64));
+  }
+  Call call(heap, std::move(arguments));
+  const Value value = ToValue(heap, (*match.lowering)(call));
+  if (heap.b.ok()) call.RefuseUnread();
+  if (are_wrapped) {
+    Tensor wrapped = heap.NewTensor(value);
+    wrapped.is_python_number = true;
+    return wrapped;
+  }
+  const bool gives_int = name == "floor" || name == "ceil" || name == "trunc";
+  return ToNumber(heap, gives_int ? heap.b.Cast(value, DType::kI64) : value);
 }
 
 }  // namespace
@@ -121,22 +157,42 @@ Object CallOperator(Heap& heap, const std::string& name, Arguments arguments) {
   const Match match = Find(name);
   if (match.lowering == nullptr)
     return heap.b.Refuse(UnsupportedMessage({name}));
-  const bool only_numbers =
-      !arguments.empty() &&
-      std::all_of(arguments.begin(), arguments.end(),
-                  [](const Argument& a) { return a.object.IsNumber(); });
-  Call call(heap, std::move(arguments));
-  const Object result = (*match.lowering)(call);
+  const auto is_number = [](const Argument& argument) {
+    return IsPythonNumber(argument.object) || argument.name == "rounding_mode";
+  };
+  if (!arguments.empty() && IsNumberOperator(name) &&
+      std::ranges::all_of(arguments, is_number))
+    return ComputeWhileRunning(heap, match, std::move(arguments));
+  KeptAxes kept = TakeKeptAxes(heap, match.name, arguments);
+  Call call(heap, arguments);
+  Object result = (*match.lowering)(call);
   if (heap.b.ok()) call.RefuseUnread();
   if (!heap.b.ok()) return None();
-  // Floats that are known only while running borrow the tensors' lowerings.
-  if (only_numbers && IsNumberOperator(name))
-    return ToNumber(heap, ToValue(heap, result));
-  if (match.spelling == Spelling::kInPlace) return WriteBack(call, result);
-  // PyTorch promises nothing about the aliasing of the unsafe_ views.
-  return match.spelling == Spelling::kCopy || name.starts_with("unsafe_")
-             ? Detached(heap, result)
-             : heap.Adopt(result);
+  if (match.spelling == Spelling::kInPlace) {
+    result = WriteBack(call, result);
+  } else if (match.spelling == Spelling::kCopy) {
+    result = Detached(heap, result);
+  } else {
+    result = AdoptResult(heap, match.name, arguments, result);
+  }
+  if (MayReturnView(name)) {
+    const Object source = call.Raw(name == "einsum" ? 1 : 0);
+    const Objects sources =
+        source.Is<List>() ? *heap.Items(source).items : Objects{source};
+    if (sources.size() == 1) heap.MayAlias(result, sources);
+  }
+  if (auto* tensor = std::get_if<Tensor>(&result); tensor && !kept.empty()) {
+    // A reduction has taken an axis from behind them.
+    const Object first = call.Raw(0);
+    const int lost =
+        first.Is<Tensor>()
+            ? std::max(first.As<Tensor>()->value.rank() - tensor->value.rank(),
+                       0)
+            : 0;
+    for (KeptAxis& axis : kept) axis.axes_behind -= lost;
+    tensor->kept = std::move(kept);
+  }
+  return result;
 }
 
 std::string UnsupportedMessage(const std::vector<std::string>& names) {

@@ -2,13 +2,13 @@
 
 #include <functional>
 #include <limits>
-#include <numbers>
 #include <optional>
 #include <string>
 
 #include "absl/strings/ascii.h"
 #include "compiler/import/aten/operators.h"
 #include "compiler/import/common/elementwise.h"
+#include "compiler/import/common/frozen_sizes.h"
 
 namespace rnnvm::compiler::torch {
 namespace {
@@ -18,8 +18,8 @@ Values Pair(Call& call) {
 }
 
 Values FloatPair(Call& call) {
-  const Values pair = Pair(call);
-  return {AsFloat(call.b, pair[0]), AsFloat(call.b, pair[1])};
+  return Promote(call.heap, {call.Get(0), call.Get(1, "other")},
+                 /*to_float=*/true);
 }
 
 // A function of floats, to which integers are converted.
@@ -29,10 +29,8 @@ Lowering OfFloat(const std::function<Value(Builder&, Value)>& apply) {
   };
 }
 
-Lowering OfFloat(Function function, double factor = 1) {
-  return OfFloat([=](Builder& b, Value x) {
-    return Scale(b, b.Map(function, {x}), factor);
-  });
+Lowering OfFloat(Function function) {
+  return OfFloat([=](Builder& b, Value x) { return b.Map(function, {x}); });
 }
 
 Lowering Unary(Function function) {
@@ -66,6 +64,7 @@ Lowering Logical(Function function) {
 Lowering BinaryOr(Function function, Function on_bools) {
   return [=](Call& call) {
     const Values pair = Pair(call);
+    NoteArithmetic(call.b, function, pair);
     return call.b.Map(pair[0].dtype() == DType::kBool ? on_bools : function,
                       pair);
   };
@@ -74,6 +73,7 @@ Lowering BinaryOr(Function function, Function on_bools) {
 Lowering AddScaled(Function function, bool swapped = false) {
   return [=](Call& call) {
     const Values pair = Pair(call);
+    NoteArithmetic(call.b, function, pair);
     if (pair[0].dtype() == DType::kBool && function == Function::kAdd)
       return call.b.Map(Function::kOr, pair);
     return call.b.Map(
@@ -116,7 +116,9 @@ Value RoundedDivide(Call& call, Function rounding) {
 
 Value Divide(Call& call) {
   const std::string mode = call.String(2, "rounding_mode", "");
-  if (mode.empty()) return call.b.Map(Function::kDiv, FloatPair(call));
+  const Values pair = mode.empty() ? FloatPair(call) : Pair(call);
+  NoteArithmetic(call.b, Function::kDiv, pair);
+  if (mode.empty()) return call.b.Map(Function::kDiv, pair);
   return RoundedDivide(call,
                        mode == "floor" ? Function::kFloor : Function::kTrunc);
 }
@@ -175,9 +177,9 @@ Value NanToNum(Call& call) {
   constexpr double kLargestHalf = 65504;
   Builder& b = call.b;
   const Value x = call.Input();
-  const double largest = x.dtype() == DType::kF16
-                             ? kLargestHalf
-                             : std::numeric_limits<float>::max();
+  double largest = std::numeric_limits<float>::max();
+  if (x.dtype() == DType::kF16) largest = kLargestHalf;
+  if (x.dtype() == DType::kF64) largest = std::numeric_limits<double>::max();
   Value result = b.Where(IsNan(b, x), Like(b, x, call.Number(1, "nan", 0)), x);
   const auto replace = [&](double infinity, double number) {
     if (x.is_float())
@@ -203,11 +205,13 @@ Value IsFinite(Builder& b, Value x) {
 
 void AddArithmeticOperators(OperatorTable& table) {
   for (const Function function :
-       {Function::kAcos, Function::kAcosh, Function::kAsin, Function::kAsinh,
-        Function::kAtan, Function::kAtanh, Function::kCos, Function::kCosh,
-        Function::kErf, Function::kExp, Function::kExpm1, Function::kLog,
-        Function::kLog1p, Function::kSigmoid, Function::kSin, Function::kSinh,
-        Function::kSqrt, Function::kTan, Function::kTanh}) {
+       {Function::kAcos,    Function::kAcosh, Function::kAsin,
+        Function::kAsinh,   Function::kAtan,  Function::kAtanh,
+        Function::kCos,     Function::kCosh,  Function::kErf,
+        Function::kExp,     Function::kExpm1, Function::kLog,
+        Function::kLog1p,   Function::kLog2,  Function::kLog10,
+        Function::kSigmoid, Function::kSin,   Function::kSinh,
+        Function::kSqrt,    Function::kTan,   Function::kTanh}) {
     table[absl::AsciiStrToLower(kernels::InfoOf(function).name)] =
         OfFloat(function);
   }
@@ -262,8 +266,7 @@ void AddArithmeticOperators(OperatorTable& table) {
   table["isnan"] = OfFloat(IsNan);
   table["le"] = Binary(Function::kLessEqual);
   table["lerp"] = Lerp;
-  table["log10"] = OfFloat(Function::kLog, std::numbers::log10e);
-  table["log2"] = OfFloat(Function::kLog, std::numbers::log2e);
+
   table["logaddexp"] = LogAddExpOperator;
   table["logical_and"] = Logical(Function::kAnd);
   table["logical_not"] = [](Call& call) {

@@ -14,6 +14,7 @@
 #include "compiler/import/aten/numbers.h"
 #include "compiler/import/aten/operators.h"
 #include "compiler/import/common/elementwise.h"
+#include "compiler/import/common/frozen_sizes.h"
 #include "compiler/import/common/layout.h"
 
 namespace rnnvm::compiler::torch {
@@ -29,12 +30,14 @@ Lowering Filled(Model model, std::optional<double> number) {
     const Shape shape = model == Model::kLike
                             ? call.Input().shape()
                             : call.Sizes(model == Model::kNew ? 1 : 0, "size");
-    const Value fill =
-        number ? b.Scalar(*number)
-               : call.TensorAt(model == Model::kNew ? 2 : 1, "fill_value");
-    const DType dtype =
-        call.Type(Call::kKeyword,
-                  model == Model::kNone ? fill.dtype() : call.Input().dtype());
+    const Object given =
+        number ? Real{*number}
+               : call.Get(model == Model::kNew ? 2 : 1, "fill_value");
+    const Value fill = ToValue(call.heap, given);
+    const DType dtype = call.Type(Call::kKeyword, model == Model::kNone
+                                                      ? DefaultType(given, fill)
+                                                      : call.Input().dtype());
+    if (model != Model::kLike) NoteExpansion(b, fill, shape);
     return b.BroadcastTo(b.Cast(fill, dtype), shape);
   };
 }
@@ -66,9 +69,15 @@ Value FromNestedLists(Heap& heap, const Object& data, int depth) {
   return heap.b.Stack(rows, 0);
 }
 
-Value FromData(Call& call) {
-  const Value x = FromNestedLists(call.heap, call.Get(0), 0);
-  return call.b.Cast(x, call.Type(Call::kKeyword, x.dtype()));
+// as_tensor returns a tensor of the right type itself.
+Object FromData(Call& call, bool copies) {
+  const Object data = call.Get(0);
+  const Value x = FromNestedLists(call.heap, data, 0);
+  const DType dtype =
+      call.Type(Call::kKeyword,
+                data.IsTensor() || !x.is_float() ? x.dtype() : DType::kF32);
+  if (!copies && data.Is<Tensor>() && dtype == x.dtype()) return data;
+  return call.b.Cast(x, dtype);
 }
 
 Value Arange(Call& call) {
@@ -78,21 +87,19 @@ Value Arange(Call& call) {
     bounds = {call.Get(0), call.Get(1),
               call.Has(2, "step") ? call.Get(2, "step") : Int{1}};
   const Values v = Promote(call.heap, bounds);
-  // PyTorch counts the elements in double.
-  const auto start = AsKnownReal(bounds[0]);
-  const auto end = AsKnownReal(bounds[1]);
-  const auto step = AsKnownReal(bounds[2]);
-  if (v[0].is_float() && start && end && step) {
-    const double count = std::ceil((*end - *start) / *step);
-    if (!(count >= 0 && count <= ir::kMaxSize))
+  if (const std::optional<double> end = AsKnownReal(bounds[1]))
+    b.Note({ir::Literal::Kind::kSize, *end});
+  if (v[0].is_float()) {
+    const auto wide = [&](int k) {
+      return b.Cast(ToValue(call.heap, bounds[k]), DType::kF64);
+    };
+    const std::optional<double> count =
+        b.Div(b.Sub(wide(1), wide(0)), wide(2)).AsUniform();
+    if (count && !(*count >= 0 && *count <= ir::kMaxSize))
       return b.Fail("the range never reaches its end");
-    const Value numbers = AsFloat(b, b.Iota(static_cast<int64_t>(count)));
-    return b.Cast(Shift(b, Scale(b, numbers, *step), *start),
+    return b.Cast(FloatRange(b, wide(0), wide(1), wide(2)),
                   call.Type(Call::kKeyword, DType::kF32));
   }
-  if (v[0].is_float())
-    return b.Cast(FloatRange(b, v[0], v[1], v[2]),
-                  call.Type(Call::kKeyword, DType::kF32));
   const std::array exprs = {b.ToExpr(v[0]), b.ToExpr(v[1]), b.ToExpr(v[2])};
   return b.Cast(IntegerRange(b, exprs[0], exprs[1], exprs[2]),
                 call.Type(Call::kKeyword, DType::kI64));
@@ -100,13 +107,27 @@ Value Arange(Call& call) {
 
 Value Linspace(Call& call) {
   Builder& b = call.b;
-  const double start = call.Number(0, "start");
+  const DType dtype = call.Type(Call::kKeyword, DType::kF32);
   const Expr steps = call.Size(2, "steps");
-  const Value shares = b.Div(AsFloat(b, b.Iota(steps)),
-                             AsFloat(b, b.FromExpr(Max(steps - 1, 1))));
-  return b.Cast(
-      Shift(b, Scale(b, shares, call.Number(1, "end") - start), start),
-      call.Type(Call::kKeyword, DType::kF32));
+  NoteInteger(b, ir::Literal::Kind::kSize, steps);
+  // As PyTorch does: each half counts from its own end, by a rounded step, with
+  // a fused multiply-add.
+  const auto bound = [&](int position, const char* name) {
+    const Value given = b.Cast(call.TensorAt(position, name), dtype);
+    return IsFloat(dtype) ? given : b.Cast(given, DType::kF64);
+  };
+  const Value start = bound(0, "start");
+  const Value end = bound(1, "end");
+  const Value step =
+      b.Div(b.Sub(end, start), b.FromExpr(Max(steps - 1, 1), start.dtype()));
+  const Value index = b.Iota(steps);
+  const Value is_early =
+      b.Map(Function::kLess, {index, b.FromExpr(Max(FloorDiv(steps, 2), 1))});
+  const Value offset =
+      b.Where(is_early, index, b.Sub(index, b.FromExpr(steps - 1)));
+  return b.Cast(b.Add(b.Where(is_early, start, end),
+                      b.Mul(b.Cast(offset, DType::kF64), step)),
+                dtype);
 }
 
 Value Eye(Call& call) {
@@ -183,6 +204,8 @@ std::pair<Value, int> AxisOrFlat(Call& call, int position) {
 Value RepeatInterleave(Call& call) {
   const auto [x, axis] = AxisOrFlat(call, 2);
   call.Has(Call::kKeyword, "output_size");  // It only saves PyTorch a sum.
+  if (x.dim(axis) == 1)
+    NoteInteger(call.b, ir::Literal::Kind::kSize, call.Size(1, "repeats"));
   const Shape shape = Joined(
       Joined(SubShape(x.shape(), 0, axis + 1), {call.Size(1, "repeats")}),
       SubShape(x.shape(), axis + 1));
@@ -209,6 +232,7 @@ Value Roll(Call& call) {
   b.CheckEqual(shifts.size(), axes.size(), "the number of shifts");
   for (size_t k = 0; k < axes.size() && b.ok(); ++k) {
     const int axis = b.Axis(axes[k], x.rank());
+    NoteInteger(b, ir::Literal::Kind::kWindow, 2 * shifts[k], x.dim(axis));
     const Expr tail = Mod(shifts[k], Max(x.dim(axis), 1));
     const Values parts = Split(b, x, axis, {x.dim(axis) - tail, tail});
     x = b.Concat({parts[1], parts[0]}, axis);
@@ -252,8 +276,9 @@ Object Unfold(Call& call) {
   const Value x = call.Input();
   const int axis = call.Axis(1, "dimension", x.rank());
   const Expr size = call.Size(2, "size");
-  return call.heap.Unwritable(call.heap.NewTensor(
-      Frames(call.b, x, axis, size, call.Integer(3, "step"))));
+  NoteInteger(call.b, ir::Literal::Kind::kWindow, size, x.dim(axis));
+  return call.heap.View(call.Self(), FramesWindow(call.b, x.shape(), axis, size,
+                                                  call.Integer(3, "step")));
 }
 
 // The amounts come in pairs, from the last axis backwards.
@@ -328,7 +353,10 @@ void AddCreationOperators(OperatorTable& table) {
     return call.b.Cast(call.Input(), call.Type(Call::kKeyword, DType::kF32));
   };
   table["stack"] = Stack;
-  table["tensor"] = table["as_tensor"] = FromData;
+  table["tensor"] = [](Call& call) { return FromData(call, /*copies=*/true); };
+  table["as_tensor"] = [](Call& call) {
+    return FromData(call, /*copies=*/false);
+  };
   table["tril"] = Triangular(/*upper=*/false);
   table["triu"] = Triangular(/*upper=*/true);
   table["unfold"] = Unfold;

@@ -42,6 +42,7 @@ Object RowWiseLinear(Call& call, Value weights, Value bias) {
   Packed packed = *input.As<Packed>();
   packed.padded = Linear(call.b, packed.padded, weights, bias);
   packed.is_zero_padded = false;
+  packed.storage.reset();
   return packed;
 }
 

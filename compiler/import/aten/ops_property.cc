@@ -5,6 +5,7 @@
 #include <string>
 
 #include "compiler/import/aten/operators.h"
+#include "compiler/import/aten/results.h"
 #include "compiler/import/torch/stored_tensor.h"
 
 namespace rnnvm::compiler::torch {
@@ -49,7 +50,8 @@ Object Rank(Call& call) {
 }
 
 Object Converted(Call& call, DType dtype, bool copy) {
-  if (dtype == Typical(call).dtype() && !copy) return call.Raw(0);
+  if (dtype == Typical(call).dtype() && !copy && !IsPythonNumber(call.Raw(0)))
+    return call.Raw(0);
   return call.b.Cast(call.Input(), dtype);
 }
 
@@ -69,12 +71,24 @@ Object To(Call& call) {
   return Converted(call, dtype, copy.Is<Bool>() && copy.As<Bool>()->value != 0);
 }
 
-Object Alias(Call& call) { return call.Raw(0); }
-
-Object Contiguous(Call& call) {
+Object Alias(Call& call) {
   const Object self = call.Raw(0);
-  return self.Is<Tensor>() && !self.As<Tensor>()->contiguous ? call.Input()
-                                                             : self;
+  if (!self.Is<Tensor>()) return self;
+  Tensor alias = call.heap.NewIdentity(call.Self());
+  alias.is_python_number = false;
+  return alias;
+}
+
+Object MakeContiguous(Call& call) {
+  const Object self = call.Raw(0);
+  if (!self.Is<Tensor>()) return self;
+  const Tensor tensor = call.Self();
+  const bool is_plain = call.Integer(1, "memory_format", 0) == 0;
+  const Value value = call.Input();
+  return ViewOrCopy(
+      call.heap, tensor,
+      is_plain ? IsContiguous(tensor.strides, value.shape()) : std::nullopt,
+      is_plain ? Contiguous() : std::nullopt);
 }
 
 Object Assert(Call& call) {
@@ -122,14 +136,18 @@ void AddPropertyOperators(OperatorTable& table) {
   };
   table["Int"] =
       table["sym_int"] = [](Call& call) { return Int{call.Size(0, "")}; };
-  table["NumToTensor"] = [](Call& call) { return call.Input(); };
+  table["NumToTensor"] = [](Call& call) {
+    Tensor wrapped = call.heap.NewTensor(call.Input());
+    wrapped.is_python_number = true;
+    return wrapped;
+  };
   table["_assert_scalar"] = table["_assert_async"] = Assert;
   table["_to_copy"] = [](Call& call) {
     return Converted(call, call.Type(Call::kKeyword, call.Input().dtype()),
                      /*copy=*/true);
   };
   table["clone"] = [](Call& call) { return call.Input(); };
-  table["contiguous"] = Contiguous;
+  table["contiguous"] = MakeContiguous;
   table["device"] = Answer(std::string("cpu"));
   table["dim"] = Rank;
   table["dtype"] = [](Call& call) {

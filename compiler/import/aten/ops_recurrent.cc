@@ -89,6 +89,14 @@ Values RunStack(Builder& b, ir::RecurrentLayer layer, const Values& state,
   return results;
 }
 
+// PyTorch computes time-major, and returns a transposed view.
+Object BatchFirst(Heap& heap, Value time_major) {
+  if (!heap.b.ok()) return None();
+  ir::Window window = ir::Window::Identity(time_major.shape());
+  std::swap(window.axes[0], window.axes[1]);
+  return heap.View(heap.NewTensor(time_major), window);
+}
+
 // Argument 0 as packed data whose batch sizes are argument 1.
 Packed ReadPacked(Call& call) {
   const Object data = call.Get(0);
@@ -141,8 +149,9 @@ Lowering Layer(const Prototype& prototype, bool quantized = false) {
     Objects results(values.begin(), values.end());
     packed.padded = values[0];
     packed.is_zero_padded = true;
+    packed.storage.reset();
     if (is_packed) results[0] = packed;
-    if (batch_first) results[0] = SwapAxes(b, values[0], 0, 1);
+    if (batch_first) results[0] = BatchFirst(call.heap, values[0]);
     return Tuple(std::move(results));
   };
 }
@@ -194,7 +203,7 @@ Object PadPacked(Call& call) {
   const Value padded =
       Unpack(call.b, packed, steps, call.Number(3, "padding_value"));
   return Tuple(
-      {call.Flag(2, "batch_first") ? SwapAxes(call.b, padded, 0, 1) : padded,
+      {call.Flag(2, "batch_first") ? BatchFirst(call.heap, padded) : padded,
        packed.lengths});
 }
 

@@ -6,6 +6,7 @@
 
 #include "compiler/import/aten/operators.h"
 #include "compiler/import/common/elementwise.h"
+#include "compiler/import/common/frozen_sizes.h"
 #include "compiler/import/common/layout.h"
 #include "compiler/import/common/statistics.h"
 
@@ -78,8 +79,11 @@ Object TopK(Call& call) {
             "sorted");  // Without it any order will do, so a sorted one does.
   const Value x = call.Input();
   const Expr k = call.Size(1, "k");
-  const auto [values, indices] = call.b.TopK(
-      x, call.Axis(2, "dim", x.rank(), -1), k, call.Flag(3, "largest", true));
+  const int axis = call.Axis(2, "dim", x.rank(), -1);
+  NoteInteger(call.b, ir::Literal::Kind::kWindow, k, x.dim(axis));
+  NoteInteger(call.b, ir::Literal::Kind::kWindow, 2 * k, x.dim(axis));
+  const auto [values, indices] =
+      call.b.TopK(x, axis, k, call.Flag(3, "largest", true));
   return Tuple({values, indices});
 }
 

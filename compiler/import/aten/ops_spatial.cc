@@ -8,6 +8,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "compiler/import/aten/operators.h"
+#include "compiler/import/common/frozen_sizes.h"
 #include "compiler/import/common/layout.h"
 #include "compiler/import/common/pooling.h"
 #include "compiler/import/common/resize.h"
@@ -111,6 +112,7 @@ Value Adaptive(Call& call, kernels::reduce::Kind kind, int spatial) {
   for (int k = 0; k < sizes.size(); ++k) {
     const int axis = k - static_cast<int>(sizes.size());
     if (sizes[k] == x.dim(axis)) continue;
+    NoteInteger(call.b, ir::Literal::Kind::kWindow, sizes[k], x.dim(axis));
     const int64_t bins = ToKnownInt(call.heap, Int{sizes[k]}, "output_size");
     x = call.b.MoveAxis(
         AdaptivePool(call.b, kind, call.b.MoveAxis(x, axis, -1), {bins}), -1,
@@ -134,7 +136,8 @@ Lowering Upsample(Interpolation::Mode mode, bool exact = false) {
                       .coordinates = align_corners ? Coordinates::kAlignCorners
                                                    : Coordinates::kHalfPixel,
                       .rounding = Interpolation::Rounding::kFloor,
-                      .rounds_ratio = is_nearest};
+                      .rounds_ratio = is_nearest,
+                      .has_shortcuts = true};
     if (is_nearest)
       how.coordinates =
           exact ? Coordinates::kTfHalfPixel : Coordinates::kAsymmetric;
@@ -148,9 +151,10 @@ Lowering Upsample(Interpolation::Mode mode, bool exact = false) {
       std::optional<double> scale;
       if (!given.Is<None>())
         scale = ToKnownReal(call.heap, given, "scale_factor");
-      const Expr size = k < sizes.size() ? sizes[k]
-                                         : ScaledSize(call.b, x.dim(k + 2),
-                                                      scale.value_or(0));
+      const Expr size = k < sizes.size()
+                            ? sizes[k]
+                            : ScaledSize(call.b, x.dim(k + 2),
+                                         scale.value_or(0), DType::kF64);
       x = ResizeAxis(call.b, x, k + 2, size, scale, how);
     }
     return x;

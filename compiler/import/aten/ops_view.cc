@@ -11,6 +11,8 @@
 
 #include "absl/strings/str_cat.h"
 #include "compiler/import/aten/operators.h"
+#include "compiler/import/aten/results.h"
+#include "compiler/import/common/frozen_sizes.h"
 #include "compiler/import/common/layout.h"
 
 namespace rnnvm::compiler::torch {
@@ -31,12 +33,16 @@ Window SliceWindow(Call& call, Value x, int first) {
   const Expr end = call.Size(first + 2, "end", kOpenEnd);
   const int64_t step = call.Integer(first + 3, "step", 1);
   if (step < 1) call.b.Fail("the step of a slice must be positive");
-  return call.b.SliceWindow(x.shape(), axis, start, end, step);
+  Window window = call.b.SliceWindow(x.shape(), axis, start, end, step);
+  NoteSlice(call.b, x.shape(), axis, start, end, window);
+  return window;
 }
 
 Window SelectWindow(Call& call, Value x, int first) {
   const int axis = call.Axis(first, "dim", x.rank());
-  return call.b.SelectWindow(x.shape(), axis, call.Size(first + 1, "index"));
+  const Expr index = call.Size(first + 1, "index");
+  NoteInteger(call.b, ir::Literal::Kind::kIndex, index, x.dim(axis));
+  return call.b.SelectWindow(x.shape(), axis, index);
 }
 
 // The functional form of a write through such a window.
@@ -76,9 +82,12 @@ Window Part(Builder& b, Value x, int axis, const Expr& start,
 Window Narrow(Call& call, Value x) {
   const int axis = call.Axis(1, "dim", x.rank());
   const Expr start = call.Size(2, "start");
-  return Part(call.b, x, axis,
-              Select(Less(start, 0), start + x.dim(axis), start),
-              call.Size(3, "length"));
+  const Expr length = call.Size(3, "length");
+  Window window =
+      Part(call.b, x, axis, Select(Less(start, 0), start + x.dim(axis), start),
+           length);
+  NoteSlice(call.b, x.shape(), axis, start, start + length, window);
+  return window;
 }
 
 Window Unsqueeze(Call& call, Value x) {
@@ -88,16 +97,13 @@ Window Unsqueeze(Call& call, Value x) {
   return window;
 }
 
-Window Squeeze(Call& call, Value x) {
-  const std::vector<int> axes = call.Axes(1, "dim", x.rank());
-  Window window = Window::Identity(x.shape());
-  std::erase_if(window.axes, [&](const Window::Axis& axis) {
-    if (std::count(axes.begin(), axes.end(), axis.source) == 0) return false;
-    const std::optional<bool> is_one = call.b.Decide(Equal(axis.size, 1));
-    if (!is_one) WarnOfUnsqueezedAxis(call.b, axis.size);
-    return is_one.value_or(false);
-  });
-  return window;
+Object Squeeze(Call& call) {
+  const Value x = call.Input();
+  Squeezed squeezed =
+      SqueezeAxes(call.b, x.shape(), call.Axes(1, "dim", x.rank()));
+  Tensor view = call.heap.View(call.Self(), squeezed.window);
+  view.kept = std::move(squeezed.kept);
+  return view;
 }
 
 Window Permuted(Builder& b, Value x, const std::vector<int>& order) {
@@ -160,25 +166,19 @@ Window Expanded(Builder& b, Value x, const Shape& shape) {
   return window;
 }
 
-// Whether each axis of `from` is some neighbouring axes of `to`.
-bool OnlySplits(const Shape& from, const Shape& to) {
-  auto next = to.begin();
-  return std::ranges::all_of(from, [&](const Expr& size) {
-    Expr product = 1;
-    while (product != size && next != to.end()) product = product * *next++;
-    return product == size;
-  });
-}
-
 // view() always aliases. reshape() copies to merge axes that are not
 // contiguous.
 Object Reshaped(Call& call, const Shape& shape, bool always_aliases) {
   const Tensor self = call.Self();
-  if (always_aliases || self.contiguous) return call.heap.Reshape(self, shape);
-  const Value copy = call.b.Reshape(call.Input(), shape);
-  if (call.b.ok() && OnlySplits(call.Input().shape(), copy.shape()))
-    return call.heap.Reshape(self, shape);
-  return copy;
+  const Tensor view = call.heap.Reshape(self, shape);
+  if (always_aliases || !call.b.ok()) return view;
+  const Shape before = call.Input().shape();
+  const std::optional<Expr> is_view =
+      ReshapesAsView(self.strides, before, view.value.shape());
+  const bool stays_contiguous =
+      is_view && is_view == IsContiguous(self.strides, before);
+  return ViewOrCopy(call.heap, view, is_view,
+                    stays_contiguous ? Contiguous() : std::nullopt);
 }
 
 Object View(Call& call) {
@@ -193,7 +193,7 @@ Object AsStrided(Call& call) {
   const Shape strides = call.Sizes(2, "stride");
   bool is_reshape = strides.size() == shape.size() &&
                     call.Size(3, "storage_offset", 0) == 0 &&
-                    call.Self().contiguous &&
+                    call.Self().strides == Contiguous() &&
                     Product(shape) == Product(call.Input().shape());
   for (size_t axis = 0; is_reshape && axis < shape.size(); ++axis) {
     is_reshape =
@@ -275,12 +275,23 @@ Object SplitOperator(Call& call) {
   const Expr count = DivideExactly(total, size).value_or(CeilDiv(total, size));
   if (const auto known = count.AsConstant())
     return EqualParts(call, axis, size, std::max<int64_t>(*known, 1));
-  // A list of unknown length needs parts of one shape.
-  const Shape shape =
-      Joined(Joined(SubShape(x.shape(), 0, axis), {count, size}),
-             SubShape(x.shape(), axis + 1));
-  return call.heap.NewList(
-      {Run{call.b.MoveAxis(call.b.Reshape(x, shape), axis, 0)}});
+  // A run needs parts of one shape, so a last part that may be short stands
+  // apart.
+  const bool is_even = DivideExactly(total, size).has_value();
+  const Expr whole = is_even ? count : FloorDiv(Max(total, 1) - 1, size);
+  Window parts = Window::Identity(x.shape());
+  parts.axes[axis].size = size;
+  parts.axes.insert(parts.axes.begin(), {whole, axis, size});
+  Objects items = {
+      Run{call.heap.View(call.Self(), parts), Leaf::kTensor, /*is_view=*/true}};
+  if (!is_even) {
+    Window last = Window::Identity(x.shape());
+    last.starts[axis] = whole * size;
+    last.axes[axis].size = Max(total - whole * size, 0);
+    items.push_back(call.heap.View(call.Self(), last));
+    call.heap.uneven_lengths.insert((whole + 1).fingerprint());
+  }
+  return call.heap.NewList(std::move(items));
 }
 
 Object Unbind(Call& call) {
@@ -289,8 +300,13 @@ Object Unbind(Call& call) {
   const Value x = call.Input();
   const int axis = call.Axis(1, "dim", x.rank(), 0);
   const auto count = x.dim(axis).AsConstant();
-  if (!count || *count > kMaxSeparateViews)
-    return call.heap.NewList({Run{call.b.MoveAxis(x, axis, 0)}});
+  if (!count || *count > kMaxSeparateViews) {
+    Window rows = Window::Identity(x.shape());
+    std::rotate(rows.axes.begin(), rows.axes.begin() + axis,
+                rows.axes.begin() + axis + 1);
+    return call.heap.NewList({Run{call.heap.View(call.Self(), rows),
+                                  Leaf::kTensor, /*is_view=*/true}});
+  }
   Objects parts;
   for (int64_t index = 0; index < *count; ++index)
     parts.push_back(call.heap.View(
@@ -305,7 +321,9 @@ void AddViewOperators(OperatorTable& table) {
   table["chunk"] = table["unsafe_chunk"] = Chunk;
   table["expand"] = table["broadcast_to"] = Windowed([](Call& call, Value x) {
     call.Flag(2, "implicit");  // It only says who asked for the expansion.
-    return Expanded(call.b, x, call.Sizes(1, "size"));
+    const Shape shape = call.Sizes(1, "size");
+    NoteExpansion(call.b, x, shape);
+    return Expanded(call.b, x, shape);
   });
   table["expand_as"] = Windowed([](Call& call, Value x) {
     return Expanded(call.b, x, call.TensorAt(1, "other").shape());
@@ -332,7 +350,7 @@ void AddViewOperators(OperatorTable& table) {
   table["slice_scatter"] = Scattered(SliceWindow);
   table["split"] = table["split_with_sizes"] = table["unsafe_split"] =
       table["unsafe_split_with_sizes"] = SplitOperator;
-  table["squeeze"] = Windowed(Squeeze);
+  table["squeeze"] = Squeeze;
   table["t"] = table["numpy_T"] = Windowed(Reversed);
   table["transpose"] = table["swapaxes"] = Windowed([](Call& call, Value x) {
     return Swapped(call.b, x, call.Integer(1, "dim0"), call.Integer(2, "dim1"));

@@ -10,6 +10,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "compiler/import/common/elementwise.h"
+#include "compiler/import/common/frozen_sizes.h"
 
 namespace rnnvm::compiler {
 namespace {
@@ -106,25 +107,6 @@ Value MergeAxes(Builder& b, Value x, int first, int last) {
   return b.Reshape(x, Joined(shape, SubShape(x.shape(), last + 1)));
 }
 
-void WarnOfUnsqueezedAxis(Builder& b, const Expr& size) {
-  b.Warn(absl::StrCat("squeeze keeps the axis of dynamic size ",
-                      size.ToString(),
-                      " even when that is 1, because ranks are fixed. Give the "
-                      "size with --input to drop it."));
-}
-
-Value SqueezeAll(Builder& b, Value x) {
-  for (int axis = x.rank() - 1; axis >= 0; --axis) {
-    const std::optional<bool> is_one = b.Decide(Equal(x.dim(axis), 1));
-    if (is_one == true) {
-      x = b.Squeeze(x, axis);
-    } else if (!is_one) {
-      WarnOfUnsqueezedAxis(b, x.dim(axis));
-    }
-  }
-  return x;
-}
-
 Values Split(Builder& b, Value x, int axis, const std::vector<Expr>& sizes) {
   Values parts;
   Expr start = 0;
@@ -140,6 +122,8 @@ Value Tile(Builder& b, Value x, const std::vector<Expr>& repeats) {
   b.CheckEqual(repeats.size(), x.rank(), "the number of repeat counts");
   for (int axis = 0; axis < repeats.size() && b.ok(); ++axis) {
     if (repeats[axis] == 1) continue;
+    if (x.dim(axis) == 1)
+      NoteInteger(b, ir::Literal::Kind::kSize, repeats[axis]);
     Shape shape = x.shape();
     shape.insert(shape.begin() + axis, repeats[axis]);
     x = MergeAxes(b, b.BroadcastTo(b.Unsqueeze(x, axis), shape), axis,
@@ -148,17 +132,22 @@ Value Tile(Builder& b, Value x, const std::vector<Expr>& repeats) {
   return x;
 }
 
-Value Frames(Builder& b, Value x, int axis, const Expr& size, int64_t step) {
-  axis = b.Axis(axis, x.rank());
+ir::Window FramesWindow(Builder& b, const Shape& shape, int axis,
+                        const Expr& size, int64_t step) {
+  ir::Window window = ir::Window::Identity(shape);
+  axis = b.Axis(axis, static_cast<int>(shape.size()));
   if (step < 1 || step > ir::kMaxSize)
-    return b.Fail("the step between frames must be positive");
-  b.Check(And(LessEqual(0, size), LessEqual(size, x.dim(axis))),
-          "a frame of {} does not fit the size {}", {size, x.dim(axis)});
-  if (!b.ok()) return {};
-  ir::Window window = ir::Window::Identity(x.shape());
-  window.axes[axis] = {FloorDiv(x.dim(axis) - size, step) + 1, axis, step};
+    b.Fail("the step between frames must be positive");
+  if (!b.ok()) return window;
+  b.Check(And(LessEqual(0, size), LessEqual(size, shape[axis])),
+          "a frame of {} does not fit the size {}", {size, shape[axis]});
+  window.axes[axis] = {FloorDiv(shape[axis] - size, step) + 1, axis, step};
   window.axes.push_back({size, axis, 1});
-  return b.View(x, window);
+  return window;
+}
+
+Value Frames(Builder& b, Value x, int axis, const Expr& size, int64_t step) {
+  return b.View(x, FramesWindow(b, x.shape(), axis, size, step));
 }
 
 Value IntegerRange(Builder& b, const Expr& start, const Expr& limit,
@@ -171,10 +160,11 @@ Value IntegerRange(Builder& b, const Expr& start, const Expr& limit,
 }
 
 Value FloatRange(Builder& b, Value start, Value limit, Value step) {
-  const Value count =
-      b.Map(Function::kCeil, {b.Div(b.Sub(limit, start), step)});
+  const Value span = b.Sub(b.Cast(limit, DType::kF64), start);
+  const Value count = b.Map(Function::kCeil, {b.Div(span, step)});
   const Value numbers = b.Iota(Max(b.ToExpr(b.Cast(count, DType::kI64)), 0));
-  return b.Cast(b.Add(b.Mul(AsFloat(b, numbers), step), start), start.dtype());
+  return b.Cast(b.Add(b.Mul(b.Cast(numbers, DType::kF64), step), start),
+                start.dtype());
 }
 
 Value DiagonalNumbers(Builder& b, const Expr& rows, const Expr& columns) {

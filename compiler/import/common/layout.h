@@ -28,19 +28,19 @@ Value AlongAxis(Builder& b, Value vector, int axis, int rank);
 Value SwapAxes(Builder& b, Value x, int first, int second);
 // Merges the axes from `first` to `last`, inclusive.
 Value MergeAxes(Builder& b, Value x, int first, int last);
-void WarnOfUnsqueezedAxis(Builder& b, const Expr& size);
-// Drops every axis whose size is known to be 1.
-Value SqueezeAll(Builder& b, Value x);
+
 // Consecutive parts, whose sizes add up to that of the axis.
 Values Split(Builder& b, Value x, int axis, const std::vector<Expr>& sizes);
 Value Tile(Builder& b, Value x, const std::vector<Expr>& repeats);
 // Windows of `size` positions every `step` along `axis`, in a new last axis.
+ir::Window FramesWindow(Builder& b, const Shape& shape, int axis,
+                        const Expr& size, int64_t step);
 Value Frames(Builder& b, Value x, int axis, const Expr& size, int64_t step);
 
 // i64 start, start + step, ... short of `limit`.
 Value IntegerRange(Builder& b, const Expr& start, const Expr& limit,
                    const Expr& step);
-// The same for rank-0 floats.
+// The same for rank-0 floats, computed in f64 and of the type of `start`.
 Value FloatRange(Builder& b, Value start, Value limit, Value step);
 // Each element's column minus its row, for a matrix of these sizes.
 Value DiagonalNumbers(Builder& b, const Expr& rows, const Expr& columns);

@@ -3,10 +3,12 @@
 #include <array>
 #include <cmath>
 #include <cstdint>
+#include <numeric>
 #include <optional>
 
 #include "absl/strings/str_cat.h"
 #include "compiler/import/common/elementwise.h"
+#include "compiler/import/common/frozen_sizes.h"
 #include "compiler/import/common/layout.h"
 
 namespace rnnvm::compiler {
@@ -65,25 +67,40 @@ Value CubicWeight(Builder& b, Value distance, bool near, double a) {
 
 }  // namespace
 
-Expr ScaledSize(Builder& b, const Expr& size, double scale) {
+Expr ScaledSize(Builder& b, const Expr& size, double scale, DType precision) {
   constexpr int64_t kLargestFactor = 1 << 30;
   if (!(scale > 0 && scale < kLargestFactor)) {
     b.Fail(absl::StrCat("the scale ", scale, " is out of range"));
     return 0;
   }
-  int64_t denominator = 1;
-  for (; scale != std::floor(scale) && scale < kLargestFactor &&
-         denominator < kLargestFactor;
-       scale *= 2)
-    denominator *= 2;
-  return FloorDiv(size * static_cast<int64_t>(std::ceil(scale)), denominator);
+  // A product with such a scale is exact, and the size stays symbolic.
+  constexpr int64_t kDenominator = 64;
+  if (const double numerator = scale * kDenominator;
+      numerator == std::floor(numerator)) {
+    const int64_t common =
+        std::gcd(static_cast<int64_t>(numerator), kDenominator);
+    return FloorDiv(size * (static_cast<int64_t>(numerator) / common),
+                    kDenominator / common);
+  }
+  const Value product = Scale(b, b.FromExpr(size, precision), scale);
+  return Max(b.ToExpr(b.Cast(product, DType::kI64)), 0);
 }
 
 Value ResizeAxis(Builder& b, Value x, int axis, const Expr& size,
                  std::optional<double> scale, const Interpolation& how) {
   const Expr from = x.dim(axis);
-  if (size == from && scale.value_or(1) == 1) return x;
-  const Value positions = SourcePositions(b, from, size, scale, how);
+  if (size == from && (scale.value_or(1) == 1 || how.has_shortcuts)) return x;
+  if (!scale) NoteInteger(b, ir::Literal::Kind::kSize, size);
+  Value positions = SourcePositions(b, from, size, scale, how);
+  if (how.has_shortcuts && scale && *scale != std::floor(*scale)) {
+    const bool halves = how.mode == Mode::kNearest &&
+                        how.coordinates == Coordinates::kAsymmetric;
+    const Expr is_shortcut =
+        Or(Equal(size, from), And(halves, Equal(size, 2 * from)));
+    positions =
+        b.Where(b.FromExpr(is_shortcut, DType::kBool),
+                SourcePositions(b, from, size, std::nullopt, how), positions);
+  }
   const auto inside = [&](Value index) {
     return Clamp(b, index, b.FromExpr(0), b.FromExpr(from - 1));
   };

@@ -31,10 +31,14 @@ struct Interpolation {
   bool exclude_outside = false;
   // Rounds the ratio of the sizes to a float first, as PyTorch does.
   bool rounds_ratio = false;
+  // Ignores the scale where the length stays, and for the nearest neighbour
+  // where it doubles, as PyTorch does.
+  bool has_shortcuts = false;
 };
 
-// floor(size * scale).
-Expr ScaledSize(Builder& b, const Expr& size, double scale);
+// floor(size * scale), with the product rounded to `precision`: f32 in ONNX
+// Runtime, and f64 in PyTorch.
+Expr ScaledSize(Builder& b, const Expr& size, double scale, DType precision);
 
 // Without `scale`, it is the ratio of the sizes.
 Value ResizeAxis(Builder& b, Value x, int axis, const Expr& size,

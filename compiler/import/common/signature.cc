@@ -16,6 +16,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
+#include "compiler/import/common/frozen_sizes.h"
 #include "compiler/import/common/status_macros.h"
 
 namespace rnnvm::compiler {
@@ -101,10 +102,9 @@ absl::StatusOr<ir::Value> BoundValue(ir::Builder& b, const DeclaredInput& input,
   const bool is_integer = absl::SimpleAtoi(text, &integer);
   const DType dtype =
       input.dtype.value_or(is_integer ? DType::kI64 : DType::kF32);
-  if (float real = 0;
-      kernels::IsFloat(dtype) && absl::SimpleAtof(text, &real)) {
-    return b.Cast(b.Floats(shape, {real}), dtype);
-  }
+  if (double real = 0; kernels::IsFloat(dtype) && absl::SimpleAtod(text, &real))
+    return b.Cast(b.Full({shape.begin(), shape.end()}, real, DType::kF64),
+                  dtype);
   if (bool truth = false;
       dtype == DType::kBool && absl::SimpleAtob(text, &truth)) {
     return b.Ints(shape, {truth}, dtype);
@@ -179,22 +179,44 @@ absl::StatusOr<Overrides> MatchInputFlags(
   return overrides;
 }
 
-// A size that a flag replaces is replaced in the other inputs too.
-std::vector<FreedSize> ApplyOverrides(const Overrides& overrides,
-                                      bool keeps_types,
-                                      std::vector<DeclaredInput>& inputs) {
+// Records the fixed sizes of `input` that `flag` changes.
+absl::Status RecordChanges(ir::Builder& b, const DeclaredInput& input,
+                           DeclaredInput& flag, const Options& options) {
+  const std::vector<DeclaredSize>& exported = *input.shape;
+  if (exported.size() != flag.shape->size()) {
+    if (options.trust_input ||
+        std::max(exported.size(), flag.shape->size()) < 2)
+      return absl::OkStatus();
+    return Invalid("input '", input.name, "' had rank ", exported.size(),
+                   " in the export, and the model's axes may depend on that, "
+                   "but it is given rank ",
+                   flag.shape->size(), ". ", kSuspicionRemedy);
+  }
+  for (size_t axis = 0; axis < exported.size(); ++axis) {
+    const std::optional<int64_t> before = exported[axis].value;
+    DeclaredSize& after = (*flag.shape)[axis];
+    if (!before || before == after.value) continue;
+    const std::string name =
+        after.value
+            ? absl::StrCat("size ", axis, " of input '", input.name, "'")
+            : after.name;
+    if (after.value && options.frees_changed_sizes)
+      after = {.name = absl::StrCat(*before, " as ", *after.value)};
+    b.graph().changed_sizes.push_back(
+        {after.value ? *after.value : b.Size(after.name), *before, name});
+  }
+  return absl::OkStatus();
+}
+
+// A named size that a flag replaces is replaced in the other inputs too.
+void ApplyOverrides(const Overrides& overrides, bool keeps_types,
+                    std::vector<DeclaredInput>& inputs) {
   std::map<std::string, DeclaredSize> replaced;
-  std::vector<FreedSize> freed;
   for (const auto& [index, flag] : overrides) {
     DeclaredInput& input = inputs[index];
     if (input.shape && input.shape->size() == flag.shape->size()) {
-      for (size_t axis = 0; axis < flag.shape->size(); ++axis) {
-        const DeclaredSize& before = (*input.shape)[axis];
-        const DeclaredSize& after = (*flag.shape)[axis];
-        replaced.emplace(before.name, after);
-        if (before.value && !after.value)
-          freed.push_back({after.name, *before.value});
-      }
+      for (size_t axis = 0; axis < flag.shape->size(); ++axis)
+        replaced.emplace((*input.shape)[axis].name, (*flag.shape)[axis]);
     }
     input.shape = flag.shape;
     if (flag.dtype && !(keeps_types && input.dtype)) input.dtype = flag.dtype;
@@ -206,7 +228,6 @@ std::vector<FreedSize> ApplyOverrides(const Overrides& overrides,
       if (replaced.contains(size.name)) size = replaced[size.name];
     }
   }
-  return freed;
 }
 
 absl::Status RequireShapes(const std::vector<DeclaredInput>& inputs,
@@ -224,31 +245,19 @@ absl::Status RequireShapes(const std::vector<DeclaredInput>& inputs,
                  ":i64 after it gives a type other than f32.");
 }
 
-// Whether a check allows no larger size, or shows that a loop over the size was
-// unrolled up to its last index.
-bool Freezes(const ir::Node& check, int symbol, int64_t frozen) {
-  const auto fails_at = [&](int64_t size) {
-    return check.scalars[0].Substitute([&](int id) {
-      return id == symbol ? std::optional<ir::Expr>(size) : std::nullopt;
-    }) == 0;
-  };
-  if (fails_at(frozen)) return false;
-  if (fails_at(frozen + 1) && fails_at(2 * frozen + 2) && fails_at(2 * frozen))
-    return true;
-  return frozen > 1 && check.message.starts_with("index") &&
-         fails_at(frozen - 1);
-}
-
 }  // namespace
 
-absl::StatusOr<Inputs> AddInputs(ir::Builder& b,
-                                 std::vector<DeclaredInput> inputs,
-                                 const Options& options) {
+absl::StatusOr<ir::Values> AddInputs(ir::Builder& b,
+                                     std::vector<DeclaredInput> inputs,
+                                     const Options& options) {
   RNNVM_ASSIGN_OR_RETURN(ir::Values values, ApplyBinds(b, inputs, options));
-  RNNVM_ASSIGN_OR_RETURN(const Overrides overrides,
+  RNNVM_ASSIGN_OR_RETURN(Overrides overrides,
                          MatchInputFlags(inputs, values, options));
-  std::vector<FreedSize> freed =
-      ApplyOverrides(overrides, options.types_are_examples, inputs);
+  for (auto& [index, flag] : overrides) {
+    if (inputs[index].shape)
+      RNNVM_RETURN_IF_ERROR(RecordChanges(b, inputs[index], flag, options));
+  }
+  ApplyOverrides(overrides, options.types_are_examples, inputs);
   RNNVM_RETURN_IF_ERROR(RequireShapes(inputs, values));
   for (size_t index = 0; index < inputs.size(); ++index) {
     const DeclaredInput& input = inputs[index];
@@ -274,23 +283,7 @@ absl::StatusOr<Inputs> AddInputs(ir::Builder& b,
         b.AddInput(input.name, input.dtype.value_or(DType::kF32), shape);
   }
   RNNVM_RETURN_IF_ERROR(b.status());
-  return Inputs{std::move(values), std::move(freed)};
-}
-
-absl::Status CheckFreedSizes(ir::Builder& b, const Inputs& inputs) {
-  RNNVM_RETURN_IF_ERROR(b.status());
-  for (const FreedSize& size : inputs.freed) {
-    const int symbol = b.Size(size.name).AsSymbol().value_or(-1);
-    for (const ir::Node* node : b.graph().body.nodes) {
-      if (node->op != ir::Op::kCheck || !Freezes(*node, symbol, size.frozen))
-        continue;
-      return Invalid(node->source, " depends on ", size.name, " being ",
-                     size.frozen,
-                     ", as it was in the export. Give --input that number, or "
-                     "export the model with this size dynamic.");
-    }
-  }
-  return absl::OkStatus();
+  return values;
 }
 
 }  // namespace rnnvm::compiler

@@ -32,25 +32,11 @@ struct DeclaredInput {
   bool is_optional = false;
 };
 
-// A size that the model has fixed, and that --input makes dynamic.
-struct FreedSize {
-  std::string name;
-  int64_t frozen = 0;
-};
-
-struct Inputs {
-  // For each declared input: a constant if it is bound, null if left out.
-  ir::Values values;
-  std::vector<FreedSize> freed;
-};
-
-absl::StatusOr<Inputs> AddInputs(ir::Builder& b,
-                                 std::vector<DeclaredInput> inputs,
-                                 const Options& options);
-
-// For a finished model: the builder's error, or else one that names a node
-// which works only at the frozen value of a freed size.
-absl::Status CheckFreedSizes(ir::Builder& b, const Inputs& inputs);
+// One value for each declared input: a constant if it is bound, and null if it
+// is left out. Records the graph's changed sizes.
+absl::StatusOr<ir::Values> AddInputs(ir::Builder& b,
+                                     std::vector<DeclaredInput> inputs,
+                                     const Options& options);
 
 }  // namespace rnnvm::compiler
 

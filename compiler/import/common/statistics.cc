@@ -71,8 +71,11 @@ Value SafeSoftmax(Builder& b, Value x, int axis) {
 
 Value Variance(Builder& b, Value x, const std::vector<int>& axes,
                bool keep_axes, double correction) {
+  // The second mean removes the rounding error of the first, which matters when
+  // the mean is far larger than the spread.
+  const Value centred = b.Sub(x, Mean(b, x, axes, /*keep_axes=*/true));
   const Value squares =
-      Square(b, b.Sub(x, Mean(b, x, axes, /*keep_axes=*/true)));
+      Square(b, b.Sub(centred, Mean(b, centred, axes, /*keep_axes=*/true)));
   if (correction == 0) return Mean(b, squares, axes, keep_axes);
   Expr count = 1;
   for (const int axis : axes) count = count * x.dim(axis);
@@ -84,7 +87,11 @@ Value Variance(Builder& b, Value x, const std::vector<int>& axes,
 
 std::pair<Value, Value> Extreme(Builder& b, Value x, int axis, bool largest,
                                 bool keep_axis) {
-  const auto [values, indices] = b.TopK(x, axis, 1, largest);
+  // TopK takes NaN for the largest, but a minimum must find it too.
+  const bool negates = !largest && x.is_float();
+  auto [values, indices] = b.TopK(negates ? b.Map(Function::kNeg, {x}) : x,
+                                  axis, 1, largest || negates);
+  if (negates) values = b.Map(Function::kNeg, {values});
   if (keep_axis) return {values, indices};
   return {b.Squeeze(values, axis), b.Squeeze(indices, axis)};
 }

@@ -15,6 +15,7 @@
 #include "compiler/import/aten/operators.h"
 #include "compiler/import/common/status_macros.h"
 #include "compiler/import/exported/layouts.h"
+#include "compiler/import/exported/size_conditions.h"
 #include "compiler/import/torch/branches.h"
 #include "compiler/import/torch/lists.h"
 #include "compiler/import/torch/loops.h"
@@ -198,7 +199,7 @@ absl::StatusOr<std::map<std::string, Tensor>> LoadTensors(
     const absl::StatusOr<Value> value = LoadTensor(heap.b, stored->second);
     if (!value.ok())
       return Invalid("weight '", name, "': ", value.status().message());
-    tensors[name] = heap.NewTensor(*value);
+    tensors[name] = heap.NewTensor(*value, StridesOf(stored->second));
     state.Watch(heap, name, tensors[name].storage,
                 stored->second.storage.get());
   }
@@ -208,8 +209,9 @@ absl::StatusOr<std::map<std::string, Tensor>> LoadTensors(
 absl::Status Build(const exported::Contents& contents, const Options& options,
                    Heap& heap, ModuleState& state) {
   const exported::Program& program = contents.program;
-  RNNVM_ASSIGN_OR_RETURN(const Inputs inputs,
+  RNNVM_ASSIGN_OR_RETURN(const Values inputs,
                          AddInputs(heap.b, program.inputs, options));
+  exported::CheckSizeConditions(heap.b, program, inputs);
   RNNVM_ASSIGN_OR_RETURN(auto tensors, LoadTensors(heap, contents, state));
   state.Begin(heap);
   Scope scope(heap);
@@ -217,7 +219,7 @@ absl::Status Build(const exported::Contents& contents, const Options& options,
     scope.Define(name, tensors[stored_name]);
   for (size_t index = 0; index < program.inputs.size(); ++index) {
     const DeclaredInput& input = program.inputs[index];
-    const Value value = heap.b.Cast(inputs.values[index], *input.dtype);
+    const Value value = heap.b.Cast(inputs[index], *input.dtype);
     scope.Define(input.name, input.is_number ? ToNumber(heap, value)
                                              : heap.NewTensor(value));
   }
@@ -236,7 +238,7 @@ absl::Status Build(const exported::Contents& contents, const Options& options,
     heap.Write(tensors[buffer],
                heap.b.Reshape(value, tensors[buffer].value.shape()));
   }
-  return CheckFreedSizes(heap.b, inputs);
+  return heap.b.status();
 }
 
 }  // namespace

@@ -13,6 +13,7 @@
 
 #include "absl/status/statusor.h"
 #include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
@@ -198,41 +199,43 @@ void DecodeUserInput(const Json& argument, const Json& graph,
     return;  // It is baked into the graph.
   DeclaredInput input{operand.name, DType::kI64, std::vector<DeclaredSize>(),
                       !argument.contains("as_tensor")};
-  if (argument.contains("as_sym_float")) input.dtype = DType::kF32;
+  if (argument.contains("as_sym_float")) input.dtype = DType::kF64;
   if (argument.contains("as_tensor")) {
     const Json& meta = graph.at("tensor_values").at(operand.name);
     input.dtype = DTypeOf(DecodeScalarType(meta.at("dtype")));
-    for (const Json& size : meta.at("sizes"))
+    for (const Json& size : meta.at("sizes")) {
+      if (size.contains("as_expr")) {
+        program.size_formulas.emplace_back(
+            InputAxis{program.inputs.size(), input.shape->size()},
+            size.at("as_expr").at("expr_str"));
+      }
       input.shape->push_back(DecodeSize(size));
+    }
   }
   program.inputs.push_back(std::move(input));
 }
 
-// The size that text such as "L['state'][0].size()[1]" names, or null.
-DeclaredSize* FindSize(const std::string& text,
-                       std::vector<DeclaredInput>& inputs) {
-  const std::vector<std::string> parts =
-      absl::StrSplit(absl::StrReplaceAll(
-                         text, {{"L['", ""}, {"'", ""}, {"]", ""}, {"[", "_"}}),
-                     ".size()_");
-  size_t axis = 0;
-  if (parts.size() != 2 || !absl::SimpleAtoi(parts[1], &axis)) return nullptr;
-  for (DeclaredInput& input : inputs) {
-    if (input.name == parts[0] && axis < input.shape->size())
-      return &(*input.shape)[axis];
-  }
-  return nullptr;
+// An open end is null, or "Infinity" in older files.
+ir::Bounds DecodeRange(const Json& json) {
+  const auto end = [&](const char* key, int64_t open) {
+    return json.at(key).is_number_integer()
+               ? std::clamp<int64_t>(json.at(key).get<int64_t>(), 0,
+                                     ir::kMaxSize)
+               : open;
+  };
+  return {end("min_val", 0), end("max_val", ir::kMaxSize)};
 }
 
 // Gives one name to sizes that a guard says are equal.
 void ApplyGuard(const std::string& guard, std::vector<DeclaredInput>& inputs) {
   const std::vector<std::string> sides = absl::StrSplit(guard, " == ");
-  const DeclaredSize* left = FindSize(sides.front(), inputs);
-  const DeclaredSize* right = FindSize(sides.back(), inputs);
-  if (sides.size() != 2 || !left || !right || left->name.empty() ||
-      right->name.empty())
+  const auto name_of = [&](const std::string& side) {
+    const std::optional<InputAxis> at = FindInputAxis(side, inputs);
+    return at ? (*inputs[at->input].shape)[at->axis].name : "";
+  };
+  const std::pair renaming(name_of(sides.front()), name_of(sides.back()));
+  if (sides.size() != 2 || renaming.first.empty() || renaming.second.empty())
     return;
-  const std::pair<std::string, std::string> renaming(left->name, right->name);
   for (DeclaredInput& input : inputs) {
     for (DeclaredSize& size : *input.shape) {
       if (size.name == renaming.first) size.name = renaming.second;
@@ -264,7 +267,10 @@ Program ProgramFromJson(const Json& json) {
           content.at("arg").at("name");
   }
   for (const Json& guard : json.value("guards_code", Json::array()))
-    ApplyGuard(guard, program.inputs);
+    ApplyGuard(program.guards.emplace_back(guard), program.inputs);
+  for (const auto& [symbol, range] :
+       json.at("range_constraints").get_ref<const Json::object_t&>())
+    program.ranges[symbol] = DecodeRange(range);
   return program;
 }
 
@@ -287,6 +293,23 @@ std::map<std::string, StoredEntry> IndexFromJson(const Json& json) {
 }
 
 }  // namespace
+
+std::optional<InputAxis> FindInputAxis(
+    const std::string& text, const std::vector<DeclaredInput>& inputs) {
+  const std::vector<std::string> parts =
+      absl::StrSplit(absl::StrReplaceAll(
+                         text, {{"L['", ""}, {"'", ""}, {"]", ""}, {"[", "_"}}),
+                     ".size()_");
+  size_t axis = 0;
+  if (parts.size() != 2 || !absl::SimpleAtoi(parts[1], &axis))
+    return std::nullopt;
+  for (size_t index = 0; index < inputs.size(); ++index) {
+    if (absl::EqualsIgnoreCase(inputs[index].name, parts[0]) &&
+        axis < inputs[index].shape->size())
+      return InputAxis{index, axis};
+  }
+  return std::nullopt;
+}
 
 absl::StatusOr<Program> DecodeProgram(const std::string& json) {
   return Decode(json, ProgramFromJson);

@@ -6,7 +6,9 @@
 #include <cstdint>
 #include <map>
 #include <memory>
+#include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -46,6 +48,15 @@ struct Graph {
   std::vector<Operand> outputs;
 };
 
+struct InputAxis {
+  size_t input = 0;
+  size_t axis = 0;
+};
+
+// The axis that text such as "L['state'][0].size()[1]" names.
+std::optional<InputAxis> FindInputAxis(
+    const std::string& text, const std::vector<DeclaredInput>& inputs);
+
 struct Program {
   Graph graph;
   std::vector<DeclaredInput> inputs;
@@ -54,6 +65,11 @@ struct Program {
   // From the stored names of written buffers to their new values' names.
   std::map<std::string, std::string> mutations;
   std::vector<Operand> results;
+  // What the export assumed: each dynamic size as SymPy writes it, the range of
+  // each symbol in those, and conditions in Python.
+  std::vector<std::pair<InputAxis, std::string>> size_formulas;
+  std::map<std::string, ir::Bounds> ranges;
+  std::vector<std::string> guards;
 };
 
 absl::StatusOr<Program> DecodeProgram(const std::string& json);

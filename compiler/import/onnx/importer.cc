@@ -36,6 +36,28 @@ struct Scope {
   std::map<std::string, std::string> unsupported;
 };
 
+// Takes the kept axes off the inputs, and returns those of the first output.
+KeptAxes TakeKeptAxes(Builder& b, const Node& node, Items& inputs) {
+  static const OperatorTable* const elementwise = [] {
+    auto* table = new OperatorTable{{"Identity", {}}};
+    AddElementwiseOperators(*table);
+    return table;
+  }();
+  const bool is_dense =
+      node.op == "MatMul" && inputs.size() == 2 && inputs[1].tensor.rank() == 2;
+  const bool broadcasts = elementwise->contains(node.op);
+  std::vector<KeptOperand> operands;
+  for (Item& input : inputs) {
+    const KeptAxes kept = std::exchange(input.kept, {});
+    if (broadcasts || (is_dense && operands.empty())) {
+      operands.push_back({input.tensor.rank(), kept});
+    } else {
+      RequireKeptAxes(b, kept);
+    }
+  }
+  return PassKeptAxes(b, operands, /*mixed_axes=*/is_dense ? 1 : 0);
+}
+
 class Importer {
  public:
   Importer(const Model& model, Builder& builder) : model_(model), b_(builder) {}
@@ -113,7 +135,10 @@ class Importer {
       b_.Refuse(absl::StrCat("its graph takes ", inputs.size(),
                              " inputs, but is given ", arguments.size()));
     }
-    return BuildGraph(scope);
+    Items results = BuildGraph(scope);
+    for (Item& result : results)
+      RequireKeptAxes(b_, std::exchange(result.kept, {}));
+    return results;
   }
 
   Items Lower(const Node& node, Items inputs, const Scope& scope) {
@@ -149,7 +174,9 @@ class Importer {
     for (const std::string& name : node.inputs)
       inputs.push_back(Lookup(name, scope));
     if (!b_.ok()) return;
+    const KeptAxes kept = TakeKeptAxes(b_, node, inputs);
     Items results = Lower(node, std::move(inputs), scope);
+    if (!kept.empty() && !results.empty()) results[0].kept = kept;
     results.resize(node.outputs.size());
     for (size_t index = 0; index < results.size() && b_.ok(); ++index) {
       const std::string& name = node.outputs[index];
@@ -211,8 +238,7 @@ absl::Status CheckPort(const Port& port, const char* side) {
                  "int64 or bool.");
 }
 
-absl::StatusOr<Inputs> AddModelInputs(Builder& b, const Options& options,
-                                      Scope& scope) {
+absl::Status AddModelInputs(Builder& b, const Options& options, Scope& scope) {
   std::vector<DeclaredInput> declared;
   for (const Port& port : scope.graph.inputs) {
     // Older files list their weights as inputs too.
@@ -220,8 +246,7 @@ absl::StatusOr<Inputs> AddModelInputs(Builder& b, const Options& options,
     RNNVM_RETURN_IF_ERROR(CheckPort(port, "input"));
     declared.push_back({port.name, DTypeOf(port.data_type), port.shape});
   }
-  RNNVM_ASSIGN_OR_RETURN(Inputs inputs, AddInputs(b, declared, options));
-  const Values& values = inputs.values;
+  RNNVM_ASSIGN_OR_RETURN(const Values values, AddInputs(b, declared, options));
   for (size_t index = 0; index < values.size(); ++index) {
     // --input may have chosen another type for the signature.
     const Value value = b.Cast(
@@ -229,7 +254,7 @@ absl::StatusOr<Inputs> AddModelInputs(Builder& b, const Options& options,
     if (!scope.items.emplace(declared[index].name, value).second)
       return Invalid("two inputs are named '", declared[index].name, "'");
   }
-  return inputs;
+  return absl::OkStatus();
 }
 
 absl::Status BuildModel(const Model& model, const Options& options,
@@ -240,13 +265,14 @@ absl::Status BuildModel(const Model& model, const Options& options,
     return Invalid(
         "the model names no ONNX opset. It may be truncated; export it again.");
   if (model.opset > kNewestOpset)
-    b.Warn(absl::StrCat("opset ", model.opset,
-                        " is newer than this release, which reads it as opset ",
-                        kNewestOpset,
-                        ". Compare the results with 'rnnvm check'."));
+    return Invalid("the model has opset ", model.opset,
+                   ", whose operators may mean something new, and this release "
+                   "knows them up to opset ",
+                   kNewestOpset,
+                   ". Export it with that opset, or convert it with "
+                   "onnx.version_converter.");
   Scope scope{model.graph};
-  RNNVM_ASSIGN_OR_RETURN(const Inputs inputs,
-                         AddModelInputs(b, options, scope));
+  RNNVM_RETURN_IF_ERROR(AddModelInputs(b, options, scope));
   b.SetSource("");
   const Items outputs = Importer(model, b).BuildGraph(scope);
   RNNVM_RETURN_IF_ERROR(b.status());
@@ -256,13 +282,13 @@ absl::Status BuildModel(const Model& model, const Options& options,
     port.is_tensor &= static_cast<bool>(value);
     RNNVM_RETURN_IF_ERROR(CheckPort(port, "output"));
     b.SetSource(absl::StrCat("output '", port.name, "'"));
-    // All floats are computed alike, so the declaration picks among them.
+    // f16 is computed as f32, so the declaration decides.
     const DType declared = DTypeOf(port.data_type).value_or(value.dtype());
     if (value.is_float() && kernels::IsFloat(declared))
       value = b.Cast(value, declared);
     b.AddOutput(port.name, value);
   }
-  return CheckFreedSizes(b, inputs);
+  return b.status();
 }
 
 }  // namespace

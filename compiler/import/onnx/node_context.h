@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "compiler/import/common/ir_names.h"
+#include "compiler/import/common/kept_axes.h"
 #include "compiler/import/common/sequence.h"
 #include "compiler/import/onnx/model.h"
 
@@ -29,6 +30,7 @@ struct Item {
   // Not 0 for a sequence that a loop carries, of which `sequence` is only what
   // this step has appended. It tells such sequences apart.
   int carried_id = 0;
+  KeptAxes kept;
 };
 
 Item SequenceItem(Sequence sequence, int carried_id = 0);

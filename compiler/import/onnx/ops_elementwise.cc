@@ -3,6 +3,7 @@
 #include <optional>
 
 #include "compiler/import/common/elementwise.h"
+#include "compiler/import/common/frozen_sizes.h"
 #include "compiler/import/onnx/operators.h"
 
 namespace rnnvm::compiler::onnx {
@@ -18,7 +19,9 @@ Lowering Unary(Value (*function)(Builder&, Value)) {
 
 Lowering Binary(Function function) {
   return [function](NodeContext& n) {
-    return n.b.Map(function, {n.Input(0), n.Input(1)});
+    const Values operands = {n.Input(0), n.Input(1)};
+    NoteArithmetic(n.b, function, operands);
+    return n.b.Map(function, operands);
   };
 }
 
@@ -61,13 +64,7 @@ Value Pow(NodeContext& n) {
                   base.dtype());
 }
 
-Value Log1p(NodeContext& n) {
-  const Value x = n.Input(0);
-  if (x.dtype() != DType::kF64) return n.b.Map(Function::kLog1p, {x});
-  return n.b.Refuse(
-      "doubles are computed as floats, which turns results near -1 into "
-      "infinities. Export the model in float.");
-}
+Value Log1p(NodeContext& n) { return n.b.Map(Function::kLog1p, {n.Input(0)}); }
 
 Value Mod(NodeContext& n) {
   return n.b.Map(n.Flag("fmod") ? Function::kFmod : Function::kMod,

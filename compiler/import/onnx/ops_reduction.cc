@@ -129,7 +129,7 @@ Value InstanceNormalization(NodeContext& n) {
 }
 
 Value GroupNormalization(NodeContext& n) {
-  n.Ignore("stash_type");  // Every float is computed in f32.
+  n.Ignore("stash_type");  // No float is computed in less than f32.
   const Value x = n.Input(0);
   const int64_t groups = n.Int("num_groups");
   const auto per_channel = [&](Value v) {
@@ -145,7 +145,7 @@ Value GroupNormalization(NodeContext& n) {
 }
 
 Items LayerNormalization(NodeContext& n) {
-  n.Ignore("stash_type");  // Every float is computed in f32.
+  n.Ignore("stash_type");  // No float is computed in less than f32.
   Builder& b = n.b;
   const Value x = n.Input(0);
   const int axis = n.Axis("axis", -1, x.rank());
@@ -162,7 +162,7 @@ Items LayerNormalization(NodeContext& n) {
 }
 
 Value RmsNormalization(NodeContext& n) {
-  n.Ignore("stash_type");  // Every float is computed in f32.
+  n.Ignore("stash_type");  // No float is computed in less than f32.
   const Value x = n.Input(0);
   return RmsNorm(n.b, x, n.Axis("axis", -1, x.rank()), n.Input(1),
                  n.Float("epsilon", kDefaultEpsilon));

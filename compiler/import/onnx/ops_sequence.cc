@@ -75,8 +75,10 @@ Items SplitToSequence(NodeContext& n) {
     return SequenceOf(Split(b, x, axis, b.ToExprs(split)));
   const Expr part = split ? b.ToExpr(split) : 1;
   if (part == 1) {
+    // The specification ignores keepdims beside a split, but PyTorch writes
+    // unbind so, and ONNX Runtime drops the axis.
     const Value run = b.MoveAxis(x, axis, 0);
-    return {SequenceItem({{{split || keep ? b.Unsqueeze(run, axis + 1) : run,
+    return {SequenceItem({{{keep ? b.Unsqueeze(run, axis + 1) : run,
                             /*is_run=*/true}}})};
   }
   const auto known = ir::AsConstants({x.dim(axis), part});

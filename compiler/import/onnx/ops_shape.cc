@@ -9,6 +9,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "compiler/import/common/elementwise.h"
+#include "compiler/import/common/frozen_sizes.h"
 #include "compiler/import/common/layout.h"
 #include "compiler/import/onnx/operators.h"
 
@@ -33,7 +34,9 @@ Value ConstantOfShape(NodeContext& n) {
   const Value fill = n.Has("value")
                          ? n.b.Reshape(n.TensorAttribute("value"), {})
                          : n.b.Scalar(0);
-  return n.b.BroadcastTo(fill, n.b.ToExprs(n.Input(0)));
+  const Shape shape = n.b.ToExprs(n.Input(0));
+  NoteExpansion(n.b, fill, shape);
+  return n.b.BroadcastTo(fill, shape);
 }
 
 Value ShapeOf(NodeContext& n) {
@@ -69,10 +72,15 @@ Value Flatten(NodeContext& n) {
                          Product(SubShape(x.shape(), axis))});
 }
 
-Value Squeeze(NodeContext& n) {
+Items Squeeze(NodeContext& n) {
   Value x = n.Input(0);
   const auto given = n.KnownInts("axes", 1);
-  if (!given || given->empty()) return SqueezeAll(n.b, x);
+  if (!given || given->empty()) {
+    Squeezed squeezed = SqueezeAxes(n.b, x.shape(), AxesBetween(0, x.rank()));
+    Item result = n.b.View(x, squeezed.window);
+    result.kept = std::move(squeezed.kept);
+    return {result};
+  }
   std::vector<int> axes = NormalizeAxes(n.b, *given, x.rank());
   std::sort(axes.rbegin(), axes.rend());
   for (const int axis : axes) x = n.b.Squeeze(x, axis);
@@ -99,8 +107,9 @@ Value Transpose(NodeContext& n) {
 
 Value Expand(NodeContext& n) {
   const Value x = n.Input(0);
-  return n.b.BroadcastTo(
-      x, n.b.BroadcastShapes(x.shape(), n.b.ToExprs(n.Input(1))));
+  const Shape shape = n.b.BroadcastShapes(x.shape(), n.b.ToExprs(n.Input(1)));
+  NoteExpansion(n.b, x, shape);
+  return n.b.BroadcastTo(x, shape);
 }
 
 Value Concat(NodeContext& n) {
@@ -148,7 +157,10 @@ Value Slice(NodeContext& n) {
     Expr start = (*starts)[k];
     if (steps[k] < 0 && start.bounds().low < -1)
       start = Max(start, -x.dim(axes[k]));
-    x = n.b.Slice(x, axes[k], start, (*ends)[k], steps[k]);
+    const ir::Window window =
+        n.b.SliceWindow(x.shape(), axes[k], start, (*ends)[k], steps[k]);
+    NoteSlice(n.b, x.shape(), axes[k], (*starts)[k], (*ends)[k], window);
+    x = n.b.View(x, window);
   }
   return x;
 }
@@ -176,7 +188,7 @@ Value Pad(NodeContext& n) {
 }
 
 Value Range(NodeContext& n) {
-  n.Ignore("stash_type");  // Every float is computed in f32.
+  n.Ignore("stash_type");  // It is computed in f64.
   const auto scalar = [&](int index) {
     return n.b.Reshape(n.Input(index), {});
   };
@@ -185,6 +197,7 @@ Value Range(NodeContext& n) {
     return FloatRange(n.b, bounds[0], bounds[1], bounds[2]);
   const std::array exprs = {n.b.ToExpr(bounds[0]), n.b.ToExpr(bounds[1]),
                             n.b.ToExpr(bounds[2])};
+  NoteInteger(n.b, ir::Literal::Kind::kSize, exprs[1]);
   return n.b.Cast(IntegerRange(n.b, exprs[0], exprs[1], exprs[2]),
                   bounds[0].dtype());
 }

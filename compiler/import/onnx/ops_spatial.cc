@@ -76,8 +76,8 @@ Value ResizeByScales(NodeContext& n, Value x, const std::vector<int>& axes,
     if (n.opset() < 11 && (*known)[k] < 1)
       each.rounding = Interpolation::Rounding::kCeil;
     x = ResizeAxis(n.b, x, axes[k],
-                   ScaledSize(n.b, x.dim(axes[k]), (*known)[k]), (*known)[k],
-                   each);
+                   ScaledSize(n.b, x.dim(axes[k]), (*known)[k], DType::kF32),
+                   (*known)[k], each);
   }
   return x;
 }

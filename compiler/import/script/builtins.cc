@@ -1,7 +1,9 @@
 #include "compiler/import/script/builtins.h"
 
+#include <algorithm>
 #include <array>
 #include <cstddef>
+#include <set>
 #include <string>
 #include <utility>
 #include <vector>
@@ -56,18 +58,31 @@ Expr IsSame(Call& call) {
   const Maybe* maybe = a.Is<None>()   ? b.As<Maybe>()
                        : b.Is<None>() ? a.As<Maybe>()
                                       : nullptr;
-  return maybe && maybe->starts_as_none ? Not(maybe->token)
-                                        : Expr(Identical(a, b));
+  if (maybe && maybe->starts_as_none) return Not(maybe->token);
+  if (!a.Is<Tensor>() || !b.Is<Tensor>()) return Identical(a, b);
+  const Tensor x = call.heap.Current(*a.As<Tensor>());
+  const Tensor y = call.heap.Current(*b.As<Tensor>());
+  const std::set<Cell> origins = call.heap.aliases.Origins(x.storage);
+  if (x.storage != y.storage &&
+      std::ranges::any_of(call.heap.aliases.Origins(y.storage),
+                          [&](Cell cell) { return origins.contains(cell); })) {
+    call.heap.Unknown(
+        "whether these two are one tensor cannot be known while compiling. "
+        "Keep "
+        "that in a bool.");
+  }
+  return x.identity == y.identity;
 }
 
 Object TensorToList(Heap& heap, Value x) {
   if (x.rank() == 0) return ToNumber(heap, x);
   if (x.rank() == 1)
-    return heap.NewList({Run{x, x.is_float()                ? Leaf::kReal
+    return heap.NewList(
+        {Run{heap.NewTensor(x), x.is_float()                ? Leaf::kReal
                                 : x.dtype() == DType::kBool ? Leaf::kBool
                                                             : Leaf::kInt}});
   Objects rows;
-  for (const Object& row : KnownItems(heap, Tuple({Run{x}})))
+  for (const Object& row : KnownItems(heap, Tuple({Run{heap.NewTensor(x)}})))
     rows.push_back(TensorToList(heap, ToValue(heap, row)));
   return heap.NewList(std::move(rows));
 }

@@ -36,7 +36,8 @@ Object Contains(Call& call) {
   Builder& b = call.b;
   if (call.heap.Items(call.Get(0)).has_runs) {
     const Value matches = b.Map(
-        Function::kEqual, {call.Tensors(0, "").Stack(b, 0), call.TensorAt(1)});
+        Function::kEqual,
+        Promote(call.heap, {call.Tensors(0, "").Stack(b, 0), call.Get(1)}));
     return Bool{NotEqual(b.ToExpr(Sum(b, b.Cast(matches, DType::kI64), {0},
                                       /*keep_axes=*/false)),
                          0)};
@@ -107,6 +108,15 @@ Object Exchange(Call& call, bool replaces) {
   return old;
 }
 
+Run SliceRun(Call& call, Run run, const Expr& start, const Expr& end,
+             int64_t step) {
+  const Shape shape =
+      ToSequence(call.heap, Tuple({run})).pieces[0].value.shape();
+  run.stacked = call.heap.View(run.stacked,
+                               call.b.SliceWindow(shape, 0, start, end, step));
+  return run;
+}
+
 Object SliceList(Call& call) {
   const Tuple all = call.heap.Items(call.Get(0));
   const int64_t step = call.Integer(3, "step", 1);
@@ -114,9 +124,8 @@ Object SliceList(Call& call) {
     const std::optional<Form> element = ElementForm(call.heap, all[0]);
     const Expr start = call.Size(1, "start", step > 0 ? 0 : kOpenEnd);
     const Expr end = call.Size(2, "end", step > 0 ? kOpenEnd : -kOpenEnd - 1);
-    return NewList(call, {Run{call.b.Slice(call.Tensors(0, "").Stack(call.b, 0),
-                                           0, start, end, step),
-                              element.value_or(Form()).leaf}});
+    const Run run = StackedRun(call.heap, *all.items, element.value_or(Form()));
+    return NewList(call, {SliceRun(call, run, start, end, step)});
   }
   const int64_t size = all.size();
   const Expr start = call.Integer(1, "start", step > 0 ? 0 : kOpenEnd);
@@ -133,9 +142,7 @@ Object Reverse(Call& call) {
   std::reverse(items.begin(), items.end());
   for (Object& item : items) {
     if (const auto* run = item.As<Run>())
-      item = Run{
-          call.b.Flip(ToSequence(call.heap, Tuple({item})).pieces[0].value, 0),
-          run->element};
+      item = SliceRun(call, *run, kOpenEnd, -kOpenEnd - 1, -1);
   }
   return Store(call, std::move(items));
 }

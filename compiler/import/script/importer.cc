@@ -54,7 +54,7 @@ absl::Status Build(const Pickles& pickles, script::Library& library,
   const script::ForwardParameters parameters(heap, interpreter, *forward,
                                              examples, options.inputs.size());
   RNNVM_RETURN_IF_ERROR(b.status());
-  RNNVM_ASSIGN_OR_RETURN(const Inputs inputs,
+  RNNVM_ASSIGN_OR_RETURN(const Values inputs,
                          AddInputs(b, parameters.inputs(), options));
 
   script::Loader loader(heap, interpreter, state);
@@ -66,10 +66,14 @@ absl::Status Build(const Pickles& pickles, script::Library& library,
     return Invalid("the archive holds no module. Save the model again.");
   state.Begin(heap);
   b.SetSource("the model");
-  AddOutputs(heap, interpreter.CallMethod(
-                       *module.As<std::shared_ptr<Instance>>(), forward->name,
-                       parameters.MakeArguments(inputs.values)));
-  return CheckFreedSizes(b, inputs);
+  AddOutputs(heap, state.Call(heap, [&] {
+    return interpreter.CallMethod(*module.As<std::shared_ptr<Instance>>(),
+                                  forward->name,
+                                  parameters.MakeArguments(inputs));
+  }));
+  // A trace records calls of size(), where the other exporters record numbers.
+  b.graph().reads_its_sizes = true;
+  return b.status();
 }
 
 }  // namespace

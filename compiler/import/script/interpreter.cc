@@ -173,6 +173,11 @@ void Interpreter::Execute(const Statement& statement, Frame& frame) {
       Assign(statement.target, Int{number}, frame);
     Execute(statement.body, frame);
   };
+  const auto variables = [&] {
+    std::vector<Cell> cells;
+    for (const auto& [name, cell] : frame.variables) cells.push_back(cell);
+    return cells;
+  };
   switch (statement.kind) {
     case Statement::Kind::kEvaluate:
       value();
@@ -187,10 +192,10 @@ void Interpreter::Execute(const Statement& statement, Frame& frame) {
           heap_, condition(), [&] { Execute(statement.body, frame); },
           [&] { Execute(statement.otherwise, frame); });
     case Statement::Kind::kFor:
-      return Repeat(heap_,
-                    {ToExpr(heap_, value()), [] { return Expr(1); }, step});
+      return Repeat(heap_, {ToExpr(heap_, value()), [] { return Expr(1); },
+                            step, variables});
     case Statement::Kind::kWhile:
-      return Repeat(heap_, {std::nullopt, condition, step});
+      return Repeat(heap_, {std::nullopt, condition, step, variables});
     case Statement::Kind::kWith:
       return ExecuteWith(statement, frame);
   }

@@ -97,7 +97,11 @@ Object Loader::LoadStoredTensor(const Pickled& pickled, const std::string& path,
     value = Dequantize(b_, *value, ToValue(heap_, scheme[1]),
                        ToValue(heap_, scheme[2]), axis);
   }
-  const Tensor tensor = heap_.NewTensor(*value);
+  Tensor tensor = heap_.NewTensor(*value, StridesOf(pickled.tensor));
+  const DType dtype = value->dtype();
+  tensor.is_python_number = path.starts_with("CONSTANTS.") &&
+                            value->rank() == 0 &&
+                            (dtype == DType::kF64 || dtype == DType::kI64);
   state_.Watch(heap_, path, tensor.storage, pickled.tensor.storage.get());
   return tensor;
 }

@@ -60,7 +60,7 @@ ForwardParameters::Maker ForwardParameters::Declare(const std::string& name,
   if (!heap_.Spend()) return left_out;
   const std::string kind = TypeName(type);
   const std::map<std::string, DType> numbers = {
-      {"int", DType::kI64}, {"float", DType::kF32}, {"bool", DType::kBool}};
+      {"int", DType::kI64}, {"float", DType::kF64}, {"bool", DType::kBool}};
   if (kind == "Tensor")
     return DeclareLeaf({.name = name, .is_optional = is_optional}, example);
   if (numbers.contains(kind))

@@ -55,7 +55,7 @@ class Merger {
         b_(heap.b),
         condition_(condition),
         first_symbol_(b_.graph().symbol_count()),
-        first_value_(b_.graph().value_count()) {}
+        first_cell_(heap.NextCell()) {}
 
   void Evaluate(int index, const std::function<void()>& body) {
     Side& side = sides_[index];
@@ -115,6 +115,23 @@ class Merger {
                        [&](int id) { return id < first_symbol_; });
   }
 
+  // Whether the tensor can still be read once the branch has ended.
+  bool IsFromOutside(const Tensor& tensor) const {
+    std::vector<Expr> exprs;
+    for (const ViewStep& step :
+         tensor.steps ? *tensor.steps : std::vector<ViewStep>()) {
+      exprs.insert(exprs.end(), step.shape.begin(), step.shape.end());
+      if (!step.window) continue;
+      exprs.insert(exprs.end(), step.window->starts.begin(),
+                   step.window->starts.end());
+      for (const ir::Window::Axis& axis : step.window->axes)
+        exprs.push_back(axis.step);
+    }
+    return tensor.storage < first_cell_ &&
+           std::ranges::all_of(exprs,
+                               [&](const Expr& x) { return IsFromOutside(x); });
+  }
+
   std::function<Value()> JoinValues(Value then_value, Value else_value) {
     sides_[0].values.push_back(then_value);
     sides_[1].values.push_back(else_value);
@@ -128,6 +145,10 @@ class Merger {
     for (const int side : {0, 1}) {
       if (pair[side].Is<Undefined>() || pair[side].Is<Poison>())
         return Just(pair[side]);
+      const std::optional<Cell> memory =
+          At(side, [&] { return heap_.MemoryOf(pair[side]); });
+      if (memory && Content(side, *memory).Is<Poison>())
+        return Just(Content(side, *memory));
     }
     for (const int side : {0, 1}) {
       if (pair[side].Is<Uninitialized>())
@@ -146,6 +167,7 @@ class Merger {
         return *recipe;
     }
     if (pair[0].index() != pair[1].index()) return Unmergeable(pair);
+    if (pair[0].Is<Tensor>()) return MergeTensors(pair);
     if (LeafOf(pair[0])) return MergeLeaves(pair);
     if (pair[0].Is<Tuple>())
       return MergeItems(*pair[0].As<Tuple>(), *pair[1].As<Tuple>(), depth);
@@ -153,7 +175,11 @@ class Merger {
     const Recipe items = Merge({Content(0, pair[0].As<List>()->items),
                                 Content(1, pair[1].As<List>()->items)},
                                depth + 1);
-    return [this, items] { return List{heap_.New(items())}; };
+    return [this, items, pair] {
+      const List merged = {heap_.New(items())};
+      heap_.MayAlias(merged, {pair[0], pair[1]});
+      return merged;
+    };
   }
 
   Recipe MergeLeaves(const Pair& pair) {
@@ -171,14 +197,40 @@ class Merger {
     const Value b = At(1, [&] { return ToValue(heap_, pair[1]); });
     if (a.rank() != b.rank() || a.dtype() != b.dtype())
       return Unmergeable(pair);
-    if (a == b) return [this, a, leaf] { return FromValue(heap_, a, leaf); };
-    const bool is_alias =
-        pair[0].Is<Tensor>() && pair[1].Is<Tensor>() &&
-        pair[0].As<Tensor>()->storage == pair[1].As<Tensor>()->storage;
-    return [this, leaf, is_alias, value = JoinValues(a, b)] {
-      const Object merged = FromValue(heap_, value(), leaf);
-      return is_alias ? heap_.Unwritable(merged) : merged;
+    return [this, leaf, value = JoinValues(a, b)] {
+      return FromValue(heap_, value(), leaf);
     };
+  }
+
+  Recipe MergeTensors(Pair pair) {
+    for (const int side : {0, 1})
+      pair[side] =
+          At(side, [&] { return heap_.Current(*pair[side].As<Tensor>()); });
+    for (const auto& [known, recipe] : merged_tensors_) {
+      if (Identical(known[0], pair[0]) && Identical(known[1], pair[1]))
+        return recipe;
+    }
+    Recipe once = [this, pair, leaf = MergeLeaves(pair),
+                   made = std::make_shared<Object>()] {
+      if (made->Is<None>()) *made = LinkToSides(leaf(), pair);
+      return *made;
+    };
+    return merged_tensors_.emplace_back(pair, std::move(once)).second;
+  }
+
+  Object LinkToSides(const Object& merged, const Pair& pair) {
+    if (!merged.Is<Tensor>()) return merged;
+    Tensor copy = *merged.As<Tensor>();
+    for (const int side : {0, 1}) {
+      const Tensor& source = *pair[side].As<Tensor>();
+      if (source.strides != Contiguous()) copy.strides = std::nullopt;
+      if (IsFromOutside(source)) {
+        heap_.AliasIf(copy, side == 0 ? condition_ : Not(condition_), source);
+      } else {
+        heap_.aliases.Link(copy.storage, source.storage);
+      }
+    }
+    return copy;
   }
 
   // The side `unused` has no value, so any of the other's form will do.
@@ -191,9 +243,10 @@ class Merger {
                  ? Just(used)
                  : Unmergeable(pair);
     if (used.Is<Tensor>()) {
-      const Value value = At(1 - unused, [&] { return ToValue(heap_, used); });
-      if (value.id() < first_value_)
-        return [this, value] { return heap_.NewTensor(value); };
+      Tensor tensor =
+          At(1 - unused, [&] { return heap_.Current(*used.As<Tensor>()); });
+      tensor.base = {};  // The cached value may be local to the side.
+      if (IsFromOutside(tensor)) return Just(tensor);
     }
     pair[unused] = At(unused, [&] {
       Values zeros;
@@ -271,17 +324,21 @@ class Merger {
         At(0, [&] { return StackItems(heap_, tails[0], *element); });
     const Value b =
         At(1, [&] { return StackItems(heap_, tails[1], *element); });
-    return [leaf = element->leaf, stacked = JoinValues(a, b)] {
-      return Run{stacked(), leaf};
+    return [this, tails, leaf = element->leaf, stacked = JoinValues(a, b)] {
+      const Run run = {heap_.NewTensor(stacked()), leaf};
+      for (const Objects& tail : tails) heap_.MayAlias(run, tail);
+      return run;
     };
   }
 
   Heap& heap_;
   Builder& b_;
   Expr condition_;
-  // Later symbols and values exist only inside a side.
+  // Later symbols and cells exist only inside a side.
   int first_symbol_;
-  int first_value_;
+  Cell first_cell_;
+  // So that two variables which are one tensor on each side stay one.
+  std::vector<std::pair<Pair, Recipe>> merged_tensors_;
   std::array<Side, 2> sides_;
   Values joined_;
 };

@@ -19,8 +19,11 @@ void CollectOutputs(Heap& heap, const Object& given, int depth,
   if (depth > kMaxNesting) heap.b.Refuse("the result contains itself");
   if (!heap.Spend() || given.Is<None>()) return;
   const Object object = Resolve(heap, given);
-  if (const auto* run = object.As<Run>())
-    return outputs.push_back(run->stacked);
+  if (const auto* tensor = object.As<Tensor>()) {
+    Tensor shown = heap.Current(*tensor);
+    shown.kept.clear();
+    return outputs.push_back(heap.Read(shown));
+  }
   if (!object.Is<Tuple>() && !object.Is<List>() && !object.Is<Dict>())
     return outputs.push_back(ToValue(heap, object));
   const Tuple items = heap.Items(object);
@@ -46,6 +49,11 @@ Expr SizeToken(Heap& heap, const Object& object) {
 }
 
 Object Resolve(Heap& heap, const Object& object) {
+  // They keep their values themselves, so nothing else would notice.
+  if (const Poison* poison = object.Is<Packed>() || object.Is<Complex>()
+                                 ? heap.FindPoison(object)
+                                 : nullptr)
+    heap.Unknown(poison->cause);
   const auto* maybe = object.As<Maybe>();
   if (maybe == nullptr) return object;
   heap.b.Check(Equal(maybe->token, SizeToken(heap, *maybe->value)),
@@ -57,7 +65,8 @@ Object Resolve(Heap& heap, const Object& object) {
 bool IsUnset(Heap& heap, const Object& object) {
   return object.Is<None>() ||
          (object.Is<Tensor>() &&
-          object.As<Tensor>()->value.shape() == Shape{0} && heap.b.ok());
+          heap.Current(*object.As<Tensor>()).value.shape() == Shape{0} &&
+          heap.b.ok());
 }
 
 Value ToValue(Heap& heap, const Object& object) {
@@ -68,7 +77,7 @@ Value ToValue(Heap& heap, const Object& object) {
   if (const auto* truth = object.As<Bool>())
     return b.FromExpr(truth->value, DType::kBool);
   if (const auto* real = object.As<Real>())
-    return real->computed ? real->computed : b.Scalar(real->known);
+    return real->computed ? real->computed : b.Scalar(real->known, DType::kF64);
   if (const auto* packed = object.As<Packed>()) return Materialize(b, *packed);
   if (object.Is<Maybe>()) return ToValue(heap, Resolve(heap, object));
   if (object.Is<Complex>())
@@ -109,8 +118,10 @@ double ToKnownReal(Heap& heap, const Object& object, const std::string& what) {
     return real->known;
   if (object.Is<Int>() || object.Is<Bool>())
     return ToKnownInt(heap, object, what);
-  const auto known = heap.b.Cast(ToValue(heap, object), DType::kF32).AsFloats();
-  if (known && known->size() == 1) return (*known)[0];
+  const Value value = ToValue(heap, object);
+  if (const auto known = value.AsUniform();
+      known && Product(value.shape()) == 1)
+    return *known;
   heap.Unknown(absl::StrCat(
       what, " must be known while compiling. Fix it with --input or --bind."));
   return 0;
@@ -121,12 +132,12 @@ Sequence ToSequence(Heap& heap, const Object& list) {
   const Tuple items = heap.Items(list);
   for (const Object& item : *items.items) {
     const auto* run = item.As<Run>();
-    if (run && !run->stacked)
+    const Value value = run ? heap.Read(run->stacked) : ToValue(heap, item);
+    if (run && !value && heap.b.ok())
       heap.Unknown(
           "a loop reads a list that it appends to. Keep the elements in a "
           "tensor instead.");
-    sequence.pieces.push_back(
-        {run ? run->stacked : ToValue(heap, item), run != nullptr});
+    sequence.pieces.push_back({value, run != nullptr});
   }
   return sequence;
 }
@@ -153,9 +164,9 @@ Object FromValue(Heap& heap, Value value, Leaf leaf) {
     case Leaf::kReal:
       break;
   }
-  value = heap.b.Reshape(heap.b.Cast(value, DType::kF32), {});
-  const auto known = value.AsFloats();
-  return known ? Real{(*known)[0]} : Real{.computed = value};
+  value = heap.b.Reshape(heap.b.Cast(value, DType::kF64), {});
+  const std::optional<double> known = value.AsUniform();
+  return known ? Real{*known} : Real{.computed = value};
 }
 
 Object ToNumber(Heap& heap, Value value) {

@@ -15,6 +15,7 @@ namespace {
 std::optional<Form> FormAtDepth(Heap& heap, const Object& object, int depth) {
   if (depth > kMaxNesting || !heap.Spend()) return std::nullopt;
   if (object.Is<None>()) return Form();
+  if (heap.FindPoison(object) != nullptr) return std::nullopt;
   if (const auto leaf = LeafOf(object)) {
     const Value value = ToValue(heap, object);
     return Form{Form::Kind::kLeaf, *leaf, value.dtype(), value.shape()};
@@ -70,16 +71,18 @@ bool Flatten(Heap& heap, const Form& form, const Object& object,
   return true;
 }
 
-Object Unflatten(Heap& heap, const Form& form, std::span<const Value>& values) {
+Object Unflatten(Heap& heap, const Form& form, std::span<const Value>& values,
+                 const Strides& strides) {
   if (form.kind == Form::Kind::kNone) return None();
   if (form.kind == Form::Kind::kLeaf) {
     const Value value = values.front();
     values = values.subspan(1);
+    if (form.leaf == Leaf::kTensor) return heap.NewTensor(value, strides);
     return FromValue(heap, value, form.leaf);
   }
   Objects items;
   for (const Form& item : form.items)
-    items.push_back(Unflatten(heap, item, values));
+    items.push_back(Unflatten(heap, item, values, strides));
   if (form.kind == Form::Kind::kList) return heap.NewList(std::move(items));
   Tuple tuple(std::move(items));
   tuple.fields = form.fields;
@@ -104,8 +107,9 @@ Value StackItems(Heap& heap, const Objects& items, const Form& element) {
 
 std::optional<Form> ElementForm(Heap& heap, const Object& item) {
   if (const auto* run = item.As<Run>()) {
-    return Form{Form::Kind::kLeaf, run->element, run->stacked.dtype(),
-                SubShape(run->stacked.shape(), 1)};
+    const Value stacked = run->stacked.value;
+    return Form{Form::Kind::kLeaf, run->element, stacked.dtype(),
+                SubShape(stacked.shape(), 1)};
   }
   return LeafOf(item) ? FormOf(heap, item) : std::nullopt;
 }

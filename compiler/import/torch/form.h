@@ -37,8 +37,10 @@ std::optional<Form> FormOf(Heap& heap, const Object& object);
 bool Flatten(Heap& heap, const Form& form, const Object& object,
              Values& values);
 
-// Takes its values from the front of `values`.
-Object Unflatten(Heap& heap, const Form& form, std::span<const Value>& values);
+// Takes its values from the front of `values`. Each tensor is new, and is
+// contiguous or of unknown strides.
+Object Unflatten(Heap& heap, const Form& form, std::span<const Value>& values,
+                 const Strides& strides = Contiguous());
 
 // Zeros of a leaf's form, for a path that never reads them.
 Value Placeholder(Builder& b, const Form& leaf);

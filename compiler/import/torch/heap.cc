@@ -16,23 +16,42 @@
 namespace rnnvm::compiler::torch {
 namespace {
 
-// Whether the window on a dense tensor of `shape` is dense itself.
-bool IsDense(const ir::Window& window, const Shape& shape) {
-  Expr stride = 1;
-  for (auto axis = window.axes.rbegin(); axis != window.axes.rend(); ++axis) {
+// Whether the window may show an element twice, as expand and unfold can.
+bool MayRepeat(const Builder& b, const ir::Window& window) {
+  for (auto axis = window.axes.begin(); axis != window.axes.end(); ++axis) {
     if (axis->size == 1) continue;
-    if (axis->source < 0 ||
-        axis->step * Product(SubShape(shape, axis->source + 1)) != stride)
-      return false;
-    stride = stride * axis->size;
+    if (axis->source < 0) return true;
+    for (auto other = window.axes.begin(); other != axis; ++other) {
+      if (other->source == axis->source && other->size != 1 &&
+          b.Decide(LessEqual(axis->size * axis->step, other->step)) != true &&
+          b.Decide(LessEqual(other->size * other->step, axis->step)) != true) {
+        return true;
+      }
+    }
   }
-  return true;
+  return false;
 }
 
-bool Repeats(const ir::Window& window) {
-  return std::any_of(
-      window.axes.begin(), window.axes.end(),
-      [](const auto& axis) { return axis.source < 0 && axis.size != 1; });
+std::vector<ViewStep> StepsOf(const Tensor& tensor) {
+  return tensor.steps ? *tensor.steps : std::vector<ViewStep>();
+}
+
+// `chosen` if the condition holds, and then it has the shape of `otherwise`.
+Value Choose(Builder& b, const Expr& condition, Value chosen, Value otherwise) {
+  return b.If(
+      condition,
+      [&] {
+        return Values{b.View(chosen, ir::Window::Identity(otherwise.shape()))};
+      },
+      [&] { return Values{otherwise}; })[0];
+}
+
+Poison WrittenAlias(const Builder& b) {
+  return {absl::StrCat(
+      "this reads a tensor or list that may be an alias of the one that ",
+      b.source(),
+      " writes in place, and whether it is cannot be known while compiling. "
+      "Write to a clone() there, or use the operator that makes a new value.")};
 }
 
 }  // namespace
@@ -85,27 +104,41 @@ Tuple Heap::Items(const Object& container) {
 void Heap::SetItems(Cell container, Objects items) {
   // Each change copies the list, so a long one costs more steps.
   constexpr int64_t kItemsPerStep = 64;
-  if (Spend(items.size() / kItemsPerStep))
-    Set(container, NewTuple(std::move(items)));
+  if (!Spend(items.size() / kItemsPerStep)) return;
+  InvalidateAliases(container, /*follows_choices=*/false);
+  Set(container, NewTuple(std::move(items)));
 }
 
-Tensor Heap::NewTensor(Value value) {
-  return {.storage = New(value), .base = value, .value = value};
+Tensor Heap::NewTensor(Value value, Strides strides) {
+  return NewIdentity({.storage = New(value),
+                      .base = value,
+                      .value = value,
+                      .strides = std::move(strides)});
 }
 
-Object Heap::Unwritable(Object object) {
-  if (const auto* tensor = object.As<Tensor>())
-    unwritable_.insert(tensor->storage);
-  return object;
+Tensor Heap::NewIdentity(Tensor tensor) {
+  tensor.identity = New(None());
+  return tensor;
 }
 
-Object Heap::Adopt(const Object& result) {
-  if (const auto* value = result.As<Value>()) return NewTensor(*value);
-  const auto* tuple = result.As<Tuple>();
-  if (tuple == nullptr) return result;
-  Objects items;
-  for (const Object& item : *tuple->items) items.push_back(Adopt(item));
-  return Tuple(std::move(items));
+Tensor Heap::Current(Tensor tensor) const {
+  for (;;) {
+    const auto* changed = Get(tensor.identity).As<Tensor>();
+    if (changed == nullptr || changed->identity == tensor.identity)
+      return tensor;
+    tensor = *changed;
+  }
+}
+
+void Heap::ChangeShape(const Tensor& tensor, const Tensor& view) {
+  // A branch or a loop that does this must find a tensor here before it too.
+  Object& before = cells_[static_cast<size_t>(tensor.identity)];
+  if (before.Is<None>()) before = tensor;
+  // A copy that may be this very tensor would keep the old shape.
+  InvalidateAliases(tensor.storage, /*follows_choices=*/false);
+  for (const Cell copy : aliases.EffectOfWrite(tensor.storage, false).outdated)
+    Set(copy, WrittenAlias(b));
+  Set(tensor.identity, view);
 }
 
 Value Heap::Follow(Value parent, const ViewStep& step) {
@@ -113,10 +146,24 @@ Value Heap::Follow(Value parent, const ViewStep& step) {
                      : b.Reshape(parent, step.shape);
 }
 
-Value Heap::Read(const Tensor& tensor) {
-  const Object& content = Get(tensor.storage);
+Value Heap::ReadStorage(Cell storage) {
+  const Object& content = Get(storage);
   if (!content.Is<Value>()) return Mismatch(content, "a tensor");
   Value value = *content.As<Value>();
+  if (!outdated_.contains(storage)) return value;
+  for (const AliasGraph::Choice& choice : aliases.ChoicesOf(storage)) {
+    if (b.Decide(choice.condition) != false && Spend())
+      value = Choose(b, choice.condition, Read(choice.source), value);
+  }
+  return value;
+}
+
+Value Heap::Read(const Tensor& given) {
+  const Tensor tensor = Current(given);
+  if (Get(tensor.identity).Is<Poison>())
+    return Mismatch(Get(tensor.identity), "a tensor");
+  RequireKeptAxes(b, tensor.kept);
+  Value value = ReadStorage(tensor.storage);
   if (!tensor.steps) return value;
   if (value == tensor.base) return tensor.value;
   for (const ViewStep& step : *tensor.steps) value = Follow(value, step);
@@ -124,15 +171,14 @@ Value Heap::Read(const Tensor& tensor) {
 }
 
 Tensor Heap::Write(const Tensor& tensor, Value value) {
-  if (unwritable_.contains(tensor.storage)) {
-    Unknown(
-        "a write here would not reach the tensor that it "
-        "shows. Call clone() on it first, or assign through an index.");
-    return tensor;
-  }
-  Values chain = {Read({.storage = tensor.storage})};
-  const std::vector<ViewStep> steps =
-      tensor.steps ? *tensor.steps : std::vector<ViewStep>();
+  RequireKeptAxes(b, tensor.kept);
+  return Store(Current(tensor), value, {});
+}
+
+Tensor Heap::Store(const Tensor& tensor, Value value,
+                   std::vector<Cell> writers) {
+  Values chain = {ReadStorage(tensor.storage)};
+  const std::vector<ViewStep> steps = StepsOf(tensor);
   for (const ViewStep& step : steps)
     chain.push_back(Follow(chain.back(), step));
   Tensor written = tensor;
@@ -140,25 +186,48 @@ Tensor Heap::Write(const Tensor& tensor, Value value) {
       b.BroadcastTo(b.Cast(value, chain.back().dtype()), chain.back().shape());
   for (size_t k = steps.size(); k-- > 0;) {
     const std::optional<ir::Window>& window = steps[k].window;
-    if (window && Repeats(*window))
+    if (window && MayRepeat(b, *window)) {
       b.Fail(
-          "an expanded tensor cannot be written in place. Call clone() on it "
-          "first.");
+          "a tensor that shows an element twice, as after expand or unfold, "
+          "cannot be written in place. Call clone() on it first.");
+    }
     value = window ? b.Update(chain[k], *window, value)
                    : b.Reshape(value, chain[k].shape());
   }
-  Set(tensor.storage, value);
   written.base = value;
+  writers.push_back(tensor.storage);
+  for (const AliasGraph::Choice& choice : aliases.ChoicesOf(tensor.storage)) {
+    if (b.Decide(choice.condition) == false || !Spend()) continue;
+    Store(choice.source,
+          Choose(b, choice.condition, value, Read(choice.source)), writers);
+  }
+  InvalidateAliases(tensor.storage, /*follows_choices=*/true, writers);
+  Set(tensor.storage, value);
   return written;
 }
 
+void Heap::InvalidateAliases(Cell written, bool follows_choices,
+                             const std::vector<Cell>& writers) {
+  const AliasGraph::Effect effect =
+      aliases.EffectOfWrite(written, follows_choices);
+  constexpr int64_t kAliasesPerStep = 16;
+  Spend(std::ssize(effect.unreadable) / kAliasesPerStep);
+  for (const Cell cell : effect.unreadable) {
+    if (!Get(cell).Is<Poison>()) Set(cell, WrittenAlias(b));
+  }
+  for (const Cell cell : effect.outdated) {
+    if (std::ranges::count(writers, cell) == 0) outdated_.insert(cell);
+  }
+}
+
 Tensor Heap::Derive(const Tensor& tensor, ViewStep step) {
-  Tensor view = tensor;
-  view.base = Read({.storage = tensor.storage});
+  Tensor view = NewIdentity(tensor);
+  view.base = ReadStorage(tensor.storage);
   view.value = Follow(Read(tensor), step);
+  view.kept.clear();
+  view.is_python_number = false;
   if (!b.ok()) return tensor;
-  std::vector<ViewStep> steps =
-      tensor.steps ? *tensor.steps : std::vector<ViewStep>();
+  std::vector<ViewStep> steps = StepsOf(tensor);
   step.shape = view.value.shape();
   if (!steps.empty() &&
       steps.back().window.has_value() == step.window.has_value()) {
@@ -171,21 +240,60 @@ Tensor Heap::Derive(const Tensor& tensor, ViewStep step) {
   return view;
 }
 
-Tensor Heap::View(const Tensor& tensor, const ir::Window& window) {
+Tensor Heap::View(const Tensor& given, const ir::Window& window) {
+  const Tensor tensor = Current(given);
   const Shape shape = Read(tensor).shape();
-  if (!b.ok() || window == ir::Window::Identity(shape)) return tensor;
+  if (!b.ok() || window == ir::Window::Identity(shape))
+    return NewIdentity(tensor);
   Tensor view = Derive(tensor, {window});
-  view.contiguous = tensor.contiguous && IsDense(window, shape);
-  // Two windows may undo each other.
-  if (view.steps && view.steps->size() == 1 && view.steps->front().window) {
-    view.contiguous = IsDense(*view.steps->front().window, view.base.shape());
-  }
+  if (b.ok()) view.strides = StridesThrough(tensor.strides, shape, window);
   return view;
 }
 
-Tensor Heap::Reshape(const Tensor& tensor, const Shape& shape) {
-  if (shape == Read(tensor).shape()) return tensor;
-  return Derive(tensor, {std::nullopt, shape});
+Tensor Heap::Reshape(const Tensor& given, const Shape& shape) {
+  const Tensor tensor = Current(given);
+  const Shape before = Read(tensor).shape();
+  if (shape == before) return NewIdentity(tensor);
+  Tensor view = Derive(tensor, {std::nullopt, shape});
+  if (b.ok())
+    view.strides =
+        StridesAfterReshape(tensor.strides, before, view.value.shape());
+  return view;
+}
+
+std::optional<Cell> Heap::MemoryOf(const Object& object) const {
+  if (const auto* tensor = object.As<Tensor>()) return Current(*tensor).storage;
+  if (const auto* run = object.As<Run>()) return run->stacked.storage;
+  if (const auto* list = object.As<List>()) return list->items;
+  if (const auto* packed = object.As<Packed>()) return packed->storage;
+  if (const auto* complex = object.As<Complex>()) return complex->storage;
+  if (const auto* maybe = object.As<Maybe>()) return MemoryOf(*maybe->value);
+  return std::nullopt;
+}
+
+void Heap::MayAlias(const Object& copy, const Objects& sources) {
+  const std::optional<Cell> cell = MemoryOf(copy);
+  for (const Object& source : sources) {
+    const std::optional<Cell> other = MemoryOf(source);
+    if (cell && other && cell != other) aliases.Link(*cell, *other);
+  }
+}
+
+void Heap::AliasIf(const Tensor& copy, const Expr& condition, Tensor source) {
+  const bool repeats =
+      std::ranges::any_of(StepsOf(source), [&](const ViewStep& step) {
+        return step.window && MayRepeat(b, *step.window);
+      });
+  if (repeats) return aliases.Link(copy.storage, source.storage);
+  // The cached value may be local to a branch.
+  source.base = {};
+  source.kept.clear();
+  aliases.Choose(copy.storage, {condition, NewIdentity(std::move(source))});
+}
+
+const Poison* Heap::FindPoison(const Object& object) const {
+  const std::optional<Cell> cell = MemoryOf(object);
+  return cell ? Get(*cell).As<Poison>() : nullptr;
 }
 
 Value Heap::Unknown(const std::string& message) {
@@ -194,15 +302,16 @@ Value Heap::Unknown(const std::string& message) {
   return b.Fail(message);
 }
 
-bool Heap::Trial(const std::function<void()>& body) {
+std::optional<ir::Arm> Heap::Trial(const std::function<void()>& body) {
   const bool outer = std::exchange(trial_lacks_knowledge_, false);
   const std::string source = b.source();
   ++trials_;
   const ir::Arm arm = b.BuildArm(1, body);
   --trials_;
   b.SetSource(source);
-  return !std::exchange(trial_lacks_knowledge_, outer) && arm.failure.ok() &&
-         b.ok();
+  const bool works = !std::exchange(trial_lacks_knowledge_, outer) &&
+                     arm.failure.ok() && b.ok();
+  return works ? std::optional(arm) : std::nullopt;
 }
 
 Value Heap::Mismatch(const Object& object, const std::string& wanted) {

@@ -25,7 +25,44 @@ const Object* FindItem(const Tuple& items, int64_t index) {
   return is_blocked ? nullptr : &*item;
 }
 
+Object ItemOfRun(Heap& heap, const Run& run, const Expr& index) {
+  const Value stacked = ToSequence(heap, Tuple({run})).pieces[0].value;
+  const ir::Window window = heap.b.SelectWindow(stacked.shape(), 0, index);
+  if (run.is_view) return heap.View(run.stacked, window);
+  const Value value = heap.b.View(stacked, window);
+  if (run.element != Leaf::kTensor) return FromValue(heap, value, run.element);
+  const Tensor item = heap.NewTensor(value, std::nullopt);
+  heap.MayAlias(item, {run});
+  return item;
+}
+
+// The item, if it is clear which of the list's runs and single items has it.
+std::optional<Object> LocateItem(Heap& heap, const Tuple& items,
+                                 const Expr& index) {
+  Expr position = index;
+  for (const Object& item : *items.items) {
+    const auto* run = item.As<Run>();
+    if (run == nullptr && position == 0) return item;
+    const Expr count = run ? ToSequence(heap, Tuple({item})).Length() : 1;
+    if (run &&
+        (items.size() == 1 || (position.bounds().low >= 0 &&
+                               heap.b.Decide(Less(position, count)) == true))) {
+      return ItemOfRun(heap, *run, position);
+    }
+    position = position - count;
+  }
+  return std::nullopt;
+}
+
 }  // namespace
+
+Run StackedRun(Heap& heap, const Objects& items, const Form& element) {
+  if (items.size() == 1 && items[0].Is<Run>()) return *items[0].As<Run>();
+  const Run run = {heap.NewTensor(StackItems(heap, items, element)),
+                   element.leaf};
+  heap.MayAlias(run, items);
+  return run;
+}
 
 Expr LengthOf(Heap& heap, const Object& list) {
   const Tuple items = heap.Items(list);
@@ -41,6 +78,10 @@ Object ItemAt(Heap& heap, const Object& list, const Expr& index) {
     return heap.b.Fail(absl::StrCat("index ", index.ToString(),
                                     " is outside a list of ", items.size()));
   }
+  if (items.has_runs) {
+    if (std::optional<Object> item = LocateItem(heap, items, index))
+      return *item;
+  }
   // Weights are better unrolled, since they can then be packed.
   const std::optional<Form> element = ElementForm(heap, items[0]);
   if (!element || (!items.has_runs && items[0].Is<Tensor>() &&
@@ -49,16 +90,26 @@ Object ItemAt(Heap& heap, const Object& list, const Expr& index) {
         "the index into this list must be known while compiling. Stack its "
         "elements into one tensor.");
   }
-  return heap.Unwritable(
-      FromValue(heap, ToSequence(heap, list).At(heap.b, index), element->leaf));
+  return ItemOfRun(heap, StackedRun(heap, *items.items, *element), index);
 }
 
 Objects Unpack(Heap& heap, const Object& list, size_t count) {
   heap.b.CheckEqual(LengthOf(heap, list), count,
                     "the number of values to unpack");
+  const Tuple given = heap.Items(list);
+  const auto is_run = [](const Object& item) { return item.Is<Run>(); };
   Objects items;
-  for (size_t index = 0; index < count && heap.b.ok(); ++index)
-    items.push_back(ItemAt(heap, list, index));
+  if (std::ranges::count_if(*given.items, is_run) == 1) {
+    // The run has what the other items leave.
+    for (const Object& item : *given.items) {
+      if (!is_run(item)) items.push_back(item);
+      for (size_t k = 0;
+           is_run(item) && k + given.size() <= count && heap.b.ok(); ++k)
+        items.push_back(ItemOfRun(heap, *item.As<Run>(), k));
+    }
+  }
+  while (items.size() < count && heap.b.ok())
+    items.push_back(ItemAt(heap, list, items.size()));
   return heap.b.ok() ? items : Objects();
 }
 

@@ -5,9 +5,13 @@
 
 #include <cstddef>
 
+#include "compiler/import/torch/form.h"
 #include "compiler/import/torch/heap.h"
 
 namespace rnnvm::compiler::torch {
+
+// One run in place of all the items, which have the form `element`.
+Run StackedRun(Heap& heap, const Objects& items, const Form& element);
 
 Expr LengthOf(Heap& heap, const Object& list);
 // A negative index counts from the end.

@@ -5,6 +5,7 @@
 
 #include <functional>
 #include <optional>
+#include <vector>
 
 #include "compiler/import/torch/heap.h"
 
@@ -14,6 +15,10 @@ struct PythonLoop {
   std::optional<Expr> count;
   std::function<Expr()> condition;  // Tested before each step.
   std::function<void(const Expr& step)> body;
+  // Those of the enclosing function, in the same order for each call of it.
+  std::function<std::vector<Cell>()> variables = [] {
+    return std::vector<Cell>();
+  };
 };
 
 // A short loop is unrolled, and so is one whose body needs its counter while

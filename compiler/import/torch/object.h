@@ -14,6 +14,8 @@
 #include <vector>
 
 #include "compiler/import/common/ir_names.h"
+#include "compiler/import/common/kept_axes.h"
+#include "compiler/import/torch/strides.h"
 
 namespace rnnvm::compiler::torch {
 
@@ -39,7 +41,7 @@ struct Int {
 struct Bool {
   Expr value;
 };
-// A Python float: `known`, or else the rank-0 `computed`.
+// A Python float: `known`, or else the rank-0 f64 `computed`.
 struct Real {
   double known = 0;
   Value computed;
@@ -57,7 +59,14 @@ struct Tensor {
   // What the view shows for as long as the storage holds `base`.
   Value base;
   Value value;
-  bool contiguous = true;
+  Strides strides;
+  // Holds the tensor that this one has become, if an operator such as
+  // unsqueeze_ has changed its shape. Views and detach() have an identity of
+  // their own.
+  Cell identity{};
+  KeptAxes kept;
+  // A trace wraps Python numbers in tensors. They still promote as numbers.
+  bool is_python_number = false;
 };
 
 struct Tuple {
@@ -86,11 +95,13 @@ struct Dict {
 // What one IR value stands for.
 enum class Leaf : uint8_t { kTensor, kInt, kBool, kReal, kStorage };
 
-// In a list: as many elements as the first axis of `stacked` has. Null stands
-// for those that earlier steps of the enclosing loop have appended.
+// In a list: as many elements as the first axis of `stacked` has. A null value
+// stands for those that earlier steps of the enclosing loop have appended.
 struct Run {
-  Value stacked;
+  Tensor stacked;
   Leaf element = Leaf::kTensor;
+  // Whether the elements are views of `stacked`, and not copied into it.
+  bool is_view = false;
 };
 
 // The data or the batch_sizes of a PackedSequence, kept padded.
@@ -100,12 +111,14 @@ struct Packed {
   Expr steps;     // T
   Expr longest;
   bool is_zero_padded = false;
+  std::optional<Cell> storage;  // Holds nothing, unless a write poisons it.
 };
 
 // A complex tensor, which can only be rearranged and taken apart.
 struct Complex {
   Value real;
   Value imaginary;
+  std::optional<Cell> storage;  // As for Packed.
 };
 
 // `value` once something was assigned, and until then None or an empty tensor.

@@ -51,6 +51,7 @@ Packed Repad(Builder& b, Value data, const Packed& layout) {
   packed.padded =
       b.Gather(data, b.Reshape(Shift(b, counts, -1), live.shape()), 0);
   packed.is_zero_padded = false;
+  packed.storage.reset();
   return packed;
 }
 

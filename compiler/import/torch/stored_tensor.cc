@@ -99,6 +99,12 @@ ScalarType ScalarTypeOf(DType dtype) {
       ->first;
 }
 
+Strides StridesOf(const StoredTensor& tensor) {
+  const Shape strides(tensor.strides.begin(), tensor.strides.end());
+  const Shape sizes(tensor.sizes.begin(), tensor.sizes.end());
+  return IsContiguous(strides, sizes) == 1 ? Contiguous() : strides;
+}
+
 absl::StatusOr<Value> LoadTensor(Builder& b, const StoredTensor& tensor) {
   const std::optional<DType> dtype = HeldAs(tensor.scalar_type);
   if (!dtype)

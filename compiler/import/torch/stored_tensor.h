@@ -11,6 +11,7 @@
 
 #include "absl/status/statusor.h"
 #include "compiler/import/common/ir_names.h"
+#include "compiler/import/torch/strides.h"
 
 namespace rnnvm::compiler::torch {
 
@@ -43,6 +44,8 @@ struct StoredTensor {
   std::vector<int64_t> sizes;
   std::vector<int64_t> strides;
 };
+
+Strides StridesOf(const StoredTensor& tensor);
 
 // Checks that the window lies inside the storage. Quantized types give their
 // integers, and bfloat16 and int16 are widened.

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "compiler/passes/patterns.h"
 #include "compiler/passes/stream/streamer.h"
 
 namespace rnnvm::passes::stream {
@@ -32,17 +33,8 @@ bool IsMadeOf(Value whole, Value part) {
 }  // namespace
 
 Value Streamer::NewState(Value initial, const ir::Shape& shape) {
-  Value pattern = initial;
-  if (const std::optional<float> uniform = initial.AsUniform()) {
-    pattern = b_.Scalar(*uniform, initial.dtype());
-  } else if (const Node* view = initial.node();
-             view != nullptr && view->op == Op::kView) {
-    Window rows = view->window;
-    while (!rows.axes.empty() && rows.axes[0].source < 0)
-      rows.axes.erase(rows.axes.begin());
-    pattern = b_.View(view->inputs[0], rows);
-  }
-  if (!pattern.is_constant()) {
+  const Value pattern = RepeatedPattern(b_, initial);
+  if (!pattern) {
     b_.Refuse(
         "cannot stream, because its initial state is not a constant. If that "
         "is an input of the model, connect it to the final state with "
@@ -68,7 +60,7 @@ Value Streamer::WithHistory(Value x, Value initial) {
   return joined;
 }
 
-Value Streamer::WithHistory(Value x, const Expr& count, float fill) {
+Value Streamer::WithHistory(Value x, const Expr& count, double fill) {
   if (count == 0) return x;
   ir::Shape shape = x.shape();
   shape[Of(x).axis] = count;
@@ -78,7 +70,7 @@ Value Streamer::WithHistory(Value x, const Expr& count, float fill) {
 void Streamer::VisitPadding(Node& node) {
   const Value x = node.inputs[1];
   const int axis = Of(x).axis;
-  const std::optional<float> fill = node.inputs[0].AsUniform();
+  const std::optional<double> fill = node.inputs[0].AsUniform();
   if (!HasOwnAxis(x) || !fill || node.window.axes[axis].step != 1 ||
       node.window.axes[axis].source < 0) {
     return Refuse("it writes frames by their place in the whole sequence");

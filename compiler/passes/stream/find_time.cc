@@ -1,12 +1,48 @@
-// Tells which of the inputs' sizes is the sequence's length.
+// Tells which of the inputs' sizes is the sequence's length, and what the
+// others are.
 
 #include <algorithm>
 
+#include "absl/strings/str_cat.h"
 #include "compiler/passes/stream/streamer.h"
 
 namespace rnnvm::passes::stream {
+namespace {
 
-std::optional<Expr> FindTime(ir::Graph& graph) {
+bool Uses(const ir::Shape& shape, const Expr& size) {
+  return std::ranges::any_of(shape, [&](const Expr& x) {
+    return x.Uses(size.AsSymbol().value_or(-1));
+  });
+}
+
+// Whether some tensor has an axis for each size, as attention's scores have for
+// the frames and for the memory.
+bool ArePaired(const ir::Graph& graph, const Expr& a, const Expr& b) {
+  const auto has_both = [&](Value x) {
+    return Uses(x.shape(), a) && Uses(x.shape(), b);
+  };
+  bool paired = std::ranges::any_of(graph.inputs, has_both, &ir::Port::value);
+  for (const Node* node : graph.body.nodes) {
+    paired |= std::ranges::any_of(node->outputs, has_both);
+    if (node->op != Op::kLoop || !Uses({node->scalars[0]}, a)) continue;
+    ForEachUse(
+        *node, [&](Value x) { paired |= Uses(x.shape(), b); },
+        [](const Expr&) {});
+  }
+  return paired;
+}
+
+// Whether the model requires some relation between the two sizes.
+bool AreRelated(const ir::Graph& graph, const Expr& a, const Expr& b) {
+  return std::ranges::any_of(graph.body.nodes, [&](const Node* node) {
+    return node->op == Op::kCheck && Uses({node->scalars[0]}, a) &&
+           Uses({node->scalars[0]}, b);
+  });
+}
+
+}  // namespace
+
+std::optional<Time> FindTime(const ir::Graph& graph) {
   std::vector<Expr> sizes;
   for (const ir::Port& input : graph.inputs) {
     for (const Expr& size : input.value.shape()) {
@@ -26,16 +62,63 @@ std::optional<Expr> FindTime(ir::Graph& graph) {
   for (const ir::Shape* lengths : {&stepped, &slid}) {
     for (const Expr& length : *lengths) {
       for (const Expr& size : sizes) {
-        if (length.Uses(size.AsSymbol().value_or(-1))) return size;
+        if (Uses({length}, size)) return Time{size};
       }
     }
   }
   if (!stepped.empty() || !slid.empty() || sizes.size() != 1)
     return std::nullopt;
-  graph.warnings.push_back(
-      "--stream found no recurrence or convolution, and takes the size " +
-      sizes[0].ToString() + " for time");
-  return sizes[0];
+  return Time{sizes[0], /*is_guess=*/true};
+}
+
+absl::Status ClassifyInputs(const ir::Graph& graph, const Expr& time,
+                            bool trust_input) {
+  const std::string length = time.ToString();
+  for (const ir::Port& input : graph.inputs) {
+    const auto refuse = [&](const auto&... cause) {
+      return absl::InvalidArgumentError(absl::StrCat(
+          "input '", input.name, "' of shape ", ToString(input.value.shape()),
+          ": cannot stream, because ", cause...));
+    };
+    const ir::Shape& shape = input.value.shape();
+    const auto time_axes = std::ranges::count(shape, time);
+    if (time_axes > 1) {
+      return refuse("it has several axes of length ", length,
+                    ". Compile without --stream, or give those that are not "
+                    "time another name with --input.");
+    }
+    for (const Expr& size : shape) {
+      if (time_axes > 0 || size.IsConstant()) continue;
+      const auto remedy = absl::StrCat(
+          "If it is a sequence too, call that size ", length, " with --input.");
+      if (AreRelated(graph, time, size)) {
+        return refuse("its size ", size.ToString(), " is tied to the length ",
+                      length, ". ", remedy);
+      }
+      if (!trust_input && !ArePaired(graph, time, size)) {
+        return refuse(
+            "nothing shows whether it comes in pieces along its size ",
+            size.ToString(), ". ", remedy,
+            " If each call gets all of it, add --trust-input.");
+      }
+    }
+  }
+  return absl::OkStatus();
+}
+
+absl::Status RefuseBatchAsTime(const ir::Graph& graph, const Expr& time) {
+  for (const ir::Port& input : graph.inputs) {
+    const Value x = input.value;
+    if (x.rank() < 3 || x.dim(0) != time || x.dim(1) == 1) continue;
+    return absl::InvalidArgumentError(
+        absl::StrCat("input '", input.name, "' of shape ", ToString(x.shape()),
+                     ": cannot stream, because nothing runs along its size ",
+                     time.ToString(),
+                     ", which may be the batch. Name the length with --input, "
+                     "as in --input 1,T,40. If ",
+                     time.ToString(), " is the length, add --trust-input."));
+  }
+  return absl::OkStatus();
 }
 
 }  // namespace rnnvm::passes::stream

@@ -130,14 +130,18 @@ void Streamer::VisitTimed(Node& node) {
 
 namespace rnnvm::passes {
 
-absl::Status Stream(ir::Graph& graph) {
-  const std::optional<ir::Expr> time = stream::FindTime(graph);
+absl::Status Stream(ir::Graph& graph, bool trust_input) {
+  const std::optional<stream::Time> time = stream::FindTime(graph);
   if (!time) {
     return absl::InvalidArgumentError(
         "--stream needs the sequence's length to be a dynamic size of an "
         "input. Name it with --input, as in --input 1,T,40.");
   }
-  absl::Status status = stream::Streamer(graph, *time).Run();
+  absl::Status status =
+      stream::ClassifyInputs(graph, time->length, trust_input);
+  if (status.ok()) status = stream::Streamer(graph, time->length).Run();
+  if (status.ok() && time->is_guess && !trust_input && graph.states.empty())
+    status = stream::RefuseBatchAsTime(graph, time->length);
   if (status.ok()) RemoveDeadCode(graph);
   return status;
 }

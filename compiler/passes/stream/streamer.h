@@ -41,9 +41,23 @@ struct Timing {
 };
 using Kind = Timing::Kind;
 
+struct Time {
+  Expr length;
+  bool is_guess = false;
+};
+
 // The input size that recurrences and loops run over, or else windows slide
-// along, or else, with a warning, the only dynamic one.
-std::optional<Expr> FindTime(ir::Graph& graph);
+// along, or else, as a guess, the only dynamic one.
+std::optional<Time> FindTime(const ir::Graph& graph);
+
+// An input either has the time axis or is whole in each call. Refuses one that
+// may come in pieces along another size.
+absl::Status ClassifyInputs(const ir::Graph& graph, const Expr& time,
+                            bool trust_input);
+
+// For a guess that made no state. It may have taken the batch for time, and the
+// true sequence would then restart with each piece.
+absl::Status RefuseBatchAsTime(const ir::Graph& graph, const Expr& time);
 
 class Streamer {
  public:
@@ -82,7 +96,7 @@ class Streamer {
   Value NewState(Value initial, const ir::Shape& shape);
   // `x` behind the frames that came before it, which at first are `initial`.
   Value WithHistory(Value x, Value initial);
-  Value WithHistory(Value x, const Expr& count, float fill);
+  Value WithHistory(Value x, const Expr& count, double fill);
   void VisitPadding(Node& node);
   void VisitPrefix(Node& node);
   void VisitWindow(Node& node);

@@ -11,6 +11,7 @@
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/cpu/simd/elementwise.cc"
 #include <hwy/foreach_target.h>
+#include <numbers>
 
 #include "kernels/cpu/simd/math-inl.h"
 #include "kernels/reference/scalar_math.h"
@@ -26,12 +27,27 @@ HWY_NOINLINE Vector LaneByLane(Function function, Vector a, Vector b) {
   Write(a, first);
   Write(b, second);
   for (int i = 0; i < kLanes; ++i)
-    first[i] = reference::Apply(function, first[i], second[i], 0.0F);
+    first[i] = ApplyExactly(function, first[i], second[i]);
   return Read(first);
 }
 
 HWY_INLINE bool AllWithin(Vector x, float limit) {
   return hn::AllTrue(kFloats, hn::Le(hn::Abs(x), Splat(limit)));
+}
+
+// The lanes that may be an approximation of a whole number. Models truncate and
+// compare those, so they must be exact.
+HWY_INLINE Mask NearlyWhole(Vector x) {
+  constexpr float kLargestError = 4e-6F;
+  return hn::Lt(hn::Abs(hn::Sub(x, hn::Round(x))),
+                hn::Mul(hn::Abs(x), Splat(kLargestError)));
+}
+
+HWY_INLINE Vector LogToBase(Function function, Vector x, float factor) {
+  const Vector result = hn::Mul(Log(x), Splat(factor));
+  return hn::AllFalse(kFloats, NearlyWhole(result))
+             ? result
+             : LaneByLane(function, x, x);
 }
 
 HWY_INLINE Vector Pow(Vector base, Vector exponent) {
@@ -44,7 +60,12 @@ HWY_INLINE Vector Pow(Vector base, Vector exponent) {
       hn::IfThenZeroElse(hn::Or(zero, one), hn::Mul(exponent, Log(base)));
   if (!AllWithin(logarithm, kLargestLogarithm))
     return LaneByLane(Function::kPow, base, exponent);
-  return hn::IfThenZeroElse(zero, ExpInRange(logarithm));
+  const Vector power = hn::IfThenZeroElse(zero, ExpInRange(logarithm));
+  const Mask must_be_exact = hn::Or(
+      NearlyWhole(power), hn::And(NearlyWhole(base), NearlyWhole(exponent)));
+  return hn::AllFalse(kFloats, hn::AndNot(one, must_be_exact))
+             ? power
+             : LaneByLane(Function::kPow, base, exponent);
 }
 
 HWY_INLINE Vector Truth(Mask mask) {
@@ -79,6 +100,10 @@ HWY_INLINE Vector Compute(Function function, Vector a, Vector b, Vector c) {
       return Log(a);
     case Function::kLog1p:
       return Log1p(a);
+    case Function::kLog2:
+      return LogToBase(function, a, std::numbers::log2e_v<float>);
+    case Function::kLog10:
+      return LogToBase(function, a, std::numbers::log10e_v<float>);
     case Function::kSigmoid:
       return Sigmoid(a);
     case Function::kTanh:

@@ -44,12 +44,40 @@ struct Monoid {
                                              : hn::MinOfLanes(kFloats, v));
   }
 
-  // Joins term(0) ... term(count - 1). Subtotals keep the rounding error of a
-  // long sum small, and their two chains run side by side.
+  // Cascade summation: each level takes a few terms and then passes its
+  // subtotal up, so the rounding error does not grow with the number of terms.
+  class Total {
+   public:
+    HWY_INLINE void Add(Vector term) {
+      low_ = Join(low_, term);
+      if (++count_ % kLevelTerms != 0) return;
+      middle_ = Join(middle_, low_);
+      low_ = Identity();
+      if (count_ % (kLevelTerms * kLevelTerms) != 0) return;
+      high_ = Join(high_, middle_);
+      middle_ = Identity();
+    }
+
+    HWY_INLINE Vector Result() const {
+      return count_ < kLevelTerms ? low_ : Join(Join(low_, middle_), high_);
+    }
+
+    HWY_INLINE Total() : low_(Identity()), middle_(low_), high_(low_) {}
+
+   private:
+    static constexpr uint64_t kLevelTerms = 128;
+
+    Vector low_;
+    Vector middle_;
+    Vector high_;
+    uint64_t count_ = 0;
+  };
+
+  // Joins term(0) ... term(count - 1), in two chains that run side by side.
   template <typename Term>
   static HWY_INLINE Vector Fold(int64_t count, const Term& term) {
     constexpr int64_t kChunk = 128;
-    Vector total = Identity();
+    Total total;
     for (int64_t i = 0; i < count;) {
       const int64_t end = std::min(count, i + kChunk);
       Vector even = term(i++);
@@ -59,9 +87,9 @@ struct Monoid {
         even = Join(even, term(i + 1));
       }
       if (i < end) odd = Join(odd, term(i++));
-      total = Join(total, Join(even, odd));
+      total.Add(Join(even, odd));
     }
-    return total;
+    return total.Result();
   }
 
   // Joins value(offset, lanes left) over a contiguous row, lane by lane.
@@ -99,13 +127,14 @@ template <typename Kind>
 void ReduceAlong(const Reduction& reduction, float* out, const float* in) {
   const Axis<2> lines = reduction.lines;
   for (int64_t i = 0; i < lines.size; ++i) {
-    Vector total = Kind::Identity();
+    typename Kind::Total total;
     Cursor at(reduction.more);
     do {
-      total = Kind::Join(total, Kind::FoldRow(in + i * lines.strides[1] + at[0],
-                                              reduction.line.size));
+      total.Add(Kind::FoldRow(in + i * lines.strides[1] + at[0],
+                              reduction.line.size));
     } while (at.Next());
-    out[i * lines.strides[0]] = Kind::JoinLanes(total) / reduction.divisor;
+    out[i * lines.strides[0]] =
+        Kind::JoinLanes(total.Result()) / reduction.divisor;
   }
 }
 
@@ -116,16 +145,15 @@ void ReduceAcross(const Reduction& reduction, float* out, const float* in) {
   const int64_t stride = reduction.line.strides[0];
   for (int64_t i = 0; i < lines.size; i += kLanes) {
     const int64_t count = std::min<int64_t>(kLanes, lines.size - i);
-    Vector total = Kind::Identity();
+    typename Kind::Total sum;
     Cursor at(reduction.more);
     do {
       const float* first = in + i * lines.strides[1] + at[0];
-      total = Kind::Join(
-          total, Kind::Fold(reduction.line.size, [&](int64_t k) HWY_ATTR {
-            return ReadStrided(first + k * stride, lines.strides[1], count);
-          }));
+      sum.Add(Kind::Fold(reduction.line.size, [&](int64_t k) HWY_ATTR {
+        return ReadStrided(first + k * stride, lines.strides[1], count);
+      }));
     } while (at.Next());
-    total = hn::Div(total, Splat(reduction.divisor));
+    const Vector total = hn::Div(sum.Result(), Splat(reduction.divisor));
     if (lines.strides[0] == 1) {
       Write(total, out + i, count);
       continue;

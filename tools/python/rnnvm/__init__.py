@@ -29,6 +29,7 @@ def compile(
     example: Any = None,
     *,
     inputs: str | Sequence[str] = (),
+    trust_input: bool = False,
     bind: Mapping[str, float] | None = None,
     state: Mapping[str | int, str | int] | None = None,
     stream: bool = False,
@@ -46,6 +47,7 @@ def compile(
         model: A path, or a module in eval mode.
         example: For a module, one call's argument or a tuple of its arguments.
         inputs: Shapes such as "B,T,40", in which a name is a free dimension.
+        trust_input: Overrules a refusal of `inputs` that rests only on suspicion.
         bind: Fixed values of scalar inputs.
         state: For each output that feeds the next call, its input; names or positions.
         stream: Makes a causal model take its sequence in pieces.
@@ -55,7 +57,9 @@ def compile(
         verify: Whether to compare the program with the module.
     """
     shapes = [inputs] if isinstance(inputs, str) else list(inputs)
-    options = Options(shapes, dict(bind or {}), dict(state or {}), stream, unroll, weights)
+    options = Options(
+        shapes, trust_input, dict(bind or {}), dict(state or {}), stream, unroll, weights
+    )
     if isinstance(model, (str, os.PathLike)):
         if example is not None or via is not None:
             raise Error("a model file takes no example or via=. Give shapes with inputs=.")

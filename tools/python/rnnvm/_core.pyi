@@ -63,6 +63,7 @@ def load_file(path: str, /) -> Program: ...
 def compile_file(
     path: str,
     inputs: list[str],
+    trust_input: bool,
     binds: list[str],
     states: list[str],
     stream: bool,

@@ -18,6 +18,7 @@ class Compiled(NamedTuple):
 @dataclass(frozen=True)
 class Options:
     inputs: Sequence[str]
+    trust_input: bool
     bind: Mapping[str, float]
     state: Mapping[str | int, str | int]
     stream: bool
@@ -28,6 +29,7 @@ class Options:
         program, warnings = compile_file(
             os.fspath(path),
             list(self.inputs),
+            self.trust_input,
             [f"{name}={value + 0}" for name, value in self.bind.items()],
             [f"{out}={into}" for out, into in self.state.items()],
             self.stream,

@@ -1,17 +1,13 @@
-#include "vm/run/shape_rules.h"
+#include "kernels/reference/shape_rules.h"
 
 #include <algorithm>
 #include <initializer_list>
 
-#include "vm/load/program.h"
-
-namespace rnnvm::vm {
+namespace rnnvm::kernels {
 namespace {
 
-using kernels::Call;
-using kernels::Tensor;
+using schema::Opcode;
 using Sizes = std::span<const int64_t>;
-namespace cell = kernels::cell;
 
 Sizes ShapeOf(const Tensor& x) { return Sizes(x.sizes).first(x.rank); }
 bool Same(Sizes a, Sizes b) { return std::ranges::equal(a, b); }
@@ -23,7 +19,9 @@ bool Alike(const Tensor& a, const Tensor& b) {
 }
 bool IsF32(const Tensor& x) { return x.dtype == DType::kF32; }
 bool IsI64(const Tensor& x) { return x.dtype == DType::kI64; }
-bool IsNumeric(const Tensor& x) { return IsF32(x) || IsI64(x); }
+bool IsNumeric(const Tensor& x) {
+  return IsF32(x) || IsI64(x) || x.dtype == DType::kF64;
+}
 
 // Whether all sizes but the last `count` are equal.
 bool SameLeading(const Tensor& a, const Tensor& b, int count) {
@@ -52,7 +50,7 @@ bool IsWeightMatrix(const Tensor& b, const Tensor& scale) {
 }
 
 bool FitsMatMul(const Call& call) {
-  namespace at = kernels::matmul;
+  namespace at = matmul;
   const Tensor& out = call.tensors[at::kOut];
   const Tensor& a = call.tensors[at::kA];
   const Tensor& b = call.tensors[at::kB];
@@ -68,8 +66,8 @@ bool FitsMatMul(const Call& call) {
 bool FitsWindow(const Call& call) {
   const Tensor& out = call.tensors[0];
   const Tensor& in = call.tensors[1];
-  for (int k = 0; k < kernels::window::kCount; ++k) {
-    const int64_t least = k < kernels::window::kPadTop ? 1 : -kMaxSize;
+  for (int k = 0; k < window::kCount; ++k) {
+    const int64_t least = k < window::kPadTop ? 1 : -kMaxSize;
     if (call.scalars[k] < least || call.scalars[k] > kMaxSize) return false;
   }
   return IsF32(out) && IsF32(in) && out.rank == 4 && in.rank == 4 &&
@@ -77,7 +75,7 @@ bool FitsWindow(const Call& call) {
 }
 
 bool FitsConv(const Call& call, bool transposed) {
-  namespace at = kernels::conv;
+  namespace at = conv;
   const Tensor& weights = call.tensors[at::kWeights];
   const int64_t groups = call.ints[at::kGroups];
   const int64_t made = call.tensors[at::kOut].sizes[1];
@@ -135,7 +133,7 @@ bool FitsCell(Opcode opcode, const Call& call) {
 }
 
 bool FitsLayerWeights(const Call& call) {
-  namespace at = kernels::recurrence;
+  namespace at = recurrence;
   const std::span<const Tensor> t = call.tensors;
   const int64_t kind = call.ints[cell::kKind];
   const bool resets_before = kind == cell::kGruResetBefore;
@@ -162,7 +160,7 @@ bool FitsLayerWeights(const Call& call) {
 }
 
 bool FitsRecurrence(const Call& call) {
-  namespace at = kernels::recurrence;
+  namespace at = recurrence;
   const std::span<const Tensor> t = call.tensors;
   const int64_t steps = t[at::kX].sizes[0];
   const int64_t batch = t[at::kX].sizes[1];
@@ -181,7 +179,7 @@ bool FitsRecurrence(const Call& call) {
 bool FollowsShapeRules(Opcode opcode, const Call& call) {
   const std::span<const Tensor> t = call.tensors;
   const auto may_combine = [&] {
-    return call.ints[0] == kernels::scatter::kAssign || IsNumeric(t[0]);
+    return call.ints[0] == scatter::kAssign || IsNumeric(t[0]);
   };
   switch (opcode) {
     case Opcode::kReadScalar:
@@ -265,4 +263,4 @@ bool HasPackableWeights(Opcode opcode, const Call& call) {
   }
 }
 
-}  // namespace rnnvm::vm
+}  // namespace rnnvm::kernels
