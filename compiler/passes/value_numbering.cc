@@ -96,7 +96,7 @@ void ValueNumbering::Define(const std::vector<Value>& values,
     id.Mix(0);
     ir::Atom atom = *symbol.AsAtom();
     atom.fingerprint = id;
-    symbols_[atom.symbols[0]] = Expr::FromTerms(
+    symbols_[symbol.AsSymbol().value_or(-1)] = Expr::FromTerms(
         0, {{1, {std::make_shared<const ir::Atom>(std::move(atom))}}});
   }
   for (const Value value : values) {

@@ -182,9 +182,12 @@ TEST(ReleasedFiles, UseEveryNumberOfTheFormat) {
   using ::testing::IsEmpty;
   for (const int64_t number : Missing(used.opcodes, 256))
     EXPECT_EQ(schema::FindOpcode(number), nullptr) << "opcode " << number;
-  EXPECT_THAT(Missing(used.versions, schema::kFormatVersion), IsEmpty());
+  EXPECT_THAT(Missing(used.versions, schema::kReleasedFormatVersion),
+              IsEmpty());
   EXPECT_THAT(Missing(used.dtypes, kernels::kDTypeCount), IsEmpty());
-  EXPECT_THAT(Missing(used.functions, kernels::kFunctions.size()), IsEmpty());
+  EXPECT_THAT(
+      Missing(used.functions, static_cast<int>(kernels::Function::kLog2)),
+      IsEmpty());
   EXPECT_THAT(Missing(used.activations, kernels::kActivationNames.size()),
               IsEmpty());
   EXPECT_THAT(Missing(used.cells, kernels::cell::kKindCount), IsEmpty());

@@ -1,5 +1,5 @@
-// Seeded random graphs give the same results with each pass on or off, and with
-// every intermediate value forced into memory of its own.
+// Seeded random graphs give the same results with each pass on or off, and in a
+// build in which no two values share memory.
 
 #include <gtest/gtest.h>
 
@@ -23,8 +23,7 @@ using ir::Values;
 // Every value has rank 3 and sizes from {N, 4, 3}, so that any two combine.
 class GraphMaker {
  public:
-  GraphMaker(Builder& builder, int seed, bool isolates)
-      : b_(builder), random_(seed), isolates_(isolates) {}
+  GraphMaker(Builder& builder, int seed) : b_(builder), random_(seed) {}
 
   void Make() {
     const Expr n = Pick(2) == 0 ? b_.Size("N") : Expr(5);
@@ -44,22 +43,14 @@ class GraphMaker {
   Value Constant(const Sizes& shape) { return Weights(b_, shape, Pick(1000)); }
   Value Tanh(Value x) { return b_.Map(Function::kTanh, {x}); }
 
-  // A gather with indices that are not evenly spaced is a copy that no pass and
-  // no placement sees through.
-  Value Isolated(Value x) {
-    if (!isolates_) return x;
-    const Value shuffle = b_.Ints({4}, {1, 0, 3, 2});
-    return b_.Gather(b_.Gather(x, shuffle, 1), shuffle, 1);
-  }
-
   void Grow(int count, int depth) {
-    for (int k = 0; k < count; ++k) pool_.push_back(Isolated(Next(depth)));
+    for (int k = 0; k < count; ++k) pool_.push_back(Next(depth));
   }
 
   Value Next(int depth) {
     const Value x = Any();
     const Value other = Any();
-    switch (Pick(depth < 2 ? 19 : 16)) {
+    switch (Pick(depth < 2 ? 21 : 16)) {
       case 0:
         return b_.Map(std::array{Function::kTanh, Function::kRelu,
                                  Function::kSigmoid, Function::kNeg}[Pick(4)],
@@ -116,6 +107,9 @@ class GraphMaker {
       }
       case 16:
         return Branch(x, depth);
+      case 17:
+      case 18:
+        return CrossedLoop({x, other, Any()});
       default:
         return Loop(x, other, depth);
     }
@@ -175,9 +169,55 @@ class GraphMaker {
     return Tanh(b_.Add(carried, loop.stacked[0]));
   }
 
+  // One step of a loop whose variables trade places. Some pass through a kernel
+  // that updates its operand, and some are written only under a condition.
+  Values Shuffled(const Expr& t, Values pool, int seed) {
+    std::mt19937 random(seed);
+    const auto any = [&] { return pool[random() % pool.size()]; };
+    const auto written = [&](Value target, Value source) {
+      return b_.Update(target, b_.SelectWindow(target.shape(), 0, t),
+                       Tanh(b_.Select(source, 0, 0)));
+    };
+    for (int k = 0; k < 3; ++k) {
+      const Value a = any();
+      const Value c = any();
+      const int form = static_cast<int>(random() % 5);
+      if (form == 0) {
+        pool.push_back(written(a, c));
+      } else if (form == 1) {
+        pool.push_back(b_.If(
+            Mod(t, 2), [&] { return Values{written(a, c)}; },
+            [&] { return Values{a}; })[0]);
+      } else if (form == 2) {
+        const auto inner =
+            b_.Loop(a.dim(0), 1, {a, c}, [&](const Expr&, const Values& in) {
+              return ir::LoopStep{1, {in[1], Tanh(b_.Sub(in[0], in[1]))}};
+            });
+        pool.insert(pool.end(), inner.carried.begin(), inner.carried.end());
+      } else if (form == 3) {
+        pool.push_back(b_.ScatterElements(a, b_.Ints({1, 1, 1}, {1}),
+                                          b_.Full({1, 1, 1}, 0.25), 2,
+                                          kernels::scatter::kAdd));
+      } else {
+        pool.push_back(b_.Flip(a, 1));
+      }
+    }
+    return {any(), any(), any()};
+  }
+
+  Value CrossedLoop(const Values& start) {
+    const int seed = Pick(100000);
+    const Values end = b_.Loop(start[0].dim(0), 1, start,
+                               [&](const Expr& t, const Values& in) {
+                                 return ir::LoopStep{1, Shuffled(t, in, seed)};
+                               })
+                           .carried;
+    return Tanh(
+        b_.Add(b_.Sub(end[0], Tanh(end[1])), b_.Mul(end[2], b_.Scalar(0.5))));
+  }
+
   Builder& b_;
   std::mt19937 random_;
-  bool isolates_;
   Values pool_;
 };
 
@@ -185,15 +225,12 @@ TEST(RandomGraphs, EachPassKeepsTheResults) {
   const std::vector<std::string> names = passes::OptimizationNames();
   for (int seed = 0; seed < 300 && !HasFailure(); ++seed) {
     SCOPED_TRACE(testing::Message() << "seed " << seed);
-    const Model model = [&](Builder& b) { GraphMaker(b, seed, false).Make(); };
-    const Model isolated = [&](Builder& b) {
-      GraphMaker(b, seed, true).Make();
-    };
+    const Model model = [&](Builder& b) { GraphMaker(b, seed).Make(); };
     const std::vector<Tensor> inputs = {RandomTensor({5, 4, 3}, seed),
                                         RandomTensor({5, 4, 3}, ~seed)};
-    const std::vector<Tensor> expected =
-        Outputs(Compile(isolated, {.disabled_passes = names}), inputs,
-                RNNVM_DEVICE_REFERENCE);
+    const std::vector<Tensor> expected = Outputs(
+        Compile(model, {.disabled_passes = names, .shares_memory = false}),
+        inputs, RNNVM_DEVICE_REFERENCE);
     const auto check = [&](const compiler::Options& options,
                            rnnvm_device device) {
       ExpectClose(Outputs(Compile(model, options), inputs, device), expected,
@@ -209,6 +246,27 @@ TEST(RandomGraphs, EachPassKeepsTheResults) {
     check({.disabled_passes = {name}}, RNNVM_DEVICE_CPU);
     check({.disabled_passes = others}, RNNVM_DEVICE_CPU);
   }
+}
+
+// A layer updates h and c in place, and here each starts from the other.
+TEST(RandomGraphs, ALayerMayTakeItsStatesCrossed) {
+  const Model model = [](Builder& b) {
+    const Value x = b.AddInput("x", DType::kF32, {b.Size("N"), 4, 3});
+    const Values start = {b.Select(x, 0, 0), b.Select(x, 0, 1)};
+    const ir::LoopResult loop =
+        b.Loop(x.dim(0), 1, start, [&](const Expr&, const Values& in) {
+          ir::RecurrentLayer layer = Layer(b, kernels::cell::kLstm, x, 3);
+          layer.initial_h = in[1];
+          layer.initial_c = in[0];
+          const ir::RecurrentResult result = b.Recurrence(layer);
+          return ir::LoopStep{1, {result.h, result.c}};
+        });
+    b.AddOutput("h", loop.carried[0]);
+    b.AddOutput("c", loop.carried[1]);
+  };
+  const Tensor x = RandomTensor({2, 4, 3}, 1);
+  ExpectClose(Outputs(Compile(model), {x}),
+              Outputs(Compile(model, {.shares_memory = false}), {x}));
 }
 
 }  // namespace

@@ -64,8 +64,11 @@ TEST(Verifier, NamesBothVersionsOfANewerFile) {
   Bytes file = SoundFile();
   auto* root = flatbuffers::GetMutableRoot<flatbuffers::Table>(file.data());
   root->SetField<uint32_t>(fb::Program::VT_FORMAT_VERSION, 99, 0);
-  EXPECT_THAT(Refusal(file), testing::AllOf(HasSubstr("version 99"),
-                                            HasSubstr("up to version 1")));
+  EXPECT_THAT(
+      Refusal(file),
+      testing::AllOf(HasSubstr("version 99"),
+                     HasSubstr("up to version " +
+                               std::to_string(schema::kFormatVersion))));
 }
 
 TEST(Verifier, RefusesAWriteToAWeight) {
