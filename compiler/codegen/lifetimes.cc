@@ -2,7 +2,8 @@
 
 namespace rnnvm::codegen {
 
-Lifetimes::Lifetimes(const ir::Graph& graph) : lives_(graph.value_count()) {
+Lifetimes::Lifetimes(const ir::Graph& graph, const Layouts& layouts)
+    : layouts_(layouts), lives_(graph.value_count()) {
   for (int id = 0; id < lives_.size(); ++id) lives_[id].root = id;
   Scan(graph.body);
   for (const ir::Port& output : graph.outputs) Read(output.value);
@@ -16,7 +17,8 @@ void Lifetimes::Scan(const ir::Block& block) {
     positions_[node] = position;
     for (const ir::Value output : node->outputs)
       lives_[output.id()].block = &block;
-    if (IsAlias(node)) {
+    if (node->op == ir::Op::kView ||
+        (node->op == ir::Op::kReshape && !layouts_.Copies(*node))) {
       lives_[node->outputs[0].id()].root = lives_[node->inputs[0].id()].root;
     } else {
       for (const ir::Value input : node->inputs) Read(input);

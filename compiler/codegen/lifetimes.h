@@ -6,6 +6,7 @@
 #include <map>
 #include <vector>
 
+#include "compiler/codegen/layouts.h"
 #include "compiler/ir/graph.h"
 
 namespace rnnvm::codegen {
@@ -15,11 +16,12 @@ inline bool IsAlias(const ir::Node* node) {
          (node->op == ir::Op::kView || node->op == ir::Op::kReshape);
 }
 
-// A read through a view or a reshape is a read of the value behind it, and a
-// read in a nested block is one by the node that holds the block.
+// A read through a view, or a reshape that needs no copy, is a read of the
+// value behind it. A read in a nested block is one by the node that holds the
+// block.
 class Lifetimes {
  public:
-  explicit Lifetimes(const ir::Graph& graph);
+  Lifetimes(const ir::Graph& graph, const Layouts& layouts);
 
   // Whether nothing reads `value` after `node`, which is in the same block and
   // reads it at most `allowed` times.
@@ -43,6 +45,7 @@ class Lifetimes {
   void Scan(const ir::Block& block);
   void Read(ir::Value value);
 
+  const Layouts& layouts_;
   std::vector<Life> lives_;
   std::map<const ir::Block*, int> cursor_;
   std::map<const ir::Node*, int> positions_;

@@ -41,7 +41,7 @@ Memory::Memory(const ir::Graph& graph, Writer& writer, bool shares)
     : writer_(writer),
       shares_(shares),
       layouts_(graph),
-      lifetimes_(graph),
+      lifetimes_(graph, layouts_),
       entries_(graph.value_count()) {}
 
 void Memory::Claim(Value value, const ir::Block& block, const Node* consumer,

@@ -223,7 +223,9 @@ class GraphMaker {
 
 TEST(RandomGraphs, EachPassKeepsTheResults) {
   const std::vector<std::string> names = passes::OptimizationNames();
-  for (int seed = 0; seed < 300 && !HasFailure(); ++seed) {
+  // --gtest_random_seed=N draws other graphs.
+  const int first = 300 * GTEST_FLAG_GET(random_seed);
+  for (int seed = first; seed < first + 300 && !HasFailure(); ++seed) {
     SCOPED_TRACE(testing::Message() << "seed " << seed);
     const Model model = [&](Builder& b) { GraphMaker(b, seed).Make(); };
     const std::vector<Tensor> inputs = {RandomTensor({5, 4, 3}, seed),

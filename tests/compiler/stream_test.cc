@@ -125,6 +125,58 @@ TEST(Stream, RefusesTheLengthOrTheStepAsAValue) {
               HasSubstr("cannot stream"));
 }
 
+// A layer over x[T, 1, 4], whose frames `combine` joins with z[S, 1, 4].
+Model WithSecondInput(
+    const std::function<Value(Builder&, Value, Value)>& combine) {
+  return [=](Builder& b) {
+    const Value x = b.AddInput("x", DType::kF32, {b.Size("T"), 1, 4});
+    const Value z = b.AddInput("z", DType::kF32, {b.Size("S"), 1, 4});
+    b.AddOutput("y", combine(b, b.Recurrence(Layer(b, cell::kGru, x, 4)).y, z));
+  };
+}
+
+void ExpectSecondInputIsWhole(const Model& model, bool trust_input) {
+  const Tensor x = RandomTensor({6, 1, 4}, 1);
+  const Tensor z = RandomTensor({3, 1, 4}, 2);
+  Context stream =
+      ContextOf(Compile(model, {.trust_input = trust_input, .stream = true}));
+  Outputs(stream, {Rows(x, 0, 2), z});
+  ExpectClose(Outputs(stream, {Rows(x, 2, 6), z}),
+              {Rows(Outputs(Compile(model), {x, z})[0], 2, 6)});
+}
+
+TEST(Stream, AsksWhetherAnInputOfAnotherLengthIsWhole) {
+  const Model model = WithSecondInput([](Builder& b, Value y, Value z) {
+    return b.Add(y, b.Recurrence(Layer(b, cell::kGru, z, 4)).h);
+  });
+  EXPECT_THAT(
+      std::string(TryCompile(model, {.stream = true}).status().message()),
+      testing::AllOf(HasSubstr("input 'z'"), HasSubstr("--trust-input")));
+  ExpectSecondInputIsWhole(model, /*trust_input=*/true);
+}
+
+TEST(Stream, TakesAttentionsMemoryAsWhole) {
+  ExpectSecondInputIsWhole(
+      WithSecondInput([](Builder& b, Value y, Value z) {
+        const Value memory = b.Squeeze(z, 1);
+        return b.MatMul(
+            b.Softmax(b.MatMul(y, b.Transpose(memory, {1, 0})), 2, false),
+            memory);
+      }),
+      /*trust_input=*/false);
+}
+
+TEST(Stream, RefusesToTakeTheBatchForTime) {
+  const Model model = [](Builder& b) {
+    b.AddOutput(
+        "y",
+        b.CumulativeSum(b.AddInput("x", DType::kF32, {b.Size("B"), 10, 4}), 1));
+  };
+  EXPECT_THAT(
+      std::string(TryCompile(model, {.stream = true}).status().message()),
+      HasSubstr("may be the batch"));
+}
+
 TEST(Stream, RefusesEachWayOfLookingAhead) {
   const std::vector<Body> bodies = {
       [](Builder& b, Value x) { return ConvOverTime(b, x, 1, 1, 1); },
