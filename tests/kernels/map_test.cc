@@ -74,7 +74,7 @@ TEST_P(MapTest, ErrorBounds) {
         << InfoOf(function).name;
   }
   for (const Function function :
-       {Function::kLog, Function::kLog1p, Function::kSoftplus}) {
+       {Function::kLog, Function::kLog1p, Function::kLog2, Function::kLog10, Function::kSoftplus}) {
     EXPECT_TRUE(Matches(Apply(function, {Sweep(1e-30, 80)}), {5e-7, 0}))
         << InfoOf(function).name;
   }
@@ -86,6 +86,16 @@ TEST_P(MapTest, ErrorBounds) {
   for (double& base : bases) base = std::abs(base);
   EXPECT_TRUE(
       Matches(Apply(Function::kPow, {bases, Sweep(3, 0.1)}), {3e-6, 0}));
+}
+
+TEST_P(MapTest, WholeResultsAreExact) {
+  const auto result = [&](Function function, const std::vector<std::vector<double>>& inputs) {
+    return RunOnCpu(Apply(function, inputs), settings_).operands[0].Values();
+  };
+  EXPECT_EQ(result(Function::kPow, {{2, 10, 3, 81, -5}, {23, 7, 11, 0.25, 3}}),
+            (std::vector<double>{8388608, 1e7, 177147, 3, -125}));
+  EXPECT_EQ(result(Function::kLog2, {{1, 8, 0.125, 0x1p29}}), (std::vector<double>{0, 3, -3, 29}));
+  EXPECT_EQ(result(Function::kLog10, {{10, 1e3, 1e9}}), (std::vector<double>{1, 3, 9}));
 }
 
 TEST_P(MapTest, GatesSaturateExactly) {

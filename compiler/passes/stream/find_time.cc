@@ -21,7 +21,7 @@ bool ArePaired(const ir::Graph& graph, const Expr& a, const Expr& b) {
   const auto has_both = [&](Value x) {
     return Uses(x.shape(), a) && Uses(x.shape(), b);
   };
-  bool paired = std::ranges::any_of(graph.inputs, has_both, &ir::Port::value);
+  bool paired = false;
   for (const Node* node : graph.body.nodes) {
     paired |= std::ranges::any_of(node->outputs, has_both);
     if (node->op != Op::kLoop || !Uses({node->scalars[0]}, a)) continue;
@@ -88,7 +88,10 @@ absl::Status ClassifyInputs(const ir::Graph& graph, const Expr& time,
                     "time another name with --input.");
     }
     for (const Expr& size : shape) {
-      if (time_axes > 0 || size.IsConstant()) continue;
+      const auto is_beside_time = [&](const ir::Port& port) {
+        return Uses(port.value.shape(), time) && Uses(port.value.shape(), size);
+      };
+      if (size.IsConstant() || std::ranges::any_of(graph.inputs, is_beside_time)) continue;
       const auto remedy = absl::StrCat(
           "If it is a sequence too, call that size ", length, " with --input.");
       if (AreRelated(graph, time, size)) {

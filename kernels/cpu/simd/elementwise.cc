@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cstdint>
+#include <numbers>
 #include <utility>
 
 #include "kernels/cpu/routines.h"
@@ -11,7 +12,6 @@
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/cpu/simd/elementwise.cc"
 #include <hwy/foreach_target.h>
-#include <numbers>
 
 #include "kernels/cpu/simd/math-inl.h"
 #include "kernels/reference/scalar_math.h"
