@@ -305,3 +305,50 @@ def test_errors_name_the_cause():
             rnnvm.compile(module, **arguments)
     with pytest.raises(rnnvm.Error, match=r"module\.eval\(\)"):
         rnnvm.compile(nn.Dropout(), torch.ones(100))
+
+
+@pytest.mark.parametrize(
+    "function, via",
+    [(lambda x, y: y / 7, "export"), (lambda x, y: y[:, :7].reshape(x.size(0), -1), "trace")],
+)
+def test_a_number_that_equals_the_length_by_coincidence_compiles(function, via):
+    module = After(function)
+    assert_agrees(compile_free(module, via=via), module)
+
+
+@pytest.mark.parametrize(
+    "length, via",
+    [
+        (lambda x: x.size(1), "export"),
+        (lambda x: int(x.size(1)), "trace"),
+        (lambda x: len(x[0]), "trace"),
+    ],
+)
+def test_a_frozen_size_that_no_sample_shows_is_refused_unless_trusted(length, via):
+    module = After(lambda x, y: torch.where(x.sum() > 1e6, y[:, : length(x)].sum(1), y[:, 0]))
+    if via == "export":
+        module = After(lambda x, y: torch.where(x.sum() > 1e6, y / length(x), y))
+    with pytest.raises(rnnvm.Error, match="the number 7"):
+        compile_free(module, via=via)
+    assert_agrees(compile_free(module, via=via, trust_input=True), module, OTHER_SHAPES[:3])
+
+
+class Capitals(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.inner = Accumulating()
+
+    def forward(self, X, H, Gain):
+        return self.inner(X) * Gain + H, H + 1
+
+
+@pytest.mark.parametrize("via", ["export", "trace", "script"])
+@pytest.mark.parametrize("spell", [str, str.lower])
+def test_every_route_takes_names_in_either_case_and_names_state_alike(via, spell):
+    example = (torch.zeros(2, 7, 3), torch.zeros(3), torch.tensor(1.0))
+    options = {"bind": {spell("Gain"): 2}, "state": {1: spell("H")}, "via": via}
+    program = rnnvm.compile(Capitals().eval(), example, **options)
+    assert [entry.name for entry in program.inputs] == ["X" if via == "script" else "x"]
+    assert "inner.total" in [entry.name for entry in program.states]
+    context = program.context()
+    assert [context(example[0]).unique().item() for _ in range(2)] == [2, 3]

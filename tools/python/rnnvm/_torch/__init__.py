@@ -64,6 +64,9 @@ def _compile_verified(
     path: Path, options: Options, reference: Reference, route: str
 ) -> tuple[Compiled, bool]:
     """Raises unless the program agrees. Also tells whether it takes every size that was tried."""
+    # Not with stream=True, where trust would also overrule doubts that are not compared.
+    if reference.rules_out_frozen_sizes(route) and not options.stream:
+        options = replace(options, trust_input=True)
     # These options change on purpose what a call takes or gives.
     plain = replace(options, state={}, stream=False, weights="f32")
     compiled = plain.compile(path)

@@ -43,8 +43,15 @@ class Reference:
         if any(watcher.reads_sizes for watcher in self._watchers()):
             self._add_long_sizes()
 
-    @property
-    def varies_every_free_size(self) -> bool:
+    def rules_out_frozen_sizes(self, route: str) -> bool:
+        """Whether a number in the route's graph can equal a free size only by coincidence.
+
+        An export may freeze any size that Python code reads, but a trace only one that becomes a
+        plain number. What PyTorch's own code freezes shows in the comparison.
+        """
+        for watcher in self._watchers():
+            if watcher.reads_sizes if route == "export" else watcher.converts_sizes:
+                return False
         return all(
             any(sizes[name] != size for sizes, _ in self._trials)
             for name, size in self._example.sizes.items()
@@ -168,7 +175,7 @@ class Reference:
 
     def _require_state(self, program: Program) -> None:
         for name in self._state:
-            if not any(f".{state.name}".endswith(f".{name}") for state in program.states):
+            if all(state.name != name for state in program.states):
                 raise Error(
                     f"the module keeps state in '{name}', and the program would not. Keep it in "
                     "a buffer that forward writes in place, or make the module scriptable."

@@ -9,7 +9,7 @@ from __future__ import annotations
 import inspect
 import io
 import logging
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, redirect_stderr
 from dataclasses import replace
 from pathlib import Path
@@ -24,7 +24,22 @@ from rnnvm._torch.example import Example
 from rnnvm._torch.outputs import flatten
 
 
+def _respelled(options: Options, names: Sequence[str]) -> Options:
+    """Spells inputs as in `names`, since torch.export has them in lower case and a script not."""
+    spelling = {name.lower(): name for name in names} | {name: name for name in names}
+
+    def respell(name: Any) -> Any:
+        return spelling.get(name) or spelling.get(str(name).lower(), name)
+
+    return replace(
+        options,
+        bind={respell(name): value for name, value in options.bind.items()},
+        state={output: respell(name) for output, name in options.state.items()},
+    )
+
+
 def _for_flat_tensors(example: Example, options: Options) -> Options:
+    options = _respelled(options, [name.lower() for name in example.tensors])
     numbers = {name.lower() for name in example.numbers}
     bind = {name: value for name, value in options.bind.items() if name.lower() not in numbers}
     return replace(options, inputs=[entry.flag() for entry in example.inputs], bind=bind)
@@ -65,15 +80,17 @@ def _trace(module: torch.nn.Module, example: Example, options: Options, path: Pa
 
         def __init__(self) -> None:
             super().__init__()
-            self.module = module
+            # Not as a submodule, whose name would become part of each state's.
+            for registry in ("_parameters", "_buffers", "_modules"):
+                vars(self)[registry].update(vars(module)[registry])
 
         def forward(self, *tensors: torch.Tensor) -> tuple[torch.Tensor, ...]:
             given = dict(zip(example.tensors.values(), tensors, strict=True))
             arguments = example.arguments([given.get(k, leaf) for k, leaf in enumerate(leaves)])
-            return tuple(flatten(self.module(*arguments)))
+            return tuple(flatten(module(*arguments)))
 
-    # The tracer names the inputs after the signature.
-    names = ["self", *example.tensors]
+    # The tracer names the inputs after the signature. An export's are in lower case.
+    names = ["self", *map(str.lower, example.tensors)]
     vars(Flat.forward)["__signature__"] = inspect.Signature(
         [inspect.Parameter(name, inspect.Parameter.POSITIONAL_OR_KEYWORD) for name in names]
     )
@@ -105,6 +122,7 @@ def _script(module: torch.nn.Module, example: Example, options: Options, path: P
 def as_saved(module: Any, example: Example, options: Options, path: Path) -> Options:
     """For a module that is scripted or traced already."""
     module.save(str(path))
+    options = _respelled(options, [*example.numbers, *example.tensors])
     inputs = [f"{entry.name}={entry.flag()}" for entry in example.inputs]
     return replace(options, inputs=inputs, bind={**example.numbers, **options.bind})
 

@@ -72,8 +72,8 @@ class _DerivedFloat(float):
 
 def _plain(number: Any) -> Any:
     if isinstance(number, (_Size, _Derived)):
-        return int(number)
-    return float(number) if isinstance(number, _DerivedFloat) else number
+        return int.__int__(number)
+    return float.__float__(number) if isinstance(number, _DerivedFloat) else number
 
 
 def _arithmetic(function: Callable[..., Any], is_reflected: bool = False) -> Callable[..., Any]:
@@ -107,11 +107,22 @@ def _comparison(function: Callable[[Any, Any], bool]) -> Callable[..., Any]:
     return method
 
 
+def _conversion(kind: type) -> Callable[[Any], Any]:
+    def method(self: Any) -> Any:
+        if watcher := _active.get():
+            watcher.converts_sizes = True
+        return kind(_plain(self))
+
+    return method
+
+
 def _add_operators(kind: type, base: type) -> None:
     methods: dict[str, Any] = {
         "neg": _arithmetic(operator.neg),
         "abs": _arithmetic(operator.abs),
         "bool": _comparison(operator.ne),
+        "int": _conversion(int),
+        "float": _conversion(float),
         "hash": base.__hash__,
         "reduce_ex": lambda self, protocol: (base, (_plain(self),)),
     }
@@ -140,6 +151,7 @@ class Watcher(TorchFunctionMode):
         comparisons: Those of sizes.
         thresholds: Numbers that a size is compared with or divided by.
         reads_sizes: Whether code outside PyTorch asks for any size.
+        converts_sizes: Whether it takes one as a plain number, by len(), int() or float().
         data_read: The first line at which the elements of a tensor reach Python.
         work: A measure of the call's cost that does not depend on the machine.
         work_at_flip: The work that was done before the inverted comparison.
@@ -150,6 +162,7 @@ class Watcher(TorchFunctionMode):
         self.comparisons: dict[Site, Comparison] = {}
         self.thresholds: set[float] = set()
         self.reads_sizes = False
+        self.converts_sizes = False
         self.data_read: str | None = None
         self.work = 0.0
         self.work_at_flip: float | None = None
@@ -200,6 +213,7 @@ class Watcher(TorchFunctionMode):
     def _read_size(self, name: str, size: Any, caller: FrameType) -> Any:
         self.reads_sizes = True
         if name == "__len__":
+            self.converts_sizes = True
             # len() gives a plain int, so its comparisons can only be guessed.
             self.thresholds.update(n for n in caller.f_code.co_consts if isinstance(n, int))
             if self._has_sizes_from_data:
