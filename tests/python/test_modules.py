@@ -317,17 +317,15 @@ def test_a_number_that_equals_the_length_by_coincidence_compiles(function, via):
 
 
 @pytest.mark.parametrize(
-    "length, via",
+    "rare, via",
     [
-        (lambda x: x.size(1), "export"),
-        (lambda x: int(x.size(1)), "trace"),
-        (lambda x: len(x[0]), "trace"),
+        (lambda x, y: y[:, 0] / x.size(1), "export"),
+        (lambda x, y: y[:, : int(x.size(1))].sum(1), "trace"),
+        (lambda x, y: y[:, : len(x[0])].sum(1), "trace"),
     ],
 )
-def test_a_frozen_size_that_no_sample_shows_is_refused_unless_trusted(length, via):
-    module = After(lambda x, y: torch.where(x.sum() > 1e6, y[:, : length(x)].sum(1), y[:, 0]))
-    if via == "export":
-        module = After(lambda x, y: torch.where(x.sum() > 1e6, y / length(x), y))
+def test_a_frozen_size_that_no_sample_shows_is_refused_unless_trusted(rare, via):
+    module = After(lambda x, y: torch.where(x.sum() > 1e6, rare(x, y), y[:, 0]))
     with pytest.raises(rnnvm.Error, match="the number 7"):
         compile_free(module, via=via)
     assert_agrees(compile_free(module, via=via, trust_input=True), module, OTHER_SHAPES[:3])
@@ -352,3 +350,33 @@ def test_every_route_takes_names_in_either_case_and_names_state_alike(via, spell
     assert "inner.total" in [entry.name for entry in program.states]
     context = program.context()
     assert [context(example[0]).unique().item() for _ in range(2)] == [2, 3]
+
+
+def zero_the_start(x, y):
+    y = y.clone()
+    y[:, :100] = 0
+    return y
+
+
+@pytest.mark.parametrize(
+    "function", [lambda x, y: y[:, :100], lambda x, y: x[:, 0:20_000, :2], zero_the_start]
+)
+def test_an_export_keeps_a_crop_that_is_longer_than_the_example(function):
+    module = After(function)
+    assert_agrees(compile_free(module, via="export"), module)
+
+
+def test_a_long_example_is_exported_short_and_compared_at_its_own_length():
+    exported_at = []
+
+    class Recording(nn.GRU):
+        def forward(self, x):
+            if torch.compiler.is_exporting():
+                exported_at.append(int(x.size(1)))
+            return super().forward(x)[0]
+
+    module, x = Recording(3, 4, batch_first=True).eval(), torch.randn(2, 1000, 3)
+    assert_agrees(rnnvm.compile(module, x, inputs="B,T,3"), module)
+    assert exported_at == [24]
+    with pytest.raises(rnnvm.Error, match="at B=2, T=24, output0 is"):
+        rnnvm.compile(After(lambda x, y: y * (len(x[0]) > 900)), x, inputs="B,T,3", via="trace")

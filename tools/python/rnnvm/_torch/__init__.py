@@ -5,6 +5,7 @@ from __future__ import annotations
 import tempfile
 import warnings
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -41,7 +42,13 @@ def compile_module(
         described = Example(module, example, options)
         if "export" in routes:
             described.require_exportable_sizes()
-        return _try_routes(module, described, options, routes, verify, path)
+        reference = Reference(module, described) if verify else None
+        if reference and reference.short_sizes != described.sizes:
+            # An export takes time for each step, even of a stock layer.
+            with suppress(Error):
+                short = described.at(reference.short_sizes)
+                return _try_routes(module, short, options, routes, reference, path)
+        return _try_routes(module, described, options, routes, reference, path)
 
 
 def _compile_torchscript(
@@ -79,10 +86,9 @@ def _try_routes(
     example: Example,
     options: Options,
     routes: Sequence[str],
-    verify: bool,
+    reference: Reference | None,
     path: Path,
 ) -> Compiled:
-    reference = Reference(module, example) if verify else None
     failures: dict[str, Exception] = {}
     incomplete = None
     for route in routes:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import inspect
 import re
 from collections.abc import Mapping, Sequence
@@ -186,6 +187,14 @@ class Example:
                     f"the free dimension {name} has size {size} in the example, which "
                     "torch.export treats as fixed. Give it a size of 2 or more."
                 )
+
+    def at(self, sizes: Sizes) -> Example:
+        """The same call at other sizes."""
+        other = copy.copy(self)
+        other.values = self.resized(sizes)
+        other._leaves = self.leaves(other.values)
+        other.sizes = dict(sizes)
+        return other
 
     def resized(self, sizes: Sizes, random: torch.Generator | None = None) -> list[Any]:
         """Inputs of these sizes: the example's own elements, or with `random` similar ones."""

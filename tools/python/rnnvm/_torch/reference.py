@@ -18,6 +18,8 @@ from rnnvm._torch.state import find_state
 from rnnvm._torch.trial import Trial, call, describe
 from rnnvm._torch.watcher import Comparison, Site, Watcher
 
+# A free size above this is shortened, except where it is the one that a trial varies.
+_SHORT = 64
 # Tried where Python code reads sizes, while a call stays within _MOST_WORK.
 _LONG_SIZES = (17, 67, 259, 1027, 4099)
 _LONGEST = 4 * _LONG_SIZES[-1]
@@ -28,20 +30,30 @@ _ROUNDING_MARGIN = 8
 
 
 class Reference:
-    """Calls the module twice in a row at the example's sizes, and at others that it takes."""
+    """Calls the module twice in a row at the example's sizes, and at others that it takes.
+
+    Attributes:
+        short_sizes: The example's sizes with the long ones shortened, if the module takes that.
+    """
 
     def __init__(self, module: torch.nn.Module, example: Example) -> None:
         self._module = module
         self._example = example
         self._random = torch.Generator().manual_seed(0)
         self._trials: list[tuple[Sizes, Trial]] = [(example.sizes, self._run_example())]
+        # The remainder keeps a size divisible as it was by the usual strides.
+        short = {name: n if n <= _SHORT else 16 + n % 16 for name, n in example.sizes.items()}
+        if short != example.sizes and not self._add(short):
+            short = example.sizes
+        self.short_sizes = short
+        work = self._trials[-1][1].watchers[0].work
         for name, size in example.sizes.items():
-            for other in sorted({1, 2, 3, size + 1, 2 * size, 2 * size + 1} - {size}):
-                self._add({**example.sizes, name: other})
-        if len(example.sizes) > 1:  # The module may need its sizes to grow together.
-            self._add({name: 2 * size for name, size in example.sizes.items()})
+            for other in sorted({1, 2, 3, size + 1, 2 * size, 2 * size + 1} - {short[name]}):
+                self._add({**short, name: other})
+        if len(short) > 1:  # The module may need its sizes to grow together.
+            self._add({name: 2 * size for name, size in short.items()})
         if any(watcher.reads_sizes for watcher in self._watchers()):
-            self._add_long_sizes()
+            self._add_long_sizes(work)
 
     def rules_out_frozen_sizes(self, route: str) -> bool:
         """Whether a number in the route's graph can equal a free size only by coincidence.
@@ -85,17 +97,18 @@ class Reference:
             return trial
         return None
 
-    def _add_long_sizes(self) -> None:
+    def _add_long_sizes(self, work: float) -> None:
+        """`work` is that of a call at the short sizes."""
         seen = {n for watcher in self._watchers() for n in watcher.thresholds if 3 < n < _LONGEST}
         thresholds = sorted(map(math.floor, seen))[-_MOST_THRESHOLDS:]
         candidates = {*_LONG_SIZES, *thresholds, *(n + 1 for n in thresholds)}
-        for name, size in self._example.sizes.items():
-            work_per_size = self._trials[0][1].watchers[0].work / max(size, 1)
+        for name, size in self.short_sizes.items():
+            work_per_size = work / max(size, 1)
             for other in sorted(candidates - {sizes[name] for sizes, _ in self._trials}):
                 # The first long size is always tried, since a call's fixed cost is not yet known.
                 if other > max(size, _LONG_SIZES[0]) and work_per_size * other > _MOST_WORK:
                     break
-                if trial := self._add({**self._example.sizes, name: other}):
+                if trial := self._add({**self.short_sizes, name: other}):
                     work_per_size = trial.watchers[0].work / other
 
     def check(self, program: Program, route: str) -> bool:

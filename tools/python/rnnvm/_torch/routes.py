@@ -10,14 +10,16 @@ import inspect
 import io
 import logging
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, redirect_stderr
+from contextlib import contextmanager, nullcontext, redirect_stderr
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 from unittest import mock
 
 import torch
+from torch.fx.experimental.symbolic_shapes import statically_known_true
 from torch.jit import _recursive
+from torch.overrides import TorchFunctionMode
 
 from rnnvm._options import Options
 from rnnvm._torch.example import Example
@@ -57,6 +59,30 @@ def _silence() -> Iterator[None]:
         logging.disable(disabled)
 
 
+class _KeepSlices(TorchFunctionMode):
+    """Keeps x[:n] in an export, which drops it where it covers the example's whole axis.
+
+    Only a slice from 0 is dropped, so its start is respelled as one before any axis begins.
+    """
+
+    def __torch_function__(
+        self, function: Any, types: Any, args: Any = (), kwargs: Any = None
+    ) -> Any:
+        if function in (torch.Tensor.__getitem__, torch.Tensor.__setitem__):
+            tensor, index, *rest = args
+
+            def keep(part: Any) -> Any:
+                if not isinstance(part, slice) or type(part.stop) is not int:
+                    return part
+                is_from_zero = part.start is None or (type(part.start) is int and part.start == 0)
+                may_cover = any(statically_known_true(n <= part.stop) for n in tensor.shape)
+                return slice(-(2**62), part.stop, part.step) if is_from_zero and may_cover else part
+
+            index = tuple(map(keep, index)) if isinstance(index, tuple) else keep(index)
+            args = (tensor, index, *rest)
+        return function(*args, **(kwargs or {}))
+
+
 def _export(module: torch.nn.Module, example: Example, options: Options, path: Path) -> Options:
     leaves = example.leaves(example.values)
     free = torch.export.ShapesCollection()  # type: ignore[no-untyped-call, unused-ignore]
@@ -68,7 +94,9 @@ def _export(module: torch.nn.Module, example: Example, options: Options, path: P
     arguments = example.arguments(leaves)
     shapes = free if example.sizes else None
     with _silence():
-        torch.export.save(torch.export.export(module, arguments, dynamic_shapes=shapes), path)
+        with _KeepSlices() if example.sizes else nullcontext():
+            exported = torch.export.export(module, arguments, dynamic_shapes=shapes)
+        torch.export.save(exported, path)
     return _for_flat_tensors(example, options)
 
 
