@@ -30,6 +30,13 @@ bool IsElementwise(const std::string& name) {
   return names->contains(name);
 }
 
+bool IsReduction(const std::string& name) {
+  static const auto* const names =
+      new Names{"all",  "amax", "amin", "any", "argmax", "argmin", "cumsum",
+                "mean", "prod", "std",  "sum", "var"};
+  return names->contains(name);
+}
+
 std::vector<StridedShape> TensorOperands(Heap& heap, const Objects& objects) {
   std::vector<StridedShape> operands;
   for (const Object& object : objects) {
@@ -64,7 +71,8 @@ Strides StridesOfResult(Heap& heap, const std::string& name,
                 "stft",     "view_as_real"};
   constexpr int kContiguousFormat = 0;
   constexpr int kPreserveFormat = 1;
-  if (always_contiguous->contains(name)) return Contiguous();
+  if (always_contiguous->contains(name) || IsReduction(name))
+    return Contiguous();
   if (unpredictable->contains(name)) return std::nullopt;
   Objects objects;
   for (const Argument& argument : arguments) {

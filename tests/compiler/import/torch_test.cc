@@ -46,7 +46,7 @@ TEST_F(TorchTest, ALengthThatAnExportUnrolledCannotBeFreed) {
   for (const char* file :
        {"refused/unrolled.trace.pt", "refused/unrolled.export.pt2"}) {
     EXPECT_THAT(Refusal(FixturePath(file), {"--input", "2,T,4"}),
-                HasSubstr("depends on T being 5"));
+                HasSubstr("depend on T being 5"));
   }
 }
 
@@ -103,20 +103,29 @@ TEST_F(TorchTest, ABranchOfTwoRanksIsAnErrorOnlyIfItsResultIsUsed) {
               ElementsAre(2));
 }
 
-TEST_F(TorchTest, AWriteThatWouldBeLostIsRefused) {
+TEST_F(TorchTest, AWriteReachesTheTensorBehindAView) {
+  const auto result = [&](const Words& lines, float first) {
+    return Elements(Outputs(Script(lines), {Floats({4}, {first, 2, 3, 4})},
+                            {"--input", "N"})
+                        .at(0));
+  };
+  const Words chosen = {"if bool(torch.sum(x)):",
+                        "  v = torch.select(x, 0, 0)",
+                        "else:",
+                        "  v = torch.select(x, 0, 1)",
+                        "a = torch.zero_(v)",
+                        "return x"};
+  EXPECT_THAT(result(chosen, 1), ElementsAre(0, 2, 3, 4));
+  EXPECT_THAT(result(chosen, -9), ElementsAre(-9, 0, 3, 4));
+  EXPECT_THAT(result({"row = torch.unbind(x, 0)[0]", "a = torch.zero_(row)",
+                      "return x"},
+                     1),
+              ElementsAre(0, 2, 3, 4));
   EXPECT_THAT(
-      RefusalOf({"if bool(torch.sum(x)):", "  v = torch.select(x, 0, 0)",
-                 "else:", "  v = torch.select(x, 0, 1)", "a = torch.zero_(v)",
-                 "return x"}),
-      HasSubstr("clone()"));
-  EXPECT_THAT(RefusalOf({"row = torch.unbind(x, 0)[0]", "a = torch.zero_(row)",
-                         "return x"}),
-              HasSubstr("clone()"));
-  EXPECT_THAT(
-      RefusalOf(
-          {"a = torch.zero_(torch.select(torch.unfold(x, 0, 2, 2), 0, 0))",
-           "return x"}),
-      HasSubstr("clone()"));
+      result({"a = torch.zero_(torch.select(torch.unfold(x, 0, 2, 2), 0, 0))",
+              "return x"},
+             1),
+      ElementsAre(0, 0, 3, 4));
 }
 
 TEST_F(TorchTest, TooFewChunksAreAnError) {
@@ -140,11 +149,12 @@ TEST_F(TorchTest, AGuardedDivisionDoesNotFail) {
       ElementsAre(6, 7, 8));
 }
 
-TEST_F(TorchTest, ComputingInFloat64IsWarnedOf) {
-  const Outcome outcome = Command(
-      {"inspect", Script({"return torch.to(torch.neg(torch.to(x, 7)), 6)"}),
-       "--input", "N"});
-  EXPECT_THAT(outcome.err, HasSubstr("computes in float32"));
+TEST_F(TorchTest, Float64KeepsWhatFloat32WouldLose) {
+  const std::string model = Script({"y = torch.add(torch.to(x, 7), 1e10)",
+                                    "return torch.to(torch.sub(y, 1e10), 6)"});
+  EXPECT_THAT(
+      Elements(Outputs(model, {Floats({1}, {0.25})}, {"--input", "N"}).at(0)),
+      ElementsAre(0.25));
 }
 
 TEST_F(TorchTest, ErrorsInTheSourceNameTheLine) {
