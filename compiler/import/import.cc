@@ -26,13 +26,19 @@ absl::Status ImportBytes(const std::string& path, const std::string& bytes,
 
 // What depends on a size shows only while it is a symbol. So a model whose size
 // has become another number is imported once more, with that size dynamic.
-absl::Status RefuseSuspectNumbers(const std::string& path,
-                                  const std::string& bytes, Options options,
-                                  const ir::Graph& first) {
+absl::Status JudgeChangedNumbers(const std::string& path,
+                                 const std::string& bytes, Options options,
+                                 const ir::Graph& first,
+                                 const absl::Status& first_status) {
   options.frees_changed_sizes = true;
   ir::Graph graph;
   graph.poll_interrupt = first.poll_interrupt;
   const absl::Status status = ImportBytes(path, bytes, options, graph);
+  if (!first_status.ok()) {
+    // This explains a mismatch of shapes better than the mismatch does.
+    if (status.ok()) RNNVM_RETURN_IF_ERROR(RefusePinnedSizes(graph));
+    return first_status;
+  }
   RNNVM_RETURN_IF_ERROR(RefuseSuspectLiterals(graph));
   if (status.ok()) return status;
   const std::string cause(
@@ -49,15 +55,15 @@ absl::Status Import(File model, const Options& options, ir::Graph& graph) {
   const auto& [path, bytes] = model;
   if (const auto explanation = ExplainForeignFile(bytes))
     return Invalid("'", path, "': ", *explanation);
-  RNNVM_RETURN_IF_ERROR(ImportBytes(path, bytes, options, graph));
-  RNNVM_RETURN_IF_ERROR(RefusePinnedSizes(graph));
-  if (options.trust_input) return absl::OkStatus();
-  const auto is_number = [](const ir::ChangedSize& size) {
-    return size.symbol.IsConstant();
-  };
-  return std::ranges::any_of(graph.changed_sizes, is_number)
-             ? RefuseSuspectNumbers(path, bytes, options, graph)
-             : RefuseSuspectLiterals(graph);
+  const absl::Status status = ImportBytes(path, bytes, options, graph);
+  const bool changes_a_number = std::ranges::any_of(
+      graph.changed_sizes,
+      [](const ir::ChangedSize& size) { return size.symbol.IsConstant(); });
+  if (status.ok()) RNNVM_RETURN_IF_ERROR(RefusePinnedSizes(graph));
+  if (options.trust_input) return status;
+  if (changes_a_number)
+    return JudgeChangedNumbers(path, bytes, options, graph, status);
+  return status.ok() ? RefuseSuspectLiterals(graph) : status;
 }
 
 }  // namespace rnnvm::compiler

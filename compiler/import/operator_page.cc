@@ -27,7 +27,7 @@ build/release/bin/list_operators > docs/operators.md
 | Subject | Limit |
 |---|---|
 | Rank | At most 8, and known while compiling |
-| Types | `f32`, `f16`, `f64`, `i64`, `i32`, `i8`, `u8` and `bool`; every float is computed in `f32` |
+| Types | `f32`, `f16`, `f64`, `i64`, `i32`, `i8`, `u8` and `bool`; `f16` is computed in `f32`, and so are products and layers on `f64` |
 | Convolution | One or two spatial axes |
 | Max pooling | No indices |
 | `Resize` | No `antialias` or `tf_crop_and_resize`; scales are constant |

@@ -105,7 +105,12 @@ Object ComputeWhileRunning(Heap& heap, const Match& match,
           heap.b.Cast(ToValue(heap, argument.object), DType::kF64));
   }
   Call call(heap, std::move(arguments));
-  const Value value = ToValue(heap, (*match.lowering)(call));
+  // For floats, TorchScript's // floors the rounded quotient, as folding does.
+  const Value value =
+      name == "floordiv" && in_floats
+          ? heap.b.Map(Function::kFloor,
+                       {heap.b.Div(call.Input(), call.TensorAt(1))})
+          : ToValue(heap, (*match.lowering)(call));
   if (heap.b.ok()) call.RefuseUnread();
   if (are_wrapped) {
     Tensor wrapped = heap.NewTensor(value);

@@ -27,7 +27,7 @@ Value ScaledElu(Call& call) {
 }
 
 Value LeakyRelu(Builder& b, Value x, double slope) {
-  return b.Activate(x, {ActivationKind::kLeakyRelu, static_cast<float>(slope)});
+  return b.Map(Function::kLeakyRelu, {x, Like(b, x, slope)});
 }
 
 Value Prelu(Call& call) {
@@ -49,7 +49,7 @@ Value Softplus(Call& call) {
   const double threshold = call.Number(2, "threshold", kDefaultThreshold);
   const Value scaled = Scale(b, x, beta);
   const Value curve = Scale(b, b.Map(Function::kSoftplus, {scaled}), 1 / beta);
-  if (threshold >= kDefaultThreshold) return curve;
+  if (threshold >= kDefaultThreshold && x.dtype() != DType::kF64) return curve;
   return b.Where(b.Map(Function::kLess, {Like(b, x, threshold), scaled}), x,
                  curve);
 }

@@ -48,6 +48,7 @@ Lowering Rounding(Function function) {
 Lowering Binary(Function function, bool swapped = false) {
   return [=](Call& call) {
     const Values pair = Pair(call);
+    NoteArithmetic(call.b, function, pair);
     return call.b.Map(function, {pair[swapped], pair[!swapped]});
   };
 }
@@ -76,9 +77,11 @@ Lowering AddScaled(Function function, bool swapped = false) {
     NoteArithmetic(call.b, function, pair);
     if (pair[0].dtype() == DType::kBool && function == Function::kAdd)
       return call.b.Map(Function::kOr, pair);
-    return call.b.Map(
-        function, {pair[swapped],
-                   Scale(call.b, pair[!swapped], call.Number(2, "alpha", 1))});
+    const double alpha = call.Number(2, "alpha", 1);
+    const Value term = pair[!swapped];
+    if (alpha != 1)
+      NoteArithmetic(call.b, Function::kMul, {term, Like(call.b, term, alpha)});
+    return call.b.Map(function, {pair[swapped], Scale(call.b, term, alpha)});
   };
 }
 
@@ -126,6 +129,7 @@ Value Divide(Call& call) {
 Value Power(Call& call) {
   const Values pair =
       Promote(call.heap, {call.Get(0), call.Get(1, "exponent")});
+  NoteArithmetic(call.b, Function::kPow, pair);
   return call.b.Map(Function::kPow, pair);
 }
 
@@ -150,9 +154,10 @@ Lowering Clamping(std::optional<int> min_position,
     Value x = call.Input();
     const auto apply = [&](Function function, std::optional<int> position,
                            const char* name) {
-      if (position && call.Has(*position, name))
-        x = call.b.Map(function,
-                       Promote(call.heap, {x, call.Get(*position, name)}));
+      if (!position || !call.Has(*position, name)) return;
+      const Values pair = Promote(call.heap, {x, call.Get(*position, name)});
+      NoteArithmetic(call.b, function, pair);
+      x = call.b.Map(function, pair);
     };
     apply(Function::kMax, min_position, "min");
     apply(Function::kMin, max_position, "max");

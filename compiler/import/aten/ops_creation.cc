@@ -37,7 +37,7 @@ Lowering Filled(Model model, std::optional<double> number) {
     const DType dtype = call.Type(Call::kKeyword, model == Model::kNone
                                                       ? DefaultType(given, fill)
                                                       : call.Input().dtype());
-    if (model != Model::kLike) NoteExpansion(b, fill, shape);
+    model == Model::kLike ? NoteFill(b, fill) : NoteExpansion(b, fill, shape);
     return b.BroadcastTo(b.Cast(fill, dtype), shape);
   };
 }
@@ -125,9 +125,15 @@ Value Linspace(Call& call) {
       b.Map(Function::kLess, {index, b.FromExpr(Max(FloorDiv(steps, 2), 1))});
   const Value offset =
       b.Where(is_early, index, b.Sub(index, b.FromExpr(steps - 1)));
-  return b.Cast(b.Add(b.Where(is_early, start, end),
-                      b.Mul(b.Cast(offset, DType::kF64), step)),
-                dtype);
+  const auto times = [&](Value part) {
+    return b.Mul(b.Cast(offset, DType::kF64), part);
+  };
+  // Integers are truncated, so split the step into parts with exact products.
+  const Value high =
+      IsFloat(dtype) ? step : b.Cast(b.Cast(step, DType::kF32), DType::kF64);
+  Value sum = b.Add(b.Where(is_early, start, end), times(high));
+  if (!IsFloat(dtype)) sum = b.Add(sum, times(b.Sub(step, high)));
+  return b.Cast(sum, dtype);
 }
 
 Value Eye(Call& call) {
@@ -232,6 +238,7 @@ Value Roll(Call& call) {
   b.CheckEqual(shifts.size(), axes.size(), "the number of shifts");
   for (size_t k = 0; k < axes.size() && b.ok(); ++k) {
     const int axis = b.Axis(axes[k], x.rank());
+    NoteInteger(b, ir::Literal::Kind::kWindow, shifts[k], x.dim(axis));
     NoteInteger(b, ir::Literal::Kind::kWindow, 2 * shifts[k], x.dim(axis));
     const Expr tail = Mod(shifts[k], Max(x.dim(axis), 1));
     const Values parts = Split(b, x, axis, {x.dim(axis) - tail, tail});

@@ -126,6 +126,18 @@ Tuple WithoutIndices(Value values) {
                                "Use return_indices=False."}});
 }
 
+// Whether PyTorch's nearest neighbour takes its channels-last kernel, the only
+// one that ignores the scale where a length stays or doubles.
+Expr UsesChannelsLast(const Tensor& x, const Shape& lengths) {
+  constexpr int64_t kSmallImage = 128;
+  if (lengths.size() < 2) return 0;
+  const bool is_channels_last =
+      x.strides && !x.strides->empty() && (*x.strides)[1] == 1;
+  return Or(And(is_channels_last, Less(3, x.value.dim(1))),
+            And(lengths.size() == 2,
+                LessEqual(lengths[0] + lengths[1], kSmallImage)));
+}
+
 // The scales follow the size and align_corners: one list, or one for each axis.
 Lowering Upsample(Interpolation::Mode mode, bool exact = false) {
   return [=](Call& call) {
@@ -136,8 +148,7 @@ Lowering Upsample(Interpolation::Mode mode, bool exact = false) {
                       .coordinates = align_corners ? Coordinates::kAlignCorners
                                                    : Coordinates::kHalfPixel,
                       .rounding = Interpolation::Rounding::kFloor,
-                      .rounds_ratio = is_nearest,
-                      .has_shortcuts = true};
+                      .rounds_ratio = true};
     if (is_nearest)
       how.coordinates =
           exact ? Coordinates::kTfHalfPixel : Coordinates::kAsymmetric;
@@ -146,16 +157,26 @@ Lowering Upsample(Interpolation::Mode mode, bool exact = false) {
     const Shape sizes = call.Sizes(1, "output_size");
     const Objects listed =
         call.Get(first).Is<List>() ? call.ItemsAt(first, "") : Objects();
+    Shape lengths;
+    std::vector<std::optional<double>> scales;
     for (int k = 0; k + 2 < x.rank(); ++k) {
       const Object given = k < listed.size() ? listed[k] : call.Get(first + k);
-      std::optional<double> scale;
+      std::optional<double>& scale = scales.emplace_back();
       if (!given.Is<None>())
         scale = ToKnownReal(call.heap, given, "scale_factor");
-      const Expr size = k < sizes.size()
+      lengths.push_back(k < sizes.size()
                             ? sizes[k]
                             : ScaledSize(call.b, x.dim(k + 2),
-                                         scale.value_or(0), DType::kF64);
-      x = ResizeAxis(call.b, x, k + 2, size, scale, how);
+                                         scale.value_or(0), DType::kF64));
+    }
+    for (int k = 0; k < lengths.size() && call.b.ok(); ++k) {
+      const Expr stays = Equal(lengths[k], x.dim(k + 2));
+      if (mode == Interpolation::Mode::kLinear) how.ignores_scale = stays;
+      if (is_nearest && !exact) {
+        how.ignores_scale = And(UsesChannelsLast(call.Self(), lengths),
+                                Or(stays, Equal(lengths[k], 2 * x.dim(k + 2))));
+      }
+      x = ResizeAxis(call.b, x, k + 2, lengths[k], scales[k], how);
     }
     return x;
   };

@@ -9,6 +9,7 @@
 #include "compiler/import/aten/operators.h"
 #include "compiler/import/common/elementwise.h"
 #include "compiler/import/common/fourier.h"
+#include "compiler/import/common/frozen_sizes.h"
 #include "compiler/import/common/layout.h"
 
 namespace rnnvm::compiler::torch {
@@ -63,7 +64,9 @@ Object RealFft(Call& call) {
   const Value x = call.Input();
   const int axis = call.Axis(2, "dim", x.rank(), -1);
   const std::string norm = call.String(3, "norm", "backward");
-  return Transform(call.b, x, axis, call.Size(1, "n", x.dim(axis)),
+  const Expr length = call.Size(1, "n", x.dim(axis));
+  NoteInteger(call.b, ir::Literal::Kind::kWindow, length, x.dim(axis));
+  return Transform(call.b, x, axis, length,
                    /*one_sided=*/true,
                    norm == "forward" ? 1
                    : norm == "ortho" ? 0.5

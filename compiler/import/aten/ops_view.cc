@@ -171,6 +171,7 @@ Window Expanded(Builder& b, Value x, const Shape& shape) {
 Object Reshaped(Call& call, const Shape& shape, bool always_aliases) {
   const Tensor self = call.Self();
   const Tensor view = call.heap.Reshape(self, shape);
+  NoteReshape(call.b, call.Input(), view.value);
   if (always_aliases || !call.b.ok()) return view;
   const Shape before = call.Input().shape();
   const std::optional<Expr> is_view =

@@ -32,8 +32,8 @@ bool IsElementwise(const std::string& name) {
 
 bool IsReduction(const std::string& name) {
   static const auto* const names =
-      new Names{"all",  "amax", "amin", "any", "argmax", "argmin", "cumsum",
-                "mean", "prod", "std",  "sum", "var"};
+      new Names{"all",    "amax", "amin", "any", "argmax", "argmin",
+                "cumsum", "mean", "prod", "std", "sum",    "var"};
   return names->contains(name);
 }
 

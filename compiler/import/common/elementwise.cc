@@ -69,6 +69,11 @@ Value Gelu(Builder& b, Value x, bool tanh_approximation) {
 }
 
 Value Elu(Builder& b, Value x, double alpha) {
+  // An activation's parameters are floats.
+  if (x.dtype() == DType::kF64) {
+    return b.Where(b.Map(Function::kLess, {x, Like(b, x, 0)}),
+                   Scale(b, b.Map(Function::kExpm1, {x}), alpha), x);
+  }
   return b.Activate(x, {ActivationKind::kElu, static_cast<float>(alpha)});
 }
 
@@ -79,6 +84,8 @@ Value Celu(Builder& b, Value x, double alpha) {
 }
 
 Value HardSigmoid(Builder& b, Value x) {
+  if (x.dtype() == DType::kF64)
+    return b.Div(Clamp(b, Shift(b, x, 3), 0, 6), Like(b, x, 6));
   return b.Activate(x, {ActivationKind::kHardSigmoid, 1.0f / 6, 0.5f});
 }
 

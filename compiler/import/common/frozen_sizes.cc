@@ -44,19 +44,42 @@ bool IsAmong(int64_t number, std::initializer_list<int64_t> candidates) {
   return std::ranges::count(candidates, number) > 0;
 }
 
+// Up to here, a number that equals a size is more likely a coincidence.
+constexpr int64_t kSmall = 4;
+
+// Whether authors write this number or its reciprocal as a scale of their own.
+bool IsCommonScale(double number) {
+  const double large = std::max(number, 1 / number);
+  const double whole = std::round(large);
+  if (!(whole <= ir::kMaxSize) || std::abs(large - whole) > 1e-6 * whole)
+    return false;
+  const auto n = static_cast<uint64_t>(whole);
+  constexpr uint64_t kLargestInt8 = 127;
+  return n <= 6 || std::has_single_bit(n) ||
+         (n >= kLargestInt8 && std::has_single_bit(n + 1)) ||
+         IsAmong(static_cast<int64_t>(n), {10, 20, 100, 1000});
+}
+
 // Judges the literals of a graph against one changed size.
 class Judge {
  public:
   Judge(const ir::Graph& graph, const ChangedSize& size)
       : graph_(graph), size_(size), exported_(size.exported) {
+    ForEachNode(graph.body, [&](const Node& node) {
+      nodes_.push_back(&node);
+      if (node.Is(Opcode::kMatMul) && node.inputs[0].dim(-1) == exported_)
+        is_also_a_width_ = true;
+    });
     FindSums();
   }
 
   bool IsSuspect(const Literal& literal) const {
     if (literal.operand) return IsSuspectOperand(literal);
-    if (literal.kind == Kind::kSize)
+    if (literal.kind == Kind::kSize) {
+      const double excess = literal.number - static_cast<double>(exported_);
       return !graph_.reads_its_sizes && exported_ > 1 &&
-             literal.number == static_cast<double>(exported_);
+             (excess == 0 || (exported_ > kSmall && std::abs(excess) == 1));
+    }
     return Uses(literal.axis, size_) &&
            std::abs(literal.number) <= ir::kMaxSize &&
            IsSuspectPosition(literal);
@@ -69,7 +92,7 @@ class Judge {
       if (group.from.size() + group.to.size() < 3) continue;
       int64_t start = 1;
       for (const int axis : group.from) {
-        if (Uses(from[axis], size_)) {
+        if (Uses(from[axis], size_) && !SplitsOffBatch(from[axis], to)) {
           if (const auto literal =
                   LiteralOver(to, group.to, start, Exported(from[axis])))
             return literal;
@@ -80,7 +103,61 @@ class Judge {
     return LostUnitAxis(from, to) ? std::optional<int64_t>(1) : std::nullopt;
   }
 
+  // The amount of a padding that may fill the axis up to a fixed length or to a
+  // multiple. Such a padding is at the end alone, and nothing takes it back.
+  std::optional<int64_t> SuspectPadding(const Node& node) const {
+    const bool pads = node.op == Op::kUpdate && node.inputs[0].AsUniform() &&
+                      node.inputs[0].rank() == node.inputs[1].rank();
+    const bool appends = node.op == Op::kConcat && node.inputs.size() == 2 &&
+                         node.inputs[1].AsUniform();
+    if (graph_.reads_its_sizes || (!pads && !appends)) return std::nullopt;
+    const Value data = node.inputs[pads ? 1 : 0];
+    for (int axis = 0; axis < data.rank(); ++axis) {
+      const Expr padded = node.outputs[0].dim(axis);
+      const int64_t amount = (padded - data.dim(axis)).AsConstant().value_or(0);
+      if (amount < 2 || !Uses(padded, size_) || padded == size_.symbol ||
+          (pads && node.window.starts[axis] != 0 && amount != exported_))
+        continue;
+      if (!IsShortened(padded, data.dim(axis))) return amount;
+    }
+    return std::nullopt;
+  }
+
+  // Whether the node may join the steps of a Python loop over the size, as a
+  // decoder does that is not fed the input.
+  bool JoinsAsManyParts(const Node& node) const {
+    return node.op == Op::kConcat && exported_ > kSmall && !is_also_a_width_ &&
+           std::ssize(node.inputs) == exported_ &&
+           node.outputs[0].dim(static_cast<int>(node.ints[0])) == exported_ &&
+           std::ranges::none_of(graph_.inputs, [&](const ir::Port& input) {
+             return Has(input.value, exported_);
+           });
+  }
+
  private:
+  static bool Has(Value x, const Expr& size) {
+    return std::ranges::count(x.shape(), size) > 0;
+  }
+
+  // As view(B, -1, H) does after view(-1, H).
+  bool SplitsOffBatch(const Expr& merged, const Shape& to) const {
+    return to.size() > 1 && to[1] == size_.symbol && to[0] != exported_ &&
+           merged == to[0] * to[1] &&
+           std::ranges::any_of(graph_.inputs, [&](const ir::Port& input) {
+             return input.value.dim(0) == to[0] && input.value.dim(1) == to[1];
+           });
+  }
+
+  bool IsShortened(const Expr& from, const Expr& to) const {
+    return std::ranges::any_of(nodes_, [&](const Node* node) {
+      return !node->inputs.empty() && !node->outputs.empty() &&
+             Has(node->inputs[0], from) && !Has(node->outputs[0], from) &&
+             std::ranges::any_of(node->outputs[0].shape(), [&](const Expr& n) {
+               return Uses(n, size_) && Exported(n) == Exported(to);
+             });
+    });
+  }
+
   // Sizes that are dynamic in the export too count as 1.
   int64_t Exported(const Expr& size) const {
     return AsExported(graph_, size).AsConstant().value_or(1);
@@ -94,9 +171,16 @@ class Judge {
     if (literal.kept == size_.symbol) return false;
     const bool is_trace = graph_.reads_its_sizes;
     if (literal.kind == Kind::kWindow) {
-      return std::abs(at) > 1 &&
-             (std::abs(at) == length || std::abs(at) == exported_);
+      const int64_t extent = std::abs(at);
+      return (extent > 1 && IsAmong(extent, {length, exported_})) ||
+             (extent > kSmall &&
+              IsAmong(extent, {length - 1, length / 2, 2 * length}));
     }
+    // The larger part of the axis, unless it is all that was joined to the
+    // size.
+    if (literal.kind == Kind::kStart && -at > kSmall && -at < length &&
+        -2 * at >= length && -at != length - exported_)
+      return true;
     if (at < 0) {
       return at < -1 &&
              (IsAmong(-at, {length, exported_}) ||
@@ -110,7 +194,8 @@ class Judge {
     if (at <= 1) return reach == length;
     if (literal.kind == Kind::kEnd && at >= 2 * length) return at == 2 * length;
     // A trace freezes a position only through int(), len() or a Python loop.
-    return !is_trace || 2 * reach + 1 >= length;
+    return !is_trace || 2 * reach + 1 >= length ||
+           (at > 2 && IsAmong(at, {length / 3, length / 4}));
   }
 
   // The literal among `axes` that covers the start of a changed axis, which has
@@ -154,20 +239,36 @@ class Judge {
              (literal.kind != Kind::kTerm &&
               std::abs(number * candidate - 1) <= kRounding);
     };
-    // Small numbers and powers of two are common scales in their own right.
-    const bool is_distinctive =
-        exported_ > 4 && !std::has_single_bit<uint64_t>(exported_);
     const auto size = static_cast<double>(exported_);
-    if (!graph_.reads_its_sizes &&
-        (is_distinctive || (exported_ > 2 && !literal.operand.is_float())) &&
-        is(size))
+    const bool is_rare = !IsCommonScale(number);
+    // Attention scales by the root of a width, which may equal the size.
+    const auto is_root_of = [&](double count) {
+      return is(std::sqrt(count)) && (count != size || !is_also_a_width_);
+    };
+    // Even a trace freezes what passes through the math module.
+    if (is_rare && exported_ > kSmall &&
+        (is(std::log(size)) || is_root_of(size)))
       return true;
+    if (!graph_.reads_its_sizes) {
+      // Small numbers and powers of two are common scales in their own right.
+      const bool is_distinctive =
+          exported_ > kSmall && !std::has_single_bit<uint64_t>(exported_);
+      const bool counts = !literal.operand.is_float();
+      if (is(size) && (is_distinctive || (counts && exported_ > 2)))
+        return true;
+      if (exported_ > kSmall && (is_rare || counts) &&
+          (is(size - 1) || is(size + 1)))
+        return true;
+    }
     const auto sums = sums_.find(literal.operand.id());
     if (literal.kind == Kind::kTerm || sums == sums_.end()) return false;
     return std::ranges::any_of(sums->second, [&](int64_t terms) {
       const auto count = static_cast<double>(terms);
       if (terms == 1) return literal.kind == Kind::kDivisor && number == 1;
-      return is(count) || is(std::sqrt(count)) || (terms > 2 && is(count - 1));
+      constexpr double kLargestEpsilon = 0.01;
+      return is(count) || is_root_of(count) || (terms > 2 && is(count - 1)) ||
+             std::abs(number - count) <= kLargestEpsilon ||
+             (is_rare && (is(count + 1) || is(count / 2)));
     });
   }
 
@@ -184,7 +285,8 @@ class Judge {
   static bool KeepsScale(const Node& node) {
     return node.op == Op::kView || node.op == Op::kReshape ||
            node.op == Op::kConcat || node.Is(Opcode::kMap) ||
-           node.Is(Opcode::kReduce);
+           node.Is(Opcode::kReduce) ||
+           (node.Is(Opcode::kMatMul) && node.inputs[1].is_constant());
   }
 
   void Spread(const Values& from, const Values& to) {
@@ -197,8 +299,6 @@ class Judge {
 
   // Finds what is computed from a sum over the size, or is a term of one.
   void FindSums() {
-    std::vector<const Node*> nodes;
-    ForEachNode(graph_.body, [&](const Node& node) { nodes.push_back(&node); });
     const auto mark = [&](const Node& node, const Values& values) {
       const std::optional<Expr> terms = TermCount(node);
       if (!terms || !Uses(*terms, size_)) return;
@@ -209,14 +309,15 @@ class Judge {
              AsExported(graph_, *terms).AsConstant().value_or(exported_)});
       }
     };
-    for (auto node = nodes.rbegin(); node != nodes.rend(); ++node) {
-      if ((*node)->Is(Opcode::kReduce) &&
-          (*node)->ints[0] == kernels::reduce::kSum)
+    for (auto node = nodes_.rbegin(); node != nodes_.rend(); ++node) {
+      if ((*node)->Is(Opcode::kMatMul) ||
+          ((*node)->Is(Opcode::kReduce) &&
+           (*node)->ints[0] == kernels::reduce::kSum))
         mark(**node, (*node)->inputs);
       if (KeepsScale(**node)) Spread((*node)->outputs, (*node)->inputs);
     }
     std::map<int, std::set<int64_t>> terms = std::exchange(sums_, {});
-    for (const Node* node : nodes) {
+    for (const Node* node : nodes_) {
       if (KeepsScale(*node)) Spread(node->inputs, node->outputs);
       mark(*node, node->outputs);
     }
@@ -226,6 +327,9 @@ class Judge {
   const ir::Graph& graph_;
   ChangedSize size_;
   int64_t exported_;
+  std::vector<const Node*> nodes_;
+  // Whether a product has a fixed inner size that equals the exported size.
+  bool is_also_a_width_ = false;
   // By value: the numbers of terms of those sums, as exported.
   std::map<int, std::set<int64_t>> sums_;
 };
@@ -239,13 +343,20 @@ std::optional<std::string> FindSuspect(const ir::Graph& graph,
     if (!found) found = absl::StrCat(source, " has the number ", number);
   };
   ForEachNode(graph.body, [&](const Node& node) {
-    if (node.op != Op::kReshape) return;
-    if (const auto literal = judge.SuspectInReshape(node.inputs[0].shape(),
-                                                    node.outputs[0].shape()))
-      accuse(node.source, static_cast<double>(*literal));
+    if (const auto amount = judge.SuspectPadding(node))
+      accuse(node.source, static_cast<double>(*amount));
+    if (judge.JoinsAsManyParts(node))
+      accuse(node.source, static_cast<double>(size.exported));
   });
   for (const Literal& literal : graph.literals) {
-    if (judge.IsSuspect(literal)) accuse(literal.source, literal.number);
+    if (literal.kind == Kind::kSize && literal.operand) {
+      if (const auto number =
+              judge.SuspectInReshape(literal.operand.node()->inputs[0].shape(),
+                                     literal.operand.shape()))
+        accuse(literal.source, static_cast<double>(*number));
+    } else if (judge.IsSuspect(literal)) {
+      accuse(literal.source, literal.number);
+    }
   }
   return found;
 }
@@ -261,6 +372,7 @@ void NoteSlice(Builder& b, const Shape& shape, int axis, const Expr& start,
       b.Note({kind, static_cast<double>(*known), shape[axis],
               window.axes[axis].size});
   }
+  NoteInteger(b, Kind::kWindow, window.axes[axis].step, shape[axis]);
 }
 
 void NoteInteger(Builder& b, Kind kind, const Expr& number, const Expr& axis) {
@@ -268,24 +380,40 @@ void NoteInteger(Builder& b, Kind kind, const Expr& number, const Expr& axis) {
     b.Note({kind, static_cast<double>(*known), axis});
 }
 
+void NoteReshape(Builder& b, Value x, Value result) {
+  const Node* node = result.node();
+  if (result != x && node != nullptr && node->op == Op::kReshape)
+    b.Note({.kind = Kind::kSize, .operand = result});
+}
+
+void NoteFill(Builder& b, Value fill) {
+  if (b.graph().changed_sizes.empty()) return;
+  if (const auto number = fill.AsUniform(); number && *number > kSmall)
+    b.Note({Kind::kSize, *number});
+}
+
 void NoteExpansion(Builder& b, Value x, const Shape& shape) {
   // Zeros mostly start a state, whose layers and units may equal any size.
   if (b.graph().changed_sizes.empty() || x.AsUniform() == 0) return;
+  NoteFill(b, x);
   for (int k = 1; k <= shape.size(); ++k) {
-    if (x.dim(-k) == 1) NoteInteger(b, Kind::kSize, shape[shape.size() - k]);
+    if (x.dim(-k).bounds().high <= 1)
+      NoteInteger(b, Kind::kSize, shape[shape.size() - k]);
   }
 }
 
 void NoteArithmetic(Builder& b, Function function, const Values& operands) {
-  const bool is_term = function == Function::kAdd || function == Function::kSub;
-  if (!is_term && function != Function::kMul && function != Function::kDiv)
+  const bool is_factor = function == Function::kMul ||
+                         function == Function::kDiv ||
+                         function == Function::kPow;
+  // Floats are compared with round thresholds, and integers with lengths.
+  if (!is_factor && function != Function::kAdd && function != Function::kSub &&
+      operands[0].is_float())
     return;
   for (size_t k = 0; k < 2 && !b.graph().changed_sizes.empty(); ++k) {
     const std::optional<double> number = operands[k].AsUniform();
-    if (!number || Product(operands[k].shape()) != 1 ||
-        operands[1 - k].is_constant())
-      continue;
-    Kind kind = is_term ? Kind::kTerm : Kind::kFactor;
+    if (!number || operands[1 - k].is_constant()) continue;
+    Kind kind = is_factor ? Kind::kFactor : Kind::kTerm;
     if (function == Function::kDiv && k == 1) kind = Kind::kDivisor;
     b.Note({.kind = kind, .number = *number, .operand = operands[1 - k]});
   }

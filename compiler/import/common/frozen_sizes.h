@@ -21,10 +21,16 @@ void NoteSlice(Builder& b, const Shape& shape, int axis, const Expr& start,
 void NoteInteger(Builder& b, ir::Literal::Kind kind, const Expr& number,
                  const Expr& axis = {});
 
+// Notes that the model, and not a lowering, chose the shape of `result`.
+void NoteReshape(Builder& b, Value x, Value result);
+
+// Notes the number that a new tensor is filled with.
+void NoteFill(Builder& b, Value fill);
+
 // Notes the sizes that a broadcast of `x` to `shape` makes up.
 void NoteExpansion(Builder& b, Value x, const Shape& shape);
 
-// Notes a scalar constant among the two operands of +, -, * or /.
+// Notes a uniform constant among the two operands of an elementwise function.
 void NoteArithmetic(Builder& b, Function function, const Values& operands);
 
 // An error if a check of the graph holds only at an exported size.

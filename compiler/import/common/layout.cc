@@ -173,6 +173,7 @@ Value DiagonalNumbers(Builder& b, const Expr& rows, const Expr& columns) {
 
 Value Triangle(Builder& b, Value x, const Expr& diagonal, bool upper) {
   if (x.rank() < 2) return b.Fail("the input must have at least 2 axes");
+  NoteInteger(b, ir::Literal::Kind::kWindow, diagonal, x.dim(-1));
   Values ordered = {DiagonalNumbers(b, x.dim(-2), x.dim(-1)),
                     b.FromExpr(diagonal)};
   if (upper) std::swap(ordered[0], ordered[1]);

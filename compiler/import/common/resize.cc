@@ -35,8 +35,17 @@ Value SourcePositions(Builder& b, const Expr& from, const Expr& to,
   };
   const Value index = AsFloat(b, b.Iota(to));
   if (coordinates == Coordinates::kAsymmetric) return unscale(index);
-  if (coordinates == Coordinates::kAlignCorners)
-    return b.Div(b.Mul(index, real(from - 1)), real(Max(to - 1, 1)));
+  if (coordinates == Coordinates::kAlignCorners) {
+    const Value gaps = real(Max(to - 1, 1));
+    return how.rounds_ratio ? b.Mul(index, b.Div(real(from - 1), gaps))
+                            : b.Div(b.Mul(index, real(from - 1)), gaps);
+  }
+  if (coordinates == Coordinates::kHalfPixel && how.rounds_ratio) {
+    // PyTorch rounds once, in a fused multiply-add.
+    const Value exact = b.Mul(b.Cast(Shift(b, index, 0.5), DType::kF64),
+                              b.Cast(unscale(b.Scalar(1)), DType::kF64));
+    return b.Cast(Shift(b, exact, -0.5), DType::kF32);
+  }
   const Value centre = unscale(Shift(b, index, 0.5));
   if (coordinates == Coordinates::kTfHalfPixel) return centre;
   const Value position = Shift(b, centre, -0.5);
@@ -89,16 +98,16 @@ Expr ScaledSize(Builder& b, const Expr& size, double scale, DType precision) {
 Value ResizeAxis(Builder& b, Value x, int axis, const Expr& size,
                  std::optional<double> scale, const Interpolation& how) {
   const Expr from = x.dim(axis);
-  if (size == from && (scale.value_or(1) == 1 || how.has_shortcuts)) return x;
-  if (!scale) NoteInteger(b, ir::Literal::Kind::kSize, size);
+  if (size == from && (scale.value_or(1) == 1 || how.ignores_scale == 1))
+    return x;
+  if (!scale) {
+    NoteInteger(b, ir::Literal::Kind::kSize, size);
+    NoteInteger(b, ir::Literal::Kind::kWindow, size, from);
+  }
   Value positions = SourcePositions(b, from, size, scale, how);
-  if (how.has_shortcuts && scale && *scale != std::floor(*scale)) {
-    const bool halves = how.mode == Mode::kNearest &&
-                        how.coordinates == Coordinates::kAsymmetric;
-    const Expr is_shortcut =
-        Or(Equal(size, from), And(halves, Equal(size, 2 * from)));
+  if (scale && *scale != std::floor(*scale) && how.ignores_scale != 0) {
     positions =
-        b.Where(b.FromExpr(is_shortcut, DType::kBool),
+        b.Where(b.FromExpr(how.ignores_scale, DType::kBool),
                 SourcePositions(b, from, size, std::nullopt, how), positions);
   }
   const auto inside = [&](Value index) {

@@ -31,9 +31,9 @@ struct Interpolation {
   bool exclude_outside = false;
   // Rounds the ratio of the sizes to a float first, as PyTorch does.
   bool rounds_ratio = false;
-  // Ignores the scale where the length stays, and for the nearest neighbour
-  // where it doubles, as PyTorch does.
-  bool has_shortcuts = false;
+  // When the scale gives way to the ratio of the sizes, as it does in engines
+  // that copy where the length stays or doubles.
+  Expr ignores_scale = 0;
 };
 
 // floor(size * scale), with the product rounded to `precision`: f32 in ONNX

@@ -27,7 +27,9 @@ Lowering Binary(Function function) {
 
 Lowering Swapped(Function function) {
   return [function](NodeContext& n) {
-    return n.b.Map(function, {n.Input(1), n.Input(0)});
+    const Values operands = {n.Input(1), n.Input(0)};
+    NoteArithmetic(n.b, function, operands);
+    return n.b.Map(function, operands);
   };
 }
 
@@ -57,6 +59,7 @@ Value MeanOfInputs(NodeContext& n) {
 Value Pow(NodeContext& n) {
   const Value base = n.Input(0);
   const Value exponent = n.Input(1);
+  NoteArithmetic(n.b, Function::kPow, {base, exponent});
   const DType common =
       base.is_float() || !exponent.is_float() ? base.dtype() : DType::kF32;
   return n.b.Cast(n.b.Map(Function::kPow,

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "compiler/import/common/elementwise.h"
+#include "compiler/import/common/frozen_sizes.h"
 #include "compiler/import/common/layout.h"
 #include "compiler/import/common/statistics.h"
 #include "compiler/import/onnx/operators.h"
@@ -63,14 +64,19 @@ Items TopK(NodeContext& n) {
   n.Ignore("sorted");  // Without it any order will do, so a sorted one does.
   const Value x = n.Input(0);
   const Expr k = n.Has("k") ? n.Int("k") : n.b.ToExpr(n.Input(1));
-  const auto [values, indices] =
-      n.b.TopK(x, n.Axis("axis", -1, x.rank()), k, n.Flag("largest", true));
+  const int axis = n.Axis("axis", -1, x.rank());
+  NoteInteger(n.b, ir::Literal::Kind::kWindow, k, x.dim(axis));
+  NoteInteger(n.b, ir::Literal::Kind::kWindow, 2 * k, x.dim(axis));
+  const auto [values, indices] = n.b.TopK(x, axis, k, n.Flag("largest", true));
   return Values{values, indices};
 }
 
 Value CumSum(NodeContext& n) {
   Builder& b = n.b;
   Value x = n.Input(0);
+  // The specification has no bools here, but PyTorch exports them to be
+  // counted.
+  if (x.dtype() == DType::kBool) x = b.Cast(x, DType::kI64);
   const auto given = n.KnownInts("axis", 1);
   if (!given || given->size() != 1)
     return b.Refuse("'axis' must be one number");

@@ -61,7 +61,9 @@ Value Reshape(NodeContext& n) {
           "size ", axis, " is to be copied, but the input has no such axis"));
     shape[axis] = x.dim(axis);
   }
-  return n.b.Reshape(x, shape);
+  const Value result = n.b.Reshape(x, shape);
+  NoteReshape(n.b, x, result);
+  return result;
 }
 
 Value Flatten(NodeContext& n) {

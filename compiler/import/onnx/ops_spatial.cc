@@ -70,14 +70,19 @@ Value ResizeByScales(NodeContext& n, Value x, const std::vector<int>& axes,
         "'scales' must be known while compiling. Make it a constant, or give "
         "'sizes'.");
   n.b.CheckEqual(known->size(), axes.size(), "the number of scales");
+  Shape sizes;
+  Expr keeps_shape = 1;
+  for (size_t k = 0; k < axes.size() && n.b.ok(); ++k) {
+    sizes.push_back(ScaledSize(n.b, x.dim(axes[k]), (*known)[k], DType::kF32));
+    keeps_shape = And(keeps_shape, Equal(sizes[k], x.dim(axes[k])));
+  }
   for (size_t k = 0; k < axes.size() && n.b.ok(); ++k) {
     // Before opset 11 there is no nearest_mode, and shrinking rounds up.
     Interpolation each = how;
+    each.ignores_scale = keeps_shape;  // ONNX Runtime then copies.
     if (n.opset() < 11 && (*known)[k] < 1)
       each.rounding = Interpolation::Rounding::kCeil;
-    x = ResizeAxis(n.b, x, axes[k],
-                   ScaledSize(n.b, x.dim(axes[k]), (*known)[k], DType::kF32),
-                   (*known)[k], each);
+    x = ResizeAxis(n.b, x, axes[k], sizes[k], (*known)[k], each);
   }
   return x;
 }
