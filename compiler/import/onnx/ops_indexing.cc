@@ -1,8 +1,10 @@
 // The gather and scatter family.
 
+#include <algorithm>
 #include <cstdint>
 
 #include "compiler/import/common/elementwise.h"
+#include "compiler/import/common/frozen_sizes.h"
 #include "compiler/import/common/layout.h"
 #include "compiler/import/common/selection.h"
 #include "compiler/import/onnx/operators.h"
@@ -20,9 +22,22 @@ Value Gather(NodeContext& n) {
   return n.b.Gather(data, n.Input(1), n.Axis("axis", 0, data.rank()));
 }
 
+// The axis of GatherElements or ScatterElements. It also notes the furthest of
+// constant indices, as which torch.export writes a frozen position.
+int ElementAxis(NodeContext& n) {
+  const Value data = n.Input(0);
+  const int axis = n.Axis("axis", 0, data.rank());
+  if (n.b.graph().changed_sizes.empty()) return axis;
+  if (const auto indices = n.Input(1).AsInts(); indices && !indices->empty()) {
+    NoteInteger(n.b, ir::Literal::Kind::kIndex, std::ranges::max(*indices),
+                data.dim(axis));
+  }
+  return axis;
+}
+
 Value GatherElements(NodeContext& n) {
   const Value data = n.Input(0);
-  return n.b.GatherElements(data, n.Input(1), n.Axis("axis", 0, data.rank()));
+  return n.b.GatherElements(data, n.Input(1), ElementAxis(n));
 }
 
 Value GatherNd(NodeContext& n) {
@@ -47,8 +62,8 @@ Value GatherNd(NodeContext& n) {
 
 Value ScatterElements(NodeContext& n) {
   const Value data = n.Input(0);
-  return n.b.ScatterElements(data, n.Input(1), n.Input(2),
-                             n.Axis("axis", 0, data.rank()), ScatterMode(n));
+  return n.b.ScatterElements(data, n.Input(1), n.Input(2), ElementAxis(n),
+                             ScatterMode(n));
 }
 
 Value OneHot(NodeContext& n) {

@@ -7,6 +7,7 @@
 
 #include "compiler/import/common/elementwise.h"
 #include "compiler/import/common/fourier.h"
+#include "compiler/import/common/frozen_sizes.h"
 #include "compiler/import/common/layout.h"
 #include "compiler/import/common/products.h"
 #include "compiler/import/onnx/operators.h"
@@ -43,6 +44,7 @@ Value DftOperator(NodeContext& n) {
         "a one-sided inverse is not supported. Mirror the spectrum first.");
   const Value length = n.OptionalInput(1);
   const Expr size = length ? b.ToExpr(length) : x.dim(axis);
+  NoteInteger(b, ir::Literal::Kind::kWindow, size, x.dim(axis));
   return b.MoveAxis(Dft(b, b.MoveAxis(x, axis, -2), size, one_sided, inverse),
                     -2, axis);
 }
