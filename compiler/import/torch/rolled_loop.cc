@@ -62,7 +62,7 @@ void RolledLoop::TakeHint() {
   const std::shared_ptr<const LoopHint> hint = heap_.loop_hints[source_];
   if (!hint) return;
   const std::vector<std::optional<Cell>> cells = Reachable();
-  for (auto [position, carried] : hint->carried) {
+  for (const auto& [position, carried] : hint->carried) {
     const std::optional<Cell> cell =
         position < cells.size() ? cells[position] : std::nullopt;
     if (!cell || carried.mode == Mode::kPoisoned) continue;
