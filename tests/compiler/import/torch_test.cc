@@ -109,12 +109,9 @@ TEST_F(TorchTest, AWriteReachesTheTensorBehindAView) {
                             {"--input", "N"})
                         .at(0));
   };
-  const Words chosen = {"if bool(torch.sum(x)):",
-                        "  v = torch.select(x, 0, 0)",
-                        "else:",
-                        "  v = torch.select(x, 0, 1)",
-                        "a = torch.zero_(v)",
-                        "return x"};
+  const Words chosen = {
+      "if bool(torch.sum(x)):",      "  v = torch.select(x, 0, 0)", "else:",
+      "  v = torch.select(x, 0, 1)", "a = torch.zero_(v)",          "return x"};
   EXPECT_THAT(result(chosen, 1), ElementsAre(0, 2, 3, 4));
   EXPECT_THAT(result(chosen, -9), ElementsAre(-9, 0, 3, 4));
   EXPECT_THAT(result({"row = torch.unbind(x, 0)[0]", "a = torch.zero_(row)",
