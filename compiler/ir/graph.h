@@ -216,7 +216,9 @@ struct Literal {
     kEnd,
     kWindow,  // The extent of a window on such an axis, or a shift along it.
     kSize,    // Of a new axis.
-    kFactor,  // These three are operands of arithmetic on `operand`.
+    kZeros,   // Likewise, in a tensor of `zeros` that starts no layer.
+    kDroppedEnd,  // An end that covered the exported `axis`, and was left out.
+    kFactor,      // These three are operands of arithmetic on `operand`.
     kDivisor,
     kTerm,
   };
@@ -226,6 +228,7 @@ struct Literal {
   Expr axis;
   Expr kept;  // The length of a slice.
   Value operand;
+  Shape zeros;
   std::string source;
 };
 

@@ -38,6 +38,7 @@ Lowering Filled(Model model, std::optional<double> number) {
                                                       ? DefaultType(given, fill)
                                                       : call.Input().dtype());
     model == Model::kLike ? NoteFill(b, fill) : NoteExpansion(b, fill, shape);
+    if (model != Model::kLike && fill.AsUniform() == 0) NoteZeros(b, shape);
     return b.BroadcastTo(b.Cast(fill, dtype), shape);
   };
 }

@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "compiler/import/aten/operators.h"
+#include "compiler/import/common/frozen_sizes.h"
 #include "compiler/import/common/layout.h"
 #include "compiler/import/torch/packed.h"
 
@@ -43,7 +44,9 @@ Values ReadState(Call& call, int position, cell::Kind kind) {
 // One direction's row of a state. Zeros are left out, since an export freezes
 // their batch size even though nothing depends on it.
 Value InitialState(Builder& b, Value state, int64_t row) {
-  return state.AsUniform() == 0.0f ? Value() : b.Select(state, 0, row);
+  if (state.AsUniform() != 0) return b.Select(state, 0, row);
+  ForgetZeros(b, state);
+  return {};
 }
 
 struct StackOptions {

@@ -75,6 +75,11 @@ class Judge {
 
   bool IsSuspect(const Literal& literal) const {
     if (literal.operand) return IsSuspectOperand(literal);
+    if (literal.kind == Kind::kDroppedEnd) return literal.axis == size_.symbol;
+    if (literal.kind == Kind::kZeros) {
+      return !graph_.reads_its_sizes && !is_also_a_width_ && exported_ > 1 &&
+             literal.number == static_cast<double>(exported_);
+    }
     if (literal.kind == Kind::kSize) {
       const double excess = literal.number - static_cast<double>(exported_);
       return !graph_.reads_its_sizes && exported_ > 1 &&
@@ -354,6 +359,9 @@ std::optional<std::string> FindSuspect(const ir::Graph& graph,
               judge.SuspectInReshape(literal.operand.node()->inputs[0].shape(),
                                      literal.operand.shape()))
         accuse(literal.source, static_cast<double>(*number));
+    } else if (literal.kind == Kind::kDroppedEnd) {
+      if (!found && judge.IsSuspect(literal))
+        found = literal.source + " is a crop that the exporter left out";
     } else if (judge.IsSuspect(literal)) {
       accuse(literal.source, literal.number);
     }
@@ -400,6 +408,25 @@ void NoteExpansion(Builder& b, Value x, const Shape& shape) {
     if (x.dim(-k).bounds().high <= 1)
       NoteInteger(b, Kind::kSize, shape[shape.size() - k]);
   }
+}
+
+void NoteZeros(Builder& b, const Shape& shape) {
+  // The last axis counts features, which may equal any size.
+  for (size_t axis = 0; axis + 1 < shape.size(); ++axis) {
+    if (const auto size = shape[axis].AsConstant())
+      b.Note({.kind = Kind::kZeros,
+              .number = static_cast<double>(*size),
+              .zeros = shape});
+  }
+}
+
+void ForgetZeros(Builder& b, Value zeros) {
+  std::erase_if(b.graph().literals, [&](const Literal& literal) {
+    // A cell's state has been given an axis of layers.
+    return literal.kind == Kind::kZeros &&
+           (literal.zeros == zeros.shape() ||
+            (zeros.dim(0) == 1 && literal.zeros == SubShape(zeros.shape(), 1)));
+  });
 }
 
 void NoteArithmetic(Builder& b, Function function, const Values& operands) {

@@ -30,6 +30,13 @@ void NoteFill(Builder& b, Value fill);
 // Notes the sizes that a broadcast of `x` to `shape` makes up.
 void NoteExpansion(Builder& b, Value x, const Shape& shape);
 
+// Notes the sizes of a new tensor of zeros.
+void NoteZeros(Builder& b, const Shape& shape);
+
+// Takes back the note on zeros that start a recurrent layer, which ignores
+// their sizes.
+void ForgetZeros(Builder& b, Value zeros);
+
 // Notes a uniform constant among the two operands of an elementwise function.
 void NoteArithmetic(Builder& b, Function function, const Values& operands);
 

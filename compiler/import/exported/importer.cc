@@ -129,6 +129,12 @@ class Scope {
     for (const Node::Input& input : node.inputs)
       arguments.push_back(
           {Evaluate(input.operand), input.name, input.is_positional});
+    for (const int axis : node.cropped_axes) {
+      if (const auto* x =
+              arguments.empty() ? nullptr : arguments[0].object.As<Tensor>())
+        b_.Note({.kind = ir::Literal::Kind::kDroppedEnd,
+                 .axis = x->value.dim(axis)});
+    }
     if (node.target == kCond && arguments.size() == 4)
       return Cond(node, arguments);
     if (node.target == kWhileLoop && arguments.size() == 4)

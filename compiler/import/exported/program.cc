@@ -149,12 +149,35 @@ std::string InnermostModule(const Json& node) {
   return parts.size() >= 3 ? parts[1] : "";
 }
 
+// The axes that the Python line behind an alias crops, as in `x[:, :n]`.
+std::vector<int> CroppedAxes(const Json& metadata) {
+  if (metadata.value("torch_fn", "").find("__getitem__") == std::string::npos)
+    return {};
+  const std::string trace = metadata.value("stack_trace", "");
+  const std::string line = absl::StrReplaceAll(
+      trace.substr(std::min(trace.rfind("File \""), trace.size())),
+      {{" ", ""}});
+  std::vector<int> axes;
+  int axis = -1;  // Outside brackets.
+  for (size_t at = 1; at + 1 < line.size(); ++at) {
+    if (line[at] == '[' || line[at] == ']') axis = line[at] == '[' ? 0 : -1;
+    if (line[at] == ',' && axis >= 0) ++axis;
+    if (line[at] == ':' && axis >= 0 && line[at + 1] != ',' &&
+        line[at + 1] != ']' && line[at + 1] != ':')
+      axes.push_back(axis);
+  }
+  return axes;
+}
+
 Node DecodeNode(const Json& json) {
   constexpr int kKeywordKind = 2;
   Node node{json.at("target"),
             InnermostModule(json),
             {},
             DecodeOperands(json.at("outputs"))};
+  if (node.target == "torch.ops.aten.alias.default" &&
+      json.contains("metadata"))
+    node.cropped_axes = CroppedAxes(json.at("metadata"));
   for (const Json& input : json.at("inputs")) {
     const std::string name = input.at("name");
     // Older files do not say which were keywords. These are the ones that can

@@ -40,6 +40,8 @@ struct Node {
   std::string module;  // The path of the module that it came from, if known.
   std::vector<Input> inputs;
   std::vector<Operand> outputs;
+  // torch.export writes x[:, :100] as an alias of x if the example is shorter.
+  std::vector<int> cropped_axes;
 };
 
 struct Graph {
