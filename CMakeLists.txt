@@ -1,5 +1,9 @@
 cmake_minimum_required(VERSION 3.22)
-project(rnnvm VERSION 1.0.0 LANGUAGES C CXX
+# The C header holds the version.
+file(STRINGS vm/include/rnnvm/rnnvm.h version REGEX "^#define RNNVM_VERSION_")
+list(TRANSFORM version REPLACE ".* " "")
+list(JOIN version . version)
+project(rnnvm VERSION ${version} LANGUAGES C CXX
         DESCRIPTION "A compiler and embedded VM for recurrent networks")
 
 option(RNNVM_BUILD_COMPILER "Build the compiler and the rnnvm command" ON)
@@ -11,6 +15,7 @@ option(RNNVM_BUILD_EXAMPLES "Build the examples" ${PROJECT_IS_TOP_LEVEL})
 option(RNNVM_BUILD_PYTHON "Build the Python extension, which needs nanobind" OFF)
 option(RNNVM_INSTALL "Add the install and packaging rules" ${PROJECT_IS_TOP_LEVEL})
 option(RNNVM_FUZZ "Build the fuzzer, which needs Clang" OFF)
+option(RNNVM_UNITY_BUILD "Compile each folder as one translation unit, which is quicker" ON)
 set(RNNVM_SANITIZE "" CACHE STRING "Sanitizers to build with, as for -fsanitize=")
 
 include(GNUInstallDirs)

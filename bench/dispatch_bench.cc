@@ -33,7 +33,7 @@ void Time(benchmark::State& state, int instructions, bool idles,
   ir::Graph graph;
   Builder builder(graph);
   builder.AddOutput("y",
-                    body(builder, builder.AddInput("x", ir::DType::kF32, {4})));
+                    body(builder, builder.AddInput("x", DType::kF32, {4})));
   const auto compiled =
       compiler::CompileGraph(graph, {.disabled_passes = {"maps"}});
   if (!compiled.ok())
@@ -69,7 +69,7 @@ void TrivialCall(benchmark::State& state) {
 void DispatchKernel(benchmark::State& state, bool idles) {
   static constexpr int kMaps = 500;
   Time(state, kMaps, idles, [](Builder& b, Value x) {
-    for (int k = 0; k < kMaps; ++k) x = b.Map(ir::Function::kNeg, {x});
+    for (int k = 0; k < kMaps; ++k) x = b.Map(Function::kNeg, {x});
     return x;
   });
 }

@@ -8,14 +8,13 @@
 namespace rnnvm::bench {
 namespace {
 
-using kernels::Function;
 using vm::cpu::Settings;
 
 void Map(benchmark::State& state, Settings settings, Function function) {
   const int operands = 1 + InfoOf(function).operands;
-  KernelBench bench(schema::Opcode::kMap, operands);
+  KernelBench bench(Opcode::kMap, operands);
   for (int i = 0; i < operands; ++i) bench.Set(i, {state.range(0)});
-  bench.ints = {static_cast<int64_t>(kernels::Domain::kFloat),
+  bench.ints = {static_cast<int64_t>(Domain::kFloat),
                 static_cast<int64_t>(function), 0, 1, 2};
   bench.Run(state, settings, 0);
   state.SetItemsProcessed(state.iterations() * state.range(0));
@@ -23,9 +22,9 @@ void Map(benchmark::State& state, Settings settings, Function function) {
 
 void Copy(benchmark::State& state, Settings settings, bool transposes) {
   const int64_t size = state.range(0);
-  KernelBench bench(schema::Opcode::kCopy, 2);
-  bench.Set(kernels::copy::kOut, {size, size});
-  kernels::Tensor& in = bench.Set(kernels::copy::kIn, {size, size});
+  KernelBench bench(Opcode::kCopy, 2);
+  bench.Set(copy::kOut, {size, size});
+  Tensor& in = bench.Set(copy::kIn, {size, size});
   if (transposes) in.strides = {1, size};
   bench.Run(state, settings, 0);
   state.SetItemsProcessed(state.iterations() * size * size);
@@ -33,10 +32,10 @@ void Copy(benchmark::State& state, Settings settings, bool transposes) {
 
 // How fast one core reads so many bytes again and again, from first to last.
 void Read(benchmark::State& state) {
-  KernelBench bench(schema::Opcode::kReduce, 2);
-  bench.Set(kernels::reduce::kOut, {});
-  bench.Set(kernels::reduce::kIn, {state.range(0) / 4});
-  bench.ints = {kernels::reduce::kSum};
+  KernelBench bench(Opcode::kReduce, 2);
+  bench.Set(reduce::kOut, {});
+  bench.Set(reduce::kIn, {state.range(0) / 4});
+  bench.ints = {reduce::kSum};
   bench.Run(state, {}, 0);
   state.SetBytesProcessed(state.iterations() * state.range(0));
   state.counters["peak"] = PeakFlops(kernels::cpu::BestIsa());

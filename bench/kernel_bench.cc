@@ -12,7 +12,6 @@
 
 namespace rnnvm::bench {
 
-using kernels::DType;
 using kernels::cpu::Isa;
 
 double PeakFlops(Isa isa) {
@@ -30,10 +29,9 @@ double PeakFlops(Isa isa) {
   return best;
 }
 
-kernels::Tensor& KernelBench::Set(int operand,
-                                  const std::vector<int64_t>& sizes,
-                                  DType dtype) {
-  kernels::Tensor& tensor = tensors_[operand];
+Tensor& KernelBench::Set(int operand, const std::vector<int64_t>& sizes,
+                         DType dtype) {
+  Tensor& tensor = tensors_[operand];
   tensor = {
       .dtype = dtype, .present = true, .rank = static_cast<int>(sizes.size())};
   int64_t count = 1;
@@ -75,7 +73,7 @@ void KernelBench::Run(benchmark::State& state,
     return;
   }
   std::vector<void*> data;
-  for (const kernels::Tensor& tensor : tensors_) data.push_back(tensor.data);
+  for (const Tensor& tensor : tensors_) data.push_back(tensor.data);
   vm::Workspace workspace = {scratch.data()};
   {
     const kernels::cpu::ScopedFloatMode mode;

@@ -9,8 +9,8 @@
 #include <deque>
 #include <vector>
 
-#include "kernels/reference/primitives.h"
 #include "schema/opcodes.h"
+#include "schema/operands.h"
 #include "vm/backends/cpu/cpu_backend.h"
 #include "vm/memory.h"
 
@@ -22,18 +22,18 @@ double PeakFlops(kernels::cpu::Isa isa);
 // Collects the operands of an instruction, and runs it.
 class KernelBench {
  public:
-  KernelBench(schema::Opcode opcode, int operands)
+  KernelBench(Opcode opcode, int operands)
       : opcode_(opcode), tensors_(operands) {}
 
   // Dense operands of small random numbers.
-  kernels::Tensor& Set(int operand, const std::vector<int64_t>& sizes,
-                       kernels::DType dtype = kernels::DType::kF32);
+  Tensor& Set(int operand, const std::vector<int64_t>& sizes,
+              DType dtype = DType::kF32);
   void SetWeights(int operand, const std::vector<int64_t>& sizes) {
     Set(operand, sizes).constant = true;
   }
   // A matrix of any weight type, with scales at `scale` if it needs them.
   void SetMatrix(int operand, int scale, int64_t rows, int64_t columns,
-                 kernels::DType dtype);
+                 DType dtype);
 
   // With `flops` for each call, reports GFLOP/s beside the peak of the threads.
   void Run(benchmark::State& state, const vm::cpu::Settings& settings,
@@ -44,8 +44,8 @@ class KernelBench {
   std::vector<float> floats;
 
  private:
-  schema::Opcode opcode_;
-  std::vector<kernels::Tensor> tensors_;
+  Opcode opcode_;
+  std::vector<Tensor> tensors_;
   std::deque<vm::Block> blocks_;
 };
 

@@ -9,10 +9,6 @@
 namespace rnnvm::bench {
 namespace {
 
-namespace cell = kernels::cell;
-namespace recurrence = kernels::recurrence;
-using kernels::ActivationKind;
-using kernels::DType;
 using vm::cpu::Settings;
 
 void Layer(benchmark::State& state, Settings settings, cell::Kind kind,
@@ -22,7 +18,7 @@ void Layer(benchmark::State& state, Settings settings, cell::Kind kind,
   const int64_t steps = state.range(2);
   const int64_t batch = state.range(3);
   const int64_t gates = cell::GateCount(kind) * hidden;
-  KernelBench bench(schema::Opcode::kRecurrence, recurrence::kTensorCount);
+  KernelBench bench(Opcode::kRecurrence, recurrence::kTensorCount);
   bench.Set(recurrence::kH, {batch, hidden});
   if (cell::IsLstm(kind)) bench.Set(recurrence::kC, {batch, hidden});
   bench.Set(recurrence::kY, {steps, batch, hidden});

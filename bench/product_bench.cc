@@ -8,14 +8,12 @@
 namespace rnnvm::bench {
 namespace {
 
-using kernels::DType;
 using vm::cpu::Settings;
 
 void GateProduct(benchmark::State& state, Settings settings, DType weights) {
-  namespace matmul = kernels::matmul;
   const int64_t rows = state.range(0);
   const int64_t hidden = state.range(1);
-  KernelBench bench(schema::Opcode::kMatMul, matmul::kScale + 1);
+  KernelBench bench(Opcode::kMatMul, matmul::kScale + 1);
   bench.Set(matmul::kOut, {rows, 4 * hidden});
   bench.Set(matmul::kA, {rows, hidden});
   bench.SetMatrix(matmul::kB, matmul::kScale, hidden, 4 * hidden, weights);
@@ -26,14 +24,13 @@ void GateProduct(benchmark::State& state, Settings settings, DType weights) {
 
 // A padded convolution with a ReLU, on images with their channels last.
 void Convolution(benchmark::State& state, Settings settings) {
-  namespace conv = kernels::conv;
   const int64_t inputs = state.range(0);
   const int64_t outputs = state.range(1);
   const int64_t groups = state.range(2);
   const int64_t height = state.range(3);
   const int64_t width = state.range(4);
   const int64_t rows = height == 1 ? 1 : 3;
-  KernelBench bench(schema::Opcode::kConv, conv::kBias + 1);
+  KernelBench bench(Opcode::kConv, conv::kBias + 1);
   bench.Set(conv::kOut, {1, outputs, height, width}).strides = {
       0, 1, width * outputs, outputs};
   bench.Set(conv::kIn, {1, inputs, height, width}).strides = {
@@ -41,7 +38,7 @@ void Convolution(benchmark::State& state, Settings settings) {
   bench.SetWeights(conv::kWeights, {outputs, inputs / groups, rows, 3});
   bench.SetWeights(conv::kBias, {outputs});
   bench.scalars = {1, 1, 1, 1, rows / 2, 1};
-  bench.ints = {static_cast<int64_t>(kernels::ActivationKind::kRelu), groups};
+  bench.ints = {static_cast<int64_t>(ActivationKind::kRelu), groups};
   bench.floats = {0, 0};
   const int64_t weights = outputs * (inputs / groups) * rows * 3;
   bench.Run(state, settings,

@@ -49,5 +49,21 @@ endfunction()
 function(rnnvm_sources out)
   list(TRANSFORM ARGN APPEND "/*.cc" OUTPUT_VARIABLE patterns)
   file(GLOB_RECURSE found CONFIGURE_DEPENDS ${patterns})
+  list(TRANSFORM found REPLACE "/\\./" "/")
   set(${out} ${found} PARENT_SCOPE)
+endfunction()
+
+# Compiles the sources of each folder as one translation unit, which parses and
+# instantiates what they share only once. Names in anonymous namespaces must
+# therefore differ within a folder. A file with its own flags stays apart.
+function(rnnvm_compile_by_folder target)
+  get_target_property(sources ${target} SOURCES)
+  list(FILTER sources INCLUDE REGEX "\\.cc$")
+  foreach(source IN LISTS sources)
+    cmake_path(GET source PARENT_PATH folder)
+    cmake_path(RELATIVE_PATH folder BASE_DIRECTORY ${PROJECT_SOURCE_DIR})
+    string(MAKE_C_IDENTIFIER ${folder} group)
+    set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${group})
+  endforeach()
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ${RNNVM_UNITY_BUILD} UNITY_BUILD_MODE GROUP)
 endfunction()

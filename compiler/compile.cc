@@ -2,25 +2,55 @@
 
 #include <utility>
 
+#include "absl/strings/str_cat.h"
 #include "compiler/codegen/codegen.h"
+#include "compiler/import/common/status_macros.h"
 #include "compiler/passes/passes.h"
+#include "schema/format.h"
 
 namespace rnnvm::compiler {
 
+namespace {
+
+absl::Status AddMetadata(ir::Graph& graph,
+                         const std::vector<std::string>& pairs) {
+  graph.metadata["producer"] = "rnnvm " RNNVM_VERSION;
+  for (const std::string& pair : pairs) {
+    const size_t equals = pair.find('=');
+    if (equals == 0 || equals == std::string::npos)
+      return Invalid("--metadata: '", pair,
+                     "' must be KEY=VALUE, as in rate=16000");
+    const std::string key = pair.substr(0, equals);
+    if (pair.size() > schema::kMaxTextBytes ||
+        pair.find('\0') != std::string::npos)
+      return Invalid("--metadata: an entry must be text of at most ",
+                     schema::kMaxTextBytes, " bytes. Shorten it.");
+    if (!graph.metadata.emplace(key, pair.substr(equals + 1)).second)
+      return Invalid(
+          "--metadata: the key '", key,
+          "' is taken. Use each once, and leave 'producer' to the compiler.");
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
 absl::StatusOr<Compiled> CompileGraph(ir::Graph& graph,
                                       const Options& options) {
-  absl::Status status = passes::ConnectState(graph, options.states);
-  if (status.ok()) status = passes::Optimize(graph, options);
-  if (status.ok() && options.stream)
-    status = passes::Stream(graph, options.trust_input);
-  if (status.ok()) passes::SeparateRows(graph);
-  if (status.ok()) status = passes::CompactWeights(graph, options.weights);
-  if (!status.ok()) return status;
+  RNNVM_RETURN_IF_ERROR(AddMetadata(graph, options.metadata));
+  RNNVM_RETURN_IF_ERROR(passes::ConnectState(graph, options.states));
+  RNNVM_RETURN_IF_ERROR(Verify(graph));
+  RNNVM_RETURN_IF_ERROR(passes::Optimize(graph, options));
+  if (options.stream) {
+    RNNVM_RETURN_IF_ERROR(passes::Stream(graph, options.trust_input));
+    RNNVM_RETURN_IF_ERROR(Verify(graph));
+  }
+  passes::SeparateRows(graph);
+  RNNVM_RETURN_IF_ERROR(passes::CompactWeights(graph, options.weights));
+  RNNVM_RETURN_IF_ERROR(Verify(graph));
   Compiled compiled;
   if (options.dump_ir) compiled.ir = ToText(graph);
-  absl::StatusOr<std::string> program = codegen::Generate(graph, options);
-  if (!program.ok()) return program.status();
-  compiled.program = *std::move(program);
+  RNNVM_ASSIGN_OR_RETURN(compiled.program, codegen::Generate(graph, options));
   compiled.warnings = graph.warnings;
   compiled.data_files = graph.data_files;
   return compiled;

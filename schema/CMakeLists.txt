@@ -12,6 +12,7 @@ add_custom_command(
 rnnvm_sources(sources .)
 add_library(rnnvm_schema OBJECT ${sources} ${generated}/schema/program_generated.h)
 rnnvm_may_include(rnnvm_schema schema)
+rnnvm_compile_by_folder(rnnvm_schema)
 target_include_directories(rnnvm_schema SYSTEM PUBLIC
   $<BUILD_INTERFACE:${generated}> $<BUILD_INTERFACE:${RNNVM_FLATBUFFERS_INCLUDE}>)
 target_include_directories(rnnvm_schema SYSTEM PRIVATE ${RNNVM_XXHASH_INCLUDE})

@@ -6,8 +6,15 @@
 #include <cstring>
 
 #include "schema/program_generated.h"
+#include "schema/types.h"
 
 namespace rnnvm::schema {
+
+#define X(name, prefix)                               \
+  static_assert(static_cast<int>(Storage::k##name) == \
+                static_cast<int>(fb::Storage::name));
+RNNVM_STORAGES(X)
+#undef X
 
 uint64_t Checksum(std::span<const std::byte> bytes) {
   return XXH64(bytes.data(), bytes.size(), 0);

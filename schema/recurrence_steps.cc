@@ -1,51 +1,57 @@
 #include "schema/recurrence_steps.h"
 
-namespace rnnvm::schema::steps {
+namespace rnnvm::recurrence {
 namespace {
 
-using Step = StepInstruction;
+constexpr StepInstruction kInput = {
+    Opcode::kMatMul, {kGx, kX, kW, kInputBias, kAbsent, kWScale}};
+constexpr StepInstruction kHidden = {
+    Opcode::kMatMul, {kGh, kH, kR, kHiddenBias, kAbsent, kRScale}};
+constexpr StepInstruction kAdvance = {Opcode::kAdvance,
+                                      {kH, kY, kNext, kLengths}};
+constexpr StepInstruction kRnnCell = {Opcode::kRnnCell, {kNext, kGx, kGh}};
+constexpr StepInstruction kReset = {Opcode::kGruReset, {kInner, kGx, kGh, kH}};
 
-constexpr Step kInput = {Opcode::kMatMul,
-                         {kGx, kX, kW, kInputBias, kAbsent, kWScale}};
-constexpr Step kHidden = {Opcode::kMatMul,
-                          {kGh, kH, kR, kHiddenBias, kAbsent, kRScale}};
-constexpr Step kAdvance = {Opcode::kAdvance, {kH, kY, kNext, kLengths}};
-
-constexpr Step SecondProduct(Slot out) {
+constexpr StepInstruction Project(int out) {
   return {Opcode::kMatMul,
-          {out, kInner, kSecond, kAbsent, kAbsent, kSecondScale}};
+          {out, kInner, kProjection, kAbsent, kAbsent, kProjectionScale}};
 }
 
-constexpr Step LstmCell(Slot out) {
+constexpr StepInstruction LstmCell(int out) {
   return {Opcode::kLstmCell, {out, kC, kGx, kGh, kPeepholes, kLengths}};
 }
 
-constexpr Step GruCell(Slot candidate) {
+constexpr StepInstruction GruCell(int candidate) {
   return {Opcode::kGruCell, {kNext, kGx, kGh, kH, candidate}};
 }
 
-constexpr std::array kRnnStep = {
-    kInput, kHidden, Step{Opcode::kRnnCell, {kNext, kGx, kGh}}, kAdvance};
+constexpr std::array kRnnStep = {kInput, kHidden, kRnnCell, kAdvance};
 constexpr std::array kLstmStep = {kInput, kHidden, LstmCell(kNext), kAdvance};
 constexpr std::array kProjectedStep = {kInput, kHidden, LstmCell(kInner),
-                                       SecondProduct(kNext), kAdvance};
+                                       Project(kNext), kAdvance};
 constexpr std::array kGruStep = {kInput, kHidden, GruCell(kAbsent), kAdvance};
 constexpr std::array kResetBeforeStep = {
-    kInput,
-    kHidden,
-    Step{Opcode::kGruReset, {kInner, kGx, kGh, kH}},
-    SecondProduct(kCandidate),
-    GruCell(kCandidate),
+    kInput,  kHidden, kReset, Project(kCandidate), GruCell(kCandidate),
     kAdvance};
 
 }  // namespace
 
-std::span<const StepInstruction> StepOf(Cell cell, bool has_second) {
-  if (cell == Cell::kRnn) return kRnnStep;
-  if (cell == Cell::kLstm && has_second) return kProjectedStep;
-  if (cell == Cell::kLstm) return kLstmStep;
-  if (has_second) return kResetBeforeStep;
-  return kGruStep;
+std::span<const StepInstruction> StepOf(int64_t kind, bool projects) {
+  switch (static_cast<cell::Kind>(kind)) {
+    case cell::kRnn:
+      return kRnnStep;
+    case cell::kLstm:
+    case cell::kLstmCoupled:
+      if (projects) return kProjectedStep;
+      return kLstmStep;
+    case cell::kGru:
+    case cell::kGruResetBefore:
+      if (projects) return kResetBeforeStep;
+      return kGruStep;
+    case cell::kKindCount:
+      break;
+  }
+  return {};
 }
 
-}  // namespace rnnvm::schema::steps
+}  // namespace rnnvm::recurrence

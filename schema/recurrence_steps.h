@@ -1,6 +1,7 @@
 // The instructions of one time step. The compiler writes them from this table
 // and the verifier compares them with it, so a back end can trust a Recurrence
-// to describe its body.
+// to describe its body. The table is part of the file format: released files
+// hold these steps, so an entry can never change.
 
 #ifndef RNNVM_SCHEMA_RECURRENCE_STEPS_H_
 #define RNNVM_SCHEMA_RECURRENCE_STEPS_H_
@@ -9,46 +10,30 @@
 #include <cstdint>
 #include <span>
 
-#include "schema/opcodes.h"
+#include "schema/operands.h"
 
-namespace rnnvm::schema::steps {
+namespace rnnvm::recurrence {
 
-enum Slot : uint8_t {
-  // The operands of the Recurrence. A step sees only its own row of kY and kX.
-  kH,
-  kC,
-  kY,
-  kX,
-  kW,
-  kR,
-  kSecond,
-  kInputBias,
-  kHiddenBias,
-  kPeepholes,
-  kLengths,
-  kWScale,
-  kRScale,
-  kSecondScale,
-  // Temporaries of [batch, columns].
-  kGx,
+// A step's operands are those of the Recurrence, of whose kX and kY it sees
+// only its own row, and these temporaries of [batch, columns].
+enum Temporaries : uint8_t {
+  kGx = kTensorCount,
   kGh,
   kNext,
-  kInner,  // What `second` multiplies.
+  kInner,  // What kProjection multiplies.
   kCandidate,
   kAbsent
 };
 
 struct StepInstruction {
   Opcode opcode;
-  std::array<Slot, 6> operands;  // As many as the opcode takes.
+  std::array<int, 6> operands;  // As many as the opcode takes.
 };
 
-enum class Cell : uint8_t { kRnn, kLstm, kGru };
+// `projects`: an LSTM with a projection, or a GRU that resets its state before
+// the hidden product.
+std::span<const StepInstruction> StepOf(int64_t kind, bool projects);
 
-// `has_second`: an LSTM with a projection, or a GRU that resets its state
-// before the hidden product.
-std::span<const StepInstruction> StepOf(Cell cell, bool has_second);
-
-}  // namespace rnnvm::schema::steps
+}  // namespace rnnvm::recurrence
 
 #endif  // RNNVM_SCHEMA_RECURRENCE_STEPS_H_

@@ -7,8 +7,9 @@ pkg_check_modules(libzip REQUIRED IMPORTED_TARGET libzip)
 rnnvm_sources(sources cli)
 list(FILTER sources EXCLUDE REGEX "/main\\.cc$")
 add_library(rnnvm_command STATIC ${sources})
-rnnvm_may_include(rnnvm_command tools compiler vm kernels/reference)
+rnnvm_may_include(rnnvm_command tools compiler vm schema kernels/reference)
 rnnvm_optimize_lightly(rnnvm_command)
+rnnvm_compile_by_folder(rnnvm_command)
 target_link_libraries(rnnvm_command
   PUBLIC rnnvm_compiler rnnvm_runtime
   PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json PkgConfig::libzip)
@@ -22,5 +23,5 @@ target_link_libraries(rnnvm PRIVATE rnnvm_command)
 
 # Writes docs/operators.md.
 add_executable(list_operators EXCLUDE_FROM_ALL scripts/list_operators.cc)
-rnnvm_may_include(list_operators compiler)
+rnnvm_may_include(list_operators compiler schema)
 target_link_libraries(list_operators PRIVATE rnnvm_compiler)

@@ -19,8 +19,35 @@
 namespace rnnvm::vm {
 namespace {
 
-static_assert(RNNVM_MAX_RANK == kernels::kMaxRank);
-static_assert(RNNVM_I8 == static_cast<int>(DType::kI8));
+static_assert(RNNVM_MAX_RANK == kMaxRank);
+#define X(name, in_c, ...) \
+  static_assert((in_c) == static_cast<int>(DType::k##name));
+RNNVM_DTYPES(X)
+#undef X
+
+// Fields that the caller's header lacks keep their defaults. Those that this
+// library lacks must be zero, which asks for nothing new.
+bool ReadOptions(const rnnvm_options* given, rnnvm_options& options,
+                 Error& error) {
+  constexpr size_t kFirstSize =
+      offsetof(rnnvm_options, instruction_budget) + sizeof(uint64_t);
+  constexpr size_t kLargestSize = 4096;
+  options = RNNVM_OPTIONS_INIT;
+  if (given == nullptr) return true;
+  const size_t size = given->struct_size;
+  const size_t known = std::min(size, sizeof options);
+  const auto* bytes = reinterpret_cast<const char*>(given);
+  if (size < kFirstSize || size > kLargestSize ||
+      std::any_of(bytes + known, bytes + size, [](char x) { return x != 0; })) {
+    return Fail(
+        error, RNNVM_INVALID_ARGUMENT,
+        "the options have an unknown size, or set a field that this library "
+        "lacks. Start them from RNNVM_OPTIONS_INIT, or upgrade the library.");
+  }
+  std::memcpy(&options, given, known);
+  options.struct_size = sizeof options;
+  return true;
+}
 
 // Runs `body` unless an argument is missing, and reports its outcome.
 template <typename Body>
@@ -122,7 +149,7 @@ rnnvm_status SaveState(const rnnvm_context* context, std::optional<int64_t> row,
 }
 
 bool IsDType(rnnvm_dtype dtype) {
-  return static_cast<unsigned>(dtype) < kernels::kDTypeCount;
+  return static_cast<unsigned>(dtype) < kDTypeCount;
 }
 
 }  // namespace
@@ -153,11 +180,11 @@ namespace vm = rnnvm::vm;
 const char* rnnvm_version(void) { return RNNVM_VERSION; }
 
 size_t rnnvm_dtype_size(rnnvm_dtype dtype) {
-  return vm::IsDType(dtype) ? SizeOf(static_cast<vm::DType>(dtype)) : 0;
+  return vm::IsDType(dtype) ? SizeOf(static_cast<rnnvm::DType>(dtype)) : 0;
 }
 
 const char* rnnvm_dtype_name(rnnvm_dtype dtype) {
-  return vm::IsDType(dtype) ? NameOf(static_cast<vm::DType>(dtype)) : "?";
+  return vm::IsDType(dtype) ? NameOf(static_cast<rnnvm::DType>(dtype)) : "?";
 }
 
 rnnvm_status rnnvm_program_load_file(const char* path, rnnvm_program** program,
@@ -191,6 +218,22 @@ const void* rnnvm_program_bytes(const rnnvm_program* program, size_t* size) {
   if (size != nullptr)
     *size = program != nullptr ? program->program->file.size() : 0;
   return program != nullptr ? program->program->file.data() : nullptr;
+}
+
+const char* rnnvm_program_metadata_key(const rnnvm_program* program,
+                                       size_t index) {
+  if (program == nullptr || index >= program->program->metadata.size())
+    return nullptr;
+  return program->program->metadata[index].first;
+}
+
+const char* rnnvm_program_metadata(const rnnvm_program* program,
+                                   const char* key) {
+  if (program == nullptr || key == nullptr) return nullptr;
+  for (const auto& [each, value] : program->program->metadata) {
+    if (std::strcmp(each, key) == 0) return value;
+  }
+  return nullptr;
 }
 
 size_t rnnvm_program_input_count(const rnnvm_program* program) {
@@ -229,16 +272,9 @@ rnnvm_status rnnvm_context_create(const rnnvm_program* program,
   if (context != nullptr) *context = nullptr;
   return vm::Guard(
       program != nullptr && context != nullptr, error, [&](vm::Error& e) {
-        const rnnvm_options defaults = RNNVM_OPTIONS_INIT;
-        if (options != nullptr && options->struct_size != sizeof defaults) {
-          return vm::Fail(
-              e, RNNVM_INVALID_ARGUMENT,
-              "the options have an unknown size. Start them from "
-              "RNNVM_OPTIONS_INIT, with a header no newer than the library.");
-        }
-        *context = vm::Create(program->program,
-                              options != nullptr ? *options : defaults, e)
-                       .release();
+        rnnvm_options whole;
+        if (!vm::ReadOptions(options, whole, e)) return false;
+        *context = vm::Create(program->program, whole, e).release();
         return *context != nullptr;
       });
 }

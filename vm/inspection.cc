@@ -3,7 +3,8 @@
 #include <array>
 #include <cstdio>
 
-#include "kernels/reference/primitives.h"
+#include "schema/map_code.h"
+#include "schema/operands.h"
 #include "vm/load/program.h"
 
 namespace rnnvm::vm {
@@ -26,31 +27,6 @@ std::string FloatText(float value) {
   return text.data();
 }
 
-std::string MapText(const Instruction& instruction) {
-  namespace map = kernels::map;
-  const auto number = [](int64_t x) { return std::to_string(x); };
-  const auto domain =
-      static_cast<kernels::Domain>(instruction.ints[map::kDomain]);
-  std::string text;
-  for (size_t at = map::kFirstStep; at < instruction.ints.size();
-       at += map::kStepWidth) {
-    const kernels::FunctionInfo& info =
-        kernels::kFunctions[instruction.ints[at]];
-    const std::span<const int64_t> slots = instruction.ints.subspan(at + 1);
-    if (info.operands > 0) {
-      AppendItem(
-          text,
-          info.name + ("(" + Join(slots.first(info.operands), number)) + ")");
-    } else if (domain != kernels::Domain::kInteger) {
-      AppendItem(text, FloatText(map::ConstantOf(domain, slots[0],
-                                                 instruction.floats)));
-    } else {
-      AppendItem(text, number(slots[0]));
-    }
-  }
-  return text;
-}
-
 class Describer {
  public:
   explicit Describer(const Program& program) : program_(program) {}
@@ -62,7 +38,7 @@ class Describer {
       if (instruction.tensors[k] < 0) continue;
       const int reg = program_.views[instruction.tensors[k]].reg;
       if (program_.registers[reg].storage == Storage::kWeight) continue;
-      const char role = schema::RoleAt(instruction.info->tensors, k);
+      const char role = schema::RoleAt(instruction.record().tensors, k);
       if (role != 'w' && role != 'W') summary.reads.push_back(reg);
       if (role != 'r' && role != 'R') summary.writes.push_back(reg);
     }
@@ -70,8 +46,6 @@ class Describer {
   }
 
   LayerSummary DescribeLayer(int index) const {
-    namespace at = kernels::recurrence;
-    namespace cell = kernels::cell;
     const Instruction& layer = program_.instructions[index];
     const auto last_size = [&](int operand) -> int64_t {
       if (layer.tensors[operand] < 0) return -1;
@@ -80,12 +54,11 @@ class Describer {
       return program_.constants[sizes.back()];
     };
     const int64_t kind = layer.ints[cell::kKind];
-    const char* name = cell::IsLstm(kind) ? "LSTM" : "GRU";
-    return {kind == cell::kRnn ? "RNN" : name,
+    return {cell::InfoOf(kind).name,
             layer.source,
-            last_size(at::kX),
-            last_size(cell::IsLstm(kind) ? at::kC : at::kH),
-            last_size(at::kH),
+            last_size(recurrence::kX),
+            last_size(cell::IsLstm(kind) ? recurrence::kC : recurrence::kH),
+            last_size(recurrence::kH),
             layer.ints[cell::kReverse] != 0,
             program_.instructions[layer.closer - 1].opcode() != Opcode::kEnd};
   }
@@ -103,7 +76,9 @@ class Describer {
   }
 
   std::string RegisterText(int64_t reg) const {
-    constexpr std::array kPrefixes = {"r", "w", "in", "out", "state", "next"};
+#define X(name, prefix) prefix,
+    constexpr std::array kPrefixes = {RNNVM_STORAGES(X)};
+#undef X
     return kPrefixes[static_cast<int>(program_.registers[reg].storage)] +
            std::to_string(reg);
   }
@@ -131,7 +106,7 @@ class Describer {
     for (const int scalar : instruction.scalars)
       AppendItem(text, ScalarText(scalar));
     if (instruction.opcode() == Opcode::kMap)
-      return text + " {" + MapText(instruction) + "}";
+      return text + " {" + MapCode(instruction).ToString() + "}";
     std::string attributes =
         Join(instruction.ints, [](int64_t x) { return std::to_string(x); });
     for (const float x : instruction.floats)
@@ -150,6 +125,7 @@ ProgramSummary Summarize(const rnnvm_program& handle) {
   const Program& program = *handle.program;
   const Describer describer(program);
   ProgramSummary summary = {program.format_version, program.file.size()};
+  summary.metadata.assign(program.metadata.begin(), program.metadata.end());
   for (const Register& reg : program.registers) {
     summary.weight_bytes += reg.data.size();
     if (IsFloat(reg.dtype) || reg.dtype == DType::kI8) {

@@ -7,6 +7,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "rnnvm/rnnvm.h"
@@ -39,6 +40,7 @@ struct ProgramSummary {
   size_t file_bytes = 0;
   size_t weight_bytes = 0;
   int64_t parameters = 0;
+  std::vector<std::pair<std::string, std::string>> metadata;
   std::vector<LayerSummary> layers;
   std::vector<InstructionSummary> instructions;
   // The tensor registers of the signature, in its order.

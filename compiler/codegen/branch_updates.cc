@@ -6,8 +6,8 @@
 #include <utility>
 #include <vector>
 
+#include "compiler/codegen/buffer_assignment.h"
 #include "compiler/codegen/lifetimes.h"
-#include "compiler/codegen/memory.h"
 
 namespace rnnvm::codegen {
 namespace {

@@ -8,7 +8,6 @@ namespace rnnvm::codegen {
 
 using ir::Expr;
 using ir::Node;
-using ir::Opcode;
 using ir::Value;
 
 struct Emitter::LoopFrame {
@@ -17,7 +16,7 @@ struct Emitter::LoopFrame {
   Scalar proceed;
   std::vector<Scalar> variables;
   // For each output.
-  std::vector<Place> places;
+  std::vector<StridedView> places;
   std::vector<bool> grows;
   std::vector<Order> orders;  // Of one that grows.
 };
@@ -33,8 +32,8 @@ Order GrowthOrder(const ir::Shape& before, const ir::Shape& after) {
   return order;
 }
 
-Place RowOf(const Place& stacked, const Expr& step) {
-  ir::Window row = ir::Window::Identity(stacked.sizes);
+StridedView RowOf(const StridedView& stacked, const Expr& step) {
+  ir::ViewSpec row = ir::ViewSpec::Identity(stacked.sizes);
   row.starts[0] = step;
   row.axes.erase(row.axes.begin());
   return stacked.Through(row);
@@ -57,21 +56,21 @@ Scalar Emitter::NewVariable(const Expr& initial) {
   return variable;
 }
 
-Place Emitter::AllocateGrowing(Value output, const Order& order) {
+StridedView Emitter::AllocateGrowing(Value output, const Order& order) {
   const int reg =
-      memory_.Allocate(ir::StorageType(output.dtype()), {0}, {0}).reg;
-  Place place = Place::Dense(reg, output.shape(), order);
-  memory_.SetPlace(output, place);
+      buffers_.Allocate(ir::StorageType(output.dtype()), {0}, {0}).reg;
+  StridedView place = StridedView::Dense(reg, output.shape(), order);
+  buffers_.SetView(output, place);
   return place;
 }
 
-Place Emitter::Grow(int reg, const ir::Shape& shape, const Order& order) {
+StridedView Emitter::Grow(int reg, const ir::Shape& shape, const Order& order) {
   writer_.Emit({Opcode::kGrow, {}, {writer_.Compute(Product(shape))}, {reg}});
-  return Place::Dense(reg, shape, order);
+  return StridedView::Dense(reg, shape, order);
 }
 
 void Emitter::EmitIf(const Node& node) {
-  std::vector<Place> places = StartInPlace(node);
+  std::vector<StridedView> places = StartInPlace(node);
   const size_t carried = places.size();
   std::vector<bool> grows(carried);
   for (const Value output : std::span(node.outputs).subspan(carried)) {
@@ -80,7 +79,7 @@ void Emitter::EmitIf(const Node& node) {
     }));
     places.push_back(grows.back()
                          ? AllocateGrowing(output, RowMajor(output.rank()))
-                         : memory_.DestinationOf(output).place);
+                         : buffers_.DestinationOf(output).place);
   }
   std::vector<Scalar> variables;
   variables.reserve(node.defines.size());
@@ -90,15 +89,15 @@ void Emitter::EmitIf(const Node& node) {
   for (const ir::Block* arm : node.blocks) {
     // Within an arm, the output's sizes are those of the arm's result.
     const auto target = [&](size_t k) {
-      Place place = places[k];
+      StridedView place = places[k];
       place.sizes = arm->results[k].shape();
       return place;
     };
     for (size_t k = 0; k < places.size(); ++k) {
       if (grows[k]) continue;
       const Value param = k < carried ? arm->params[k] : Value();
-      if (param) memory_.SetPlace(param, places[k]);
-      memory_.Claim(arm->results[k], *arm, nullptr, [&, k, param] {
+      if (param) buffers_.SetView(param, places[k]);
+      buffers_.Claim(arm->results[k], *arm, nullptr, [&, k, param] {
         return Destination{target(k), false, param};
       });
     }
@@ -106,19 +105,19 @@ void Emitter::EmitIf(const Node& node) {
     writer_.SetSource(node.source);
     std::vector<Move> moves;
     for (size_t k = 0; k < places.size(); ++k) {
-      const Place result = memory_.PlaceOf(arm->results[k]);
+      const StridedView result = buffers_.ViewOf(arm->results[k]);
       moves.push_back({grows[k] ? Grow(places[k].reg, result.sizes,
                                        RowMajor(result.sizes.size()))
                                 : target(k),
                        result});
     }
-    memory_.CopyInParallel(std::move(moves));
+    buffers_.CopyInParallel(std::move(moves));
     for (size_t k = 0; k < variables.size(); ++k) {
       writer_.Emit({Opcode::kAssign,
                     {},
                     {variables[k], writer_.Compute(arm->scalar_results[k])}});
     }
-    memory_.Leave(*arm);
+    buffers_.Leave(*arm);
     writer_.Emit({arm == node.blocks[0] ? Opcode::kElse : Opcode::kEnd});
   }
   for (size_t k = 0; k < variables.size(); ++k)
@@ -138,20 +137,21 @@ void Emitter::EmitLoop(const Node& node) {
     const Order order =
         carried ? GrowthOrder(node.inputs[k].shape(), output.shape())
                 : RowMajor(output.rank());
-    const Place place = grows ? AllocateGrowing(output, order)
-                              : memory_.DestinationOf(output).place;
+    const StridedView place = grows ? AllocateGrowing(output, order)
+                                    : buffers_.DestinationOf(output).place;
     frame.places.push_back(place);
     frame.grows.push_back(grows);
     frame.orders.push_back(order);
     if (!carried) continue;
-    const Place initial = memory_.PlaceOf(node.inputs[k]);
+    const StridedView initial = buffers_.ViewOf(node.inputs[k]);
     starts.push_back(
         {grows ? Grow(place.reg, initial.sizes, order) : place, initial});
-    memory_.SetPlace(
+    buffers_.SetView(
         body.params[k],
-        grows ? Place::Dense(place.reg, body.params[k].shape(), order) : place);
+        grows ? StridedView::Dense(place.reg, body.params[k].shape(), order)
+              : place);
   }
-  memory_.CopyInParallel(std::move(starts));
+  buffers_.CopyInParallel(std::move(starts));
   for (size_t k = 2; k < node.scalars.size(); ++k) {
     frame.variables.push_back(NewVariable(node.scalars[k]));
   }
@@ -183,19 +183,19 @@ void Emitter::EmitLoop(const Node& node) {
 void Emitter::ClaimLoopResult(const ir::Block& body, size_t position,
                               const LoopFrame& frame) {
   const Value result = body.results[position];
-  const Place& place = frame.places[position];
+  const StridedView& place = frame.places[position];
   const Value param =
       position < body.params.size() ? body.params[position] : Value();
   if (!frame.grows[position]) {
     const Destination destination = {
         param ? place : RowOf(place, body.scalar_params[0]), false, param};
-    return memory_.Claim(result, body, nullptr,
-                         [destination] { return destination; });
+    return buffers_.Claim(result, body, nullptr,
+                          [destination] { return destination; });
   }
   const Order& order = frame.orders[position];
   if (!param || !AppendsTo(result, param, order[0])) return;
   // The parameter stays readable, since only what lies behind it is written.
-  memory_.Claim(result, body, nullptr, [&, result] {
+  buffers_.Claim(result, body, nullptr, [&, result] {
     return Destination{Grow(place.reg, result.shape(), order),
                        false,
                        {},
@@ -223,18 +223,18 @@ void Emitter::EmitLoopStep(const Node& node, const LoopFrame& frame,
   // The stacked rows go first, as they may be views of what is carried.
   std::vector<Move> moves;
   for (size_t k = body.results.size(); k-- > 0;) {
-    const Place result = memory_.PlaceOf(body.results[k]);
-    Place home = frame.places[k];
+    const StridedView result = buffers_.ViewOf(body.results[k]);
+    StridedView home = frame.places[k];
     if (k >= carried) {
       if (frame.grows[k])
         Grow(home.reg, {(step + 1) * Product(result.sizes)}, {0});
       home = RowOf(home, step);
     } else if (frame.grows[k]) {
-      home = Place::Dense(home.reg, result.sizes, frame.orders[k]);
+      home = StridedView::Dense(home.reg, result.sizes, frame.orders[k]);
     }
     moves.push_back({home, result, k < carried && frame.grows[k]});
   }
-  memory_.CopyInParallel(std::move(moves));
+  buffers_.CopyInParallel(std::move(moves));
 
   const auto assign = [&](Scalar variable, const Expr& value) {
     writer_.Emit({Opcode::kAssign, {}, {variable, writer_.Compute(value)}});
@@ -246,7 +246,7 @@ void Emitter::EmitLoopStep(const Node& node, const LoopFrame& frame,
     assign(frame.proceed, body.scalar_results[0]);
     assign(frame.steps_taken, step + 1);
   }
-  memory_.Leave(body);
+  buffers_.Leave(body);
 }
 
 }  // namespace rnnvm::codegen

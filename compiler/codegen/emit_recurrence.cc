@@ -9,49 +9,44 @@
 namespace rnnvm::codegen {
 namespace {
 
-namespace cell = kernels::cell;
-namespace steps = schema::steps;
 using ir::Expr;
-using ir::Opcode;
-using Slots = std::array<Place, steps::kAbsent + 1>;
+using Slots = std::array<StridedView, recurrence::kAbsent + 1>;
 
-std::span<const steps::StepInstruction> StepOf(const ir::Node& layer) {
-  const int64_t kind = layer.ints[cell::kKind];
-  steps::Cell form =
-      cell::IsLstm(kind) ? steps::Cell::kLstm : steps::Cell::kGru;
-  if (kind == cell::kRnn) form = steps::Cell::kRnn;
-  return steps::StepOf(form, static_cast<bool>(layer.inputs[steps::kSecond]));
+std::span<const recurrence::StepInstruction> StepOf(const ir::Node& layer) {
+  return recurrence::StepOf(
+      layer.ints[cell::kKind],
+      static_cast<bool>(layer.inputs[recurrence::kProjection]));
 }
 
-ir::Shape TemporaryShape(const ir::Node& layer, steps::Slot slot) {
-  const auto size = [&](steps::Slot operand, int axis) {
+ir::Shape TemporaryShape(const ir::Node& layer, int slot) {
+  const auto size = [&](int operand, int axis) {
     return layer.inputs[operand].dim(axis);
   };
-  const Expr batch = size(steps::kH, 0);
-  if (slot == steps::kGx) return {batch, size(steps::kW, 1)};
-  if (slot == steps::kGh) return {batch, size(steps::kR, 1)};
-  return {batch,
-          slot == steps::kInner ? size(steps::kSecond, 0) : size(steps::kH, 1)};
+  const Expr batch = size(recurrence::kH, 0);
+  if (slot == recurrence::kGx) return {batch, size(recurrence::kW, 1)};
+  if (slot == recurrence::kGh) return {batch, size(recurrence::kR, 1)};
+  return {batch, slot == recurrence::kInner ? size(recurrence::kProjection, 0)
+                                            : size(recurrence::kH, 1)};
 }
 
 void EmitStep(Writer& writer, const ir::Node& layer, Slots slots,
               const Expr& step) {
-  slots[steps::kX].index = slots[steps::kY].index = step;
-  for (const steps::StepInstruction& pattern : StepOf(layer)) {
-    const schema::OpcodeInfo& info = InfoOf(pattern.opcode);
+  slots[recurrence::kX].index = slots[recurrence::kY].index = step;
+  for (const recurrence::StepInstruction& pattern : StepOf(layer)) {
+    const schema::Record& record = RecordOf(pattern.opcode);
     Instruction instruction = {
         .opcode = pattern.opcode, .ints = layer.ints, .floats = layer.floats};
     if (pattern.opcode == Opcode::kMatMul) {
       instruction.ints = {0};
       instruction.floats = {0, 0};
     }
-    for (size_t k = 0; k < info.tensors.size(); ++k) {
+    for (size_t k = 0; record.tensors[k] != '\0'; ++k) {
       instruction.tensors.push_back(slots[pattern.operands[k]]);
     }
     // A constant, where the step has no effect, lets the kernel be bound once.
-    if (!info.scalars.empty()) {
+    if (record.scalars[0] != '\0') {
       instruction.scalars = {
-          writer.Compute(layer.inputs[steps::kLengths] ? step : 0)};
+          writer.Compute(layer.inputs[recurrence::kLengths] ? step : 0)};
     }
     writer.Emit(std::move(instruction));
   }
@@ -62,29 +57,29 @@ void EmitStep(Writer& writer, const ir::Node& layer, Slots slots,
 void Emitter::EmitRecurrence(const ir::Node& node) {
   Slots slots;
   std::ranges::copy(StartInPlace(node), slots.begin());
-  if (const ir::Value y = node.outputs[steps::kY]; y.data()->uses > 0) {
-    slots[steps::kY] = memory_.DestinationOf(y).place;
+  if (const ir::Value y = node.outputs[recurrence::kY]; y.data()->uses > 0) {
+    slots[recurrence::kY] = buffers_.DestinationOf(y).place;
   }
-  for (int slot = steps::kX; slot < steps::kGx; ++slot) {
-    slots[slot] = memory_.PlaceOf(node.inputs[slot]);
+  for (int slot = recurrence::kX; slot < recurrence::kGx; ++slot) {
+    slots[slot] = buffers_.ViewOf(node.inputs[slot]);
   }
   // The block holds nothing but Allocs and steps, so sizes are computed first.
-  for (const steps::StepInstruction& pattern : StepOf(node)) {
-    if (pattern.operands[0] < steps::kGx) continue;
+  for (const recurrence::StepInstruction& pattern : StepOf(node)) {
+    if (pattern.operands[0] < recurrence::kGx) continue;
     writer_.Compute(Product(TemporaryShape(node, pattern.operands[0])));
   }
   writer_.Emit({Opcode::kRecurrence,
-                {slots.begin(), slots.begin() + steps::kGx},
+                {slots.begin(), slots.begin() + recurrence::kGx},
                 {},
                 node.ints,
                 node.floats});
-  for (const steps::StepInstruction& pattern : StepOf(node)) {
-    const steps::Slot made = pattern.operands[0];
-    if (made < steps::kGx) continue;
-    slots[made] = memory_.Allocate(ir::DType::kF32, TemporaryShape(node, made),
-                                   RowMajor(2));
+  for (const recurrence::StepInstruction& pattern : StepOf(node)) {
+    const int made = pattern.operands[0];
+    if (made < recurrence::kGx) continue;
+    slots[made] =
+        buffers_.Allocate(DType::kF32, TemporaryShape(node, made), RowMajor(2));
   }
-  const Expr length = slots[steps::kX].sizes[0];
+  const Expr length = slots[recurrence::kX].sizes[0];
   const int64_t reverse = node.ints[cell::kReverse];
   if (const std::optional<int64_t> count =
           UnrolledSteps(length, kAutoUnrollSteps, 1)) {

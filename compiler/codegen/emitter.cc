@@ -15,7 +15,6 @@ namespace rnnvm::codegen {
 using ir::Expr;
 using ir::Node;
 using ir::Op;
-using ir::Opcode;
 using ir::Value;
 
 absl::StatusOr<std::string> Generate(ir::Graph& graph,
@@ -29,75 +28,75 @@ absl::StatusOr<std::string> Emitter::EmitProgram() {
   std::erase_if(graph_.inputs,
                 [](const ir::Port& input) { return !input.value; });
   for (const ir::Port& input : graph_.inputs) {
-    const Place place = Place::Dense(
+    const StridedView place = StridedView::Dense(
         writer_.NewRegister(Storage::kInput, input.dtype), input.value.shape());
     writer_.AddInput(input.name, place);
-    memory_.SetPlace(input.value, place);
+    buffers_.SetView(input.value, place);
   }
   for (const ir::Port& input : graph_.inputs) {
     if (ir::StorageType(input.dtype) == input.dtype) continue;
-    memory_.SetPlace(input.value,
-                     memory_.Duplicate(memory_.PlaceOf(input.value),
-                                       RowMajor(input.value.rank())));
+    buffers_.SetView(input.value,
+                     buffers_.Duplicate(buffers_.ViewOf(input.value),
+                                        RowMajor(input.value.rank())));
   }
 
   // The outputs and then the next states, each allocated when first wanted.
   std::vector<ir::Port> results = graph_.outputs;
   for (const ir::State& state : graph_.states) {
-    const ir::DType dtype = ir::StorageType(state.current.dtype());
+    const DType dtype = ir::StorageType(state.current.dtype());
     results.push_back({state.name, state.next, dtype});
-    memory_.SetPlace(
+    buffers_.SetView(
         state.current,
-        memory_.Allocate(dtype, state.current.shape(),
-                         RowMajor(state.current.rank()), Storage::kState));
+        buffers_.Allocate(dtype, state.current.shape(),
+                          RowMajor(state.current.rank()), Storage::kState));
   }
-  std::vector<Place> places(results.size());
+  std::vector<StridedView> places(results.size());
   const auto place_of = [&](size_t k) {
     const Value value = results[k].value;
     if (places[k].reg < 0) {
-      places[k] = memory_.Allocate(
+      places[k] = buffers_.Allocate(
           results[k].dtype, value.shape(), RowMajor(value.rank()),
           k < graph_.outputs.size() ? Storage::kOutput : Storage::kNextState);
     }
     return places[k];
   };
   for (size_t k = 0; k < results.size(); ++k) {
-    memory_.Claim(results[k].value, graph_.body, nullptr,
-                  [&, k]() -> std::optional<Destination> {
-                    for (const Expr& size : results[k].value.shape()) {
-                      if (!writer_.CanCompute(size)) return std::nullopt;
-                    }
-                    return Destination{place_of(k)};
-                  });
+    buffers_.Claim(results[k].value, graph_.body, nullptr,
+                   [&, k]() -> std::optional<Destination> {
+                     for (const Expr& size : results[k].value.shape()) {
+                       if (!writer_.CanCompute(size)) return std::nullopt;
+                     }
+                     return Destination{place_of(k)};
+                   });
   }
 
   EmitBlock(graph_.body);
   for (size_t k = 0; k < results.size(); ++k) {
     writer_.SetSource("output '" + results[k].name + "'");
-    const Place place = place_of(k);
-    memory_.Copy(place, memory_.PlaceOf(results[k].value));
+    const StridedView place = place_of(k);
+    buffers_.Copy(place, buffers_.ViewOf(results[k].value));
     if (k < graph_.outputs.size()) {
       writer_.AddOutput(results[k].name, place);
       continue;
     }
     const ir::State& state = graph_.states[k - graph_.outputs.size()];
-    kernels::Tensor initial = state.initial.AsTensor();
+    Tensor initial = state.initial.AsTensor();
     if (ir::WithoutRepeats(initial).Count() == 1)
       initial = ir::WithoutRepeats(initial);
     std::vector<std::byte> bytes(initial.Count() * SizeOf(results[k].dtype));
     ir::ConvertElements(initial, results[k].dtype, bytes.data());
-    writer_.AddState(state, memory_.PlaceOf(state.current), place.reg,
+    writer_.AddState(state, buffers_.ViewOf(state.current), place.reg,
                      writer_.Weight(results[k].dtype, std::move(bytes)));
   }
-  return writer_.Finish();
+  return writer_.Finish(graph_.metadata);
 }
 
 void Emitter::EmitBlock(const ir::Block& block) {
-  memory_.Enter(block);
+  buffers_.Enter(block);
   for (const Node* node : block.nodes) {
     graph_.poll_interrupt();
     writer_.SetSource(node->source);
-    memory_.SetCurrentNode(*node);
+    buffers_.SetCurrentNode(*node);
     EmitNode(*node);
   }
 }
@@ -130,41 +129,40 @@ std::optional<int64_t> Emitter::UnrolledSteps(const Expr& steps, int automatic,
   return std::nullopt;
 }
 
-std::vector<Place> Emitter::StartInPlace(const Node& node) {
-  std::vector<Place> places(InPlaceOperands(node));
+std::vector<StridedView> Emitter::StartInPlace(const Node& node) {
+  std::vector<StridedView> places(InPlaceOperands(node));
   std::vector<Move> moves;
   for (size_t k = 0; k < places.size(); ++k) {
     if (!node.inputs[k]) continue;
-    places[k] = memory_.DestinationOf(node.outputs[k]).place;
-    moves.push_back({places[k], memory_.PlaceOf(node.inputs[k])});
+    places[k] = buffers_.DestinationOf(node.outputs[k]).place;
+    moves.push_back({places[k], buffers_.ViewOf(node.inputs[k])});
   }
-  memory_.CopyInParallel(std::move(moves));
+  buffers_.CopyInParallel(std::move(moves));
   return places;
 }
 
 void Emitter::EmitNode(const Node& node) {
   switch (node.op) {
     case Op::kView:
-      memory_.SetPlace(node.outputs[0],
-                       memory_.PlaceOf(node.inputs[0]).Through(node.window));
+      buffers_.SetView(node.outputs[0],
+                       buffers_.ViewOf(node.inputs[0]).Through(node.spec));
       return;
     case Op::kReshape:
       return EmitReshape(node);
     case Op::kConcat: {
-      const Place whole = memory_.DestinationOf(node.outputs[0]).place;
-      const std::vector<ir::Window> windows = PartWindows(node);
-      for (size_t k = 0; k < windows.size(); ++k) {
-        memory_.Copy(whole.Through(windows[k]),
-                     memory_.PlaceOf(node.inputs[k]));
+      const StridedView whole = buffers_.DestinationOf(node.outputs[0]).place;
+      const std::vector<ir::ViewSpec> specs = PartSpecs(node);
+      for (size_t k = 0; k < specs.size(); ++k) {
+        buffers_.Copy(whole.Through(specs[k]), buffers_.ViewOf(node.inputs[k]));
       }
       return;
     }
     case Op::kUpdate: {
-      const Place whole = IsPadding(node)
-                              ? memory_.DestinationOf(node.outputs[0]).place
-                              : StartInPlace(node)[0];
-      return memory_.Copy(whole.Through(node.window),
-                          memory_.PlaceOf(node.inputs[1]));
+      const StridedView whole =
+          IsPadding(node) ? buffers_.DestinationOf(node.outputs[0]).place
+                          : StartInPlace(node)[0];
+      return buffers_.Copy(whole.Through(node.spec),
+                           buffers_.ViewOf(node.inputs[1]));
     }
     case Op::kKernel:
       return node.Is(Opcode::kRecurrence) ? EmitRecurrence(node)
@@ -172,7 +170,7 @@ void Emitter::EmitNode(const Node& node) {
     case Op::kReadScalar: {
       const Scalar scalar = writer_.NewScalar();
       writer_.Emit(
-          {Opcode::kReadScalar, {memory_.PlaceOf(node.inputs[0])}, {scalar}});
+          {Opcode::kReadScalar, {buffers_.ViewOf(node.inputs[0])}, {scalar}});
       return writer_.Define(node.defines[0], scalar);
     }
     case Op::kCheck:
@@ -188,43 +186,44 @@ void Emitter::EmitNode(const Node& node) {
 
 void Emitter::EmitReshape(const Node& node) {
   const Value output = node.outputs[0];
-  const Place source = memory_.PlaceOf(node.inputs[0]);
+  const StridedView source = buffers_.ViewOf(node.inputs[0]);
   const auto reshaped = [&] {
-    std::optional<Place> view = source.Reshaped(output.shape());
+    std::optional<StridedView> view = source.Reshaped(output.shape());
     if (!view) {
       const Order order = RowMajor(source.sizes.size());
-      view = Place::Dense(memory_.Duplicate(source, order).reg, output.shape());
+      view = StridedView::Dense(buffers_.Duplicate(source, order).reg,
+                                output.shape());
     }
     return *view;
   };
-  if (!memory_.IsCopied(node)) return memory_.SetPlace(output, reshaped());
-  const Place target = memory_.DestinationOf(output).place;
-  if (const std::optional<Place> unshaped = target.Reshaped(source.sizes)) {
-    return memory_.Copy(*unshaped, source);
+  if (!buffers_.IsCopied(node)) return buffers_.SetView(output, reshaped());
+  const StridedView target = buffers_.DestinationOf(output).place;
+  if (const std::optional<StridedView> unshaped =
+          target.Reshaped(source.sizes)) {
+    return buffers_.Copy(*unshaped, source);
   }
-  memory_.Copy(target, reshaped());
+  buffers_.Copy(target, reshaped());
 }
 
 // A batch that shares its right matrix becomes one taller product.
-void Emitter::MergeRows(std::vector<Place>& operands) {
-  namespace at = kernels::matmul;
-  Order order = RowsThenColumns(operands[at::kOut]);
-  for (const int position : {at::kOut, at::kA, at::kAddend}) {
-    Place& operand = operands[position];
+void Emitter::MergeRows(std::vector<StridedView>& operands) {
+  Order order = RowsThenColumns(operands[matmul::kOut]);
+  for (const int position : {matmul::kOut, matmul::kA, matmul::kAddend}) {
+    StridedView& operand = operands[position];
     if (operand.reg < 0) continue;
-    std::optional<Place> matrix = AsMatrix(operand, order);
-    if (!matrix) matrix = AsMatrix(memory_.Duplicate(operand, order), order);
-    operand = matrix.value_or(Place());
+    std::optional<StridedView> matrix = AsMatrix(operand, order);
+    if (!matrix) matrix = AsMatrix(buffers_.Duplicate(operand, order), order);
+    operand = matrix.value_or(StridedView());
   }
 }
 
 void Emitter::EmitKernel(const Node& node) {
-  std::vector<Place> operands = StartInPlace(node);
+  std::vector<StridedView> operands = StartInPlace(node);
   const size_t in_place = operands.size();
   for (size_t k = in_place; k < node.outputs.size(); ++k)
-    operands.push_back(memory_.DestinationOf(node.outputs[k]).place);
+    operands.push_back(buffers_.DestinationOf(node.outputs[k]).place);
   for (size_t k = in_place; k < node.inputs.size(); ++k) {
-    operands.push_back(memory_.PlaceOf(node.inputs[k]));
+    operands.push_back(buffers_.ViewOf(node.inputs[k]));
   }
   if (node.Is(Opcode::kMatMul) && node.inputs[1].rank() == 2)
     MergeRows(operands);

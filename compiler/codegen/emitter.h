@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "compiler/codegen/memory.h"
+#include "compiler/codegen/buffer_assignment.h"
 #include "compiler/codegen/writer.h"
 #include "compiler/options.h"
 
@@ -18,7 +18,7 @@ class Emitter {
   Emitter(ir::Graph& graph, const compiler::Options& options)
       : graph_(graph),
         unroll_(options.unroll),
-        memory_(graph, writer_, options.shares_memory) {}
+        buffers_(graph, writer_, options.shares_memory) {}
 
   absl::StatusOr<std::string> EmitProgram();
 
@@ -29,10 +29,10 @@ class Emitter {
   void EmitNode(const ir::Node& node);
   void EmitReshape(const ir::Node& node);
   void EmitKernel(const ir::Node& node);
-  void MergeRows(std::vector<Place>& operands);
+  void MergeRows(std::vector<StridedView>& operands);
   // The destinations of the outputs that the node updates in place, each
   // holding the input of the same position.
-  std::vector<Place> StartInPlace(const ir::Node& node);
+  std::vector<StridedView> StartInPlace(const ir::Node& node);
   std::vector<Scalar> ComputeAll(const std::vector<ir::Expr>& exprs);
   // The number of steps, if they are to be unrolled.
   std::optional<int64_t> UnrolledSteps(const ir::Expr& steps, int automatic,
@@ -48,9 +48,9 @@ class Emitter {
                     Scalar counter);
   Scalar NewVariable(const ir::Expr& initial);
   // An output whose size is not known before its node has run.
-  Place AllocateGrowing(ir::Value output, const Order& order);
+  StridedView AllocateGrowing(ir::Value output, const Order& order);
   // Resizes such an output, and returns its dense place at the new shape.
-  Place Grow(int reg, const ir::Shape& shape, const Order& order);
+  StridedView Grow(int reg, const ir::Shape& shape, const Order& order);
   // Offers the place where a loop's result goes to the node that makes it.
   void ClaimLoopResult(const ir::Block& body, size_t position,
                        const LoopFrame& frame);
@@ -58,7 +58,7 @@ class Emitter {
   ir::Graph& graph_;
   compiler::Unroll unroll_;
   Writer writer_;
-  Memory memory_;
+  BufferAssignment buffers_;
 };
 
 }  // namespace rnnvm::codegen

@@ -6,10 +6,9 @@ namespace rnnvm::codegen {
 
 using ir::Node;
 using ir::Op;
-using ir::Opcode;
 using ir::Value;
 
-Order RowsThenColumns(const Place& place) {
+Order RowsThenColumns(const StridedView& place) {
   Order order = place.PhysicalOrder();
   const int last = static_cast<int>(order.size()) - 1;
   std::erase(order, last);
@@ -17,11 +16,12 @@ Order RowsThenColumns(const Place& place) {
   return order;
 }
 
-std::optional<Place> AsMatrix(const Place& place, const Order& order) {
-  Place rows = place.Permuted(order);
+std::optional<StridedView> AsMatrix(const StridedView& place,
+                                    const Order& order) {
+  StridedView rows = place.Permuted(order);
   rows.sizes.pop_back();
   rows.strides.pop_back();
-  std::optional<Place> matrix = rows.Reshaped({Product(rows.sizes)});
+  std::optional<StridedView> matrix = rows.Reshaped({Product(rows.sizes)});
   if (matrix) {
     matrix->sizes.push_back(place.sizes.back());
     matrix->strides.push_back(place.strides.back());
@@ -33,18 +33,19 @@ Layouts::Layouts(const ir::Graph& graph) : places_(graph.value_count()) {
   ForEachNode(graph.body, [&](const Node& node) {
     for (int k = 0; k < node.outputs.size(); ++k) {
       const ir::Shape& shape = node.outputs[k].shape();
-      std::optional<Place>& place = places_[node.outputs[k].id()];
+      std::optional<StridedView>& place = places_[node.outputs[k].id()];
       if (node.op == Op::kView)
-        place = Expected(node.inputs[0]).Through(node.window);
+        place = Expected(node.inputs[0]).Through(node.spec);
       if (node.op == Op::kReshape)
         place = Expected(node.inputs[0]).Reshaped(shape);
-      if (!place) place = Place::Dense(0, shape, Choose(node, k));
+      if (!place) place = StridedView::Dense(0, shape, Choose(node, k));
     }
   });
 }
 
-Place Layouts::Expected(Value value) const {
-  Place place = places_[value.id()].value_or(Place::Dense(0, value.shape()));
+StridedView Layouts::Expected(Value value) const {
+  StridedView place =
+      places_[value.id()].value_or(StridedView::Dense(0, value.shape()));
   if (const auto& constant = value.data()->constant) {
     place.strides.assign(constant->strides.begin(), constant->strides.end());
   }
@@ -64,7 +65,7 @@ Order Layouts::Follow(const std::vector<Value>& inputs, int rank) const {
   Order best = RowMajor(rank);
   int64_t best_score = 0;
   for (const Value input : inputs) {
-    const Place place = Expected(input);
+    const StridedView place = Expected(input);
     const int64_t axes = rank - std::ranges::count(place.sizes, ir::Expr(1));
     // A computed value has the layout that the neighbouring kernels like.
     const ir::Node* maker = input.node();
@@ -88,24 +89,30 @@ Order Layouts::Choose(const Node& node, int output) const {
         node.inputs[0].AsUniform() && node.inputs[1].rank() == value.rank();
     return Follow({node.inputs[pads ? 1 : 0]}, value.rank());
   }
-  if (node.op == Op::kConcat || node.Is(Opcode::kMap)) {
-    return Follow(node.inputs, value.rank());
-  }
-  if (node.Is(Opcode::kConv) || node.Is(Opcode::kConvTranspose) ||
-      node.Is(Opcode::kPool)) {
-    return {0, 2, 3, 1};  // Channels last: kernels are vectorised across them.
-  }
-  if ((node.Is(Opcode::kMatMul) && node.inputs[1].rank() == 2) ||
-      node.Is(Opcode::kSoftmax) || node.Is(Opcode::kNormalize)) {
-    return RowsThenColumns(Expected(node.inputs[0]));
-  }
-  if (node.Is(Opcode::kRecurrence) && output == kernels::recurrence::kY) {
-    return RowsThenColumns(Expected(node.inputs[kernels::recurrence::kX]));
-  }
-  if (node.Is(Opcode::kReduce)) {
-    Order order = Expected(node.inputs[0]).PhysicalOrder();
-    std::erase_if(order, [&](int axis) { return axis >= value.rank(); });
-    return order;
+  if (node.op == Op::kConcat) return Follow(node.inputs, value.rank());
+  if (node.op != Op::kKernel) return RowMajor(value.rank());
+  const auto first_input = [&] {
+    return Expected(
+        node.operand(static_cast<int>(WrittenCount(node.record()))));
+  };
+  switch (node.record().layout) {
+    case schema::Layout::kRowMajor:
+      break;
+    case schema::Layout::kLikeInputs:
+      return Follow(node.inputs, value.rank());
+    case schema::Layout::kChannelsLast:
+      return {0, 2, 3, 1};
+    case schema::Layout::kLikeInputRows:
+      // A batch of products with a matrix each cannot merge its rows.
+      if (first_input().sizes.size() != value.rank() ||
+          (node.Is(Opcode::kMatMul) && node.operand(matmul::kB).rank() > 2))
+        break;
+      return RowsThenColumns(first_input());
+    case schema::Layout::kLikeInputWithoutReduced: {
+      Order order = first_input().PhysicalOrder();
+      std::erase_if(order, [&](int axis) { return axis >= value.rank(); });
+      return order;
+    }
   }
   return RowMajor(value.rank());
 }

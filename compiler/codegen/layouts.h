@@ -6,7 +6,7 @@
 
 #include <vector>
 
-#include "compiler/codegen/place.h"
+#include "compiler/codegen/strided_view.h"
 
 namespace rnnvm::codegen {
 
@@ -21,19 +21,20 @@ class Layouts {
 
  private:
   // Where the value would lie if each producer wrote to memory of its own.
-  Place Expected(ir::Value value) const;
+  StridedView Expected(ir::Value value) const;
   Order Choose(const ir::Node& node, int output) const;
   Order Follow(const std::vector<ir::Value>& inputs, int rank) const;
 
-  std::vector<std::optional<Place>> places_;
+  std::vector<std::optional<StridedView>> places_;
 };
 
 // The rows of a product with one right matrix, in their order in memory, and
 // then the last axis.
-Order RowsThenColumns(const Place& place);
+Order RowsThenColumns(const StridedView& place);
 
 // place[..., N] as [rows, N], with the leading axes taken in `order`.
-std::optional<Place> AsMatrix(const Place& place, const Order& order);
+std::optional<StridedView> AsMatrix(const StridedView& place,
+                                    const Order& order);
 
 }  // namespace rnnvm::codegen
 

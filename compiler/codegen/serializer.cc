@@ -9,16 +9,13 @@
 
 namespace rnnvm::codegen {
 
-static_assert(static_cast<int>(fb::Storage::MAX) ==
-              static_cast<int>(Storage::kNextState));
-
 // Arguments that add to the buffer are named first: their order of evaluation
 // would otherwise decide the file's bytes.
 class Serializer {
  public:
   explicit Serializer(const Writer& writer) : w_(writer) {}
 
-  std::string Serialize() {
+  std::string Serialize(const std::map<std::string, std::string>& entries) {
     const auto registers = AddAll(w_.registers_);
     const auto constants = out_.CreateVector(ByNumber(w_.constants_));
     const auto size_names = out_.CreateVectorOfStrings(w_.size_names_);
@@ -28,6 +25,7 @@ class Serializer {
     const auto outputs = AddAll(w_.outputs_);
     const auto states = AddAll(w_.states_);
     const auto strings = out_.CreateVectorOfStrings(ByNumber(w_.strings_));
+    const auto metadata = AddAll(std::vector(entries.begin(), entries.end()));
     // Any checksum but 0, which FlatBuffers would leave out.
     constexpr uint64_t kPlaceholder = 1;
     fb::FinishProgramBuffer(
@@ -35,7 +33,7 @@ class Serializer {
                                 constants, size_names,
                                 Number({Scalar::kComputed, w_.computed_count_}),
                                 registers, views, instructions, inputs, outputs,
-                                states, strings));
+                                states, strings, metadata));
     schema::Seal(std::as_writable_bytes(
         std::span(out_.GetBufferPointer(), out_.GetSize())));
     return {reinterpret_cast<const char*>(out_.GetBufferPointer()),
@@ -121,6 +119,12 @@ class Serializer {
                            state.ties_rows);
   }
 
+  Offset<fb::Metadata> Add(
+      const std::pair<const std::string, std::string>& entry) {
+    const auto key = out_.CreateString(entry.first);
+    return fb::CreateMetadata(out_, key, out_.CreateString(entry.second));
+  }
+
   template <typename T>
   auto AddAll(const std::vector<T>& items)
       -> Offset<flatbuffers::Vector<decltype(Add(items[0]))>> {
@@ -135,7 +139,8 @@ class Serializer {
   std::map<std::vector<int>, Offset<flatbuffers::Vector<int>>> lists_;
 };
 
-absl::StatusOr<std::string> Writer::Finish() const {
+absl::StatusOr<std::string> Writer::Finish(
+    const std::map<std::string, std::string>& metadata) const {
   constexpr size_t kMostWeightBytes = size_t{1700} << 20;
   if (has_unknown_symbol_) {
     return absl::InvalidArgumentError(
@@ -149,7 +154,7 @@ absl::StatusOr<std::string> Writer::Finish() const {
         "the weights take more than 1.7 GB, the limit of a .rvm file. Try "
         "--weights f16 or int8.");
   }
-  return Serializer(*this).Serialize();
+  return Serializer(*this).Serialize(metadata);
 }
 
 }  // namespace rnnvm::codegen

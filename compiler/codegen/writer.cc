@@ -8,14 +8,13 @@
 namespace rnnvm::codegen {
 
 using ir::Expr;
-using ir::Opcode;
 
-int Writer::NewRegister(Storage storage, ir::DType dtype) {
+int Writer::NewRegister(Storage storage, DType dtype) {
   registers_.push_back({storage, dtype});
   return static_cast<int>(registers_.size()) - 1;
 }
 
-int Writer::Weight(ir::DType dtype, std::vector<std::byte> bytes) {
+int Writer::Weight(DType dtype, std::vector<std::byte> bytes) {
   const uint64_t checksum = schema::Checksum(bytes);
   for (auto [it, end] = weights_.equal_range(checksum); it != end; ++it) {
     const Register& known = registers_[it->second];
@@ -131,7 +130,7 @@ int Writer::String(const std::string& text) {
       .first->second;
 }
 
-int Writer::ViewOf(const Place& place) {
+int Writer::ViewNumber(const StridedView& place) {
   if (place.reg < 0) return -1;
   View view = {place.reg, Compute(place.offset)};
   if (place.index) view.index = Compute(*place.index);
@@ -147,8 +146,8 @@ int Writer::ViewOf(const Place& place) {
 void Writer::Emit(Instruction instruction) {
   const Opcode opcode = instruction.opcode;
   Encoded encoded = {.source = source_, .message = String(instruction.message)};
-  for (const Place& place : std::exchange(instruction.tensors, {})) {
-    encoded.views.push_back(ViewOf(place));
+  for (const StridedView& place : std::exchange(instruction.tensors, {})) {
+    encoded.views.push_back(ViewNumber(place));
   }
   encoded.instruction = std::move(instruction);
   instructions_.push_back(std::move(encoded));
@@ -159,7 +158,8 @@ void Writer::Emit(Instruction instruction) {
   }
 }
 
-Writer::Port Writer::MakePort(const std::string& name, const Place& place) {
+Writer::Port Writer::MakePort(const std::string& name,
+                              const StridedView& place) {
   Port port = {name.substr(0, schema::kMaxTextBytes), place.reg};
   for (const Expr& size : place.sizes) {
     port.sizes.push_back(Compute(size));
@@ -169,7 +169,7 @@ Writer::Port Writer::MakePort(const std::string& name, const Place& place) {
   return port;
 }
 
-void Writer::AddInput(const std::string& name, const Place& place) {
+void Writer::AddInput(const std::string& name, const StridedView& place) {
   for (const Expr& size : place.sizes) {
     if (size.IsConstant() || Find(size.AsAtom()->fingerprint) != nullptr)
       continue;
@@ -179,12 +179,12 @@ void Writer::AddInput(const std::string& name, const Place& place) {
   inputs_.push_back(MakePort(name, place));
 }
 
-void Writer::AddOutput(const std::string& name, const Place& place) {
+void Writer::AddOutput(const std::string& name, const StridedView& place) {
   outputs_.push_back(MakePort(name, place));
 }
 
-void Writer::AddState(const ir::State& state, const Place& current, int next,
-                      int initial) {
+void Writer::AddState(const ir::State& state, const StridedView& current,
+                      int next, int initial) {
   states_.push_back({MakePort(state.name, current), next, initial,
                      state.BatchAxis(), state.guards_size, state.ties_rows});
 }

@@ -10,19 +10,9 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "compiler/codegen/place.h"
+#include "compiler/codegen/strided_view.h"
 
 namespace rnnvm::codegen {
-
-// As in program.fbs.
-enum class Storage : uint8_t {
-  kTemporary,
-  kWeight,
-  kInput,
-  kOutput,
-  kState,
-  kNextState
-};
 
 // A scalar register. Each bank is numbered on its own until the file is
 // written.
@@ -35,8 +25,8 @@ struct Scalar {
 };
 
 struct Instruction {
-  ir::Opcode opcode = ir::Opcode::kEnd;
-  std::vector<Place> tensors;
+  Opcode opcode = Opcode::kEnd;
+  std::vector<StridedView> tensors;
   std::vector<Scalar> scalars;
   std::vector<int64_t> ints;
   std::vector<float> floats;
@@ -50,12 +40,12 @@ class Writer {
   // The node in the user's model that the next instructions come from.
   void SetSource(const std::string& source) { source_ = String(source); }
 
-  int NewRegister(Storage storage, ir::DType dtype);
-  ir::DType TypeOf(const Place& place) const {
+  int NewRegister(Storage storage, DType dtype);
+  DType TypeOf(const StridedView& place) const {
     return registers_[place.reg].dtype;
   }
   // Equal contents share a register.
-  int Weight(ir::DType dtype, std::vector<std::byte> bytes);
+  int Weight(DType dtype, std::vector<std::byte> bytes);
 
   Scalar NewScalar() { return {Scalar::kComputed, computed_count_++}; }
   // Emits whatever computes `x` and is not in scope yet.
@@ -70,19 +60,20 @@ class Writer {
   void PopScope() { scopes_.pop_back(); }
   size_t instruction_count() const { return instructions_.size(); }
 
-  void AddInput(const std::string& name, const Place& place);
-  void AddOutput(const std::string& name, const Place& place);
-  void AddState(const ir::State& state, const Place& current, int next,
+  void AddInput(const std::string& name, const StridedView& place);
+  void AddOutput(const std::string& name, const StridedView& place);
+  void AddState(const ir::State& state, const StridedView& current, int next,
                 int initial);
 
-  absl::StatusOr<std::string> Finish() const;
+  absl::StatusOr<std::string> Finish(
+      const std::map<std::string, std::string>& metadata) const;
 
  private:
   friend class Serializer;
 
   struct Register {
     Storage storage;
-    ir::DType dtype;
+    DType dtype;
     std::vector<std::byte> data;
   };
   struct View {
@@ -116,10 +107,10 @@ class Writer {
   };
 
   int String(const std::string& text);
-  int ViewOf(const Place& place);
-  Port MakePort(const std::string& name, const Place& place);
+  int ViewNumber(const StridedView& place);
+  Port MakePort(const std::string& name, const StridedView& place);
   const Scalar* Find(const ir::Fingerprint& key) const;
-  Scalar Apply(ir::Opcode opcode, Scalar a, Scalar b);
+  Scalar Apply(Opcode opcode, Scalar a, Scalar b);
   Scalar ComputeAtom(const ir::Atom& atom);
 
   std::vector<Register> registers_;

@@ -5,13 +5,13 @@
 #include <utility>
 
 #include "absl/status/status.h"
-#include "compiler/import/archive.h"
 #include "compiler/import/common/file.h"
 #include "compiler/import/common/frozen_sizes.h"
 #include "compiler/import/common/status_macros.h"
 #include "compiler/import/common/zip_archive.h"
-#include "compiler/import/format.h"
+#include "compiler/import/detect_format.h"
 #include "compiler/import/onnx/importer.h"
+#include "compiler/import/pytorch/archive.h"
 
 namespace rnnvm::compiler {
 

@@ -6,8 +6,8 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
-#include "compiler/import/aten/operators.h"
 #include "compiler/import/onnx/operators.h"
+#include "compiler/import/pytorch/ops/operators.h"
 
 namespace rnnvm::compiler {
 namespace {

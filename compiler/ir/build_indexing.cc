@@ -11,10 +11,8 @@
 namespace rnnvm::ir {
 namespace {
 
-namespace scatter = kernels::scatter;
-
 // The window on `shape` that constant indices[i..., k] select, if there is one.
-std::optional<Window> IndexWindow(const Shape& shape, Value indices) {
+std::optional<ViewSpec> IndexWindow(const Shape& shape, Value indices) {
   constexpr int64_t kMostScanned = 1 << 20;
   if (indices.is_constant() && indices.AsTensor().Count() > kMostScanned)
     return std::nullopt;
@@ -30,33 +28,33 @@ std::optional<Window> IndexWindow(const Shape& shape, Value indices) {
     if (index < 0 && shape[k % depth].IsConstant()) index += size;
     if (index < 0 || index >= size) return std::nullopt;
   }
-  Window window = {.starts = std::vector<Expr>(shape.size())};
-  std::copy_n(numbers->begin(), depth, window.starts.begin());
+  ViewSpec spec = {.starts = std::vector<Expr>(shape.size())};
+  std::copy_n(numbers->begin(), depth, spec.starts.begin());
   for (size_t axis = 0; axis < sizes->size(); ++axis) {
-    window.axes.push_back({(*sizes)[axis]});
+    spec.axes.push_back({(*sizes)[axis]});
     for (int k = 0; k < depth && (*sizes)[axis] > 1; ++k) {
       const int64_t step = (*numbers)[strides[axis] + k] - (*numbers)[k];
-      if (step != 0) window.axes.back() = {(*sizes)[axis], k, step};
+      if (step != 0) spec.axes.back() = {(*sizes)[axis], k, step};
     }
   }
   for (int64_t at = 0; at < numbers->size(); ++at) {
     int64_t expected = (*numbers)[at % depth];
     for (size_t axis = 0; axis < sizes->size(); ++axis) {
-      if (window.axes[axis].source != at % depth) continue;
+      if (spec.axes[axis].source != at % depth) continue;
       expected += at / strides[axis] % (*sizes)[axis] *
-                  window.axes[axis].step.constant_term();
+                  spec.axes[axis].step.constant_term();
     }
     if ((*numbers)[at] != expected) return std::nullopt;
   }
   for (auto axis = static_cast<int>(depth); axis < shape.size(); ++axis) {
-    window.axes.push_back({shape[axis], axis});
+    spec.axes.push_back({shape[axis], axis});
   }
-  return window;
+  return spec;
 }
 
-bool SelectsEachOnce(const Window& window) {
+bool SelectsEachOnce(const ViewSpec& spec) {
   std::set<int> sources;
-  return std::ranges::all_of(window.axes, [&](const Window::Axis& axis) {
+  return std::ranges::all_of(spec.axes, [&](const ViewSpec::Axis& axis) {
     return axis.size == 1 ||
            (axis.source >= 0 && sources.insert(axis.source).second);
   });
@@ -85,19 +83,19 @@ Shape SlicesShape(Builder& b, Value data, Value indices) {
 }
 
 // The part of `data` that element indices reach, with `axis` last.
-Window ElementRows(Builder& b, Value data, Value indices, int axis) {
+ViewSpec ElementRows(Builder& b, Value data, Value indices, int axis) {
   b.CheckEqual(indices.rank(), data.rank(), "the rank of the indices");
-  Window window = {.starts = std::vector<Expr>(data.rank())};
+  ViewSpec spec = {.starts = std::vector<Expr>(data.rank())};
   for (int k = 0; k < data.rank(); ++k) {
     if (k == axis) continue;
     b.Check(LessEqual(indices.dim(k), data.dim(k)),
             "the indices have size {} where the data has only {}. Check the "
             "input shapes.",
             {indices.dim(k), data.dim(k)});
-    window.axes.push_back({indices.dim(k), k});
+    spec.axes.push_back({indices.dim(k), k});
   }
-  window.axes.push_back({data.dim(axis), axis});
-  return window;
+  spec.axes.push_back({data.dim(axis), axis});
+  return spec;
 }
 
 // Notes the furthest of constant indices[i..., k] along each axis of `data`.
@@ -155,8 +153,7 @@ Value Builder::GatherNd(Value data, Value indices) {
   const Shape shape = SlicesShape(*this, data, indices);
   if (!Require({data, indices})) return {};
   NoteIndices(*this, data, indices);
-  if (auto window = IndexWindow(data.shape(), indices))
-    return View(data, *window);
+  if (auto spec = IndexWindow(data.shape(), indices)) return View(data, *spec);
   return EmitOne({.opcode = Opcode::kGather, .inputs = {data, indices}},
                  data.dtype(), shape);
 }
@@ -174,15 +171,15 @@ Value Builder::GatherElements(Value data, Value indices, int axis) {
 Value Builder::ScatterElements(Value data, Value indices, Value updates,
                                int axis, scatter::Mode mode) {
   axis = Axis(axis, data.rank());
-  const Window window = ElementRows(*this, data, indices, axis);
+  const ViewSpec spec = ElementRows(*this, data, indices, axis);
   CheckEqual(updates.rank(), indices.rank(), "the rank of the updates");
   for (int k = 0; k < indices.rank(); ++k) {
     updates = Narrow(updates, k, 0, indices.dim(k));
   }
   indices = MoveAxis(AsIndices(*this, indices), axis, -1);
   updates = MoveAxis(updates, axis, -1);
-  return Update(data, window,
-                EmitScatter(*this, Opcode::kScatterElements, View(data, window),
+  return Update(data, spec,
+                EmitScatter(*this, Opcode::kScatterElements, View(data, spec),
                             indices, updates, mode));
 }
 
@@ -192,9 +189,9 @@ Value Builder::ScatterNd(Value data, Value indices, Value updates,
   updates = BroadcastTo(updates, SlicesShape(*this, data, indices));
   if (!Require({data, indices, updates})) return {};
   NoteIndices(*this, data, indices);
-  const std::optional<Window> window = IndexWindow(data.shape(), indices);
-  if (mode == scatter::kAssign && window && SelectsEachOnce(*window)) {
-    return Update(data, *window, updates);
+  const std::optional<ViewSpec> spec = IndexWindow(data.shape(), indices);
+  if (mode == scatter::kAssign && spec && SelectsEachOnce(*spec)) {
+    return Update(data, *spec, updates);
   }
   return EmitScatter(*this, Opcode::kScatter, data, indices, updates, mode);
 }

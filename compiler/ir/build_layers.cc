@@ -11,8 +11,6 @@
 namespace rnnvm::ir {
 namespace {
 
-namespace cell = kernels::cell;
-
 Shape Leading(const Shape& shape, int dropped) {
   return {shape.begin(), shape.end() - dropped};
 }
@@ -33,7 +31,7 @@ Value RestoreWidth(Builder& b, Value result, DType dtype) {
 
 // A window on [N, C, H, W], where a 1-D one has H = 1.
 struct Sliding {
-  std::vector<Expr> scalars;  // As in kernels::window.
+  std::vector<Expr> scalars;  // As in window.
   Shape sizes;                // Of the output's two spatial axes.
 };
 
@@ -78,9 +76,9 @@ Sliding Slide(Builder& b, Value x, const Shape& kernel,
             "input.",
             {size, extent});
     const size_t at = k + 2 - spatial;
-    sliding.scalars[kernels::window::kStrideY + at] = stride;
-    sliding.scalars[kernels::window::kDilationY + at] = dilation;
-    sliding.scalars[kernels::window::kPadTop + at] = before;
+    sliding.scalars[window::kStrideY + at] = stride;
+    sliding.scalars[window::kDilationY + at] = dilation;
+    sliding.scalars[window::kPadTop + at] = before;
     sliding.sizes[at] = Max(out, 0);
   }
   return sliding;
@@ -102,7 +100,7 @@ Value Fit(Builder& b, Value part, const Shape& shape, const char* name) {
     b.CheckEqual(part.dim(axis), shape[axis],
                  absl::StrCat("size ", axis, " of ", name));
   }
-  return b.View(Narrowed(b, part), Window::Identity(shape));
+  return b.View(Narrowed(b, part), ViewSpec::Identity(shape));
 }
 
 void SetCellAttributes(const RecurrentLayer& layer, Node& node) {
@@ -132,8 +130,8 @@ Value Builder::MatMul(Value a, Value b) {
   if (a.rank() == 1) return Squeeze(MatMul(Unsqueeze(a, 0), b), -2);
   CheckEqual(a.dim(-1), b.dim(-2), "the inner size of a matrix product");
   if (!a.is_float() || !b.is_float()) {
-    return Reduce(kernels::reduce::kSum,
-                  Mul(Unsqueeze(a, -1), Unsqueeze(b, -3)), {-2}, false);
+    return Reduce(reduce::kSum, Mul(Unsqueeze(a, -1), Unsqueeze(b, -3)), {-2},
+                  false);
   }
   if (a.dtype() == DType::kF64 || b.dtype() == DType::kF64)
     return Cast(MatMul(Narrowed(*this, a), Narrowed(*this, b)), DType::kF64);
@@ -145,7 +143,7 @@ Value Builder::MatMul(Value a, Value b) {
   Shape shape = BroadcastShapes(Leading(a.shape(), 2), Leading(b.shape(), 2));
   const Expr inner = b.dim(-2).IsConstant() ? b.dim(-2) : a.dim(-1);
   const auto spread = [&](Value x, const Expr& rows, const Expr& columns) {
-    Window window = BroadcastWindow(Leading(x.shape(), 2), shape);
+    ViewSpec window = BroadcastSpec(Leading(x.shape(), 2), shape);
     window.starts.resize(x.rank());
     window.axes.push_back({rows, x.rank() - 2});
     window.axes.push_back({columns, x.rank() - 1});
@@ -202,11 +200,11 @@ Value Builder::ConvTranspose(Value x, Value weights, Value bias, int64_t groups,
   return Convolve(Opcode::kConvTranspose, x, weights, bias, groups, options);
 }
 
-Value Builder::Pool(kernels::pool::Kind kind, Value x,
+Value Builder::Pool(pool::Kind kind, Value x,
                     const std::vector<int64_t>& window,
                     const WindowOptions& options) {
   if (!Require({x})) return {};
-  if (SizeOf(x.dtype()) == 1 && kind == kernels::pool::kMax) {
+  if (SizeOf(x.dtype()) == 1 && kind == pool::kMax) {
     return Cast(Pool(kind, Cast(x, DType::kF32), window, options), x.dtype());
   }
   const Sliding sliding =
@@ -225,9 +223,8 @@ Value Builder::Pool(kernels::pool::Kind kind, Value x,
   return RestoreWidth(*this, x.rank() == 3 ? Squeeze(y, 2) : y, x.dtype());
 }
 
-Value Builder::Reduce(kernels::reduce::Kind kind, Value x,
-                      const std::vector<int>& axes, bool keep_axes) {
-  namespace reduce = kernels::reduce;
+Value Builder::Reduce(reduce::Kind kind, Value x, const std::vector<int>& axes,
+                      bool keep_axes) {
   std::set<int> reduced;
   for (const int axis : axes) reduced.insert(Axis(axis, x.rank()));
   if (!Require({x})) return {};
@@ -293,10 +290,9 @@ Value Builder::CumulativeSum(Value x, int axis) {
 Value Builder::Softmax(Value x, int axis, bool logarithm) {
   if (!RequireFloats({x}, "softmax")) return {};
   if (x.dtype() == DType::kF64) {
-    const Value shifted =
-        Sub(x, Reduce(kernels::reduce::kMax, x, {axis}, true));
+    const Value shifted = Sub(x, Reduce(reduce::kMax, x, {axis}, true));
     const Value powers = Map(Function::kExp, {shifted});
-    const Value sum = Reduce(kernels::reduce::kSum, powers, {axis}, true);
+    const Value sum = Reduce(reduce::kSum, powers, {axis}, true);
     return logarithm ? Sub(shifted, Map(Function::kLog, {sum}))
                      : Div(powers, sum);
   }
@@ -324,7 +320,7 @@ Value Builder::Normalize(Value x, int first_axis, float epsilon, Value scale,
                      std::max(scale.rank(), bias.rank()) <= inner.size();
   if (x.dtype() == DType::kF64) {
     const auto mean = [&](Value z) {
-      return Reduce(kernels::reduce::kMean, z, {-1}, true);
+      return Reduce(reduce::kMean, z, {-1}, true);
     };
     y = Sub(y, mean(y));
     y = Div(y, Map(Function::kSqrt, {Add(mean(Mul(y, y)), Scalar(epsilon))}));
@@ -349,7 +345,6 @@ Value Builder::Iota(const Expr& count) {
 }
 
 RecurrentResult Builder::Recurrence(const RecurrentLayer& layer) {
-  namespace at = kernels::recurrence;
   if (!Require({layer.x, layer.input_weights, layer.hidden_weights})) return {};
   for (const Value part :
        {layer.x, layer.input_weights, layer.hidden_weights, layer.input_bias,
@@ -378,41 +373,44 @@ RecurrentResult Builder::Recurrence(const RecurrentLayer& layer) {
   };
 
   Node node = {.opcode = Opcode::kRecurrence,
-               .inputs = Values(at::kTensorCount)};
+               .inputs = Values(recurrence::kTensorCount)};
   Values& in = node.inputs;
-  in[at::kR] =
+  in[recurrence::kR] =
       transposed(layer.hidden_weights, {gates, width}, "the hidden weights");
-  in[at::kW] =
+  in[recurrence::kW] =
       transposed(layer.input_weights, {gates, features}, "the input weights");
-  in[at::kSecond] =
+  in[recurrence::kProjection] =
       transposed(layer.projection, {width, hidden}, "the projection");
-  in[at::kX] =
+  in[recurrence::kX] =
       Fit(*this, layer.x, {steps, batch, features}, "the layer's input");
-  in[at::kH] =
+  in[recurrence::kH] =
       initial(layer.initial_h, {batch, width}, "the initial hidden state");
   if (is_lstm) {
-    in[at::kC] =
+    in[recurrence::kC] =
         initial(layer.initial_c, {batch, hidden}, "the initial cell state");
   }
-  in[at::kInputBias] = Fit(*this, layer.input_bias, {gates}, "the input bias");
-  in[at::kHiddenBias] =
+  in[recurrence::kInputBias] =
+      Fit(*this, layer.input_bias, {gates}, "the input bias");
+  in[recurrence::kHiddenBias] =
       Fit(*this, layer.hidden_bias, {gates}, "the hidden bias");
-  in[at::kPeepholes] =
+  in[recurrence::kPeepholes] =
       Fit(*this, layer.peepholes, {3, hidden}, "the peepholes");
   if (layer.lengths) {
-    in[at::kLengths] =
+    in[recurrence::kLengths] =
         Cast(Fit(*this, layer.lengths, {batch}, "the lengths"), DType::kI64);
-    CheckRange(in[at::kLengths], 0, steps, "sequence length");
+    CheckRange(in[recurrence::kLengths], 0, steps, "sequence length");
   }
   // Only PyTorch's GRU keeps the two biases apart.
-  if (layer.kind != cell::kGru && in[at::kHiddenBias]) {
-    const Value other = std::exchange(in[at::kHiddenBias], Value());
-    in[at::kInputBias] =
-        in[at::kInputBias] ? Add(in[at::kInputBias], other) : other;
+  if (layer.kind != cell::kGru && in[recurrence::kHiddenBias]) {
+    const Value other = std::exchange(in[recurrence::kHiddenBias], Value());
+    in[recurrence::kInputBias] = in[recurrence::kInputBias]
+                                     ? Add(in[recurrence::kInputBias], other)
+                                     : other;
   }
   if (layer.kind == cell::kGruResetBefore) {
-    in[at::kSecond] = Narrow(in[at::kR], 1, hidden * 2, hidden);
-    in[at::kR] = Narrow(in[at::kR], 1, 0, hidden * 2);
+    in[recurrence::kProjection] =
+        Narrow(in[recurrence::kR], 1, hidden * 2, hidden);
+    in[recurrence::kR] = Narrow(in[recurrence::kR], 1, 0, hidden * 2);
   }
   SetCellAttributes(layer, node);
   const Values out =
@@ -422,7 +420,8 @@ RecurrentResult Builder::Recurrence(const RecurrentLayer& layer) {
   const auto result = [&](int k) {
     return RestoreWidth(*this, out[k], layer.x.dtype());
   };
-  return {result(at::kY), result(at::kH), is_lstm ? result(at::kC) : Value()};
+  return {result(recurrence::kY), result(recurrence::kH),
+          is_lstm ? result(recurrence::kC) : Value()};
 }
 
 }  // namespace rnnvm::ir

@@ -1,21 +1,20 @@
 // Builder: elementwise functions and casts.
 
 #include <algorithm>
-#include <bit>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
 #include "compiler/ir/builder.h"
 #include "compiler/ir/builder_impl.h"
+#include "schema/map_code.h"
 
 namespace rnnvm::ir {
 namespace {
 
-using kernels::Domain;
-
 std::optional<Expr> ApplySymbolic(Function function, const Shape& x) {
-  const bool divides =
-      function >= Function::kDiv && function <= Function::kFmod;
+  const bool divides = function == Function::kDiv ||
+                       function == Function::kMod ||
+                       function == Function::kFmod;
   if (divides && x[1] == 0) return std::nullopt;
   switch (function) {
     // clang-format off
@@ -91,12 +90,9 @@ Value Unchanged(Function function, const Values& x) {
 // The x of a value that is -x; else null.
 Value Negated(Value value) {
   const Node* node = value.node();
-  const bool negates =
-      node != nullptr && node->Is(Opcode::kMap) &&
-      node->ints.size() ==
-          kernels::map::kFirstStep + kernels::map::kStepWidth &&
-      static_cast<Function>(node->ints[kernels::map::kFirstStep]) ==
-          Function::kNeg;
+  const bool negates = node != nullptr && node->Is(Opcode::kMap) &&
+                       MapCode(*node).size() == 1 &&
+                       MapCode(*node)[0].function == Function::kNeg;
   return negates && !node->inputs.empty() &&
                  node->inputs[0].dtype() == value.dtype()
              ? node->inputs[0]
@@ -105,37 +101,30 @@ Value Negated(Value value) {
 
 // Operands of one value become constants of the expression.
 Node MapNode(Function function, const Values& operands, Domain domain) {
-  Node node = {.opcode = Opcode::kMap, .ints = {static_cast<int64_t>(domain)}};
+  Node node = {.opcode = Opcode::kMap};
   for (const Value operand : operands) {
     if (!operand.AsUniform() && std::ranges::count(node.inputs, operand) == 0) {
       node.inputs.push_back(operand);
     }
   }
-  std::vector<int64_t> step = {static_cast<int64_t>(function)};
-  auto next_slot = static_cast<int64_t>(node.inputs.size());
-  for (const Value operand : operands) {
-    const std::optional<double> uniform = operand.AsUniform();
-    if (!uniform) {
-      step.push_back(std::ranges::find(node.inputs, operand) -
-                     node.inputs.begin());
-      continue;
-    }
-    int64_t literal = static_cast<int64_t>(node.floats.size());
-    if (domain == Domain::kFloat) {
-      node.floats.push_back(static_cast<float>(*uniform));
-    } else if (domain == Domain::kDouble) {
-      literal = std::bit_cast<int64_t>(*uniform);
-    } else {
-      literal = static_cast<int64_t>(*uniform);
-    }
-    node.ints.insert(
-        node.ints.end(),
-        {static_cast<int64_t>(Function::kConstant), literal, 0, 0});
-    step.push_back(next_slot++);
+  MapEncoder code(domain, node.inputs.size());
+  MapOp op = {function};
+  for (size_t k = 0; k < operands.size(); ++k) {
+    const std::optional<double> uniform = operands[k].AsUniform();
+    op.slots[k] = uniform ? code.AddConstant(*uniform)
+                          : std::ranges::find(node.inputs, operands[k]) -
+                                node.inputs.begin();
   }
-  step.resize(kernels::map::kStepWidth);
-  node.ints.insert(node.ints.end(), step.begin(), step.end());
+  code.Add(op);
+  node.ints = std::move(code.ints);
+  node.floats = std::move(code.floats);
   return node;
+}
+
+Node ConversionNode(Value x, Domain domain) {
+  return {.opcode = Opcode::kMap,
+          .inputs = {x},
+          .ints = MapEncoder(domain, 1).ints};
 }
 
 // PyTorch's own shortcuts, which are also faster than a general power; or null.
@@ -152,7 +141,7 @@ Value SimplePower(Builder& b, Value x, std::optional<double> exponent) {
 }  // namespace
 
 Value Builder::Map(Function function, const Values& operands) {
-  const kernels::FunctionInfo& info = InfoOf(function);
+  const FunctionInfo& info = InfoOf(function);
   if (operands.size() != info.operands || operands.empty()) {
     return Fail(
         absl::StrCat(info.name, " takes ", info.operands, " operands."));
@@ -187,7 +176,7 @@ Value Builder::Map(Function function, const Values& operands) {
       return BroadcastTo(power, shape);
   }
   if (const Value same = Unchanged(function, operands)) {
-    return View(Cast(same, dtype), BroadcastWindow(same.shape(), shape));
+    return View(Cast(same, dtype), BroadcastSpec(same.shape(), shape));
   }
   // One spelling of a difference, so that passes need to know only one.
   for (size_t k = 0; k < 2 && info.operands == 2 && IsFloat(dtype); ++k) {
@@ -199,17 +188,17 @@ Value Builder::Map(Function function, const Values& operands) {
       return Map(Function::kNeg, {BroadcastTo(other, shape)});
     }
   }
-  if (GivesBool(function)) dtype = DType::kBool;
+  if (info.gives_bool) dtype = DType::kBool;
   if (std::ranges::all_of(operands,
                           [](Value x) { return x.AsUniform().has_value(); })) {
     const Value one = EmitOne(MapNode(function, operands, domain), dtype, {});
     if (!one.is_constant())
       return Fail("it divides an integer by zero. Check the divisor.");
-    return View(one, BroadcastWindow({}, shape));
+    return View(one, BroadcastSpec({}, shape));
   }
   Values full;
   for (const Value x : operands) {
-    full.push_back(View(x, BroadcastWindow(x.shape(), shape)));
+    full.push_back(View(x, BroadcastSpec(x.shape(), shape)));
   }
   const auto sizes = AsConstants(shape);
   if (auto exprs = MapSymbolic(function, full); exprs && sizes) {
@@ -232,16 +221,12 @@ Value Builder::CastFloat(Value x, DType dtype) {
     return Full(x.shape(), *uniform, dtype);
   // Widening and narrowing again, as between two layers, changes nothing.
   const Node* maker = x.node();
-  if (maker != nullptr && maker->Is(Opcode::kMap) &&
-      maker->ints.size() == kernels::map::kFirstStep && dtype == DType::kF32 &&
-      maker->inputs[0].dtype() == dtype) {
+  if (maker != nullptr && maker->Is(Opcode::kMap) && MapCode(*maker).empty() &&
+      dtype == DType::kF32 && maker->inputs[0].dtype() == dtype) {
     return maker->inputs[0];
   }
   // The narrower side is f32 in both directions.
-  return EmitOne({.opcode = Opcode::kMap,
-                  .inputs = {x},
-                  .ints = {static_cast<int64_t>(Domain::kFloat)}},
-                 dtype, x.shape());
+  return EmitOne(ConversionNode(x, Domain::kFloat), dtype, x.shape());
 }
 
 Value Builder::Cast(Value x, DType dtype) {
@@ -252,7 +237,7 @@ Value Builder::Cast(Value x, DType dtype) {
     return Cast(Cast(x, DType::kF32), dtype);
   if (const Node* view = x.node();
       view && view->op == Op::kView && view->inputs[0].is_constant()) {
-    return View(Cast(view->inputs[0], dtype), view->window);
+    return View(Cast(view->inputs[0], dtype), view->spec);
   }
   if (x.is_float() && IsFloat(dtype)) return CastFloat(x, dtype);
   std::optional<std::vector<Expr>> exprs = x.data()->elements;
@@ -271,10 +256,7 @@ Value Builder::Cast(Value x, DType dtype) {
     return FromExprs(*sizes, *std::move(exprs), dtype);
   }
   const Domain domain = DomainOf(x.is_float() ? x.dtype() : dtype);
-  return EmitOne({.opcode = Opcode::kMap,
-                  .inputs = {x},
-                  .ints = {static_cast<int64_t>(domain)}},
-                 dtype, x.shape());
+  return EmitOne(ConversionNode(x, domain), dtype, x.shape());
 }
 
 Value Builder::Activate(Value x, const Activation& activation) {

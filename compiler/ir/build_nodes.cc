@@ -30,13 +30,13 @@ void MixValue(Fingerprint& key, Value value) {
   }
   MixAll(key, value.shape());
   key.Mix(static_cast<uint64_t>(value.dtype()));
-  const kernels::Tensor tensor = value.AsTensor();
+  const Tensor tensor = value.AsTensor();
   if (const auto exprs = SymbolicElements(value)) {
     MixAll(key, *exprs);
     return;
   }
   for (const int64_t stride : tensor.strides) key.Mix(stride);
-  const kernels::Tensor distinct = WithoutRepeats(tensor);
+  const Tensor distinct = WithoutRepeats(tensor);
   if (!value.is_float() || distinct.Count() > kMostCompared) {
     key.Mix(reinterpret_cast<uintptr_t>(tensor.data));
     return;
@@ -55,8 +55,8 @@ Fingerprint KeyOf(const Node& node,
   MixAll(key, node.scalars);
   for (const int64_t x : node.ints) key.Mix(x);
   for (const float x : node.floats) key.Mix(std::bit_cast<uint32_t>(x));
-  MixAll(key, node.window.starts);
-  for (const Window::Axis& axis : node.window.axes) {
+  MixAll(key, node.spec.starts);
+  for (const ViewSpec::Axis& axis : node.spec.axes) {
     key.Mix(axis.source);
     key.Mix(axis.step.fingerprint());
   }
@@ -100,7 +100,7 @@ std::optional<Value> FoldSymbolic(Builder& builder, Node node,
   Value folded;
   if (node.op == Op::kView) {
     folded =
-        FoldView(builder.graph(), node.inputs[0], node.window).value_or(folded);
+        FoldView(builder.graph(), node.inputs[0], node.spec).value_or(folded);
   } else if (auto all =
                  Fold(builder.graph(), node, {DType::kI64}, {type.shape})) {
     folded = (*all)[0];
@@ -115,9 +115,9 @@ std::optional<Value> FoldSymbolic(Builder& builder, Node node,
 }  // namespace
 
 std::string ShapeProblem(const Shape& shape) {
-  if (shape.size() > kernels::kMaxRank) {
+  if (shape.size() > kMaxRank) {
     return absl::StrCat("a tensor has rank ", shape.size(),
-                        ", and the limit is ", kernels::kMaxRank,
+                        ", and the limit is ", kMaxRank,
                         ". Merge some of its axes.");
   }
   double count = 1;
@@ -170,7 +170,7 @@ Values Builder::Emit(Node node, const std::vector<TensorType>& outputs) {
   }
   const auto is_deep = [](const Expr& x) { return x.depth() > kMaxExprDepth; };
   if (std::ranges::any_of(node.scalars, is_deep) ||
-      std::ranges::any_of(node.window.starts, is_deep)) {
+      std::ranges::any_of(node.spec.starts, is_deep)) {
     Refuse("a position is computed in too many steps. Keep it in a tensor.");
   }
   if (graph_.node_count() > kMaxNodes) {
@@ -179,8 +179,7 @@ Values Builder::Emit(Node node, const std::vector<TensorType>& outputs) {
   }
   if (!ok()) return Values(outputs.size());
   if (node.op == Op::kView) {
-    if (auto view = FoldView(graph_, node.inputs[0], node.window))
-      return {*view};
+    if (auto view = FoldView(graph_, node.inputs[0], node.spec)) return {*view};
   }
   const Fingerprint key = KeyOf(node, outputs);
   if (impl_->folded.contains(key)) return impl_->folded[key];

@@ -7,7 +7,7 @@
 #include "absl/strings/str_cat.h"
 #include "compiler/ir/builder.h"
 #include "compiler/ir/builder_impl.h"
-#include "compiler/ir/window_analysis.h"
+#include "compiler/ir/view_analysis.h"
 
 namespace rnnvm::ir {
 namespace {
@@ -27,8 +27,8 @@ Expr ClampIndex(const Builder& b, const Expr& index, const Expr& size,
 }
 
 // The window that only adds and drops axes of size 1, if that is the change.
-std::optional<Window> UnitReshape(const Shape& from, const Shape& to) {
-  Window window = {.starts = std::vector<Expr>(from.size())};
+std::optional<ViewSpec> UnitReshape(const Shape& from, const Shape& to) {
+  ViewSpec spec = {.starts = std::vector<Expr>(from.size())};
   int next = 0;
   const auto skip_units = [&] {
     while (next < from.size() && from[next] == 1) ++next;
@@ -36,16 +36,16 @@ std::optional<Window> UnitReshape(const Shape& from, const Shape& to) {
   for (const Expr& size : to) {
     skip_units();
     if (size == 1) {
-      window.axes.push_back({1});
+      spec.axes.push_back({1});
     } else if (next < from.size() && from[next] == size) {
-      window.axes.push_back({size, next++});
+      spec.axes.push_back({size, next++});
     } else {
       return std::nullopt;
     }
   }
   skip_units();
   if (next < from.size()) return std::nullopt;
-  return window;
+  return spec;
 }
 
 // The size that -1 stands for. Equal sizes cancel first, so that it stays
@@ -66,23 +66,23 @@ Expr RemainingSize(Shape from, const Shape& others) {
 }
 
 // A view that reads only one part of a concatenation or an update.
-std::optional<std::pair<Value, Window>> ViewOfPart(const Node& whole,
-                                                   Window window) {
+std::optional<std::pair<Value, ViewSpec>> ViewOfPart(const Node& whole,
+                                                     ViewSpec spec) {
   if (whole.op == Op::kUpdate) {
-    if (AreDisjoint(window, whole.window)) return {{whole.inputs[0], window}};
-    if (auto inner = RelativeTo(window, whole.window)) {
+    if (AreDisjoint(spec, whole.spec)) return {{whole.inputs[0], spec}};
+    if (auto inner = RelativeTo(spec, whole.spec)) {
       return {{whole.inputs[1], *inner}};
     }
   } else if (whole.op == Op::kConcat) {
     const int axis = static_cast<int>(whole.ints[0]);
-    const Expr& start = window.starts[axis];
+    const Expr& start = spec.starts[axis];
     const auto after = std::ranges::partition_point(
         whole.scalars,
         [&](const Expr& begin) { return LessEqual(begin, start) == 1; });
     const auto k = std::max<ptrdiff_t>(after - whole.scalars.begin() - 1, 0);
-    window.starts[axis] = start - whole.scalars[k];
-    if (StaysWithin(window, axis, 0, whole.inputs[k].dim(axis))) {
-      return {{whole.inputs[k], window}};
+    spec.starts[axis] = start - whole.scalars[k];
+    if (StaysWithin(spec, axis, 0, whole.inputs[k].dim(axis))) {
+      return {{whole.inputs[k], spec}};
     }
   }
   return std::nullopt;
@@ -90,68 +90,68 @@ std::optional<std::pair<Value, Window>> ViewOfPart(const Node& whole,
 
 }  // namespace
 
-Window BroadcastWindow(const Shape& from, const Shape& to) {
-  Window window = {.starts = std::vector<Expr>(from.size())};
+ViewSpec BroadcastSpec(const Shape& from, const Shape& to) {
+  ViewSpec spec = {.starts = std::vector<Expr>(from.size())};
   int source = static_cast<int>(from.size()) - static_cast<int>(to.size());
   for (const Expr& size : to) {
     if (source < 0 || from[source] == 1) {
-      window.axes.push_back({size});
+      spec.axes.push_back({size});
     } else {
-      window.axes.push_back(
+      spec.axes.push_back(
           {size, source, from[source] == size ? 1 : NotEqual(from[source], 1)});
     }
     ++source;
   }
-  return window;
+  return spec;
 }
 
-Value Builder::View(Value x, Window window) {
+Value Builder::View(Value x, ViewSpec spec) {
   if (!Require({x})) return {};
-  const auto is_valid = [&](const Window::Axis& axis) {
+  const auto is_valid = [&](const ViewSpec::Axis& axis) {
     return axis.source < x.rank();
   };
-  if (window.starts.size() != x.rank() ||
-      !std::ranges::all_of(window.axes, is_valid)) {
+  if (spec.starts.size() != x.rank() ||
+      !std::ranges::all_of(spec.axes, is_valid)) {
     return Fail("a view does not match the rank of its tensor.");
   }
   const DType dtype = x.dtype();
   // Looking through all of a long chain of updates would take quadratic time.
   constexpr int kMostParts = 16;
   for (int parts = 0;;) {
-    for (Window::Axis& axis : window.axes) {
+    for (ViewSpec::Axis& axis : spec.axes) {
       if (axis.size == 1 || axis.step == 0) axis = {axis.size};
     }
     const Node* maker = x.node();
     if (maker != nullptr && maker->op == Op::kView) {
-      window = maker->window.Then(window);
+      spec = maker->spec.Then(spec);
       x = maker->inputs[0];
     } else if (auto part = maker && parts++ < kMostParts
-                               ? ViewOfPart(*maker, window)
+                               ? ViewOfPart(*maker, spec)
                                : std::nullopt;
                part && part->first.dtype() == dtype) {
-      std::tie(x, window) = *std::move(part);
+      std::tie(x, spec) = *std::move(part);
     } else {
       break;
     }
   }
-  if (window == UnitReshape(x.shape(), x.shape())) return x;
-  Shape shape = window.shape();
-  return EmitOne({.op = Op::kView, .inputs = {x}, .window = std::move(window)},
+  if (spec == UnitReshape(x.shape(), x.shape())) return x;
+  Shape shape = spec.shape();
+  return EmitOne({.op = Op::kView, .inputs = {x}, .spec = std::move(spec)},
                  dtype, std::move(shape));
 }
 
 Value Builder::Transpose(Value x, const std::vector<int>& order) {
-  Window window = {.starts = std::vector<Expr>(x.rank())};
+  ViewSpec spec = {.starts = std::vector<Expr>(x.rank())};
   for (const int axis : order) {
-    window.axes.push_back({x.dim(axis), Axis(axis, x.rank())});
+    spec.axes.push_back({x.dim(axis), Axis(axis, x.rank())});
   }
   std::set<int> seen;
-  for (const Window::Axis& axis : window.axes) seen.insert(axis.source);
+  for (const ViewSpec::Axis& axis : spec.axes) seen.insert(axis.source);
   if (order.size() != x.rank() || seen.size() != x.rank()) {
     return Fail(absl::StrCat("the permutation must name each of the ", x.rank(),
                              " axes once. Check the ranks of the inputs."));
   }
-  return View(x, std::move(window));
+  return View(x, std::move(spec));
 }
 
 Value Builder::MoveAxis(Value x, int from, int to) {
@@ -165,12 +165,12 @@ Value Builder::MoveAxis(Value x, int from, int to) {
   return Transpose(x, order);
 }
 
-Window Builder::SliceWindow(const Shape& shape, int axis, const Expr& start,
+ViewSpec Builder::SliceSpec(const Shape& shape, int axis, const Expr& start,
                             const Expr& end, int64_t step) {
-  Window window = Window::Identity(shape);
+  ViewSpec spec = ViewSpec::Identity(shape);
   axis = Axis(axis, static_cast<int>(shape.size()));
   if (step == 0) Fail("a slice has step 0. Use a positive or negative step.");
-  if (!ok()) return window;
+  if (!ok()) return spec;
   step = std::clamp(step, -kMaxSize, kMaxSize);
   const Expr& size = shape[axis];
   const Expr low = step > 0 ? 0 : -1;
@@ -179,15 +179,15 @@ Window Builder::SliceWindow(const Shape& shape, int axis, const Expr& start,
   Expr span = step > 0 ? stop - first : first - stop;
   // Sizes are never negative, even where their bounds cannot show it.
   if (span != size) span = Max(span, 0);
-  window.starts[axis] = first;
-  window.axes[axis] = {CeilDiv(span, std::abs(step)), axis, step};
-  return window;
+  spec.starts[axis] = first;
+  spec.axes[axis] = {CeilDiv(span, std::abs(step)), axis, step};
+  return spec;
 }
 
-Window Builder::SelectWindow(const Shape& shape, int axis, const Expr& index) {
-  Window window = Window::Identity(shape);
+ViewSpec Builder::SelectSpec(const Shape& shape, int axis, const Expr& index) {
+  ViewSpec spec = ViewSpec::Identity(shape);
   axis = Axis(axis, static_cast<int>(shape.size()));
-  if (!ok()) return window;
+  if (!ok()) return spec;
   const Expr& size = shape[axis];
   const std::string message =
       "index {} is out of range for an axis of size {}. Check the inputs.";
@@ -196,14 +196,14 @@ Window Builder::SelectWindow(const Shape& shape, int axis, const Expr& index) {
   if (index.bounds().low < 0) {
     Check(LessEqual(-size, index), message, {index, size});
   }
-  window.starts[axis] = ir::Select(Less(index, 0), index + size, index);
-  window.axes.erase(window.axes.begin() + axis);
-  return window;
+  spec.starts[axis] = ir::Select(Less(index, 0), index + size, index);
+  spec.axes.erase(spec.axes.begin() + axis);
+  return spec;
 }
 
 Value Builder::Slice(Value x, int axis, const Expr& start, const Expr& end,
                      int64_t step) {
-  return View(x, SliceWindow(x.shape(), axis, start, end, step));
+  return View(x, SliceSpec(x.shape(), axis, start, end, step));
 }
 
 Value Builder::Narrow(Value x, int axis, const Expr& start, const Expr& size) {
@@ -214,14 +214,14 @@ Value Builder::Narrow(Value x, int axis, const Expr& start, const Expr& size) {
       "shapes.",
       {size, start, x.dim(axis)});
   if (!ok()) return {};
-  Window window = Window::Identity(x.shape());
-  window.starts[axis] = start;
-  window.axes[axis].size = size;
-  return View(x, std::move(window));
+  ViewSpec spec = ViewSpec::Identity(x.shape());
+  spec.starts[axis] = start;
+  spec.axes[axis].size = size;
+  return View(x, std::move(spec));
 }
 
 Value Builder::Select(Value x, int axis, const Expr& index) {
-  return View(x, SelectWindow(x.shape(), axis, index));
+  return View(x, SelectSpec(x.shape(), axis, index));
 }
 
 Value Builder::Flip(Value x, int axis) {
@@ -229,18 +229,18 @@ Value Builder::Flip(Value x, int axis) {
 }
 
 Value Builder::Unsqueeze(Value x, int axis) {
-  Window window = Window::Identity(x.shape());
-  window.axes.insert(window.axes.begin() + Axis(axis, x.rank() + 1), {1});
-  return View(x, std::move(window));
+  ViewSpec spec = ViewSpec::Identity(x.shape());
+  spec.axes.insert(spec.axes.begin() + Axis(axis, x.rank() + 1), {1});
+  return View(x, std::move(spec));
 }
 
 Value Builder::Squeeze(Value x, int axis) {
   axis = Axis(axis, x.rank());
   CheckEqual(x.dim(axis), 1, absl::StrCat("the size of squeezed axis ", axis));
   if (!ok()) return {};
-  Window window = Window::Identity(x.shape());
-  window.axes.erase(window.axes.begin() + axis);
-  return View(x, std::move(window));
+  ViewSpec spec = ViewSpec::Identity(x.shape());
+  spec.axes.erase(spec.axes.begin() + axis);
+  return View(x, std::move(spec));
 }
 
 Value Builder::Reshape(Value x, Shape shape) {
@@ -264,7 +264,7 @@ Value Builder::Reshape(Value x, Shape shape) {
       x.node()->inputs[0].dtype() == dtype) {
     x = x.node()->inputs[0];
   }
-  if (auto window = UnitReshape(x.shape(), shape)) return View(x, *window);
+  if (auto spec = UnitReshape(x.shape(), shape)) return View(x, *spec);
   if (x.is_float() && x.AsUniform()) {
     return Full(shape, x.AsUniform().value_or(0), dtype);
   }
@@ -283,7 +283,7 @@ Value Builder::BroadcastTo(Value x, const Shape& shape) {
           "shapes.",
           {x.dim(-k), size});
   }
-  return View(x, BroadcastWindow(x.shape(), shape));
+  return View(x, BroadcastSpec(x.shape(), shape));
 }
 
 Shape Builder::BroadcastShapes(const Shape& a, const Shape& b) {
@@ -334,7 +334,7 @@ Value Builder::Concat(const Values& parts, int axis) {
     if (shape[axis] == 0) continue;
     node.scalars.push_back(std::exchange(total, total + shape[axis]));
     // Sizes that were checked to be equal get one spelling.
-    node.inputs.push_back(View(part, Window::Identity(shape)));
+    node.inputs.push_back(View(part, ViewSpec::Identity(shape)));
   }
   shape[axis] = total;
   if (node.inputs.empty()) return Full(shape, 0, first.dtype());
@@ -348,22 +348,22 @@ Value Builder::Stack(const Values& parts, int axis) {
   return Concat(rows, axis);
 }
 
-Value Builder::Update(Value x, Window window, Value update) {
+Value Builder::Update(Value x, ViewSpec spec, Value update) {
   if (!Require({x, update})) return {};
-  update = BroadcastTo(Cast(update, x.dtype()), window.shape());
-  if (window.starts.size() != x.rank()) {
+  update = BroadcastTo(Cast(update, x.dtype()), spec.shape());
+  if (spec.starts.size() != x.rank()) {
     Fail("an update does not match the rank of its tensor.");
   }
   if (!ok()) return {};
-  for (Window::Axis& axis : window.axes) {
+  for (ViewSpec::Axis& axis : spec.axes) {
     if (axis.size == 1) axis = {1};
   }
-  if (Product(window.shape()) == 0) return x;
-  if (window.IsPermutationOf(x.shape())) {
-    return View(update, InversePermutation(window, x.shape()));
+  if (Product(spec.shape()) == 0) return x;
+  if (spec.IsPermutationOf(x.shape())) {
+    return View(update, InversePermutation(spec, x.shape()));
   }
   return EmitOne(
-      {.op = Op::kUpdate, .inputs = {x, update}, .window = std::move(window)},
+      {.op = Op::kUpdate, .inputs = {x, update}, .spec = std::move(spec)},
       x.dtype(), x.shape());
 }
 
@@ -383,10 +383,10 @@ Value Builder::Pad(Value x, const std::vector<Expr>& before,
     shape[axis] = shape[axis] + before[axis] + after[axis];
     starts.push_back(Max(before[axis], 0));
   }
-  Window window = Window::Identity(x.shape());
-  window.starts = std::move(starts);
+  ViewSpec spec = ViewSpec::Identity(x.shape());
+  spec.starts = std::move(starts);
   return Update(BroadcastTo(Cast(Reshape(fill, {}), x.dtype()), shape),
-                std::move(window), x);
+                std::move(spec), x);
 }
 
 }  // namespace rnnvm::ir

@@ -26,9 +26,6 @@
 
 namespace rnnvm::ir {
 
-using kernels::Activation;
-using kernels::ActivationKind;
-using kernels::Function;
 using Values = std::vector<Value>;
 
 // One entry for each spatial axis; an empty list means the default.
@@ -43,7 +40,7 @@ struct WindowOptions {
 // o for an LSTM and r, z, n for a GRU. G is the number of gates, H the hidden
 // size, and P the projected size or else H. A null value is left out.
 struct RecurrentLayer {
-  kernels::cell::Kind kind = kernels::cell::kLstm;
+  cell::Kind kind = cell::kLstm;
   bool reverse = false;
   Value x;               // [T, B, I]
   Value input_weights;   // [G H, I]
@@ -164,15 +161,15 @@ class Builder {
   // ---- Views and copies ----
 
   // The caller vouches that the window lies inside `x`; the VM checks.
-  Value View(Value x, Window window);
+  Value View(Value x, ViewSpec spec);
   Value Transpose(Value x, const std::vector<int>& order);
   Value MoveAxis(Value x, int from, int to);
   // The window of x[..., start:end:step], clamped as in Python. Either int64
   // extreme stands for an open end.
-  Window SliceWindow(const Shape& shape, int axis, const Expr& start,
+  ViewSpec SliceSpec(const Shape& shape, int axis, const Expr& start,
                      const Expr& end, int64_t step = 1);
   // The window that drops the axis. The index may be negative, and is checked.
-  Window SelectWindow(const Shape& shape, int axis, const Expr& index);
+  ViewSpec SelectSpec(const Shape& shape, int axis, const Expr& index);
   Value Slice(Value x, int axis, const Expr& start, const Expr& end,
               int64_t step = 1);
   // Exactly `size` positions from `start`, checked and never clamped.
@@ -190,7 +187,7 @@ class Builder {
   Value Concat(const Values& parts, int axis);
   Value Stack(const Values& parts, int axis);
   // `x` with `update`, broadcast, in place of the window's elements.
-  Value Update(Value x, Window window, Value update);
+  Value Update(Value x, ViewSpec spec, Value update);
   // Pads each axis with the rank-0 `fill`. A negative amount crops.
   Value Pad(Value x, const std::vector<Expr>& before,
             const std::vector<Expr>& after, Value fill);
@@ -220,12 +217,12 @@ class Builder {
                       const WindowOptions& options);
   // Padding never counts. An average is kSum and a division, and ceil_mode a
   // larger `pads_end`.
-  Value Pool(kernels::pool::Kind kind, Value x,
-             const std::vector<int64_t>& window, const WindowOptions& options);
+  Value Pool(pool::Kind kind, Value x, const std::vector<int64_t>& window,
+             const WindowOptions& options);
   // Keeps the type. An empty `axes` reduces nothing.
-  Value Reduce(kernels::reduce::Kind kind, Value x,
-               const std::vector<int>& axes, bool keep_axes);
-  // {values, i64 indices}; see kernels::top_k. Arg-max is k = 1.
+  Value Reduce(reduce::Kind kind, Value x, const std::vector<int>& axes,
+               bool keep_axes);
+  // {values, i64 indices}; see top_k. Arg-max is k = 1.
   std::pair<Value, Value> TopK(Value x, int axis, const Expr& k, bool largest);
   Value CumulativeSum(Value x, int axis);
   Value Softmax(Value x, int axis, bool logarithm);
@@ -242,9 +239,8 @@ class Builder {
   Value GatherElements(Value data, Value indices, int axis);
   Value GatherNd(Value data, Value indices);
   Value ScatterElements(Value data, Value indices, Value updates, int axis,
-                        kernels::scatter::Mode mode);
-  Value ScatterNd(Value data, Value indices, Value updates,
-                  kernels::scatter::Mode mode);
+                        scatter::Mode mode);
+  Value ScatterNd(Value data, Value indices, Value updates, scatter::Mode mode);
   // Fails unless each integer is in low..high. `what` is such as "length".
   void CheckRange(Value x, const Expr& low, const Expr& high,
                   const std::string& what);

@@ -56,7 +56,7 @@ std::string ShapeProblem(const Shape& shape);
 std::optional<std::vector<Expr>> SymbolicElements(Value value);
 
 // The window that repeats `from` to the shape `to`, by NumPy's rules.
-Window BroadcastWindow(const Shape& from, const Shape& to);
+ViewSpec BroadcastSpec(const Shape& from, const Shape& to);
 
 }  // namespace rnnvm::ir
 

@@ -8,16 +8,14 @@
 #include <utility>
 
 #include "kernels/reference/kernels.h"
-#include "kernels/reference/shape_rules.h"
+#include "schema/map_code.h"
 
 namespace rnnvm::ir {
 namespace {
 
-using kernels::Tensor;
-
 // Folding may grow a constant to this size, or to twice what it reads.
 constexpr double kFreeElements = 1 << 20;
-constexpr double kMostMultiplies = 1 << 27;
+constexpr double kMostWork = 1 << 29;
 
 void CopyElements(const Tensor& to, const Tensor& from) {
   const std::array tensors = {to, from};
@@ -31,16 +29,16 @@ double CountOf(const std::vector<int64_t>& sizes) {
 }
 
 // Null unless the window is constant and lies inside the tensor.
-std::optional<Tensor> Through(const Tensor& source, const Window& window,
+std::optional<Tensor> Through(const Tensor& source, const ViewSpec& spec,
                               int64_t& offset) {
-  const auto starts = AsConstants(window.starts);
+  const auto starts = AsConstants(spec.starts);
   if (!starts) return std::nullopt;
   Tensor view = source;
-  view.rank = static_cast<int>(window.axes.size());
+  view.rank = static_cast<int>(spec.axes.size());
   std::vector<double> low(starts->begin(), starts->end());
   std::vector<double> high = low;
   for (int k = 0; k < view.rank; ++k) {
-    const Window::Axis& axis = window.axes[k];
+    const ViewSpec::Axis& axis = spec.axes[k];
     if (!axis.size.IsConstant() || !axis.step.IsConstant()) return std::nullopt;
     view.sizes[k] = axis.size.constant_term();
     view.strides[k] = 0;
@@ -63,18 +61,6 @@ std::optional<Tensor> Through(const Tensor& source, const Window& window,
   return view;
 }
 
-kernels::Fault RunReference(Opcode opcode, const kernels::Call& call) {
-  switch (opcode) {
-#define X(name, ...)    \
-  case Opcode::k##name: \
-    return kernels::reference::name(call);
-    RNNVM_KERNEL_OPCODES(X)
-#undef X
-    default:
-      return {.kind = kernels::Fault::Kind::kRange};
-  }
-}
-
 // The IR keeps a matrix that the whole batch shares at rank 2, and the
 // primitive wants equal ranks.
 void RepeatOverBatch(Tensor& matrix, const Tensor& product) {
@@ -87,25 +73,7 @@ void RepeatOverBatch(Tensor& matrix, const Tensor& product) {
   std::copy_n(shared.strides.begin(), 2, &matrix.strides[matrix.rank - 2]);
 }
 
-bool RunKernel(const Node& node, const std::vector<Tensor>& outputs) {
-  const auto scalars = AsConstants(node.scalars);
-  if (!scalars) return false;
-  std::vector<Tensor> tensors = outputs;
-  const bool updates = schema::InfoOf(node.opcode).tensors[0] == 'u';
-  if (updates) CopyElements(outputs[0], node.inputs[0].AsTensor());
-  for (size_t k = updates ? 1 : 0; k < node.inputs.size(); ++k) {
-    tensors.push_back(node.inputs[k].AsTensor());
-  }
-  if (node.Is(Opcode::kMatMul))
-    RepeatOverBatch(tensors[kernels::matmul::kB], outputs[0]);
-  const kernels::Call call = {tensors, *scalars, node.ints, node.floats};
-  return FollowsShapeRules(node.opcode, call) &&
-         RunReference(node.opcode, call).ok();
-}
-
-bool Evaluate(const Node& node, const std::vector<Tensor>& outputs) {
-  if (node.op == Op::kKernel) return RunKernel(node, outputs);
-  Tensor out = outputs[0];
+bool MoveElements(const Node& node, Tensor out) {
   const Tensor first = node.inputs[0].AsTensor();
   if (node.op == Op::kConcat) {
     const int64_t axis = node.ints[0];
@@ -120,37 +88,55 @@ bool Evaluate(const Node& node, const std::vector<Tensor>& outputs) {
   ConvertElements(first, out.dtype, out.data);
   if (node.op == Op::kReshape) return true;
   int64_t offset = 0;
-  const std::optional<Tensor> region = Through(out, node.window, offset);
+  const std::optional<Tensor> region = Through(out, node.spec, offset);
   if (region) CopyElements(*region, node.inputs[1].AsTensor());
   return region.has_value();
 }
 
-// The arithmetic for each element of the output, roughly.
-double WorkPerElement(const Node& node) {
-  if (node.op != Op::kKernel) return 1;
-  const auto count = [&](int k) {
-    return static_cast<double>(node.inputs[k].AsTensor().Count());
-  };
-  const auto size = [&](int k, int axis) {
-    return std::max(
-        1.0, static_cast<double>(node.inputs[k].dim(axis).constant_term()));
-  };
-  switch (node.opcode) {
-    case Opcode::kMatMul:
-    case Opcode::kTopK:
-      return size(0, -1);
-    case Opcode::kConv:
-      return count(1) / size(1, 0);
-    case Opcode::kConvTranspose:
-      return count(1) / size(1, 1);
-    case Opcode::kPool:
-      return size(0, -1) * size(0, -2);
-    default:
-      return 1;
+// Gives the outputs memory and computes them, unless that is too much work.
+bool Evaluate(Graph& graph, const Node& node, std::vector<Tensor>& outputs,
+              std::vector<std::vector<std::byte>>& buffers) {
+  std::vector<Tensor> inputs;
+  for (const Value input : node.inputs) inputs.push_back(input.AsTensor());
+  const auto scalars = AsConstants(node.scalars);
+  if (!scalars) return false;
+  const bool is_kernel = node.op == Op::kKernel;
+  std::vector<Tensor> operands =
+      is_kernel ? KernelOperands(node, outputs, inputs) : outputs;
+  const Call call = {operands, *scalars, node.ints, node.floats};
+  if (is_kernel && !node.record().has_valid_shapes(call)) return false;
+  const double work = is_kernel ? TotalWork(node.record(), call)
+                                : 2 * static_cast<double>(outputs[0].Count());
+  if (work > kMostWork) return false;
+  // A multiply-add, or a read and its write, is one operation.
+  graph.fold_allowance.operations -= work / 2;
+  for (size_t k = 0; k < outputs.size(); ++k) {
+    const int64_t bytes = outputs[k].Count() * SizeOf(outputs[k].dtype);
+    graph.fold_allowance.bytes -= static_cast<double>(bytes);
+    if (graph.fold_allowance.is_spent()) return false;
+    operands[k].data = outputs[k].data = buffers.emplace_back(bytes).data();
   }
+  if (!is_kernel) return MoveElements(node, outputs[0]);
+  for (int k = 0; k < CountLeading(node.record(), "u"); ++k)
+    CopyElements(outputs[k], inputs[k]);
+  return kernels::reference::KernelFor(node.opcode)(call).ok();
 }
 
 }  // namespace
+
+std::vector<Tensor> KernelOperands(const Node& node,
+                                   std::vector<Tensor> outputs,
+                                   const std::vector<Tensor>& inputs) {
+  // An optional tensor that is updated has an output only if it has an input.
+  for (int k = 0; k < CountLeading(node.record(), "uU"); ++k)
+    outputs[k].present = inputs[k].present;
+  outputs.insert(outputs.end(),
+                 inputs.begin() + (std::ssize(outputs) - node.first_input()),
+                 inputs.end());
+  if (node.Is(Opcode::kMatMul))
+    RepeatOverBatch(outputs[matmul::kB], outputs[matmul::kOut]);
+  return outputs;
+}
 
 std::vector<int64_t> DenseStrides(const std::vector<int64_t>& sizes) {
   std::vector<int64_t> strides(sizes.size());
@@ -181,10 +167,11 @@ void ConvertElements(const Tensor& from, DType dtype, void* out) {
     CopyElements(tensors[0], from);
     return;
   }
-  const std::array domain = {static_cast<int64_t>(
-      IsFloat(dtype) || IsFloat(from.dtype) ? kernels::Domain::kDouble
-                                            : kernels::Domain::kInteger)};
-  kernels::reference::Map({.tensors = tensors, .ints = domain});
+  const bool has_floats = IsFloat(dtype) || IsFloat(from.dtype);
+  kernels::reference::Map(
+      {.tensors = tensors,
+       .ints = MapEncoder(has_floats ? Domain::kDouble : Domain::kInteger, 1)
+                   .ints});
 }
 
 Tensor WithoutRepeats(Tensor tensor) {
@@ -224,16 +211,16 @@ Value MakeConstant(Graph& graph, DType dtype, DType stored,
 }
 
 std::optional<Value> FoldView(Graph& graph, Value constant,
-                              const Window& window) {
+                              const ViewSpec& spec) {
   std::optional<ConstantData> data = constant.data()->constant;
-  const auto sizes = AsConstants(window.shape());
+  const auto sizes = AsConstants(spec.shape());
   if (!data || !sizes || CountOf(*sizes) > kMaxConstantElements) return {};
   int64_t offset = 0;
-  const auto view = Through(constant.AsTensor(), window, offset);
+  const auto view = Through(constant.AsTensor(), spec, offset);
   if (!view) return std::nullopt;
   data->offset += offset;
   data->strides = {view->strides.begin(), view->strides.begin() + view->rank};
-  const Value value = graph.NewValue(constant.dtype(), window.shape());
+  const Value value = graph.NewValue(constant.dtype(), spec.shape());
   value.data()->constant = std::move(data);
   return value;
 }
@@ -243,16 +230,15 @@ std::optional<std::vector<Value>> Fold(Graph& graph, const Node& node,
                                        const std::vector<Shape>& shapes) {
   const bool moves = node.op == Op::kReshape || node.op == Op::kConcat ||
                      node.op == Op::kUpdate;
-  if (!moves && (node.op != Op::kKernel || node.Is(Opcode::kRecurrence))) {
+  if (!moves && (node.op != Op::kKernel ||
+                 kernels::reference::KernelFor(node.opcode) == nullptr)) {
     return std::nullopt;
   }
   double held = 0;
-  double read = 0;
   for (const Value input : node.inputs) {
     if (!input) continue;
     if (!input.is_constant()) return std::nullopt;
     held += static_cast<double>(WithoutRepeats(input.AsTensor()).Count());
-    read += static_cast<double>(input.AsTensor().Count());
   }
   std::vector<std::vector<std::byte>> buffers;
   std::vector<Tensor> outputs;
@@ -261,19 +247,11 @@ std::optional<std::vector<Value>> Fold(Graph& graph, const Node& node,
     if (!sizes) return std::nullopt;
     const double count = CountOf(*sizes);
     if (count > std::max(kFreeElements, 2 * held) ||
-        count > kMaxConstantElements ||
-        std::max(count * WorkPerElement(node), read / 4) > kMostMultiplies) {
+        count > kMaxConstantElements)
       return std::nullopt;
-    }
-    const DType stored = StorageType(dtypes[k]);
-    graph.fold_allowance.operations -=
-        std::max(count * WorkPerElement(node), read);
-    graph.fold_allowance.bytes -= count * static_cast<double>(SizeOf(stored));
-    if (graph.fold_allowance.is_spent()) return std::nullopt;
-    buffers.emplace_back(static_cast<size_t>(count) * SizeOf(stored));
-    outputs.push_back(DenseTensor(buffers.back().data(), stored, *sizes));
+    outputs.push_back(DenseTensor(nullptr, StorageType(dtypes[k]), *sizes));
   }
-  if (!Evaluate(node, outputs)) return std::nullopt;
+  if (!Evaluate(graph, node, outputs, buffers)) return std::nullopt;
   std::vector<Value> values;
   for (size_t k = 0; k < shapes.size(); ++k) {
     const Tensor& out = outputs[k];

@@ -19,14 +19,14 @@ inline constexpr int64_t kMaxConstantElements = int64_t{1} << 28;
 std::vector<int64_t> DenseStrides(const std::vector<int64_t>& sizes);
 
 // A row-major window on `data`.
-kernels::Tensor DenseTensor(const void* data, DType dtype,
-                            const std::vector<int64_t>& sizes);
+Tensor DenseTensor(const void* data, DType dtype,
+                   const std::vector<int64_t>& sizes);
 
 // Writes the elements to `out` in row-major order, as `dtype`.
-void ConvertElements(const kernels::Tensor& from, DType dtype, void* out);
+void ConvertElements(const Tensor& from, DType dtype, void* out);
 
 template <typename T>
-std::vector<T> ReadElements(const kernels::Tensor& tensor) {
+std::vector<T> ReadElements(const Tensor& tensor) {
   static_assert(std::is_floating_point_v<T> || std::is_same_v<T, int64_t>);
   constexpr DType kFloat = std::is_same_v<T, float> ? DType::kF32 : DType::kF64;
   std::vector<T> elements(tensor.Count());
@@ -36,10 +36,10 @@ std::vector<T> ReadElements(const kernels::Tensor& tensor) {
 }
 
 // The tensor with each repeating axis cut to one position.
-kernels::Tensor WithoutRepeats(kernels::Tensor tensor);
+Tensor WithoutRepeats(Tensor tensor);
 
 // The value of every element, if there is just one and a double holds it.
-std::optional<double> UniformElement(const kernels::Tensor& tensor);
+std::optional<double> UniformElement(const Tensor& tensor);
 
 // A constant that owns these dense elements, of type `stored`.
 Value MakeConstant(Graph& graph, DType dtype, DType stored,
@@ -48,7 +48,13 @@ Value MakeConstant(Graph& graph, DType dtype, DType stored,
 
 // The constant seen through a window of constants, sharing its bytes.
 std::optional<Value> FoldView(Graph& graph, Value constant,
-                              const Window& window);
+                              const ViewSpec& spec);
+
+// The operands of a kernel node in the order of its primitive, from tensors
+// that stand for its outputs and its inputs.
+std::vector<Tensor> KernelOperands(const Node& node,
+                                   std::vector<Tensor> outputs,
+                                   const std::vector<Tensor>& inputs);
 
 // The node's outputs, if all that it reads is constant and it is cheap enough.
 // A kernel's fault, or operands that break its shape rule, are left for the

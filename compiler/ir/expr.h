@@ -11,6 +11,7 @@
 #include <optional>
 #include <string>
 #include <vector>
+#include "schema/types.h"
 
 namespace rnnvm::ir {
 
@@ -23,8 +24,6 @@ struct Bounds {
   int64_t high = std::numeric_limits<int64_t>::max();
 };
 
-// The VM refuses larger input sizes, so a size survives a cast to int32.
-inline constexpr int64_t kMaxSize = std::numeric_limits<int32_t>::max();
 // Expressions are walked recursively.
 inline constexpr int kMaxExprDepth = 1000;
 

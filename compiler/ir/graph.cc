@@ -48,13 +48,13 @@ Node* Value::node() const { return *this ? data_->node : nullptr; }
 int Value::id() const { return *this ? data_->id : -1; }
 bool Value::is_constant() const { return *this && data_->constant; }
 
-kernels::Tensor Value::AsTensor() const {
+Tensor Value::AsTensor() const {
   if (!*this || !data_->constant) return {};
   const ConstantData& constant = *data_->constant;
-  kernels::Tensor tensor = {.dtype = constant.stored,
-                            .present = true,
-                            .constant = true,
-                            .rank = rank()};
+  Tensor tensor = {.dtype = constant.stored,
+                   .present = true,
+                   .constant = true,
+                   .rank = rank()};
   for (int axis = 0; axis < rank(); ++axis) {
     tensor.sizes[axis] = shape()[axis].constant_term();
     tensor.strides[axis] = constant.strides[axis];
@@ -111,22 +111,22 @@ int64_t CountNodes(const Block& block) {
   return count;
 }
 
-Window Window::Identity(const Shape& shape) {
-  Window window = {.starts = std::vector<Expr>(shape.size())};
+ViewSpec ViewSpec::Identity(const Shape& shape) {
+  ViewSpec spec = {.starts = std::vector<Expr>(shape.size())};
   for (int axis = 0; axis < shape.size(); ++axis) {
-    window.axes.push_back({shape[axis], axis});
+    spec.axes.push_back({shape[axis], axis});
   }
-  return window;
+  return spec;
 }
 
-Shape Window::shape() const {
+Shape ViewSpec::shape() const {
   Shape sizes;
   for (const Axis& axis : axes) sizes.push_back(axis.size);
   return sizes;
 }
 
-Window Window::Then(const Window& next) const {
-  Window joined = {.starts = starts};
+ViewSpec ViewSpec::Then(const ViewSpec& next) const {
+  ViewSpec joined = {.starts = starts};
   for (int k = 0; k < axes.size(); ++k) {
     if (axes[k].source < 0) continue;
     Expr& start = joined.starts[axes[k].source];
@@ -144,7 +144,7 @@ Window Window::Then(const Window& next) const {
   return joined;
 }
 
-bool Window::IsPermutationOf(const Shape& source) const {
+bool ViewSpec::IsPermutationOf(const Shape& source) const {
   std::vector<bool> shown(source.size());
   for (const Axis& axis : axes) {
     if (axis.size == 1) continue;
@@ -186,8 +186,8 @@ void ForEachUse(const Node& node, const std::function<void(Value)>& on_value,
     for (const Expr& size : output.shape()) on_expr(size);
   }
   for (const Expr& scalar : node.scalars) on_expr(scalar);
-  for (const Expr& start : node.window.starts) on_expr(start);
-  for (const Window::Axis& axis : node.window.axes) {
+  for (const Expr& start : node.spec.starts) on_expr(start);
+  for (const ViewSpec::Axis& axis : node.spec.axes) {
     on_expr(axis.size);
     on_expr(axis.step);
   }

@@ -7,20 +7,19 @@
 #include <cstdint>
 #include <deque>
 #include <functional>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
 #include <vector>
 
+#include "absl/status/status.h"
 #include "compiler/ir/expr.h"
-#include "kernels/reference/functions.h"
-#include "kernels/reference/primitives.h"
+#include "schema/functions.h"
 #include "schema/opcodes.h"
+#include "schema/operands.h"
 
 namespace rnnvm::ir {
-
-using kernels::DType;
-using schema::Opcode;
 
 // f16 values are held and computed as f32. Only the signature sees their own
 // type.
@@ -29,9 +28,9 @@ constexpr DType StorageType(DType dtype) {
 }
 
 // The domain in which a map computes on this type.
-constexpr kernels::Domain DomainOf(DType dtype) {
-  if (dtype == DType::kF64) return kernels::Domain::kDouble;
-  return IsFloat(dtype) ? kernels::Domain::kFloat : kernels::Domain::kInteger;
+constexpr Domain DomainOf(DType dtype) {
+  if (dtype == DType::kF64) return Domain::kDouble;
+  return IsFloat(dtype) ? Domain::kFloat : Domain::kInteger;
 }
 
 struct Node;
@@ -58,7 +57,7 @@ class Value {
   bool operator==(const Value&) const = default;
 
   DType dtype() const;
-  bool is_float() const { return kernels::IsFloat(dtype()); }
+  bool is_float() const { return IsFloat(dtype()); }
   const Shape& shape() const;
   int rank() const { return static_cast<int>(shape().size()); }
   // A negative axis counts from the end. 1 for an axis that it does not have.
@@ -69,7 +68,7 @@ class Value {
 
   bool is_constant() const;
   // A window on a constant's contents.
-  kernels::Tensor AsTensor() const;
+  Tensor AsTensor() const;
   // The elements in row-major order, if they are known while compiling.
   std::optional<std::vector<int64_t>> AsInts() const;
   std::optional<std::vector<float>> AsFloats() const;
@@ -99,7 +98,7 @@ struct ValueData {
 // Selects elements without moving them. Element [i...] of the result is the
 // source's element at `starts`, plus i * step along `source` for each axis.
 // So one window is any mix of slice, select, transpose, flip and broadcast.
-struct Window {
+struct ViewSpec {
   struct Axis {
     Expr size;
     int source = -1;  // -1 repeats the same elements.
@@ -110,14 +109,14 @@ struct Window {
   std::vector<Expr> starts;
   std::vector<Axis> axes;
 
-  static Window Identity(const Shape& shape);
+  static ViewSpec Identity(const Shape& shape);
   Shape shape() const;
   // The window that `next` selects from this one's result.
-  Window Then(const Window& next) const;
+  ViewSpec Then(const ViewSpec& next) const;
   // Whether it shows every element of `source` once, only reordering axes and
   // adding or dropping those of size 1.
   bool IsPermutationOf(const Shape& source) const;
-  bool operator==(const Window&) const = default;
+  bool operator==(const ViewSpec&) const = default;
 };
 
 enum class Op : uint8_t {
@@ -158,13 +157,26 @@ struct Node {
   std::vector<Expr> scalars;
   std::vector<int64_t> ints;
   std::vector<float> floats;
-  Window window;
+  ViewSpec spec;
   std::vector<Block*> blocks;
   std::vector<Expr> defines;  // Symbols.
   std::string source;         // The node in the user's model.
   std::string message;
 
   bool Is(Opcode kernel) const { return op == Op::kKernel && opcode == kernel; }
+
+  // The rest is for kKernel. `inputs` lacks the operands that it only writes.
+  const schema::Record& record() const { return RecordOf(opcode); }
+  int first_input() const { return CountLeading(record(), "w"); }
+  // The input at a position of schema/operands.h.
+  Value& operand(int position) { return inputs[position - first_input()]; }
+  Value operand(int position) const { return inputs[position - first_input()]; }
+  // Record::mixed_axes of inputs[index].
+  int MixedAxes(size_t index) const {
+    return record().mixed_axes(first_input() + static_cast<int>(index),
+                               inputs[index].rank(),
+                               outputs.empty() ? 0 : outputs[0].rank());
+  }
 };
 
 struct Port {
@@ -255,6 +267,7 @@ class Graph {
   std::vector<Literal> literals;  // Kept only if a size has changed.
   // Whether the file records calls of size(), as a trace does, and not numbers.
   bool reads_its_sizes = false;
+  std::map<std::string, std::string> metadata;
   std::vector<std::string> warnings;
   // The files other than the model's own that its weights came from.
   std::vector<std::string> data_files;
@@ -279,6 +292,11 @@ void ForEachUse(const Node& node, const std::function<void(Value)>& on_value,
 
 // Sets ValueData::uses throughout.
 void CountUses(Graph& graph);
+
+// An internal error unless each value is defined before it is read. In debug
+// builds, or with RNNVM_VERIFY_IR in the environment, it checks types and
+// shapes too.
+absl::Status Verify(const Graph& graph);
 
 // The text form, for tests and --dump-ir.
 std::string ToText(const Graph& graph);

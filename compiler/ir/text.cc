@@ -7,6 +7,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "compiler/ir/graph.h"
+#include "schema/map_code.h"
 
 namespace rnnvm::ir {
 namespace {
@@ -19,35 +20,28 @@ std::string NameText(const Node& node) {
   constexpr std::array kNames = {"View",   "Reshape", "Concat",
                                  "Update", "",        "ReadScalar",
                                  "Check",  "If",      "Loop"};
-  return node.op == Op::kKernel ? schema::InfoOf(node.opcode).name
+  return node.op == Op::kKernel ? NameOf(node.opcode)
                                 : kNames[static_cast<int>(node.op)];
 }
 
-std::string WindowText(const Window& window) {
+std::string SpecText(const ViewSpec& spec) {
   std::vector<std::string> axes;
-  for (const Window::Axis& axis : window.axes) {
+  for (const ViewSpec::Axis& axis : spec.axes) {
     axes.push_back(axis.source < 0 ? "new" : absl::StrCat("a", axis.source));
     if (axis.step != 1) axes.back() += "*" + axis.step.ToString();
   }
-  return absl::StrCat(" from ", ToString(window.starts), " along [",
+  return absl::StrCat(" from ", ToString(spec.starts), " along [",
                       absl::StrJoin(axes, ", "), "]");
 }
 
 std::string AttributeText(const Node& node) {
-  if (node.Is(Opcode::kMap)) {
-    std::string text;
-    for (size_t k = kernels::map::kFirstStep; k < node.ints.size();
-         k += kernels::map::kStepWidth) {
-      const kernels::FunctionInfo& info = kernels::kFunctions[node.ints[k]];
-      const int64_t* slots = &node.ints[k + 1];
-      absl::StrAppend(
-          &text, " ", info.name, "(",
-          absl::StrJoin(slots, slots + std::max(info.operands, 1), ","), ")");
-    }
-    return text;
-  }
-  if (node.ints.empty()) return "";
-  return absl::StrCat(" {", absl::StrJoin(node.ints, ", "), "}");
+  if (node.Is(Opcode::kMap)) return " " + MapCode(node).ToString();
+  const auto list = [](const auto& numbers) {
+    return numbers.empty()
+               ? ""
+               : absl::StrCat(" {", absl::StrJoin(numbers, ", "), "}");
+  };
+  return list(node.ints) + list(node.floats);
 }
 
 // Numbers values as it meets them, so that the text ignores dead ones.
@@ -109,10 +103,7 @@ class Printer {
                     NameText(node), "(", List(node.inputs, node.scalars, false),
                     ")", AttributeText(node));
     if (node.op == Op::kView || node.op == Op::kUpdate) {
-      text_ += WindowText(node.window);
-    }
-    if (!node.floats.empty()) {
-      absl::StrAppend(&text_, " {", absl::StrJoin(node.floats, ", "), "}");
+      text_ += SpecText(node.spec);
     }
     absl::StrAppend(&text_, node.source.empty() ? "" : "  # ", node.source,
                     "\n");

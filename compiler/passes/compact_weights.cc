@@ -15,7 +15,6 @@ namespace rnnvm::passes {
 namespace {
 
 using compiler::WeightType;
-using ir::DType;
 using ir::Value;
 
 struct Compact {
@@ -26,7 +25,7 @@ struct Compact {
 Compact Convert(ir::Builder& b, Value matrix, WeightType type) {
   constexpr float kLargestHalf = 65504;
   constexpr float kLargestByte = 127;
-  const kernels::Tensor tensor = matrix.AsTensor();
+  const Tensor tensor = matrix.AsTensor();
   const std::vector<int64_t> sizes = {tensor.sizes[0], tensor.sizes[1]};
   std::vector<float> weights = ir::ReadElements<float>(tensor);
   std::vector<float> scales(sizes[1]);
@@ -60,13 +59,12 @@ Compact Convert(ir::Builder& b, Value matrix, WeightType type) {
 }  // namespace
 
 absl::Status CompactWeights(ir::Graph& graph, WeightType type) {
-  namespace at = kernels::recurrence;
   if (type == WeightType::kF32) return absl::OkStatus();
   ir::Builder builder(graph);
-  using Sizes = decltype(kernels::Tensor::sizes);
+  using Sizes = decltype(Tensor::sizes);
   std::map<std::tuple<const void*, Sizes, Sizes>, Compact> done;
   const auto compact = [&](Value& matrix, Value& scale) {
-    const kernels::Tensor tensor = matrix.AsTensor();
+    const Tensor tensor = matrix.AsTensor();
     if (!matrix.is_constant() || tensor.rank != 2 || tensor.Count() == 0)
       return;
     const auto [entry, is_new] =
@@ -77,10 +75,11 @@ absl::Status CompactWeights(ir::Graph& graph, WeightType type) {
   };
   ForEachNode(graph.body, [&](ir::Node& node) {
     builder.SetSource(node.source);
-    if (node.Is(ir::Opcode::kMatMul))
-      compact(node.inputs[1], node.inputs.back());
-    for (int k = 0; k < 3 && node.Is(ir::Opcode::kRecurrence); ++k) {
-      compact(node.inputs[at::kW + k], node.inputs[at::kWScale + k]);
+    if (node.Is(Opcode::kMatMul))
+      compact(node.operand(matmul::kB), node.operand(matmul::kScale));
+    for (int k = 0; k < 3 && node.Is(Opcode::kRecurrence); ++k) {
+      compact(node.inputs[recurrence::kW + k],
+              node.inputs[recurrence::kWScale + k]);
     }
   });
   if (done.empty()) {

@@ -13,7 +13,8 @@ using ir::Op;
 using ir::Value;
 
 bool IsCheck(const Node& node) {
-  return node.op == Op::kCheck || node.Is(ir::Opcode::kCheckRange);
+  return node.op == Op::kCheck ||
+         (node.op == Op::kKernel && node.outputs.empty());
 }
 
 // One backward walk finds all that is needed, since uses follow definitions.

@@ -5,24 +5,22 @@
 #include <algorithm>
 #include <cmath>
 
-#include "compiler/ir/window_analysis.h"
+#include "compiler/ir/view_analysis.h"
 #include "compiler/passes/patterns.h"
 #include "compiler/passes/rules.h"
+#include "schema/map_code.h"
 
 namespace rnnvm::passes {
 namespace {
 
 using ir::Node;
 using ir::Op;
-using ir::Opcode;
 using ir::Value;
-using kernels::ActivationKind;
-using kernels::Function;
 
-// Positions among the inputs, which MatMul and the convolutions share.
-constexpr int kWeights = 1;
-constexpr int kBias = 2;
-constexpr int kAddend = 3;
+// This file treats the two alike.
+static_assert(int{matmul::kB} == conv::kWeights &&
+              int{matmul::kBias} == conv::kBias &&
+              int{matmul::kActivation} == conv::kActivation);
 
 // A product with no activation, whose only reader sees all of it.
 struct Producer {
@@ -38,7 +36,7 @@ std::optional<Producer> FindProducer(Value value, const Rewriter& rewriter) {
     if (found.node == nullptr) return std::nullopt;
     if (found.node->op != Op::kReshape &&
         (found.node->op != Op::kView ||
-         !found.node->window.IsPermutationOf(found.node->inputs[0].shape()))) {
+         !found.node->spec.IsPermutationOf(found.node->inputs[0].shape()))) {
       break;
     }
     found.aliases.push_back(found.node);
@@ -46,7 +44,7 @@ std::optional<Producer> FindProducer(Value value, const Rewriter& rewriter) {
   const bool is_product = found.node->Is(Opcode::kMatMul);
   if ((!is_product && !found.node->Is(Opcode::kConv) &&
        !found.node->Is(Opcode::kConvTranspose)) ||
-      found.node->ints[0] != 0) {
+      found.node->ints[conv::kActivation] != 0) {
     return std::nullopt;
   }
   found.channel = is_product ? value.rank() - 1 : 1;
@@ -54,9 +52,9 @@ std::optional<Producer> FindProducer(Value value, const Rewriter& rewriter) {
        it != found.aliases.rend() && found.channel >= 0; ++it) {
     const Value from = (*it)->inputs[0];
     const Value to = (*it)->outputs[0];
-    const auto& axes = (*it)->window.axes;
+    const auto& axes = (*it)->spec.axes;
     const auto moved =
-        std::ranges::find(axes, found.channel, &ir::Window::Axis::source);
+        std::ranges::find(axes, found.channel, &ir::ViewSpec::Axis::source);
     const bool stays_last = found.channel == from.rank() - 1 && to.rank() > 0 &&
                             from.dim(-1) == to.dim(-1) &&
                             ((*it)->op == Op::kReshape || to.dim(-1) == 1);
@@ -75,18 +73,18 @@ Value Reissue(const Producer& producer, const Node& changed,
   for (auto it = producer.aliases.rbegin(); it != producer.aliases.rend();
        ++it) {
     value = (*it)->op == Op::kView
-                ? rewriter.builder().View(value, (*it)->window)
+                ? rewriter.builder().View(value, (*it)->spec)
                 : rewriter.builder().Reshape(value, (*it)->outputs[0].shape());
   }
   return value;
 }
 
 Value ScaleWeights(ir::Builder& b, const Node& node, Value scale) {
-  const Value weights = node.inputs[kWeights];
+  const Value weights = node.operand(conv::kWeights);
   if (node.Is(Opcode::kMatMul)) return b.Mul(weights, scale);
   if (node.Is(Opcode::kConv))
     return b.Mul(weights, b.Reshape(scale, {-1, 1, 1, 1}));
-  const int64_t groups = node.ints[kernels::conv::kGroups];
+  const int64_t groups = node.ints[conv::kGroups];
   const Value grouped = b.Reshape(
       weights, {groups, -1, weights.dim(1), weights.dim(2), weights.dim(3)});
   return b.Reshape(b.Mul(grouped, b.Reshape(scale, {groups, 1, -1, 1, 1})),
@@ -110,33 +108,33 @@ std::optional<Node> WithAffine(ir::Builder& b, Node node, Function function,
                                Value vector, compiler::WeightType type) {
   // Only the weights of matrix products are compacted.
   if (!node.Is(Opcode::kMatMul)) type = compiler::WeightType::kF32;
-  Value& bias = node.inputs[kBias];
+  Value& bias = node.operand(conv::kBias);
   if (bias && !bias.is_constant()) return std::nullopt;
   if (function == Function::kAdd || function == Function::kSub) {
     bias = b.Map(function, {bias ? bias : b.Scalar(0), vector});
     return node;
   }
   if (function == Function::kDiv) vector = b.Div(b.Scalar(1), vector);
-  if (!node.inputs[kWeights].is_constant() || !IsSafeScale(vector, type) ||
-      (node.Is(Opcode::kMatMul) && node.inputs[kAddend])) {
+  if (!node.operand(conv::kWeights).is_constant() ||
+      !IsSafeScale(vector, type) ||
+      (node.Is(Opcode::kMatMul) && node.operand(matmul::kAddend))) {
     return std::nullopt;
   }
-  node.inputs[kWeights] = ScaleWeights(b, node, vector);
+  node.operand(conv::kWeights) = ScaleWeights(b, node, vector);
   if (bias) bias = b.Mul(bias, vector);
   return node;
 }
 
-std::optional<kernels::Activation> AsActivation(const Node& map) {
-  constexpr auto kSigmoid = static_cast<int64_t>(Function::kSigmoid);
-  constexpr auto kMul = static_cast<int64_t>(Function::kMul);
+std::optional<Activation> AsActivation(const Node& map) {
   if (map.inputs.size() != 1 ||
-      ir::StorageType(map.outputs[0].dtype()) != ir::DType::kF32)
+      ir::StorageType(map.outputs[0].dtype()) != DType::kF32)
     return std::nullopt;
-  for (const int64_t side : {0, 1}) {
-    if (map.ints ==
-        std::vector<int64_t>{0, kSigmoid, 0, 0, 0, kMul, side, 1 - side, 0}) {
-      return {{ActivationKind::kSilu}};
-    }
+  const MapCode code(map);
+  if (code.domain() == Domain::kFloat && code.size() == 2 &&
+      code[0].function == Function::kSigmoid &&
+      code[1].function == Function::kMul &&
+      code[1].slots[0] != code[1].slots[1]) {
+    return {{ActivationKind::kSilu}};
   }
   const std::optional<Application> applied = AsApplication(map.outputs[0]);
   if (!applied || !applied->operands[0].value) return std::nullopt;
@@ -160,15 +158,15 @@ Value FuseSum(const ir::Values& terms, Rewriter& rewriter) {
     const std::optional<Producer> producer =
         FindProducer(terms[side], rewriter);
     if (!producer || !producer->node->Is(Opcode::kMatMul) ||
-        producer->node->inputs[kAddend] ||
+        producer->node->operand(matmul::kAddend) ||
         std::ranges::count(producer->aliases, Op::kReshape, &Node::op) > 0) {
       continue;
     }
     Node changed = *producer->node;
-    Value& addend = changed.inputs[kAddend] = terms[1 - side];
+    Value& addend = changed.operand(matmul::kAddend) = terms[1 - side];
     for (const Node* view : producer->aliases) {
       addend = rewriter.builder().View(
-          addend, InversePermutation(view->window, view->inputs[0].shape()));
+          addend, InversePermutation(view->spec, view->inputs[0].shape()));
     }
     return Reissue(*producer, changed, rewriter);
   }
@@ -181,11 +179,12 @@ void FoldAffine(Node& node, Rewriter& rewriter, compiler::WeightType type) {
   if (!node.Is(Opcode::kMap)) return;
   const Value result = node.outputs[0];
   const std::optional<Application> applied = AsApplication(result);
-  if (!applied || applied->function < Function::kAdd ||
-      applied->function > Function::kDiv)
-    return;
+  if (!applied) return;
   const bool commutes = applied->function == Function::kAdd ||
                         applied->function == Function::kMul;
+  if (!commutes && applied->function != Function::kSub &&
+      applied->function != Function::kDiv)
+    return;
   for (int side = 0; side < (commutes ? 2 : 1); ++side) {
     const auto producer = FindProducer(applied->operands[side].value, rewriter);
     if (!producer || producer->channel < 0) continue;
@@ -203,7 +202,7 @@ void FoldAffine(Node& node, Rewriter& rewriter, compiler::WeightType type) {
 void FuseEpilogue(Node& node, Rewriter& rewriter) {
   if (!node.Is(Opcode::kMap)) return;
   const Value result = node.outputs[0];
-  const std::optional<kernels::Activation> activation = AsActivation(node);
+  const std::optional<Activation> activation = AsActivation(node);
   if (!activation) {
     return rewriter.Replace(
         result, FuseSum(OperandsOf(result, Function::kAdd), rewriter));
@@ -211,7 +210,7 @@ void FuseEpilogue(Node& node, Rewriter& rewriter) {
   if (const std::optional<Producer> producer =
           FindProducer(node.inputs[0], rewriter)) {
     Node changed = *producer->node;
-    changed.ints[0] = static_cast<int64_t>(activation->kind);
+    changed.ints[conv::kActivation] = static_cast<int64_t>(activation->kind);
     changed.floats = {activation->alpha, activation->beta};
     rewriter.Replace(result, Reissue(*producer, changed, rewriter));
   }

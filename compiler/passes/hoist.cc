@@ -19,11 +19,10 @@ namespace {
 using ir::Expr;
 using ir::Node;
 using ir::Op;
-using ir::Opcode;
 using ir::Shape;
 using ir::Value;
 using ir::Values;
-using ir::Window;
+using ir::ViewSpec;
 
 Value BehindUnitView(Value value) {
   return IsUnitView(value.node()) ? value.node()->inputs[0] : value;
@@ -31,11 +30,7 @@ Value BehindUnitView(Value value) {
 
 bool CanFailOnData(const Node& node) {
   return node.op == Op::kKernel &&
-         ((node.opcode >= Opcode::kGather &&
-           node.opcode <= Opcode::kCheckRange) ||
-          (node.Is(Opcode::kMap) &&
-           static_cast<kernels::Domain>(node.ints[kernels::map::kDomain]) ==
-               kernels::Domain::kInteger));
+         node.record().can_fail({node.ints, node.floats});
 }
 
 // A number of elements, as the product of its fixed and its dynamic sizes.
@@ -113,21 +108,20 @@ class Hoister {
   }
 
   // The window of all steps, on a new first axis.
-  std::optional<Window> OverSteps(Window window) const {
-    Window::Axis along = {steps_};
-    for (int axis = 0; axis < window.starts.size(); ++axis) {
-      const std::optional<Expr> stride = StrideOf(window.starts[axis]);
+  std::optional<ViewSpec> OverSteps(ViewSpec spec) const {
+    ViewSpec::Axis along = {steps_};
+    for (int axis = 0; axis < spec.starts.size(); ++axis) {
+      const std::optional<Expr> stride = StrideOf(spec.starts[axis]);
       if (!stride || (*stride != 0 && along.source >= 0)) return std::nullopt;
       if (*stride != 0) along = {steps_, axis, *stride};
-      window.starts[axis] = AtStep(window.starts[axis], 0);
+      spec.starts[axis] = AtStep(spec.starts[axis], 0);
     }
-    for (const Window::Axis& axis : window.axes) {
+    for (const ViewSpec::Axis& axis : spec.axes) {
       if (!IsInvariant(Shape{axis.size, axis.step})) return std::nullopt;
     }
-    if (!counted_ || window.axes.size() == kernels::kMaxRank)
-      return std::nullopt;
-    window.axes.insert(window.axes.begin(), along);
-    return window;
+    if (!counted_ || spec.axes.size() == kMaxRank) return std::nullopt;
+    spec.axes.insert(spec.axes.begin(), along);
+    return spec;
   }
 
   // The value of every step, if that is a view of an outer tensor; else null.
@@ -136,17 +130,16 @@ class Hoister {
     const bool is_row =
         !IsInvariant(value) && view != nullptr && view->op == Op::kView;
     const Value source = is_row ? view->inputs[0] : value;
-    const auto window =
-        OverSteps(is_row ? view->window : Window::Identity(value.shape()));
-    return value && IsInvariant(source) && window
-               ? outside_.View(source, *window)
-               : Value();
+    const auto spec =
+        OverSteps(is_row ? view->spec : ViewSpec::Identity(value.shape()));
+    return value && IsInvariant(source) && spec ? outside_.View(source, *spec)
+                                                : Value();
   }
 
   // Lets the body read its row of `all` in place of `value`.
   void ReadRow(Value value, Value all, bool keeps_axis = false) {
     if (!all) return;
-    Window row = Window::Identity(all.shape());
+    ViewSpec row = ViewSpec::Identity(all.shape());
     row.starts[0] = body_.scalar_params[0];
     row.axes[0].size = 1;
     if (!keeps_axis) row.axes.erase(row.axes.begin());
@@ -185,7 +178,7 @@ class Hoister {
     outside_.SetSource(node.source);
     if (node.op == Op::kView && inputs_changed && !ReadsOnlyInvariants(node)) {
       return ReplaceInside(node.outputs[0],
-                           inside_.View(node.inputs[0], node.window));
+                           inside_.View(node.inputs[0], node.spec));
     }
     if (!guarded_ && Move(node)) return rewriter_.MarkChanged();
     guarded_ |= node.op == Op::kCheck || !node.blocks.empty();
@@ -266,26 +259,18 @@ class Hoister {
   }
 
   bool MoveRowWise(const Node& node) {
-    // Bit k is set if input k gets the axis of steps. The others are shared.
-    uint64_t by_row = 1;
-    if (node.Is(Opcode::kMap) || node.op == Op::kConcat) {
-      by_row = ~uint64_t{0};
-    } else if (node.Is(Opcode::kMatMul) && node.inputs[1].rank() == 2) {
-      by_row = 0b1001;
-    } else if (node.Is(Opcode::kGather)) {
-      by_row = 0b10;
-    } else if (node.op != Op::kReshape && !node.Is(Opcode::kNormalize) &&
-               !node.Is(Opcode::kSoftmax) && !node.Is(Opcode::kReduce)) {
+    const bool is_kernel = node.op == Op::kKernel;
+    if (is_kernel ? !node.record().takes_any_rank
+                  : node.op != Op::kConcat && node.op != Op::kReshape)
       return false;
-    }
-    const Value output = node.outputs[0];
-    if (output.rank() == kernels::kMaxRank || node.inputs.size() > 64 ||
-        !IsWorthKeeping(output))
+    const Value first = node.outputs[0];
+    if (first.rank() == kMaxRank || !IsWorthKeeping(first) ||
+        !IsInvariant(node.scalars))
       return false;
     Node all = Blank(node);
     for (size_t k = 0; k < all.inputs.size(); ++k) {
       Value& input = all.inputs[k];
-      if (input && (by_row >> k & 1) != 0) {
+      if (input && (!is_kernel || node.MixedAxes(k) != schema::kWhole)) {
         input = AllRows(input);
         if (!input) return false;
       } else if (!IsInvariant(input)) {
@@ -293,9 +278,13 @@ class Hoister {
       }
     }
     if (node.op == Op::kConcat) ++all.ints[0];
-    Shape shape = output.shape();
-    shape.insert(shape.begin(), steps_);
-    ReadRow(output, outside_.Emit(all, {{output.dtype(), shape}})[0]);
+    std::vector<ir::Builder::TensorType> types;
+    for (const Value output : node.outputs) {
+      Shape& shape = types.emplace_back(output.dtype(), output.shape()).shape;
+      shape.insert(shape.begin(), steps_);
+    }
+    const Values rows = outside_.Emit(all, types);
+    for (size_t k = 0; k < rows.size(); ++k) ReadRow(node.outputs[k], rows[k]);
     return true;
   }
 
@@ -315,28 +304,27 @@ class Hoister {
   // y[t] = row, for each t.
   bool MoveUpdate(const Node& node) {
     const int k = CarriedPosition(node.inputs[0], node.outputs[0]);
-    const std::optional<Window> window = OverSteps(node.window);
+    const std::optional<ViewSpec> spec = OverSteps(node.spec);
     if (k < 0 || node.inputs[0] != body_.params[k] ||
         node.outputs[0].data()->uses > 1 ||
-        body_.results[k] != node.outputs[0] || !window) {
+        body_.results[k] != node.outputs[0] || !spec) {
       return false;
     }
-    const Window::Axis& along = window->axes[0];
+    const ViewSpec::Axis& along = spec->axes[0];
     const Value rows = AllRows(node.inputs[1]);
     if (!rows || along.source < 0 || !along.step.IsConstant() ||
-        std::ranges::count(window->axes, along.source, &Window::Axis::source) >
+        std::ranges::count(spec->axes, along.source, &ViewSpec::Axis::source) >
             1) {
       return false;
     }
     rewriter_.Replace(loop_.outputs[k],
-                      outside_.Update(loop_.inputs[k], *window, rows));
+                      outside_.Update(loop_.inputs[k], *spec, rows));
     return true;
   }
 
   bool MoveRecurrence(const Node& node) {
-    namespace at = kernels::recurrence;
     Node layer = Blank(node);
-    const int states = node.inputs[at::kC] ? 2 : 1;
+    const int states = node.inputs[recurrence::kC] ? 2 : 1;
     std::array<int, 2> positions = {};
     for (int k = 0; k < states; ++k) {
       positions[k] = CarriedPosition(node.inputs[k], node.outputs[k]);
@@ -344,25 +332,26 @@ class Hoister {
       layer.inputs[k] =
           outside_.Reshape(loop_.inputs[positions[k]], node.inputs[k].shape());
     }
-    const Value rows = AllRows(node.inputs[at::kX]);
+    const Value rows = AllRows(node.inputs[recurrence::kX]);
     const bool shows_c =
-        states == 2 && (node.outputs[at::kC].data()->uses > 1 ||
+        states == 2 && (node.outputs[recurrence::kC].data()->uses > 1 ||
                         body_.results[positions[1]].data()->uses > 1);
-    if (!rows || rows.dim(1) != 1 || node.inputs[at::kLengths] || shows_c ||
-        !std::all_of(node.inputs.begin() + at::kW, node.inputs.end(),
+    if (!rows || rows.dim(1) != 1 || node.inputs[recurrence::kLengths] ||
+        shows_c ||
+        !std::all_of(node.inputs.begin() + recurrence::kW, node.inputs.end(),
                      [&](Value x) { return IsInvariant(x); })) {
       return false;
     }
-    layer.inputs[at::kX] = outside_.Squeeze(rows, 1);
-    layer.ints[kernels::cell::kReverse] = 0;
-    const Value h = node.outputs[at::kH];
+    layer.inputs[recurrence::kX] = outside_.Squeeze(rows, 1);
+    layer.ints[cell::kReverse] = 0;
+    const Value h = node.outputs[recurrence::kH];
     const Values out =
         outside_.Emit(layer, {{h.dtype(), h.shape()},
-                              {h.dtype(), node.outputs[at::kC].shape()},
+                              {h.dtype(), node.outputs[recurrence::kC].shape()},
                               {h.dtype(), {steps_, h.dim(0), h.dim(1)}}});
-    ReadRow(h, out[at::kY]);
-    ReadRow(node.outputs[at::kY], out[at::kY], true);
-    rewriter_.Replace(node.outputs[at::kC], out[at::kC]);
+    ReadRow(h, out[recurrence::kY]);
+    ReadRow(node.outputs[recurrence::kY], out[recurrence::kY], true);
+    rewriter_.Replace(node.outputs[recurrence::kC], out[recurrence::kC]);
     for (int k = 0; k < states; ++k) {
       const Value last = loop_.outputs[positions[k]];
       rewriter_.Replace(last, outside_.Reshape(out[k], last.shape()));

@@ -12,7 +12,7 @@ using ir::Expr;
 using ir::Node;
 using ir::Op;
 using ir::Value;
-using ir::Window;
+using ir::ViewSpec;
 
 class Reader {
  public:
@@ -31,11 +31,11 @@ class Reader {
     } else if (IsDense(node)) {
       form = ReadProduct(*node, rest);
     } else if (node != nullptr && node->op == Op::kView) {
-      form = ReadView(Resolve(node->inputs[0]), node->window);
+      form = ReadView(Resolve(node->inputs[0]), node->spec);
     } else if (node != nullptr && node->op == Op::kReshape) {
       form = ReadReshape(*node);
     } else if (const auto sum = AsApplication(value);
-               sum && sum->function == kernels::Function::kAdd) {
+               sum && sum->function == Function::kAdd) {
       return ReadSum(*sum, value.dim(-1), rest);
     }
     if (form || rest == nullptr || *rest) return form;
@@ -110,17 +110,17 @@ class Reader {
   }
 
   // The window's last axis picks columns, and its others pick rows.
-  std::optional<LinearForm> ReadView(Value whole, Window window) {
+  std::optional<LinearForm> ReadView(Value whole, ViewSpec spec) {
     const int last = whole.rank() - 1;
-    const Window::Axis columns = window.axes.back();
+    const ViewSpec::Axis columns = spec.axes.back();
     const auto moves = [&](int axis) {
       return std::any_of(
-          window.axes.begin(), window.axes.end() - 1,
-          [&](const Window::Axis& row) { return row.source == axis; });
+          spec.axes.begin(), spec.axes.end() - 1,
+          [&](const ViewSpec::Axis& row) { return row.source == axis; });
     };
     if (last < 0 || moves(last) ||
         (columns.source != last && columns.size != 1) ||
-        !window.starts[last].IsConstant() || !columns.size.IsConstant()) {
+        !spec.starts[last].IsConstant() || !columns.size.IsConstant()) {
       return std::nullopt;
     }
     // Gates on an axis of their own: [..., G H] seen as [..., G, H].
@@ -130,21 +130,21 @@ class Reader {
         split->inputs[0].dim(-1) == whole.dim(-2) * whole.dim(-1) &&
         std::equal(whole.shape().begin(), whole.shape().end() - 2,
                    split->inputs[0].shape().begin())) {
-      window.starts[last - 1] =
-          window.starts[last - 1] * whole.dim(-1) + window.starts[last];
-      window.starts.pop_back();
-      window.axes.back().source = last - 1;
-      return ReadView(Resolve(split->inputs[0]), window);
+      spec.starts[last - 1] =
+          spec.starts[last - 1] * whole.dim(-1) + spec.starts[last];
+      spec.starts.pop_back();
+      spec.axes.back().source = last - 1;
+      return ReadView(Resolve(split->inputs[0]), spec);
     }
     std::optional<LinearForm> form = Read(whole, nullptr);
     if (!form) return form;
-    const Window::Axis picked = {columns.size, 0, columns.step};
-    const Expr first = std::exchange(window.starts[last], 0);
+    const ViewSpec::Axis picked = {columns.size, 0, columns.step};
+    const Expr first = std::exchange(spec.starts[last], 0);
     if (form->bias) form->bias = b_.View(form->bias, {{first}, {picked}});
     for (LinearForm::Term& term : form->terms) {
       const Expr depth = term.source.dim(-1);
-      window.axes.back() = {depth, last};
-      term.source = b_.View(term.source, window);
+      spec.axes.back() = {depth, last};
+      term.source = b_.View(term.source, spec);
       term.weights =
           b_.View(term.weights,
                   {{0, first}, {{depth, 0}, {columns.size, 1, columns.step}}});

@@ -29,9 +29,6 @@ absl::Status CompactWeights(ir::Graph& graph, compiler::WeightType type);
 absl::Status Optimize(ir::Graph& graph, const compiler::Options& options);
 std::vector<std::string> OptimizationNames();
 
-// An internal error unless each value is defined before it is read.
-absl::Status VerifyOrder(const ir::Graph& graph);
-
 // Removes nodes whose results nothing reads. Checks stay.
 void RemoveDeadCode(ir::Graph& graph);
 

@@ -1,6 +1,7 @@
 #include "compiler/passes/patterns.h"
 
 #include "compiler/passes/rewriter.h"
+#include "schema/map_code.h"
 
 namespace rnnvm::passes {
 
@@ -8,17 +9,15 @@ using ir::Expr;
 using ir::Node;
 using ir::Op;
 using ir::Value;
-using ir::Window;
-using kernels::Function;
+using ir::ViewSpec;
 
 std::optional<Application> AsApplication(Value value) {
-  namespace map = kernels::map;
   const Node* node = value.node();
   const auto is_f32 = [](Value x) {
-    return ir::StorageType(x.dtype()) == ir::DType::kF32;
+    return ir::StorageType(x.dtype()) == DType::kF32;
   };
-  if (node == nullptr || !node->Is(ir::Opcode::kMap) || !is_f32(value) ||
-      node->ints.size() == map::kFirstStep) {
+  if (node == nullptr || !node->Is(Opcode::kMap) || !is_f32(value) ||
+      MapCode(*node).empty()) {
     return std::nullopt;
   }
   std::vector<Application::Operand> slots;
@@ -26,16 +25,15 @@ std::optional<Application> AsApplication(Value value) {
     if (!is_f32(input)) return std::nullopt;
     slots.push_back({Resolve(input)});
   }
-  const size_t last = node->ints.size() - map::kStepWidth;
-  for (size_t at = map::kFirstStep; at < last; at += map::kStepWidth) {
-    if (static_cast<Function>(node->ints[at]) != Function::kConstant)
-      return std::nullopt;
-    slots.push_back({{}, node->floats[node->ints[at + 1]]});
+  const MapCode code(*node);
+  for (size_t k = 0; k + 1 < code.size(); ++k) {
+    if (code[k].function != Function::kConstant) return std::nullopt;
+    slots.push_back({{}, code.ValueOf<float>(code[k])});
   }
-  Application application = {static_cast<Function>(node->ints[last])};
-  for (int k = 0; k < InfoOf(application.function).operands; ++k) {
-    application.operands.push_back(slots[node->ints[last + 1 + k]]);
-  }
+  const MapOp last = code[code.size() - 1];
+  Application application = {last.function};
+  for (int k = 0; k < InfoOf(last.function).operands; ++k)
+    application.operands.push_back(slots[last.slots[k]]);
   return application;
 }
 
@@ -58,18 +56,18 @@ Value ChannelVector(ir::Builder& builder, const Application::Operand& operand,
   const bool is_view = value.node() != nullptr && value.node()->op == Op::kView;
   const Value source = is_view ? value.node()->inputs[0] : value;
   if (!source.is_constant()) return {};
-  Window window =
-      is_view ? value.node()->window : Window::Identity(value.shape());
-  const kernels::Tensor tensor = source.AsTensor();
-  for (int k = 0; k < window.axes.size(); ++k) {
-    const Window::Axis& other = window.axes[k];
+  ViewSpec spec =
+      is_view ? value.node()->spec : ViewSpec::Identity(value.shape());
+  const Tensor tensor = source.AsTensor();
+  for (int k = 0; k < spec.axes.size(); ++k) {
+    const ViewSpec::Axis& other = spec.axes[k];
     if (k != axis && other.source >= 0 && other.size != 1 &&
         tensor.strides[other.source] != 0) {
       return {};
     }
   }
-  window.axes = {window.axes[axis]};
-  const Value vector = builder.View(source, window);
+  spec.axes = {spec.axes[axis]};
+  const Value vector = builder.View(source, spec);
   return vector.is_constant() ? vector : Value();
 }
 
@@ -81,7 +79,7 @@ Value RepeatedPattern(ir::Builder& builder, Value value) {
   if (view == nullptr || view->op != ir::Op::kView ||
       !view->inputs[0].is_constant())
     return {};
-  ir::Window rows = view->window;
+  ir::ViewSpec rows = view->spec;
   while (!rows.axes.empty() &&
          (rows.axes[0].source < 0 || rows.axes[0].size == 1))
     rows.axes.erase(rows.axes.begin());
@@ -92,18 +90,17 @@ Value RepeatedPattern(ir::Builder& builder, Value value) {
 }
 
 bool IsDense(const Node* node) {
-  return node != nullptr && node->Is(ir::Opcode::kMatMul) &&
-         node->ints[0] == 0 && node->inputs[1].is_constant() &&
-         node->inputs[1].rank() == 2;
+  return node != nullptr && node->Is(Opcode::kMatMul) && node->ints[0] == 0 &&
+         node->inputs[1].is_constant() && node->inputs[1].rank() == 2;
 }
 
 bool IsUnitView(const Node* node) {
   if (node == nullptr || node->op != Op::kView ||
-      !node->window.IsPermutationOf(node->inputs[0].shape())) {
+      !node->spec.IsPermutationOf(node->inputs[0].shape())) {
     return false;
   }
   int previous = -1;
-  for (const Window::Axis& axis : node->window.axes) {
+  for (const ViewSpec::Axis& axis : node->spec.axes) {
     if (axis.source < 0) continue;
     if (axis.source < previous) return false;
     previous = axis.source;
@@ -118,24 +115,24 @@ Value JoinViews(ir::Builder& builder, const ir::Values& parts, int axis) {
       return {};
     }
   }
-  const Window& first = parts[0].node()->window;
-  Window joined = first;
-  Window::Axis& along = joined.axes[axis];
+  const ViewSpec& first = parts[0].node()->spec;
+  ViewSpec joined = first;
+  ViewSpec::Axis& along = joined.axes[axis];
   if (along.size == 1 && parts.size() > 1) {
     for (int k = 0; k < first.starts.size(); ++k) {
-      const Expr step = parts[1].node()->window.starts[k] - first.starts[k];
+      const Expr step = parts[1].node()->spec.starts[k] - first.starts[k];
       if (step != 0) along = {1, k, step};
     }
   }
   if (along.source < 0 || !along.step.IsConstant()) return {};
   along.size = 0;
   for (const Value part : parts) {
-    Window expected = joined;
+    ViewSpec expected = joined;
     expected.starts[along.source] =
         first.starts[along.source] + along.size * along.step;
     expected.axes[axis].size = part.dim(axis);
     if (part.dim(axis) == 1) expected.axes[axis] = {1};
-    if (part.node()->window != expected) return {};
+    if (part.node()->spec != expected) return {};
     along.size = along.size + part.dim(axis);
   }
   return builder.View(parts[0].node()->inputs[0], joined);

@@ -16,14 +16,14 @@ struct Application {
     ir::Value value;
     float number = 0;
   };
-  kernels::Function function = kernels::Function::kConstant;
+  Function function = Function::kConstant;
   std::vector<Operand> operands;
 };
 
 std::optional<Application> AsApplication(ir::Value value);
 
 // The tensor operands, if `value` applies this function to tensors alone.
-ir::Values OperandsOf(ir::Value value, kernels::Function function);
+ir::Values OperandsOf(ir::Value value, Function function);
 
 // The constant [size] that the operand repeats along every axis but `axis`;
 // else null.

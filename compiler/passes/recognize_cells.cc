@@ -17,8 +17,6 @@ using ir::Expr;
 using ir::Node;
 using ir::Value;
 using ir::Values;
-using kernels::Function;
-namespace cell = kernels::cell;
 
 Value ArgumentOf(Value value, Function function) {
   const Values operands = OperandsOf(value, function);
@@ -82,14 +80,14 @@ struct Cell {
   Value h;
   Value c;
   Value candidate_bias;  // The one that a GRU's reset gate scales.
-  std::vector<kernels::Activation> activations;
+  std::vector<Activation> activations;
 };
 
 class Recognizer {
  public:
   explicit Recognizer(const ir::Graph& graph) {
     ForEachNode(graph.body, [&](const Node& node) {
-      if (!node.Is(ir::Opcode::kMap)) return;
+      if (!node.Is(Opcode::kMap)) return;
       for (const Gated& gated : AsGated(node.outputs[0])) {
         const Value c = ArgumentOf(gated.other, Function::kTanh);
         if (c.node() != nullptr)
@@ -99,7 +97,7 @@ class Recognizer {
   }
 
   void operator()(Node& node, Rewriter& rewriter) {
-    if (!node.Is(ir::Opcode::kMap)) return;
+    if (!node.Is(Opcode::kMap)) return;
     const Value value = node.outputs[0];
     if (value.rank() == 0 || !value.dim(-1).IsConstant()) return;
     rewriter_ = &rewriter;
@@ -151,7 +149,7 @@ class Recognizer {
     const Node* before = found.c.node();
     if (IsUnitView(before)) before = before->inputs[0].node();
     Value handed_on = CarriedAs(result);
-    if (before != nullptr && before->Is(ir::Opcode::kRecurrence) &&
+    if (before != nullptr && before->Is(Opcode::kRecurrence) &&
         Product(before->outputs[0].shape()) == Product(result.shape())) {
       handed_on = b().Reshape(before->outputs[0], result.shape());
     }
@@ -236,7 +234,7 @@ class Recognizer {
     Value sum = ArgumentOf(result, Function::kTanh);
     if (!sum) {
       sum = ArgumentOf(result, Function::kRelu);
-      found.activations = {{kernels::ActivationKind::kRelu}};
+      found.activations = {{ActivationKind::kRelu}};
     }
     if (!found.h || !sum || !ReadGates({sum}, found)) return std::nullopt;
     return found;

@@ -31,7 +31,7 @@ absl::Status Rewriter::Run(ir::Graph& graph, const Rule& rule, bool* changed) {
   for (ir::State& state : graph.states) state.next = Resolve(state.next);
   RemoveDeadCode(graph);
   if (changed != nullptr) *changed |= rewriter.changed_;
-  return rewriter.changed_ ? VerifyOrder(graph) : absl::OkStatus();
+  return rewriter.changed_ ? Verify(graph) : absl::OkStatus();
 }
 
 void Rewriter::Sweep(ir::Block& block) {
@@ -65,7 +65,7 @@ void Rewriter::Visit(Node& node) {
   builder_.SetSource(node.source);
   // Through the builder, so that a view of a new value folds or composes.
   if (inputs_changed && node.op == Op::kView) {
-    Replace(node.outputs[0], builder_.View(node.inputs[0], node.window));
+    Replace(node.outputs[0], builder_.View(node.inputs[0], node.spec));
   } else if (inputs_changed && node.op == Op::kReshape) {
     Replace(node.outputs[0],
             builder_.Reshape(node.inputs[0], node.outputs[0].shape()));
@@ -83,7 +83,7 @@ void Rewriter::Visit(Node& node) {
 
 void Rewriter::Replace(Value old, Value with) {
   if (with && with.shape() != old.shape()) {
-    with = builder_.View(with, ir::Window::Identity(old.shape()));
+    with = builder_.View(with, ir::ViewSpec::Identity(old.shape()));
   }
   if (!with || with == old) return;
   old.data()->replacement = with;
@@ -102,8 +102,7 @@ Node* Rewriter::SoleProducer(Value value) const {
   return is_sole ? value.node() : nullptr;
 }
 
-Value Rewriter::Reissue(const Node& node, ir::DType dtype,
-                        const ir::Shape& shape) {
+Value Rewriter::Reissue(const Node& node, DType dtype, const ir::Shape& shape) {
   const std::string source = builder_.source();
   builder_.SetSource(node.source);
   const Value value = builder_.Emit(Blank(node), {{dtype, shape}})[0];

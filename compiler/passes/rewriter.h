@@ -38,8 +38,7 @@ class Rewriter {
   bool IsAhead(ir::Value value) const { return ahead_.contains(value.node()); }
 
   // A node like this one, with other inputs, attributes or shape.
-  ir::Value Reissue(const ir::Node& node, ir::DType dtype,
-                    const ir::Shape& shape);
+  ir::Value Reissue(const ir::Node& node, DType dtype, const ir::Shape& shape);
 
  private:
   Rewriter(ir::Graph& graph, const Rule& rule) : builder_(graph), rule_(rule) {}

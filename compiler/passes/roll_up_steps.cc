@@ -13,31 +13,31 @@ namespace {
 
 using ir::Node;
 using ir::Value;
-namespace at = kernels::recurrence;
 
 bool IsStep(const Node* node) {
-  return node != nullptr && node->Is(ir::Opcode::kRecurrence) &&
-         node->inputs[at::kX].dim(0) == 1 && !node->inputs[at::kLengths];
+  return node != nullptr && node->Is(Opcode::kRecurrence) &&
+         node->inputs[recurrence::kX].dim(0) == 1 &&
+         !node->inputs[recurrence::kLengths];
 }
 
 bool SameWeights(Value a, Value b) {
   if (a == b) return true;
   if (!a.is_constant() || !b.is_constant() || a.shape() != b.shape())
     return false;
-  const kernels::Tensor x = a.AsTensor();
-  const kernels::Tensor y = b.AsTensor();
+  const Tensor x = a.AsTensor();
+  const Tensor y = b.AsTensor();
   return (x.data == y.data && x.strides == y.strides) ||
          a.AsFloats() == b.AsFloats();
 }
 
 bool Continues(const Node& step, const Node& before) {
-  const Value c = step.inputs[at::kC];
-  if (step.inputs[at::kH] != before.outputs[at::kH] ||
+  const Value c = step.inputs[recurrence::kC];
+  if (step.inputs[recurrence::kH] != before.outputs[recurrence::kH] ||
       step.ints != before.ints || step.floats != before.floats ||
-      (c && (c != before.outputs[at::kC] || c.data()->uses > 1))) {
+      (c && (c != before.outputs[recurrence::kC] || c.data()->uses > 1))) {
     return false;
   }
-  for (int k = at::kW; k < at::kTensorCount; ++k) {
+  for (int k = recurrence::kW; k < recurrence::kTensorCount; ++k) {
     if (!SameWeights(step.inputs[k], before.inputs[k])) return false;
   }
   return true;
@@ -69,20 +69,21 @@ class Roller {
     if (chain.size() == 1) return;
     covered_.insert(chain.begin(), chain.end());
     Node layer = Blank(node);
-    layer.inputs[at::kX] = JoinViews(b, rows, 0);
-    if (!layer.inputs[at::kX]) return;
-    layer.ints[kernels::cell::kReverse] = 0;
-    const Value h = node.outputs[at::kH];
+    layer.inputs[recurrence::kX] = JoinViews(b, rows, 0);
+    if (!layer.inputs[recurrence::kX]) return;
+    layer.ints[cell::kReverse] = 0;
+    const Value h = node.outputs[recurrence::kH];
     const ir::Values out = b.Emit(
         layer, {{h.dtype(), h.shape()},
-                {h.dtype(), node.outputs[at::kC].shape()},
+                {h.dtype(), node.outputs[recurrence::kC].shape()},
                 {h.dtype(),
                  {static_cast<int64_t>(chain.size()), h.dim(0), h.dim(1)}}});
     for (int k = 0; k < chain.size(); ++k) {
-      rewriter.Replace(chain[k]->outputs[at::kH], b.Select(out[at::kY], 0, k));
-      rewriter.Replace(chain[k]->outputs[at::kC], out[at::kC]);
-      rewriter.Replace(chain[k]->outputs[at::kY],
-                       b.Narrow(out[at::kY], 0, k, 1));
+      rewriter.Replace(chain[k]->outputs[recurrence::kH],
+                       b.Select(out[recurrence::kY], 0, k));
+      rewriter.Replace(chain[k]->outputs[recurrence::kC], out[recurrence::kC]);
+      rewriter.Replace(chain[k]->outputs[recurrence::kY],
+                       b.Narrow(out[recurrence::kY], 0, k, 1));
     }
   }
 
@@ -91,7 +92,7 @@ class Roller {
     std::set<const Node*> steps;
     for (const Node* node : block.nodes) {
       if (!IsStep(node)) continue;
-      const Node* before = node->inputs[at::kH].node();
+      const Node* before = node->inputs[recurrence::kH].node();
       if (steps.contains(before)) next_.emplace(before, node);
       steps.insert(node);
     }
@@ -100,15 +101,15 @@ class Roller {
   // The step's input as a view that is defined here, and of `base` if that is
   // given; else null.
   static Value Row(Rewriter& rewriter, const Node& step, Value base) {
-    const Node* view = Resolve(step.inputs[at::kX]).node();
+    const Node* view = Resolve(step.inputs[recurrence::kX]).node();
     if (view == nullptr || view->op != ir::Op::kView ||
         rewriter.IsAhead(Resolve(view->inputs[0])))
       return {};
-    for (const ir::Expr& start : view->window.starts) {
+    for (const ir::Expr& start : view->spec.starts) {
       if (!start.KnownAtBind()) return {};
     }
     const Value row =
-        rewriter.builder().View(Resolve(view->inputs[0]), view->window);
+        rewriter.builder().View(Resolve(view->inputs[0]), view->spec);
     const bool is_view =
         row.node() != nullptr && row.node()->op == ir::Op::kView;
     return is_view && (!base || row.node()->inputs[0] == base) ? row : Value();

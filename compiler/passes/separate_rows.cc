@@ -32,8 +32,7 @@ class RowAnalysis {
       if (IsShared(state)) continue;
       const Expr rows = state.current.dim(state.BatchAxis());
       const int id = rows.AsSymbol().value_or(-1);
-      batch_sizes_[id] =
-          Expr::Symbol(id, rows.ToString(), {1, ir::kMaxSize}, true);
+      batch_sizes_[id] = Expr::Symbol(id, rows.ToString(), {1, kMaxSize}, true);
     }
   }
 

@@ -9,15 +9,14 @@ namespace {
 using ir::Node;
 using ir::Op;
 using ir::Value;
-using ir::Window;
-namespace window = kernels::window;
+using ir::ViewSpec;
 
 Value AbsorbPadding(const Node& node, Rewriter& rewriter) {
   Value padded = node.inputs[0];
-  Window seen = Window::Identity(padded.shape());
+  ViewSpec seen = ViewSpec::Identity(padded.shape());
   if (const Node* view = padded.node();
       view != nullptr && view->op == Op::kView) {
-    seen = view->window;
+    seen = view->spec;
     padded = view->inputs[0];
   }
   const Node* pad = padded.node();
@@ -36,10 +35,10 @@ Value AbsorbPadding(const Node& node, Rewriter& rewriter) {
     is_spatial[source] = true;
     seen.axes[axis].size = inner.dim(source);
     ir::Expr& before = conv.scalars[window::kPadTop + axis - 2];
-    before = before + pad->window.starts[source];
+    before = before + pad->spec.starts[source];
   }
   for (int axis = 0; axis < padded.rank(); ++axis) {
-    const Window::Axis& placed = pad->window.axes[axis];
+    const ViewSpec::Axis& placed = pad->spec.axes[axis];
     if ((placed.size != 1 && (placed.source != axis || placed.step != 1)) ||
         (!is_spatial[axis] && placed.size != padded.dim(axis))) {
       return {};
@@ -61,14 +60,14 @@ Value AsProduct(const Node& node, Rewriter& rewriter) {
       return {};
     }
   }
-  if (node.ints[kernels::conv::kGroups] != 1) return {};
+  if (node.ints[conv::kGroups] != 1) return {};
   ir::Builder& b = rewriter.builder();
   const Value rows = b.MoveAxis(x, 1, -1);
   Value matrix = b.Squeeze(b.Squeeze(weights, 3), 2);
-  if (node.Is(ir::Opcode::kConv)) matrix = b.MoveAxis(matrix, 0, 1);
-  const Node product = {.opcode = ir::Opcode::kMatMul,
+  if (node.Is(Opcode::kConv)) matrix = b.MoveAxis(matrix, 0, 1);
+  const Node product = {.opcode = Opcode::kMatMul,
                         .inputs = {rows, matrix, node.inputs[2], {}, {}},
-                        .ints = {node.ints[kernels::conv::kActivation]},
+                        .ints = {node.ints[conv::kActivation]},
                         .floats = node.floats,
                         .source = node.source};
   return b.MoveAxis(rewriter.Reissue(product, y.dtype(),
@@ -84,13 +83,13 @@ Value AsPlain(const Node& node, Rewriter& rewriter) {
     return {};
   }
   ir::Builder& b = rewriter.builder();
-  const int64_t groups = node.ints[kernels::conv::kGroups];
+  const int64_t groups = node.ints[conv::kGroups];
   const ir::Expr taken = FloorDiv(weights.dim(0), groups);
   const ir::Shape& size = weights.shape();
   const Value grouped = b.Reshape(b.Flip(b.Flip(weights, 2), 3),
                                   {groups, taken, size[1], size[2], size[3]});
   Node conv = node;
-  conv.opcode = ir::Opcode::kConv;
+  conv.opcode = Opcode::kConv;
   conv.inputs[1] = b.Reshape(b.MoveAxis(grouped, 1, 2),
                              {size[1] * groups, taken, size[2], size[3]});
   for (int k = 0; k < 2; ++k) {
@@ -105,8 +104,8 @@ Value AsPlain(const Node& node, Rewriter& rewriter) {
 }  // namespace
 
 void SimplifyConvolution(Node& node, Rewriter& rewriter) {
-  const bool transposed = node.Is(ir::Opcode::kConvTranspose);
-  if (!transposed && !node.Is(ir::Opcode::kConv)) return;
+  const bool transposed = node.Is(Opcode::kConvTranspose);
+  if (!transposed && !node.Is(Opcode::kConv)) return;
   Value simpler = AsProduct(node, rewriter);
   if (!simpler)
     simpler =

@@ -16,7 +16,7 @@ using ir::Value;
 // a cache that is updated piece by piece is copied once.
 Value FlattenUpdate(const Node& node, Rewriter& rewriter) {
   ir::Builder& b = rewriter.builder();
-  const Value part = b.View(node.inputs[0], node.window);
+  const Value part = b.View(node.inputs[0], node.spec);
   std::vector<const Node*> edits;
   for (Value edited = node.inputs[1]; edited != part;
        edited = edits.back()->inputs[0]) {
@@ -26,8 +26,7 @@ Value FlattenUpdate(const Node& node, Rewriter& rewriter) {
   }
   Value whole = node.inputs[0];
   for (auto edit = edits.rbegin(); edit != edits.rend(); ++edit) {
-    whole =
-        b.Update(whole, node.window.Then((*edit)->window), (*edit)->inputs[1]);
+    whole = b.Update(whole, node.spec.Then((*edit)->spec), (*edit)->inputs[1]);
   }
   return whole;
 }
@@ -68,7 +67,7 @@ void SimplifyMoves(Node& node, Rewriter& rewriter) {
     rewriter.Replace(node.outputs[0], FlattenUpdate(node, rewriter));
   } else if (node.op == Op::kConcat) {
     rewriter.Replace(node.outputs[0], SimplifyConcat(node, rewriter));
-  } else if (node.Is(ir::Opcode::kGather)) {
+  } else if (node.Is(Opcode::kGather)) {
     rewriter.Replace(node.outputs[0], SimplifyGather(node, rewriter.builder()));
   }
 }

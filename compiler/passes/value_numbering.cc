@@ -160,8 +160,8 @@ void ValueNumbering::VisitOperation(const Node& node) {
   for (const float attribute : node.floats)
     id.Mix(std::bit_cast<uint32_t>(attribute));
   Mix(node.scalars, id);
-  Mix(node.window.starts, id);
-  for (const ir::Window::Axis& axis : node.window.axes)
+  Mix(node.spec.starts, id);
+  for (const ir::ViewSpec::Axis& axis : node.spec.axes)
     Mix({axis.size, axis.source, axis.step}, id);
   for (const ir::Block* body : node.blocks) {
     // Tells its parameters from those of an enclosing loop.

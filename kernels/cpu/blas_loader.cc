@@ -6,8 +6,8 @@
 #include <mutex>
 #include <string>
 
-#include "kernels/cpu/companion.h"
 #include "kernels/cpu/fork.h"
+#include "kernels/cpu/plugin.h"
 
 namespace rnnvm::kernels::cpu {
 namespace {
@@ -26,14 +26,14 @@ blas::GemmFunction Load(std::string& problem) {
     problem = "this build was configured with RNNVM_WITH_OPENBLAS=OFF";
     return nullptr;
   }
-  void* start = FindInCompanion(kLibrary, blas::kStartSymbol, problem);
+  void* start = FindInPlugin(kLibrary, blas::kStartSymbol, problem);
   if (start == nullptr) return nullptr;
   if (!reinterpret_cast<blas::StartFunction>(start)()) {
     problem = "there is no memory or address space for its buffer of 128 MiB";
     return nullptr;
   }
   return reinterpret_cast<blas::GemmFunction>(
-      FindInCompanion(kLibrary, blas::kGemmSymbol, problem));
+      FindInPlugin(kLibrary, blas::kGemmSymbol, problem));
 }
 
 }  // namespace

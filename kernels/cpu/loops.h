@@ -8,8 +8,8 @@
 #include <cstdint>
 #include <cstdlib>
 
-#include "kernels/reference/tensor.h"
 #include "kernels/reference/window.h"
+#include "schema/call.h"
 
 namespace rnnvm::kernels::cpu {
 

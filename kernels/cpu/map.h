@@ -11,10 +11,11 @@
 #include "kernels/cpu/loops.h"
 #include "kernels/cpu/routines.h"
 #include "kernels/cpu/scratch.h"
+#include "schema/map_code.h"
 
 namespace rnnvm::kernels::cpu {
 
-inline constexpr int kMapTensors = 1 + map::kMaxInputs;
+inline constexpr int kMapTensors = 1 + MapCode::kMaxInputs;
 
 // Slot i is tensor i, and the slots after those hold constants and results.
 struct MapPlan {

@@ -6,11 +6,12 @@
 namespace rnnvm::kernels::cpu {
 
 Cell Cell::Of(const Call& call) {
-  Cell result = {.kind = static_cast<cell::Kind>(call.ints[cell::kKind]),
-                 .f = call.ActivationAt(cell::kF, cell::kFAlpha),
-                 .g = call.ActivationAt(cell::kG, cell::kGAlpha),
-                 .k = call.ActivationAt(cell::kK, cell::kKAlpha),
-                 .clip = call.floats[cell::kClip]};
+  Cell result = {
+      .kind = static_cast<cell::Kind>(call.ints[cell::kKind]),
+      .f = call.ActivationAt(cell::kGate, cell::kGateAlpha),
+      .g = call.ActivationAt(cell::kCandidate, cell::kCandidateAlpha),
+      .k = call.ActivationAt(cell::kOutput, cell::kOutputAlpha),
+      .clip = call.floats[cell::kClip]};
   const auto is_tanh = [](const Activation& activation) {
     return activation.kind == ActivationKind::kTanh;
   };

@@ -12,7 +12,7 @@
 
 #include "kernels/cpu/isa.h"
 #include "kernels/cpu/loops.h"
-#include "kernels/reference/primitives.h"
+#include "schema/operands.h"
 
 namespace rnnvm::kernels::cpu {
 
@@ -94,7 +94,7 @@ struct WindowLine {
   const float* bias = nullptr;
 };
 
-// The attributes of a cell: see `cell` in primitives.h.
+// The attributes of a cell: see `cell` in operands.h.
 struct Cell {
   static Cell Of(const Call& call);
 
@@ -113,7 +113,7 @@ struct Gates {
   int64_t vector = 0;
 };
 
-// One step of a cell, with the operands that primitives.h gives it.
+// One step of a cell, with the operands that operands.h gives it.
 struct CellStep {
   int64_t rows = 0;
   int64_t units = 0;

@@ -65,9 +65,9 @@ struct Cell {
                  const Tensor& peepholes = {}) {
     return {call.ints[cell::kKind],
             units,
-            call.ActivationAt(cell::kF, cell::kFAlpha),
-            call.ActivationAt(cell::kG, cell::kGAlpha),
-            call.ActivationAt(cell::kK, cell::kKAlpha),
+            call.ActivationAt(cell::kGate, cell::kGateAlpha),
+            call.ActivationAt(cell::kCandidate, cell::kCandidateAlpha),
+            call.ActivationAt(cell::kOutput, cell::kOutputAlpha),
             call.floats[cell::kClip],
             Plane::Of(peepholes)};
   }
@@ -128,7 +128,7 @@ struct Cell {
   Plane peepholes;
 };
 
-// Where the result of a step goes: see `advance` in primitives.h.
+// Where the result of a step goes: see `advance` in operands.h.
 struct Destination {
   __device__ void Store(int64_t row, int64_t unit, bool live,
                         float value) const {

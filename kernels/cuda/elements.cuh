@@ -9,7 +9,7 @@
 
 #include "kernels/cuda/grid.cuh"
 #include "kernels/reference/half.h"
-#include "kernels/reference/tensor.h"
+#include "schema/call.h"
 
 namespace rnnvm::kernels::cuda {
 

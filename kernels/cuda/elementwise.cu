@@ -10,6 +10,7 @@
 #include "kernels/cuda/elements.cuh"
 #include "kernels/cuda/kernels.h"
 #include "kernels/reference/scalar_math.h"
+#include "schema/map_code.h"
 
 namespace rnnvm::kernels::cuda {
 namespace {
@@ -79,7 +80,7 @@ struct MapOperation {
   };
 
   __device__ void operator()(int64_t i) const {
-    std::array<T, map::kMaxInputs + map::kMaxSteps> slots;
+    std::array<T, MapCode::kMaxInputs + MapCode::kMaxOps> slots;
     slots[0] = 0;
     int filled = 0;
     for (int k = map::kFirstInput; k < tensor_count; ++k)
@@ -100,32 +101,30 @@ struct MapOperation {
           slots[filled - 1]);
   }
 
-  std::array<Tensor, 1 + map::kMaxInputs> tensors;
-  std::array<Step, map::kMaxSteps> steps;
+  std::array<Tensor, 1 + MapCode::kMaxInputs> tensors;
+  std::array<Step, MapCode::kMaxOps> steps;
   int tensor_count;
   int step_count;
   FaultSink faults;
 };
 
 template <typename T>
-void MapIn(Domain domain, const Call& call, Launcher& launcher) {
+void MapIn(const Call& call, Launcher& launcher) {
   MapOperation<T> operation = {};
   operation.tensor_count = static_cast<int>(call.tensors.size());
   std::copy(call.tensors.begin(), call.tensors.end(),
             operation.tensors.begin());
   Coalesce({operation.tensors.data(), call.tensors.size()});
-  for (size_t i = map::kFirstStep; i < call.ints.size(); i += map::kStepWidth) {
+  const MapCode code(call);
+  for (size_t i = 0; i < code.size(); ++i) {
+    const MapOp op = code[i];
     auto& step = operation.steps[operation.step_count++];
-    step.function = static_cast<Function>(call.ints[i]);
-    for (int k = 0; k < InfoOf(step.function).operands; ++k)
-      step.slots[k] = static_cast<uint8_t>(call.ints[i + 1 + k]);
-    if constexpr (std::is_integral_v<T>) {
-      step.constant = call.ints[i + 1];
-      if (DividesByZero(step.function, 0)) operation.faults = launcher.Faults();
-    } else if (step.function == Function::kConstant) {
-      step.constant = static_cast<T>(
-          map::ConstantOf(domain, call.ints[i + 1], call.floats));
-    }
+    step.function = op.function;
+    for (int k = 0; k < InfoOf(op.function).operands; ++k)
+      step.slots[k] = static_cast<uint8_t>(op.slots[k]);
+    if (op.function == Function::kConstant) step.constant = code.ValueOf<T>(op);
+    if (std::is_integral_v<T> && DividesByZero(op.function, 0))
+      operation.faults = launcher.Faults();
   }
   ForEach(launcher, call.tensors[map::kOut].Count(), operation);
 }
@@ -167,10 +166,10 @@ void Convert(const Tensor& out, const Tensor& in, const Tensor& scales,
 }
 
 void Map(const Call& call, Launcher& launcher) {
-  const auto domain = static_cast<Domain>(call.ints[map::kDomain]);
-  if (domain == Domain::kFloat) return MapIn<float>(domain, call, launcher);
-  if (domain == Domain::kDouble) return MapIn<double>(domain, call, launcher);
-  MapIn<int64_t>(domain, call, launcher);
+  const auto domain = MapCode(call).domain();
+  if (domain == Domain::kFloat) return MapIn<float>(call, launcher);
+  if (domain == Domain::kDouble) return MapIn<double>(call, launcher);
+  MapIn<int64_t>(call, launcher);
 }
 
 void Iota(const Call& call, Launcher& launcher) {

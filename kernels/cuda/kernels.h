@@ -1,4 +1,4 @@
-// The primitives on a GPU. primitives.h defines each one. They only queue work,
+// The primitives on a GPU. operands.h defines each one. They only queue work,
 // on tensors in device memory, and report faults through the launcher.
 
 #ifndef RNNVM_KERNELS_CUDA_KERNELS_H_
@@ -7,33 +7,22 @@
 #include <cstdint>
 
 #include "kernels/cuda/launcher.h"
-#include "kernels/reference/primitives.h"
+#include "schema/operands.h"
 
 namespace rnnvm::kernels::cuda {
 
-void Copy(const Call& call, Launcher& launcher);
-void Map(const Call& call, Launcher& launcher);
-void MatMul(const Call& call, Launcher& launcher);
-void Conv(const Call& call, Launcher& launcher);
-void ConvTranspose(const Call& call, Launcher& launcher);
-void Pool(const Call& call, Launcher& launcher);
-void Reduce(const Call& call, Launcher& launcher);
-void TopK(const Call& call, Launcher& launcher);
-void CumulativeSum(const Call& call, Launcher& launcher);
-void Softmax(const Call& call, Launcher& launcher);
-void Normalize(const Call& call, Launcher& launcher);
-void Gather(const Call& call, Launcher& launcher);
-void GatherElements(const Call& call, Launcher& launcher);
-void Scatter(const Call& call, Launcher& launcher);
-void ScatterElements(const Call& call, Launcher& launcher);
-void Iota(const Call& call, Launcher& launcher);
-void CheckRange(const Call& call, Launcher& launcher);
-void RnnCell(const Call& call, Launcher& launcher);
-void LstmCell(const Call& call, Launcher& launcher);
-void GruReset(const Call& call, Launcher& launcher);
-void GruCell(const Call& call, Launcher& launcher);
-void Advance(const Call& call, Launcher& launcher);
-void Recurrence(const Call& call, Launcher& launcher);
+// The opcodes that have a CUDA kernel, of the same name.
+// clang-format off
+#define RNNVM_CUDA_KERNELS(X)                                                  \
+  X(Copy) X(Map) X(MatMul) X(Conv) X(ConvTranspose) X(Pool) X(Reduce) X(TopK)  \
+  X(CumulativeSum) X(Softmax) X(Normalize) X(Gather) X(GatherElements)         \
+  X(Scatter) X(ScatterElements) X(Iota) X(CheckRange) X(RnnCell) X(LstmCell)   \
+  X(GruReset) X(GruCell) X(Advance) X(Recurrence)
+// clang-format on
+
+#define X(name) void name(const Call& call, Launcher& launcher);
+RNNVM_CUDA_KERNELS(X)
+#undef X
 
 // f32 out = in, times the scale of its column if `scales` is present.
 void Convert(const Tensor& out, const Tensor& in, const Tensor& scales,

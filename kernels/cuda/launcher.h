@@ -9,7 +9,7 @@
 #include <map>
 
 #include "kernels/cuda/queue.h"
-#include "kernels/reference/primitives.h"
+#include "schema/operands.h"
 
 namespace rnnvm::kernels::cuda {
 

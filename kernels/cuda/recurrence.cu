@@ -101,8 +101,8 @@ void RunStepwise(const Call& call, Layer layer, const Tensor& r,
   const int64_t batch = state.sizes[0];
   const int64_t units = layer.first.cell.units;
   const Tensor second =
-      Multiplicand(call.tensors[recurrence::kSecond],
-                   call.tensors[recurrence::kSecondScale], launcher);
+      Multiplicand(call.tensors[recurrence::kProjection],
+                   call.tensors[recurrence::kProjectionScale], launcher);
   // cuBLAS must be able to read h where it is.
   const bool staged = state.strides[1] != 1 ||
                       state.strides[0] < state.sizes[1] ||
@@ -144,7 +144,8 @@ void RunStepwise(const Call& call, Layer layer, const Tensor& r,
 bool RunsPersistently(const Call& call, Launcher& launcher) {
   const Tensor& r = call.tensors[recurrence::kR];
   // A single step reads the weights once either way.
-  return launcher.persistent() && !call.tensors[recurrence::kSecond].present &&
+  return launcher.persistent() &&
+         !call.tensors[recurrence::kProjection].present &&
          call.tensors[recurrence::kX].sizes[0] > 1 &&
          PersistentBytes(r.sizes[0], r.sizes[1]) <=
              launcher.queue().max_shared_bytes();

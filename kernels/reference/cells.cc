@@ -11,9 +11,9 @@ namespace {
 class Activations {
  public:
   explicit Activations(const Call& call)
-      : f_(call.ActivationAt(cell::kF, cell::kFAlpha)),
-        g_(call.ActivationAt(cell::kG, cell::kGAlpha)),
-        k_(call.ActivationAt(cell::kK, cell::kKAlpha)),
+      : f_(call.ActivationAt(cell::kGate, cell::kGateAlpha)),
+        g_(call.ActivationAt(cell::kCandidate, cell::kCandidateAlpha)),
+        k_(call.ActivationAt(cell::kOutput, cell::kOutputAlpha)),
         clip_(call.floats[cell::kClip]) {}
 
   double F(double x) const { return Activate(f_, Clip(x)); }

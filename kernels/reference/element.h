@@ -6,7 +6,7 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "kernels/reference/tensor.h"
+#include "schema/call.h"
 
 namespace rnnvm::kernels {
 

@@ -7,16 +7,18 @@
 #include "kernels/reference/kernels.h"
 #include "kernels/reference/odometer.h"
 #include "kernels/reference/scalar_math.h"
+#include "schema/map_code.h"
 
 namespace rnnvm::kernels::reference {
 namespace {
 
 // T is the type of the domain.
 template <typename T>
-Fault MapIn(Domain domain, const Call& call) {
+Fault MapIn(const Call& call) {
+  const MapCode code(call);
   constexpr bool kFloat = std::is_floating_point_v<T>;
   const Tensor& out = call.tensors[map::kOut];
-  std::array<T, map::kMaxInputs + map::kMaxSteps> slots = {};
+  std::array<T, MapCode::kMaxInputs + MapCode::kMaxOps> slots = {};
   for (Odometer at(out); !at.done(); at.Next()) {
     int filled = 0;
     for (const Tensor& in : call.tensors.subspan(map::kFirstInput)) {
@@ -27,27 +29,18 @@ Fault MapIn(Domain domain, const Call& call) {
         slots[filled++] = LoadInteger(address, in.dtype);
       }
     }
-    for (size_t i = map::kFirstStep; i < call.ints.size();
-         i += map::kStepWidth) {
-      const auto function = static_cast<Function>(call.ints[i]);
-      const auto operand = [&](int k) -> T {
-        return k < InfoOf(function).operands ? slots[call.ints[i + 1 + k]] : 0;
-      };
-      if (function != Function::kConstant) {
-        if constexpr (!kFloat) {
-          if (DividesByZero(function, operand(1))) {
-            return {.kind = Fault::Kind::kDivisionByZero};
-          }
-        }
-        slots[filled] =
-            ApplyExactly(function, operand(0), operand(1), operand(2));
-      } else if constexpr (kFloat) {
-        slots[filled] = static_cast<T>(
-            map::ConstantOf(domain, call.ints[i + 1], call.floats));
-      } else {
-        slots[filled] = call.ints[i + 1];
+    for (size_t i = 0; i < code.size(); ++i) {
+      const MapOp op = code[i];
+      if (op.function == Function::kConstant) {
+        slots[filled++] = code.ValueOf<T>(op);
+        continue;
       }
-      ++filled;
+      const auto [a, b, c] = op.slots;
+      if constexpr (!kFloat) {
+        if (DividesByZero(op.function, slots[b]))
+          return {.kind = Fault::Kind::kDivisionByZero};
+      }
+      slots[filled++] = ApplyExactly(op.function, slots[a], slots[b], slots[c]);
     }
     void* address = AddressAt(out, at.Offset(out));
     if constexpr (kFloat) {
@@ -72,10 +65,9 @@ Fault Copy(const Call& call) {
 }
 
 Fault Map(const Call& call) {
-  const auto domain = static_cast<Domain>(call.ints[map::kDomain]);
-  if (domain == Domain::kInteger) return MapIn<int64_t>(domain, call);
-  return domain == Domain::kFloat ? MapIn<float>(domain, call)
-                                  : MapIn<double>(domain, call);
+  const Domain domain = MapCode(call).domain();
+  if (domain == Domain::kInteger) return MapIn<int64_t>(call);
+  return domain == Domain::kFloat ? MapIn<float>(call) : MapIn<double>(call);
 }
 
 Fault Iota(const Call& call) {

@@ -5,7 +5,7 @@
 
 #include <cstdint>
 
-#include "kernels/reference/tensor.h"
+#include "schema/call.h"
 
 namespace rnnvm::kernels {
 

@@ -8,8 +8,8 @@
 #include <cstdint>
 #include <type_traits>
 
-#include "kernels/reference/functions.h"
 #include "kernels/reference/half.h"
+#include "schema/functions.h"
 
 #ifdef __CUDACC__
 #define RNNVM_HOST_DEVICE __host__ __device__

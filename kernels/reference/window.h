@@ -5,7 +5,7 @@
 
 #include <cstdint>
 
-#include "kernels/reference/primitives.h"
+#include "schema/operands.h"
 
 namespace rnnvm::kernels {
 

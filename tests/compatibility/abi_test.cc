@@ -61,7 +61,7 @@ TEST(Abi, TakesTheOptionsOfTheFirstRelease) {
     uint64_t instruction_budget = 0;
   } const first;
   const Program program = Compile([](ir::Builder& b) {
-    b.AddOutput("y", b.Iota(b.ToExpr(b.AddInput("n", ir::DType::kI64, {}))));
+    b.AddOutput("y", b.Iota(b.ToExpr(b.AddInput("n", DType::kI64, {}))));
   });
   rnnvm_context* made = nullptr;
   ASSERT_EQ(rnnvm_context_create(program.get(),

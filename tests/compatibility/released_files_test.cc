@@ -10,10 +10,10 @@
 
 #include "absl/strings/str_replace.h"
 #include "gmock/gmock.h"
-#include "kernels/reference/primitives.h"
 #include "rnnvm/rnnvm.hpp"
 #include "schema/format.h"
 #include "schema/opcodes.h"
+#include "schema/operands.h"
 #include "schema/program_generated.h"
 #include "tests/support/command_test_base.h"
 #include "tools/cli/numpy_format.h"
@@ -21,7 +21,6 @@
 namespace rnnvm::testing {
 namespace {
 
-using schema::Opcode;
 using std::filesystem::path;
 
 path Root() { return RNNVM_SOURCE_DIR "/tests/compatibility"; }
@@ -150,18 +149,17 @@ struct Census {
 
   void Add(Opcode opcode, const flatbuffers::Vector<int64_t>& ints) {
     if (opcode == Opcode::kMap) {
-      for (size_t k = kernels::map::kFirstStep; k < ints.size();
-           k += kernels::map::kStepWidth)
+      for (size_t k = map::kFirstStep; k < ints.size(); k += map::kStepWidth)
         functions.insert(ints[k]);
     } else if (opcode == Opcode::kRecurrence) {
-      cells.insert(ints[kernels::cell::kKind]);
-      activations.insert(ints[kernels::cell::kF]);
+      cells.insert(ints[cell::kKind]);
+      activations.insert(ints[cell::kGate]);
     } else if (opcode == Opcode::kMatMul) {
-      activations.insert(ints[kernels::matmul::kActivation]);
+      activations.insert(ints[matmul::kActivation]);
     } else if (opcode == Opcode::kReduce) {
-      reductions.insert(ints[kernels::reduce::kKind]);
+      reductions.insert(ints[reduce::kKind]);
     } else if (opcode == Opcode::kScatter) {
-      scatters.insert(ints[kernels::scatter::kMode]);
+      scatters.insert(ints[scatter::kMode]);
     }
   }
 };
@@ -184,15 +182,13 @@ TEST(ReleasedFiles, UseEveryNumberOfTheFormat) {
     EXPECT_EQ(schema::FindOpcode(number), nullptr) << "opcode " << number;
   EXPECT_THAT(Missing(used.versions, schema::kReleasedFormatVersion),
               IsEmpty());
-  EXPECT_THAT(Missing(used.dtypes, kernels::kDTypeCount), IsEmpty());
-  EXPECT_THAT(
-      Missing(used.functions, static_cast<int>(kernels::Function::kLog2)),
-      IsEmpty());
-  EXPECT_THAT(Missing(used.activations, kernels::kActivationNames.size()),
+  EXPECT_THAT(Missing(used.dtypes, kDTypeCount), IsEmpty());
+  EXPECT_THAT(Missing(used.functions, static_cast<int>(Function::kLog2)),
               IsEmpty());
-  EXPECT_THAT(Missing(used.cells, kernels::cell::kKindCount), IsEmpty());
-  EXPECT_THAT(Missing(used.reductions, kernels::reduce::kKindCount), IsEmpty());
-  EXPECT_THAT(Missing(used.scatters, kernels::scatter::kModeCount), IsEmpty());
+  EXPECT_THAT(Missing(used.activations, kActivationNames.size()), IsEmpty());
+  EXPECT_THAT(Missing(used.cells, cell::kKindCount), IsEmpty());
+  EXPECT_THAT(Missing(used.reductions, reduce::kKindCount), IsEmpty());
+  EXPECT_THAT(Missing(used.scatters, scatter::kModeCount), IsEmpty());
 }
 
 }  // namespace

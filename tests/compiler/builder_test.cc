@@ -7,9 +7,7 @@ namespace rnnvm::test {
 namespace {
 
 using ir::Builder;
-using ir::DType;
 using ir::Expr;
-using ir::Function;
 using ir::Value;
 using ir::Values;
 using testing::ElementsAre;

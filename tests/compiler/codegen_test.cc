@@ -10,9 +10,7 @@ namespace {
 
 using compiler::Unroll;
 using ir::Builder;
-using ir::DType;
 using ir::Value;
-namespace cell = kernels::cell;
 
 Model Lstm(int64_t steps) {
   return [steps](Builder& b) {
@@ -81,8 +79,8 @@ TEST(Codegen, AnUpdateLeavesItsSourceToOtherReaders) {
   const Program program = Compile([](Builder& b) {
     const Value x = b.AddInput("x", DType::kF32, {3});
     const Value doubled = b.Add(x, x);
-    const Value shifted = b.Update(doubled, b.SliceWindow({3}, 0, 1, 3),
-                                   b.Slice(doubled, 0, 0, 2));
+    const Value shifted =
+        b.Update(doubled, b.SliceSpec({3}, 0, 1, 3), b.Slice(doubled, 0, 0, 2));
     b.AddOutput("shifted", shifted);
     b.AddOutput("doubled", doubled);
   });

@@ -13,8 +13,6 @@ namespace rnnvm::test {
 namespace {
 
 using ir::Builder;
-using ir::DType;
-using ir::Function;
 using ir::Value;
 using ir::Values;
 
@@ -69,8 +67,8 @@ void AddWindows(std::vector<Case>& cases) {
                    }});
   cases.push_back(
       {"Pool", Random({{2, 3, 7}}), [=](Builder& b, const Values& v) {
-         return Values{b.Pool(kernels::pool::kMax, v[0], {3}, line),
-                       b.Pool(kernels::pool::kSum, v[0], {3}, line)};
+         return Values{b.Pool(pool::kMax, v[0], {3}, line),
+                       b.Pool(pool::kSum, v[0], {3}, line)};
        }});
 }
 
@@ -82,10 +80,9 @@ void AddRowOperations(std::vector<Case>& cases) {
            const auto [values, indices] = b.TopK(v[0], axis, 2, axis != 1);
            Values results = {values, indices, b.CumulativeSum(v[0], axis),
                              b.Softmax(v[0], axis, axis == 1)};
-           for (int kind = 0; kind < kernels::reduce::kKindCount; ++kind)
-             results.push_back(
-                 b.Reduce(static_cast<kernels::reduce::Kind>(kind), v[0],
-                          {axis}, axis == 2));
+           for (int kind = 0; kind < reduce::kKindCount; ++kind)
+             results.push_back(b.Reduce(static_cast<reduce::Kind>(kind), v[0],
+                                        {axis}, axis == 2));
            return results;
          }});
   }
@@ -109,7 +106,7 @@ void AddMapsAndMoves(std::vector<Case>& cases) {
        [](Builder& b, const Values& v) {
          return Values{
              b.Concat({v[1], b.Flip(v[0], 2)}, 1),
-             b.Update(v[0], b.SliceWindow(v[0].shape(), 1, 0, 3, 2), v[1]),
+             b.Update(v[0], b.SliceSpec(v[0].shape(), 1, 0, 3, 2), v[1]),
              b.Reshape(b.Transpose(v[0], {2, 0, 1}), {8, 3})};
        }});
 }
@@ -128,8 +125,8 @@ void AddIndexing(std::vector<Case>& cases) {
        {data, indices, RandomTensor({2, 2}, 2)},
        [](Builder& b, const Values& v) {
          Values results;
-         for (int number = 0; number < kernels::scatter::kModeCount; ++number) {
-           const auto mode = static_cast<kernels::scatter::Mode>(number);
+         for (int number = 0; number < scatter::kModeCount; ++number) {
+           const auto mode = static_cast<scatter::Mode>(number);
            results.push_back(b.ScatterElements(v[0], v[1], v[2], 0, mode));
            results.push_back(
                b.ScatterNd(v[0], v[1], b.Select(v[2], 0, 0), mode));
@@ -143,9 +140,9 @@ void AddIndexing(std::vector<Case>& cases) {
 }
 
 void AddLayers(std::vector<Case>& cases) {
-  for (int number = 0; number < kernels::cell::kKindCount; ++number) {
-    const auto kind = static_cast<kernels::cell::Kind>(number);
-    const int64_t gates = 2 * kernels::cell::GateCount(kind);
+  for (int number = 0; number < cell::kKindCount; ++number) {
+    const auto kind = static_cast<cell::Kind>(number);
+    const int64_t gates = 2 * cell::GateCount(kind);
     std::vector<Tensor> operands =
         Random({{3, 2, 4}, {gates, 4}, {gates, 2}, {gates}, {2, 2}});
     operands.push_back(Integers({2}, {3, 1}));
@@ -210,7 +207,7 @@ TEST(Folding, EqualsRunningForEachSubsetOfConstants) {
 TEST(Folding, CoversEveryPrimitive) {
   std::set<std::string> missing = {
 #define X(name, ...) #name,
-      RNNVM_KERNEL_OPCODES(X)
+      RNNVM_PRIMITIVES(X)
 #undef X
   };
   for (const Case& each : Cases()) {

@@ -9,9 +9,7 @@ namespace rnnvm::test {
 namespace {
 
 using ir::Builder;
-using ir::DType;
 using ir::Expr;
-using ir::Function;
 using ir::Value;
 using ir::Values;
 using testing::HasSubstr;
@@ -175,9 +173,9 @@ TEST(Passes, ACacheThatIsUpdatedInPiecesIsCopiedOnce) {
     const Value x = b.AddInput("x", DType::kF32, {8});
     for (int layer = 0; layer < 3; ++layer) {
       const Value part = b.Select(cache, 0, layer);
-      const Value edited = b.Update(part, b.SelectWindow(part.shape(), 0, 1),
+      const Value edited = b.Update(part, b.SelectSpec(part.shape(), 0, 1),
                                     b.Add(b.Select(part, 0, 2), x));
-      cache = b.Update(cache, b.SelectWindow(cache.shape(), 0, layer), edited);
+      cache = b.Update(cache, b.SelectSpec(cache.shape(), 0, layer), edited);
     }
     b.AddOutput("next", cache);
   };
@@ -189,9 +187,8 @@ TEST(Passes, ACacheThatIsUpdatedInPiecesIsCopiedOnce) {
 TEST(Passes, CompactWeightsShrinkTheFileAndStayClose) {
   const Model model = [](Builder& b) {
     const Value x = b.AddInput("x", DType::kF32, {b.Size("T"), 2, 96});
-    b.AddOutput("y", b.Recurrence(Layer(b, kernels::cell::kGru,
-                                        b.Mul(x, b.Scalar(0.1)), 96))
-                         .y);
+    b.AddOutput(
+        "y", b.Recurrence(Layer(b, cell::kGru, b.Mul(x, b.Scalar(0.1)), 96)).y);
   };
   const std::vector<Tensor> inputs = {RandomTensor({2, 2, 96}, 1)};
   const Program full = Compile(model);

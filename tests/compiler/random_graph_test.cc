@@ -14,9 +14,7 @@ namespace rnnvm::test {
 namespace {
 
 using ir::Builder;
-using ir::DType;
 using ir::Expr;
-using ir::Function;
 using ir::Value;
 using ir::Values;
 
@@ -85,20 +83,18 @@ class GraphMaker {
       }
       case 11: {
         const int row = Pick(3);
-        return b_.Update(x, b_.SliceWindow(x.shape(), 1, row, row + 2),
+        return b_.Update(x, b_.SliceSpec(x.shape(), 1, row, row + 2),
                          b_.Slice(other, 1, 1, 3));
       }
       case 12:
         return b_.Slice(b_.Pad(x, {0, 1, 0}, {0, 1, 0}, b_.Scalar(0.5)), 1, 0,
                         4);
       case 13:
-        return b_.Sub(
-            x, b_.Reduce(kernels::reduce::kMean, other, {Pick(3)}, true));
+        return b_.Sub(x, b_.Reduce(reduce::kMean, other, {Pick(3)}, true));
       case 14:
         return b_.Softmax(x, Pick(3), false);
       case 15: {
-        const auto kind =
-            static_cast<kernels::cell::Kind>(Pick(kernels::cell::kKindCount));
+        const auto kind = static_cast<cell::Kind>(Pick(cell::kKindCount));
         ir::RecurrentLayer layer = Layer(b_, kind, x, 3, Pick(1000));
         layer.reverse = Pick(2) == 0;
         layer.initial_h = b_.Select(other, 0, 0);
@@ -159,9 +155,9 @@ class GraphMaker {
           const Value row = Tanh(
               b_.MatMul(b_.Select(pool_[1], 0, t), Weights(b_, {3, 3}, seed)));
           Values next = Nested(in, depth, seed);
-          next[0] = form == 0 ? b_.Update(in[0],
-                                          b_.SelectWindow(x.shape(), 0, t), row)
-                              : b_.Mul(Tanh(next[0]), row);
+          next[0] = form == 0
+                        ? b_.Update(in[0], b_.SelectSpec(x.shape(), 0, t), row)
+                        : b_.Mul(Tanh(next[0]), row);
           return ir::LoopStep{
               1, next, {form == 1 ? row : b_.Select(next[1], 0, 0)}};
         });
@@ -175,7 +171,7 @@ class GraphMaker {
     std::mt19937 random(seed);
     const auto any = [&] { return pool[random() % pool.size()]; };
     const auto written = [&](Value target, Value source) {
-      return b_.Update(target, b_.SelectWindow(target.shape(), 0, t),
+      return b_.Update(target, b_.SelectSpec(target.shape(), 0, t),
                        Tanh(b_.Select(source, 0, 0)));
     };
     for (int k = 0; k < 3; ++k) {
@@ -197,7 +193,7 @@ class GraphMaker {
       } else if (form == 3) {
         pool.push_back(b_.ScatterElements(a, b_.Ints({1, 1, 1}, {1}),
                                           b_.Full({1, 1, 1}, 0.25), 2,
-                                          kernels::scatter::kAdd));
+                                          scatter::kAdd));
       } else {
         pool.push_back(b_.Flip(a, 1));
       }
@@ -257,7 +253,7 @@ TEST(RandomGraphs, ALayerMayTakeItsStatesCrossed) {
     const Values start = {b.Select(x, 0, 0), b.Select(x, 0, 1)};
     const ir::LoopResult loop =
         b.Loop(x.dim(0), 1, start, [&](const Expr&, const Values& in) {
-          ir::RecurrentLayer layer = Layer(b, kernels::cell::kLstm, x, 3);
+          ir::RecurrentLayer layer = Layer(b, cell::kLstm, x, 3);
           layer.initial_h = in[1];
           layer.initial_c = in[0];
           const ir::RecurrentResult result = b.Recurrence(layer);

@@ -14,9 +14,7 @@ namespace rnnvm::test {
 namespace {
 
 using ir::Builder;
-using ir::DType;
 using ir::Value;
-namespace cell = kernels::cell;
 
 constexpr int64_t kFeatures = 5;
 

@@ -10,7 +10,6 @@ namespace rnnvm::test {
 namespace {
 
 using ir::Builder;
-using ir::DType;
 using ir::Expr;
 using ir::Value;
 using ir::Values;
@@ -26,7 +25,7 @@ Model LazyState(const std::function<Value(Builder&, Value x)>& first_value) {
     const Value start = b.If(
         b.ToExpr(is_set), [&] { return Values{h}; },
         [&] { return Values{first_value(b, x)}; })[0];
-    const Value next = b.Map(ir::Function::kTanh, {b.Add(start, x)});
+    const Value next = b.Map(Function::kTanh, {b.Add(start, x)});
     b.SetNextState(h, next);
     b.SetNextState(is_set, b.FromExpr(1));
     b.AddOutput("y", next);

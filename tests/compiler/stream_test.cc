@@ -7,11 +7,9 @@ namespace rnnvm::test {
 namespace {
 
 using ir::Builder;
-using ir::DType;
 using ir::Expr;
 using ir::Value;
 using testing::HasSubstr;
-namespace cell = kernels::cell;
 
 // Maps x[T, B, 4] to y[T, B, ...].
 using Body = std::function<Value(Builder&, Value)>;
@@ -62,8 +60,7 @@ TEST(Stream, CarriesRecurrencesFromALearnedStart) {
 
 TEST(Stream, CarriesEachSpellingOfCausalPadding) {
   ExpectPiecesGiveTheWhole([](Builder& b, Value x) {
-    const Value left =
-        b.Map(ir::Function::kTanh, {ConvOverTime(b, x, 1, 2, 0)});
+    const Value left = b.Map(Function::kTanh, {ConvOverTime(b, x, 1, 2, 0)});
     const Value chomped = b.Slice(ConvOverTime(b, left, 4, 8, 8), 0, 0, -8);
     const Value padded = b.Pad(chomped, {4, 0, 0}, {0, 0, 0}, b.Scalar(0.5));
     const Value delayed = b.Concat({b.Full({1, x.dim(1), 4}, 0), x}, 0);
@@ -76,8 +73,8 @@ TEST(Stream, CarriesAHandWrittenLoop) {
     return b
         .Loop(x.dim(0), 1, {b.Full({x.dim(1), 4}, 1)},
               [&](const Expr& t, const ir::Values& in) {
-                const Value next = b.Map(ir::Function::kSin,
-                                         {b.Add(in[0], b.Select(x, 0, t))});
+                const Value next =
+                    b.Map(Function::kSin, {b.Add(in[0], b.Select(x, 0, t))});
                 return ir::LoopStep{1, {next}, {next}};
               })
         .stacked[0];
@@ -166,11 +163,20 @@ TEST(Stream, TakesAttentionsMemoryAsWhole) {
       /*trust_input=*/false);
 }
 
+TEST(Stream, NeverRunsAlongASizeNamedAsTheBatch) {
+  EXPECT_THAT(
+      RefusalOf([](Builder& b, Value x) {
+        return b.Recurrence(Layer(b, cell::kGru, b.Transpose(x, {1, 0, 2}), 4))
+            .y;
+      }),
+      HasSubstr("never the length"));
+}
+
 TEST(Stream, RefusesToTakeTheBatchForTime) {
   const Model model = [](Builder& b) {
     b.AddOutput(
         "y",
-        b.CumulativeSum(b.AddInput("x", DType::kF32, {b.Size("B"), 10, 4}), 1));
+        b.CumulativeSum(b.AddInput("x", DType::kF32, {b.Size("N"), 10, 4}), 1));
   };
   EXPECT_THAT(
       std::string(TryCompile(model, {.stream = true}).status().message()),

@@ -13,7 +13,6 @@ namespace rnnvm::test {
 namespace {
 
 using ir::Builder;
-using ir::DType;
 using ir::Value;
 using testing::HasSubstr;
 using Floats = std::vector<float>;
@@ -21,9 +20,8 @@ using Floats = std::vector<float>;
 // An LSTM that keeps its h from call to call.
 Program StatefulLayer() {
   return Compile([](Builder& b) {
-    ir::RecurrentLayer layer =
-        Layer(b, kernels::cell::kLstm,
-              b.AddInput("x", DType::kF32, {b.Size("T"), 2, 4}), 8);
+    ir::RecurrentLayer layer = Layer(
+        b, cell::kLstm, b.AddInput("x", DType::kF32, {b.Size("T"), 2, 4}), 8);
     layer.initial_h = b.AddState("h", b.Scalar(0.5F), {2, 8});
     const ir::RecurrentResult result = b.Recurrence(layer);
     b.SetNextState(layer.initial_h, result.h);
@@ -108,9 +106,9 @@ TEST_F(CudaTest, BothDirectionsRunAtOnceAndStackedLayersDoNot) {
   const auto overlapping_launches = [](bool stacked) {
     const Program program = Compile([&](Builder& b) {
       const Value x = b.AddInput("x", DType::kF32, {20, 2, 8});
-      const Value first = b.Recurrence(Layer(b, kernels::cell::kGru, x, 8)).y;
+      const Value first = b.Recurrence(Layer(b, cell::kGru, x, 8)).y;
       ir::RecurrentLayer second =
-          Layer(b, kernels::cell::kGru, stacked ? first : x, 8, 2);
+          Layer(b, cell::kGru, stacked ? first : x, 8, 2);
       second.reverse = true;
       b.AddOutput("y", b.Concat({first, b.Recurrence(second).y}, 2));
     });

@@ -52,13 +52,12 @@ namespace rnnvm::test {
 namespace {
 
 using ir::Builder;
-using ir::DType;
 using ir::Value;
 
 // State, packed weights, a convolution, and a size that depends on data.
 void Mixed(Builder& b) {
   const Value x = b.AddInput("x", DType::kF32, {b.Size("T"), b.Size("B"), 8});
-  ir::RecurrentLayer layer = Layer(b, kernels::cell::kLstm, x, 8);
+  ir::RecurrentLayer layer = Layer(b, cell::kLstm, x, 8);
   layer.initial_h = b.AddState("h", b.Scalar(0.5F), {x.dim(1), 8});
   const ir::RecurrentResult result = b.Recurrence(layer);
   b.SetNextState(layer.initial_h, result.h);

@@ -105,7 +105,7 @@ TEST_F(AddressSpaceTest, ALargeProductRunsOrNamesTheRemedy) {
 
 TEST_F(AddressSpaceTest, ThreadsTakeTurnsWithTheOneBufferThatFits) {
   const Program program = test::Compile([](ir::Builder& b) {
-    const ir::Value x = b.AddInput("x", ir::DType::kF32, {300, 300});
+    const ir::Value x = b.AddInput("x", DType::kF32, {300, 300});
     b.AddOutput("y", b.MatMul(x, x));
   });
   const test::Tensor ones = {{300, 300}, std::vector<float>(300 * 300, 1)};

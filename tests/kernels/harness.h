@@ -13,14 +13,13 @@
 #include <vector>
 
 #include "kernels/cpu/isa.h"
-#include "kernels/reference/primitives.h"
 #include "schema/opcodes.h"
+#include "schema/operands.h"
 #include "vm/backends/cpu/cpu_backend.h"
 
 namespace rnnvm::kernels::test {
 
 using Sizes = std::vector<int64_t>;
-using schema::Opcode;
 
 enum class Layout : uint8_t {
   kDense,

@@ -74,7 +74,8 @@ TEST_P(MapTest, ErrorBounds) {
         << InfoOf(function).name;
   }
   for (const Function function :
-       {Function::kLog, Function::kLog1p, Function::kLog2, Function::kLog10, Function::kSoftplus}) {
+       {Function::kLog, Function::kLog1p, Function::kLog2, Function::kLog10,
+        Function::kSoftplus}) {
     EXPECT_TRUE(Matches(Apply(function, {Sweep(1e-30, 80)}), {5e-7, 0}))
         << InfoOf(function).name;
   }
@@ -89,13 +90,16 @@ TEST_P(MapTest, ErrorBounds) {
 }
 
 TEST_P(MapTest, WholeResultsAreExact) {
-  const auto result = [&](Function function, const std::vector<std::vector<double>>& inputs) {
+  const auto result = [&](Function function,
+                          const std::vector<std::vector<double>>& inputs) {
     return RunOnCpu(Apply(function, inputs), settings_).operands[0].Values();
   };
   EXPECT_EQ(result(Function::kPow, {{2, 10, 3, 81, -5}, {23, 7, 11, 0.25, 3}}),
             (std::vector<double>{8388608, 1e7, 177147, 3, -125}));
-  EXPECT_EQ(result(Function::kLog2, {{1, 8, 0.125, 0x1p29}}), (std::vector<double>{0, 3, -3, 29}));
-  EXPECT_EQ(result(Function::kLog10, {{10, 1e3, 1e9}}), (std::vector<double>{1, 3, 9}));
+  EXPECT_EQ(result(Function::kLog2, {{1, 8, 0.125, 0x1p29}}),
+            (std::vector<double>{0, 3, -3, 29}));
+  EXPECT_EQ(result(Function::kLog10, {{10, 1e3, 1e9}}),
+            (std::vector<double>{1, 3, 9}));
 }
 
 TEST_P(MapTest, GatesSaturateExactly) {
@@ -127,14 +131,14 @@ TEST_P(MapTest, RandomExpressionsOfAnyTypeAndLayout) {
                        {},
                        {kFloatDomain},
                        {0.5, -3}};
-    int64_t slots = Pick({0, 1, 2, 3, map::kMaxInputs});
+    int64_t slots = Pick({0, 1, 2, 3, MapCode::kMaxInputs});
     for (int64_t k = 0; k < slots; ++k) {
       Sizes stored = sizes;
       for (int64_t& size : stored) size = Pick({size, size, 1});
       map.operands.push_back(
           Random(stored, AnyLayout(), 3, any_type()).Broadcast(sizes));
     }
-    for (int64_t steps = Pick({0, 1, 2, 6, map::kMaxSteps});
+    for (int64_t steps = Pick({0, 1, 2, 6, MapCode::kMaxOps});
          steps > 0 || slots == 0; --steps, ++slots) {
       const Function function =
           slots == 0 ? Function::kConstant : exact[random_() % exact.size()];

@@ -67,7 +67,7 @@ class RecurrenceTest : public KernelTest {
     matrix(recurrence::kW, recurrence::kWScale, shape.inputs, gates);
     matrix(recurrence::kR, recurrence::kRScale, outputs, hidden_gates);
     if (shape.projection != 0 || hidden_gates != gates)
-      matrix(recurrence::kSecond, recurrence::kSecondScale, shape.units,
+      matrix(recurrence::kProjection, recurrence::kProjectionScale, shape.units,
              outputs);
     operands[recurrence::kInputBias] = Random({gates}, layout()).Constant();
     operands[recurrence::kHiddenBias] =
@@ -107,9 +107,9 @@ class RecurrenceTest : public KernelTest {
           Random({3, shape.units}, AnyLayout()).Constant();
     if (rarely()) AddLengths(layer);
     if (rarely()) {
-      layer.ints[cell::kF] = Pick({2, 3, 8, 10});
-      layer.ints[cell::kG] = Pick({1, 4, 5, 7, 9});
-      layer.ints[cell::kK] = Pick({0, 2, 11, 12});
+      layer.ints[cell::kGate] = Pick({2, 3, 8, 10});
+      layer.ints[cell::kCandidate] = Pick({1, 4, 5, 7, 9});
+      layer.ints[cell::kOutput] = Pick({0, 2, 11, 12});
       layer.floats[cell::kClip] = 1.5;
     }
     return layer;

@@ -41,7 +41,7 @@ Outcome RunStepwise(const Instruction& layer) {
   const int64_t kind = layer.ints[cell::kKind];
   const int64_t steps = operand(recurrence::kX).sizes[0];
   const Tensor h = operand(recurrence::kH);
-  const Tensor second = operand(recurrence::kSecond);
+  const Tensor second = operand(recurrence::kProjection);
   const Tensor lengths = operand(recurrence::kLengths);
   const Operand cell_result = Operand::Of(
       {h.sizes[0], operand(recurrence::kW).sizes[1] / cell::GateCount(kind)},
@@ -54,7 +54,7 @@ Outcome RunStepwise(const Instruction& layer) {
       kernel({tensors, {&t, 1}, layer.ints, layer.floats});
     };
     const auto times_second = [&] {
-      return Multiply(next, second, {}, operand(recurrence::kSecondScale));
+      return Multiply(next, second, {}, operand(recurrence::kProjectionScale));
     };
     const Operand gx =
         Multiply(StepOf(operand(recurrence::kX), t), operand(recurrence::kW),

@@ -75,7 +75,6 @@ namespace rnnvm::test {
 namespace {
 
 using ir::Builder;
-using ir::DType;
 using ir::Expr;
 using ir::Value;
 using testing::ExitedWithCode;
@@ -109,9 +108,8 @@ void Streaming(Builder& b) {
       b.Transpose(b.Gather(Weights(b, {10, 24}, 1), tokens, 0), {1, 2, 0});
   const Value mixed =
       b.Conv(x, Weights(b, {24, 24, 3}, 2), {}, 1, {.pads_begin = {2}});
-  const Value y = b.Recurrence(Layer(b, kernels::cell::kGru,
-                                     b.Transpose(mixed, {2, 0, 1}), 40))
-                      .y;
+  const Value y =
+      b.Recurrence(Layer(b, cell::kGru, b.Transpose(mixed, {2, 0, 1}), 40)).y;
   b.AddOutput("y", b.Loop(y.dim(0), 1, {b.Full({y.dim(1), 40}, 0)},
                           [&](const Expr& t, const ir::Values& in) {
                             const Value sum =

@@ -40,9 +40,9 @@ ir::Value Weights(ir::Builder& builder, const Sizes& shape, int seed) {
   return builder.Floats(shape, RandomTensor(shape, seed, 0.5F).values);
 }
 
-ir::RecurrentLayer Layer(ir::Builder& builder, kernels::cell::Kind kind,
-                         ir::Value x, int64_t hidden, int seed) {
-  const int64_t gates = hidden * kernels::cell::GateCount(kind);
+ir::RecurrentLayer Layer(ir::Builder& builder, cell::Kind kind, ir::Value x,
+                         int64_t hidden, int seed) {
+  const int64_t gates = hidden * cell::GateCount(kind);
   return {.kind = kind,
           .x = x,
           .input_weights =

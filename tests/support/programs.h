@@ -31,8 +31,8 @@ Tensor Rows(const Tensor& tensor, int64_t begin, int64_t end);
 ir::Value Weights(ir::Builder& builder, const Sizes& shape, int seed);
 
 // A layer with seeded weights on x[T, B, features].
-ir::RecurrentLayer Layer(ir::Builder& builder, kernels::cell::Kind kind,
-                         ir::Value x, int64_t hidden, int seed = 1);
+ir::RecurrentLayer Layer(ir::Builder& builder, cell::Kind kind, ir::Value x,
+                         int64_t hidden, int seed = 1);
 
 absl::StatusOr<compiler::Compiled> TryCompile(
     const Model& model, const compiler::Options& options = {});

@@ -11,7 +11,6 @@ namespace rnnvm::test {
 namespace {
 
 using ir::Builder;
-using ir::DType;
 using ir::Expr;
 using ir::Value;
 using testing::ElementsAre;
@@ -125,7 +124,7 @@ TEST(Context, TheBudgetBoundsOneKernelToo) {
   const Program program = Compile([](Builder& b) {
     const Value x = b.AddInput("x", DType::kF32, {b.Size("N")});
     const Value repeated = b.BroadcastTo(x, {1'000'000'000, x.dim(0)});
-    b.AddOutput("y", b.Reduce(kernels::reduce::kSum, repeated, {0}, false));
+    b.AddOutput("y", b.Reduce(reduce::kSum, repeated, {0}, false));
   });
   Context context = *program.CreateContext(options);
   EXPECT_EQ(TryRun(context, {RandomTensor({100}, 1)}).code(),

@@ -20,7 +20,7 @@ using ir::Value;
 constexpr int64_t kUnits = 24;
 
 RecurrentLayer Lstm(Builder& b, Value x, int seed, bool reverse = false) {
-  RecurrentLayer layer = Layer(b, kernels::cell::kLstm, x, kUnits, seed);
+  RecurrentLayer layer = Layer(b, cell::kLstm, x, kUnits, seed);
   layer.reverse = reverse;
   return layer;
 }
@@ -41,7 +41,7 @@ class PairingTest : public testing::Test {
   static Program ProgramOf(const Body& body) {
     return Compile([&](Builder& b) {
       const Value x =
-          b.AddInput("x", ir::DType::kF32, {b.Size("T"), b.Size("B"), kUnits});
+          b.AddInput("x", DType::kF32, {b.Size("T"), b.Size("B"), kUnits});
       b.AddOutput("y", body(b, x));
     });
   }

@@ -7,7 +7,6 @@ namespace rnnvm::test {
 namespace {
 
 using ir::Builder;
-using ir::DType;
 using ir::Value;
 using testing::HasSubstr;
 
@@ -20,7 +19,7 @@ Program Totals(float start = 100) {
     const Value next = b.Add(
         total, b.Gather(b.Floats({2, 3}, {0, 1, 2, 0, 10, 20}), picks, 1));
     b.SetNextState(total, next);
-    b.AddOutput("sum", b.Reduce(kernels::reduce::kSum, next, {0}, false));
+    b.AddOutput("sum", b.Reduce(reduce::kSum, next, {0}, false));
   });
 }
 
@@ -101,7 +100,7 @@ TEST(State, StreamsMoveBetweenRowsAndBatches) {
 
 TEST(State, RowsAreRefusedIfAStateMixesThem) {
   Context context = ContextOf(Compile([](ir::Builder& b) {
-    const ir::Value x = b.AddInput("x", ir::DType::kF32, {b.Size("B")});
+    const ir::Value x = b.AddInput("x", DType::kF32, {b.Size("B")});
     b.SetNextState(b.AddState("rows", b.Scalar(0), x.shape()), x);
     b.SetNextState(b.AddState("bands", b.Scalar(0), {x.dim(0) * 2}),
                    b.Concat({x, x}, 0));

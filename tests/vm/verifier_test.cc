@@ -12,16 +12,14 @@ namespace rnnvm::test {
 namespace {
 
 using ir::Builder;
-using ir::DType;
 using ir::Value;
-using schema::Opcode;
 using testing::HasSubstr;
 using Bytes = std::vector<std::byte>;
 
 Bytes SoundFile() {
   const Program program = Compile([](Builder& b) {
     const Value x = b.AddInput("x", DType::kF32, {b.Size("T"), 2, 3});
-    const Value y = b.Recurrence(Layer(b, kernels::cell::kLstm, x, 2)).y;
+    const Value y = b.Recurrence(Layer(b, cell::kLstm, x, 2)).y;
     const Value mixed = b.Conv(y, Weights(b, {2, 2, 2}, 1), {}, 1, {});
     const Value best = b.TopK(mixed, 1, 1, true).second;
     b.AddOutput("y",
@@ -74,20 +72,17 @@ TEST(Verifier, NamesBothVersionsOfANewerFile) {
 TEST(Verifier, RefusesAWriteToAWeight) {
   const Bytes file = SoundFile();
   const auto* operands = Find(file, Opcode::kConv).tensors();
-  Overwrite(operands, kernels::conv::kOut,
-            operands->Get(kernels::conv::kWeights));
+  Overwrite(operands, conv::kOut, operands->Get(conv::kWeights));
   EXPECT_THAT(Refusal(file), HasSubstr("read-only"));
 }
 
 TEST(Verifier, RefusesADescriptorThatDiffersFromItsSteps) {
   Bytes file = SoundFile();
-  Overwrite<int64_t>(Find(file, Opcode::kRecurrence).ints(),
-                     kernels::cell::kReverse, 1);
+  Overwrite<int64_t>(Find(file, Opcode::kRecurrence).ints(), cell::kReverse, 1);
   EXPECT_THAT(Refusal(file), HasSubstr("out of place"));
   file = SoundFile();
   const auto* operands = Find(file, Opcode::kRecurrence).tensors();
-  Overwrite(operands, kernels::recurrence::kW,
-            operands->Get(kernels::recurrence::kR));
+  Overwrite(operands, recurrence::kW, operands->Get(recurrence::kR));
   EXPECT_THAT(Refusal(file), HasSubstr("out of place"));
 }
 

@@ -15,7 +15,7 @@
 #include "absl/strings/str_join.h"
 #include "compiler/import/common/file.h"
 #include "compiler/import/common/status_macros.h"
-#include "compiler/import/format.h"
+#include "compiler/import/detect_format.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/numpy_format.h"
 #include "tools/cli/runner.h"

@@ -19,7 +19,7 @@
 #include "compiler/compile.h"
 #include "compiler/import/common/file.h"
 #include "compiler/import/common/status_macros.h"
-#include "compiler/import/format.h"
+#include "compiler/import/detect_format.h"
 #include "tools/cli/conversion.h"
 #include "tools/cli/numpy_format.h"
 #include "tools/cli/progress.h"

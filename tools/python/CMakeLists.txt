@@ -6,7 +6,7 @@ find_package(nanobind CONFIG REQUIRED)
 # A domain of its own keeps its settings from other nanobind extensions.
 nanobind_add_module(_core NB_SUPPRESS_WARNINGS NB_DOMAIN rnnvm
   device_call.cc gil.cc module.cc session.cc)
-rnnvm_may_include(_core tools compiler vm kernels/cpu)
+rnnvm_may_include(_core tools compiler vm schema kernels/cpu)
 target_link_libraries(_core PRIVATE rnnvm_command)
 target_link_options(_core PRIVATE LINKER:--exclude-libs,ALL)
 

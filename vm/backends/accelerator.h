@@ -8,7 +8,7 @@
 #include <memory>
 #include <span>
 
-#include "kernels/reference/primitives.h"
+#include "schema/operands.h"
 #include "vm/error.h"
 #include "vm/memory.h"
 
@@ -20,7 +20,7 @@ class Accelerator : public Allocator {
  public:
   // What a kernel found wrong in its data, and Workspace::instruction then.
   struct Finding {
-    kernels::Fault fault;
+    Fault fault;
     int instruction = 0;
   };
 

@@ -5,7 +5,7 @@
 #include <memory>
 #include <string>
 
-#include "kernels/cpu/companion.h"
+#include "kernels/cpu/plugin.h"
 #include "kernels/cpu/thread_pool.h"
 #include "vm/backends/cpu/cpu_backend.h"
 #include "vm/backends/cuda/entry.h"
@@ -19,7 +19,7 @@ namespace {
 std::unique_ptr<Backend> CreateCudaBackend(size_t weight_limit, Error& error) {
   const char* chosen = secure_getenv("RNNVM_CUDA_LIBRARY");
   std::string problem;
-  void* create = kernels::cpu::FindInCompanion(
+  void* create = kernels::cpu::FindInPlugin(
       chosen != nullptr ? chosen : "librnnvm_cuda.so", cuda::kCreateSymbol,
       problem);
   if (create == nullptr) {

@@ -8,9 +8,9 @@
 #include <memory>
 
 #include "kernels/cpu/interrupt.h"
-#include "kernels/reference/primitives.h"
 #include "rnnvm/rnnvm.h"
 #include "schema/opcodes.h"
+#include "schema/operands.h"
 #include "vm/error.h"
 #include "vm/memory.h"
 
@@ -22,7 +22,7 @@ class WeightCache;
 // What a running kernel may use besides its operands.
 struct Workspace {
   std::byte* scratch = nullptr;  // Aligned, and shared by all kernels.
-  kernels::Fault fault;          // Set by a kernel that returns false.
+  Fault fault;                   // Set by a kernel that returns false.
   int instruction = 0;  // On an accelerator: the one that is being queued.
   kernels::cpu::Interrupt* interrupt = nullptr;  // If the run can be stopped.
 };
@@ -39,10 +39,10 @@ struct Kernel {
 
 // An instruction whose shapes have been checked.
 struct Request {
-  schema::Opcode opcode;
+  Opcode opcode;
   // Only constant tensors have their `data` yet. Those, `ints` and `floats`
   // live as long as the program; `tensors` and `scalars` end with the request.
-  kernels::Call call;
+  Call call;
 };
 
 // Serves one context.
@@ -73,7 +73,7 @@ class Backend {
 
   // Does now whatever a later Prepare of this instruction could need a lock or
   // memory for, at any shapes. Only constant tensors have their sizes here.
-  virtual bool Anticipate(const Request& /*request*/, Error& /*error*/) {
+  virtual bool Prepack(const Request& /*request*/, Error& /*error*/) {
     return true;
   }
 
@@ -91,8 +91,8 @@ inline bool FailForPlanMemory(Error& error) {
 // A copy of `call` for a plan. Its tensors take the addresses of each run.
 struct KeptCall {
   // False if `memory` has run out.
-  bool Keep(const kernels::Call& original, PlanMemory& memory) {
-    tensors = memory.New<kernels::Tensor>(original.tensors.size());
+  bool Keep(const Call& original, PlanMemory& memory) {
+    tensors = memory.New<Tensor>(original.tensors.size());
     auto* scalars = memory.New<int64_t>(original.scalars.size());
     if (tensors == nullptr || scalars == nullptr) return false;
     std::ranges::copy(original.tensors, tensors);
@@ -104,13 +104,13 @@ struct KeptCall {
     return true;
   }
 
-  const kernels::Call& At(void* const* data) const {
+  const Call& At(void* const* data) const {
     for (size_t k = 0; k < call.tensors.size(); ++k) tensors[k].data = data[k];
     return call;
   }
 
-  kernels::Call call;
-  kernels::Tensor* tensors = nullptr;
+  Call call;
+  Tensor* tensors = nullptr;
 };
 
 // Null, with `error` set, if the options cannot be met. `weights` is shared by

@@ -16,8 +16,6 @@ namespace {
 
 static_assert(std::endian::native == std::endian::little,
               "Weights and tables are used in place.");
-static_assert(static_cast<int>(fb::Storage::MAX) ==
-              static_cast<int>(Storage::kNextState));
 
 template <typename T>
 using Tables = flatbuffers::Vector<flatbuffers::Offset<T>>;
@@ -38,6 +36,7 @@ class Reader {
     ReadAll(file_.inputs(), program_.inputs);
     ReadAll(file_.outputs(), program_.outputs);
     ReadAll(file_.states(), program_.states);
+    ReadAll(file_.metadata(), program_.metadata);
     return sound_;
   }
 
@@ -69,12 +68,13 @@ class Reader {
   }
 
   Register Convert(const fb::Register& table) {
-    sound_ &= table.storage() <= fb::Storage::MAX &&
-              table.dtype() < kernels::kDTypeCount;
+    sound_ &=
+        table.storage() <= fb::Storage::MAX && table.dtype() < kDTypeCount;
     if (!sound_) return {};
     const auto dtype = static_cast<DType>(table.dtype());
     const std::span<const std::byte> data = std::as_bytes(Span(table.data()));
-    sound_ &= reinterpret_cast<uintptr_t>(data.data()) % SizeOf(dtype) == 0;
+    sound_ &= InfoOf(dtype).since <= program_.format_version &&
+              reinterpret_cast<uintptr_t>(data.data()) % SizeOf(dtype) == 0;
     return {static_cast<Storage>(table.storage()), dtype, data};
   }
 
@@ -85,7 +85,7 @@ class Reader {
 
   Instruction Convert(const fb::Instruction& table) {
     const schema::OpcodeInfo* info = schema::FindOpcode(table.opcode());
-    sound_ &= info != nullptr;
+    sound_ &= info != nullptr && info->record->since <= program_.format_version;
     return {info,
             Span(table.tensors()),
             Span(table.scalars()),
@@ -99,7 +99,7 @@ class Reader {
     Port port = {.reg = table.register_(), .sizes = Span(table.sizes())};
     const std::span<const int32_t> names = Span(table.size_names());
     sound_ &= port.reg >= 0 && port.reg < program_.registers.size() &&
-              port.sizes.size() <= kernels::kMaxRank &&
+              port.sizes.size() <= kMaxRank &&
               names.size() == port.sizes.size();
     if (!sound_) return port;
     port.info.name = Convert(*table.name());
@@ -123,10 +123,39 @@ class Reader {
             table.guards_size(),       table.ties_rows()};
   }
 
+  std::pair<const char*, const char*> Convert(const fb::Metadata& table) {
+    return {Convert(*table.key()), Convert(*table.value())};
+  }
+
   const fb::Program& file_;
   Program& program_;
   bool sound_ = true;
 };
+
+template <typename T>
+void Lengthen(std::span<const T>& list, size_t size, T filler,
+              Program& program) {
+  if (list.size() >= size) return;
+  const auto longer =
+      std::make_shared<std::vector<T>>(list.begin(), list.end());
+  longer->resize(size, filler);
+  list = *longer;
+  program.upgraded.push_back(longer);
+}
+
+// The one step that knows how older files differ. It gives each instruction the
+// trailing operands that later versions added: absent tensors, and zeros.
+void Upgrade(Program& program) {
+  if (program.format_version == schema::kFormatVersion) return;
+  for (Instruction& instruction : program.instructions) {
+    const schema::Record& record = instruction.record();
+    const std::string_view tensors = record.tensors;
+    if (!tensors.ends_with('*'))
+      Lengthen(instruction.tensors, tensors.size(), -1, program);
+    Lengthen<int64_t>(instruction.ints, std::max(record.ints, 0), 0, program);
+    Lengthen<float>(instruction.floats, std::max(record.floats, 0), 0, program);
+  }
+}
 
 bool Decode(Program& program, Error& error) {
   constexpr size_t kHeaderBytes = 8;
@@ -169,7 +198,9 @@ bool Decode(Program& program, Error& error) {
 std::shared_ptr<const Program> Load(Block file, Error& error) {
   auto program = std::make_shared<Program>();
   program->file = std::move(file);
-  if (!Decode(*program, error) || !Verify(*program, error)) return nullptr;
+  if (!Decode(*program, error)) return nullptr;
+  Upgrade(*program);
+  if (!Verify(*program, error)) return nullptr;
   program->weights = std::make_shared<WeightCache>();
   return program;
 }

@@ -7,9 +7,10 @@
 #include <cstdint>
 #include <memory>
 #include <span>
+#include <utility>
 #include <vector>
 
-#include "kernels/reference/tensor.h"
+#include "schema/call.h"
 #include "schema/opcodes.h"
 #include "vm/error.h"
 #include "vm/memory.h"
@@ -18,25 +19,8 @@ namespace rnnvm::vm {
 
 class WeightCache;
 
-using kernels::DType;
-using schema::Opcode;
-
-inline constexpr int kMaxOperands = 16;
 inline constexpr int kMaxNesting = 64;
 inline constexpr size_t kMaxFileBytes = (size_t{1} << 31) - 2;
-// The largest size of one axis.
-using kernels::kMaxSize;
-
-// As in program.fbs.
-enum class Storage : uint8_t {
-  kTemporary,
-  kWeight,
-  kInput,
-  kOutput,
-  kState,
-  kNextState
-};
-
 struct Register {
   Storage storage = Storage::kTemporary;
   DType dtype = DType::kF32;
@@ -67,6 +51,7 @@ struct Instruction {
   int closer = -1;
 
   Opcode opcode() const { return info->opcode; }
+  const schema::Record& record() const { return *info->record; }
 };
 
 struct Port {
@@ -103,6 +88,10 @@ struct Program {
   std::vector<Port> inputs;
   std::vector<Port> outputs;
   std::vector<State> states;
+  std::vector<std::pair<const char*, const char*>>
+      metadata;  // Keys and values.
+  // The operand lists that the loader has lengthened.
+  std::vector<std::shared_ptr<void>> upgraded;
   std::shared_ptr<WeightCache> weights;
 };
 

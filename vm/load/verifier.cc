@@ -109,8 +109,9 @@ class Verifier {
       }
     }
     for (size_t reg = 0; reg < claimed_.size(); ++reg) {
-      if (!claimed_[reg] &&
-          program_.registers[reg].storage >= Storage::kInput) {
+      const Storage storage = program_.registers[reg].storage;
+      if (!claimed_[reg] && storage != Storage::kTemporary &&
+          storage != Storage::kWeight) {
         return false;
       }
     }
@@ -143,7 +144,7 @@ class Verifier {
     const View& view = program_.views[index];
     const bool has_index = view.index != -1;
     if (view.sizes.size() != view.strides.size() ||
-        view.sizes.size() > kernels::kMaxRank || !HasScalar(view.offset) ||
+        view.sizes.size() > kMaxRank || !HasScalar(view.offset) ||
         !HasScalars(view.sizes) || !HasScalars(view.strides) ||
         (has_index && (view.sizes.empty() || !HasScalar(view.index))) ||
         !UseRegister(view.reg)) {
@@ -156,7 +157,7 @@ class Verifier {
 
   const char* CheckInstruction() {
     const Instruction& instruction = program_.instructions[at_];
-    const schema::OpcodeInfo& info = *instruction.info;
+    const schema::Record& info = instruction.record();
     const auto tensors = static_cast<int>(instruction.tensors.size());
     const auto scalars = static_cast<int>(instruction.scalars.size());
     if (std::max(tensors, scalars) > kMaxOperands ||
@@ -164,7 +165,16 @@ class Verifier {
         !schema::FitsPattern(info.scalars, scalars)) {
       return "it has the wrong number of operands";
     }
-    if (!HasValidAttributes(instruction)) return "an attribute is invalid";
+    const auto has_count = [](int wanted, size_t count) {
+      return wanted == schema::kAnyCount || wanted == count;
+    };
+    if (!has_count(info.ints, instruction.ints.size()) ||
+        !has_count(info.floats, instruction.floats.size()) ||
+        !info.has_valid_attributes({instruction.ints, instruction.floats,
+                                    instruction.tensors.size(),
+                                    program_.format_version})) {
+      return "an attribute is invalid";
+    }
     for (int k = 0; k < tensors; ++k) {
       if (!CheckTensor(instruction.tensors[k],
                        schema::RoleAt(info.tensors, k))) {
@@ -181,18 +191,19 @@ class Verifier {
               : HasScalar(scalar) && (role == 'r' || is_variable_[scalar]);
       if (!valid) return "a scalar operand is invalid or undefined";
     }
-    if (!CheckControl(instruction)) return "it is out of place";
-    if (info.scalars.starts_with('d')) {
+    if (const char* fault = CheckControl(instruction)) return fault;
+    if (info.scalars[0] == 'd') {
       scalar_block_[instruction.scalars[0]] = block();
-      is_variable_[instruction.scalars[0]] = info.opcode == Opcode::kVariable;
+      is_variable_[instruction.scalars[0]] =
+          instruction.opcode() == Opcode::kVariable;
     }
     return nullptr;
   }
 
-  bool Open() {
+  const char* Open() {
     open_.push_back(at_);
     held_.emplace_back();
-    return open_.size() <= kMaxNesting;
+    return open_.size() <= kMaxNesting ? nullptr : "blocks nest too deeply";
   }
 
   void Close() {
@@ -212,33 +223,44 @@ class Verifier {
     return UseRegister(index);
   }
 
-  bool CheckControl(const Instruction& instruction) {
+  const char* CheckControl(const Instruction& instruction) {
     const int opener = block();
+    const auto is_in = [&](Opcode opcode) {
+      return opener != kTop && OpenerOf(opener) == opcode;
+    };
     switch (instruction.opcode()) {
       case Opcode::kAlloc:
-        return Allocate(instruction.ints[0]);
+        return Allocate(instruction.ints[0])
+                   ? nullptr
+                   : "it allocates a register that is unknown or has its size";
       case Opcode::kGrow:
-        if (!UseRegister(instruction.ints[0])) return false;
+        if (!UseRegister(instruction.ints[0]) ||
+            program_.registers[instruction.ints[0]].storage !=
+                Storage::kTemporary)
+          return "it grows a register that is no allocated temporary";
         program_.registers[instruction.ints[0]].grows = true;
-        return program_.registers[instruction.ints[0]].storage ==
-               Storage::kTemporary;
+        return nullptr;
       case Opcode::kIf:
       case Opcode::kLoop:
       case Opcode::kRecurrence:
         return Open();
       case Opcode::kElse:
-        if (opener == kTop || OpenerOf(opener) != Opcode::kIf) return false;
+        if (!is_in(Opcode::kIf)) return "an Else has no If";
         Close();
         return Open();
       case Opcode::kWhile:
-        return opener != kTop && OpenerOf(opener) == Opcode::kLoop;
+        return is_in(Opcode::kLoop) ? nullptr
+                                    : "a While is not directly in a Loop";
       case Opcode::kEnd:
-        if (opener == kTop || OpenerOf(opener) == Opcode::kIf) return false;
+        if (opener == kTop || is_in(Opcode::kIf))
+          return "an End closes no block, or an If without its Else";
         Close();
-        return OpenerOf(opener) != Opcode::kRecurrence ||
-               DescribesItsSteps(program_, opener);
+        return !is_in(Opcode::kRecurrence) ||
+                       DescribesItsSteps(program_, opener)
+                   ? nullptr
+                   : "a Recurrence differs from its steps";
       default:
-        return true;
+        return nullptr;
     }
   }
 

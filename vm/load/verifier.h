@@ -11,9 +11,6 @@ namespace rnnvm::vm {
 // Also fills in the fields of `program` that are marked as the verifier's.
 bool Verify(Program& program, Error& error);
 
-// Whether an instruction's attributes are in range.
-bool HasValidAttributes(const Instruction& instruction);
-
 // Whether the block of the Recurrence at `index` holds exactly its steps.
 bool DescribesItsSteps(const Program& program, int index);
 

@@ -3,7 +3,6 @@
 
 #include <algorithm>
 
-#include "vm/run/cost.h"
 #include "vm/run/machine.h"
 #include "vm/run/pairing.h"
 
@@ -81,7 +80,7 @@ class Binder {
     const bool is_late = Here() > first && m_.steps.back().kind == Kind::kLate;
     if (!is_late) {
       // With no step to take it needs no temporaries, which a reserve may lack.
-      const kernels::Tensor& x = m_.operands->tensors[kernels::recurrence::kX];
+      const Tensor& x = m_.operands->tensors[recurrence::kX];
       if (x.sizes[0] * x.sizes[1] == 0) return true;
       const bool is_fused = Here() > first;
       if (is_fused)
@@ -262,7 +261,7 @@ class Binder {
   bool BindKernel(const Instruction& instruction) {
     if (!ShapesKnown(instruction)) return BindLate();
     if (!m_.Decode(instruction, *m_.operands, error_)) return false;
-    const kernels::Call& call = m_.operands->call;
+    const Call& call = m_.operands->call;
     const uint64_t budget = m_.options.instruction_budget;
     const uint64_t cost =
         budget == 0 ? 0 : BudgetCost(instruction.opcode(), call);
@@ -282,7 +281,7 @@ class Binder {
                         .kind = Kind::kKernel,
                         .instruction = at_,
                         .kernel_name = kernel.name,
-                        .flops = CountFlops(instruction.opcode(), call),
+                        .flops = instruction.record().cost(call).flops,
                         .cost = cost});
     return true;
   }

@@ -7,7 +7,6 @@
 #include <tuple>
 #include <utility>
 
-#include "kernels/reference/shape_rules.h"
 #include "vm/load/verifier.h"
 
 namespace rnnvm::vm {
@@ -19,7 +18,7 @@ class TypeText {
   TypeText(rnnvm_dtype dtype, int rank, const int64_t* shape,
            const char* const* names = nullptr) {
     Append("%s[", rnnvm_dtype_name(dtype));
-    for (int axis = 0; axis < std::min(rank, kernels::kMaxRank); ++axis) {
+    for (int axis = 0; axis < std::min(rank, kMaxRank); ++axis) {
       if (axis > 0) Append("%s", ", ");
       if (names != nullptr) {
         Append("%s", names[axis]);
@@ -276,7 +275,7 @@ bool Context::RunOnDevice(std::span<const rnnvm_input> inputs,
   return true;
 }
 
-bool Context::AnticipateWeights(Error& error) {
+bool Context::PrepackWeights(Error& error) {
   Operands& operands = *machine_.operands;
   const auto is_constant = [&](int scalar) {
     return program_->IsConstant(scalar);
@@ -284,7 +283,7 @@ bool Context::AnticipateWeights(Error& error) {
   for (const Instruction& instruction : program_->instructions) {
     if (instruction.tensors.empty()) continue;
     for (size_t k = 0; k < instruction.tensors.size(); ++k) {
-      kernels::Tensor& tensor = operands.tensors[k] = {};
+      Tensor& tensor = operands.tensors[k] = {};
       if (instruction.tensors[k] < 0) continue;
       const View& view = program_->views[instruction.tensors[k]];
       tensor = {.dtype = program_->registers[view.reg].dtype, .present = true};
@@ -294,13 +293,12 @@ bool Context::AnticipateWeights(Error& error) {
         return false;
       }
     }
-    const kernels::Call call = {
-        {operands.tensors.data(), instruction.tensors.size()},
-        {},
-        instruction.ints,
-        instruction.floats};
-    if (HasPackableWeights(instruction.opcode(), call) &&
-        !machine_.backend->Anticipate({instruction.opcode(), call}, error)) {
+    const Call call = {{operands.tensors.data(), instruction.tensors.size()},
+                       {},
+                       instruction.ints,
+                       instruction.floats};
+    if (instruction.record().has_packable_weights(call) &&
+        !machine_.backend->Prepack({instruction.opcode(), call}, error)) {
       return false;
     }
   }
@@ -324,7 +322,7 @@ bool Context::Reserve(std::span<const rnnvm_input> largest,
   m.plans = {};
   m.late_plans = {};
   for (Slot& slot : m.slots) slot.reserved_bytes = 0;
-  if (!AnticipateWeights(error) || !Bind(largest, error) ||
+  if (!PrepackWeights(error) || !Bind(largest, error) ||
       !state_.Reserve(error)) {
     return false;
   }

@@ -52,7 +52,7 @@ class Context {
   bool ShapeIsKnown(const Port& port) const;
   // Fills in an output's type and shape, and checks that it has room.
   bool Describe(const Port& port, rnnvm_output& output, Error& error) const;
-  bool AnticipateWeights(Error& error);
+  bool PrepackWeights(Error& error);
 
   std::shared_ptr<const Program> program_;
   Machine machine_;

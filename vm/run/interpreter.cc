@@ -6,7 +6,6 @@
 #include "kernels/cpu/float_mode.h"
 #include "vm/backends/accelerator.h"
 #include "vm/inspection.h"
-#include "vm/run/cost.h"
 #include "vm/run/machine.h"
 
 namespace rnnvm::vm {
@@ -199,8 +198,7 @@ class Interpreter {
         .data = data.data(),
         .instruction = step.instruction,
         .kernel_name = kernel.name,
-        .flops =
-            kWatched ? CountFlops(instruction.opcode(), operands.call) : 0};
+        .flops = kWatched ? instruction.record().cost(operands.call).flops : 0};
     return Launch(bound) ? &m_.steps[step.jump] : nullptr;
   }
 

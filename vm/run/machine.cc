@@ -10,7 +10,6 @@
 #include <cstring>
 #include <utility>
 
-#include "kernels/reference/shape_rules.h"
 #include "vm/backends/accelerator.h"
 
 namespace rnnvm::vm {
@@ -59,9 +58,9 @@ bool FailMemory(bool reserved, Error& error) {
               "out of memory. Use a smaller batch or shorter pieces.");
 }
 
-bool FailData(const kernels::Fault& fault, const Instruction& instruction,
+bool FailData(const Fault& fault, const Instruction& instruction,
               Error& error) {
-  if (fault.kind == kernels::Fault::Kind::kDivisionByZero) {
+  if (fault.kind == Fault::Kind::kDivisionByZero) {
     return FailArithmetic(error);
   }
   return Fail(error, RNNVM_INVALID_INPUT,
@@ -102,7 +101,7 @@ Machine::Machine(const Program& program, std::unique_ptr<Backend> backend,
   for (const Instruction& instruction : program.instructions) {
     if (accelerator == nullptr || instruction.opcode() != Opcode::kRecurrence)
       continue;
-    for (const int state : {kernels::recurrence::kH, kernels::recurrence::kC}) {
+    for (const int state : {recurrence::kH, recurrence::kC}) {
       const int view = instruction.tensors[state];
       if (view >= 0) slots[program.views[view].reg].kept_until = INT_MAX;
     }
@@ -194,7 +193,7 @@ bool Machine::SetCount(int reg, int64_t count, size_t& bytes, Error& error) {
   return true;
 }
 
-bool Machine::Measure(const View& view, kernels::Tensor& tensor, Extent& extent,
+bool Machine::Measure(const View& view, Tensor& tensor, Extent& extent,
                       Error& error) const {
   const Register& reg = program.registers[view.reg];
   tensor = {.dtype = reg.dtype, .present = true};
@@ -256,7 +255,7 @@ bool Machine::Decode(const Instruction& instruction, Operands& decoded,
                   {decoded.scalars.data(), instruction.scalars.size()},
                   instruction.ints,
                   instruction.floats};
-  return FollowsShapeRules(instruction.opcode(), decoded.call) ||
+  return instruction.record().has_valid_shapes(decoded.call) ||
          FailShapes(error, "the sizes of its operands mismatch");
 }
 

@@ -27,6 +27,9 @@ struct Slot {
   int kept_until = -1;   // Up to this instruction, no register takes its room.
   size_t arena_bytes = 0;  // Its room in the arena.
   size_t arena_offset = 0;
+  // Its size at the reserved shapes. It keeps that much room at smaller ones,
+  // so that the arena's layout, and with it the arena's size, stays as
+  // reserved.
   size_t reserved_bytes = 0;
   Block own;  // For a dynamic register, or an output without a buffer.
 };
@@ -88,10 +91,10 @@ struct Step {
 
 // An instruction's operands at the present values of the scalars.
 struct Operands {
-  std::array<kernels::Tensor, kMaxOperands> tensors;
+  std::array<Tensor, kMaxOperands> tensors;
   std::array<Extent, kMaxOperands> extents;
   std::array<int64_t, kMaxOperands> scalars;
-  kernels::Call call;
+  Call call;
 };
 
 struct Machine {
@@ -138,7 +141,7 @@ struct Machine {
   bool SetCount(int reg, int64_t count, size_t& bytes, Error& error);
   // Reads sizes and strides. A tensor is marked constant, and given its data,
   // only if nothing about it can change.
-  bool Measure(const View& view, kernels::Tensor& tensor, Extent& extent,
+  bool Measure(const View& view, Tensor& tensor, Extent& extent,
                Error& error) const;
   // Measures each operand and applies the shape rules.
   bool Decode(const Instruction& instruction, Operands& decoded,
@@ -173,6 +176,15 @@ struct Machine {
   Workspace workspace;
 };
 
+inline constexpr int kWorkPerInstruction = 1024;
+
+// What a kernel takes from the instruction budget. Broadcasts let a tiny file
+// ask for any amount of work, so instructions alone would not bound the time.
+inline uint64_t BudgetCost(Opcode opcode, const Call& call) {
+  return static_cast<uint64_t>(
+      std::min(TotalWork(RecordOf(opcode), call) / kWorkPerInstruction, 1e18));
+}
+
 // Computes a scalar opcode. False on overflow or division by zero.
 inline bool Compute(Opcode opcode, int64_t a, int64_t b, int64_t& out) {
   switch (opcode) {
@@ -203,8 +215,7 @@ inline bool Compute(Opcode opcode, int64_t a, int64_t b, int64_t& out) {
 bool FailArithmetic(Error& error);
 bool FailBudget(uint64_t budget, Error& error);
 bool FailMemory(bool reserved, Error& error);
-bool FailData(const kernels::Fault& fault, const Instruction& instruction,
-              Error& error);
+bool FailData(const Fault& fault, const Instruction& instruction, Error& error);
 // Puts the instruction's source in front of the message.
 bool Blame(const Instruction& instruction, Error& error);
 

@@ -10,8 +10,6 @@
 namespace rnnvm::vm {
 namespace {
 
-namespace recurrence = kernels::recurrence;
-
 // What a bound kernel reads and writes.
 struct Accesses {
   // False if an address is known only while running.
@@ -19,7 +17,7 @@ struct Accesses {
     const Instruction& instruction = m.program.instructions[step.instruction];
     Error unused;  // It has been decoded before.
     if (!m.Decode(instruction, operands, unused)) return false;
-    written = schema::WrittenCount(instruction.info->tensors);
+    written = schema::WrittenCount(instruction.record());
     for (size_t k = 0; k < count(); ++k) {
       const Extent& extent = operands.extents[k];
       if (tensor(k).present &&
@@ -43,7 +41,7 @@ struct Accesses {
   }
 
   size_t count() const { return operands.call.tensors.size(); }
-  const kernels::Tensor& tensor(size_t k) const { return operands.tensors[k]; }
+  const Tensor& tensor(size_t k) const { return operands.tensors[k]; }
 
   Operands operands;
   std::array<int64_t, kMaxOperands> starts = {};  // Bytes into the register.

@@ -14,7 +14,7 @@
 
 namespace rnnvm::vm {
 
-using Sizes = std::array<int64_t, kernels::kMaxRank>;
+using Sizes = std::array<int64_t, kMaxRank>;
 
 // A run reads `current` or `initial` and writes `next`, so a failed one changes
 // nothing.

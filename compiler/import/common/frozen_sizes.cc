@@ -10,9 +10,9 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
-#include "compiler/import/common/layout.h"
+#include "compiler/import/common/shape_ops.h"
 #include "compiler/import/common/status_macros.h"
-#include "compiler/ir/window_analysis.h"
+#include "compiler/ir/view_analysis.h"
 
 namespace rnnvm::compiler {
 namespace {
@@ -21,7 +21,6 @@ using ir::ChangedSize;
 using ir::Literal;
 using ir::Node;
 using ir::Op;
-using ir::Opcode;
 using Kind = Literal::Kind;
 
 // The value with each changed size as exported, except `varied` at `size`.
@@ -51,7 +50,7 @@ constexpr int64_t kSmall = 4;
 bool IsCommonScale(double number) {
   const double large = std::max(number, 1 / number);
   const double whole = std::round(large);
-  if (!(whole <= ir::kMaxSize) || std::abs(large - whole) > 1e-6 * whole)
+  if (!(whole <= kMaxSize) || std::abs(large - whole) > 1e-6 * whole)
     return false;
   const auto n = static_cast<uint64_t>(whole);
   constexpr uint64_t kLargestInt8 = 127;
@@ -69,6 +68,7 @@ class Judge {
       nodes_.push_back(&node);
       if (node.Is(Opcode::kMatMul) && node.inputs[0].dim(-1) == exported_)
         is_also_a_width_ = true;
+      is_indexed_by_data_ |= Uses(IndexedSize(node), size);
     });
     FindSums();
   }
@@ -85,8 +85,7 @@ class Judge {
       return !graph_.reads_its_sizes && exported_ > 1 &&
              (excess == 0 || (exported_ > kSmall && std::abs(excess) == 1));
     }
-    return Uses(literal.axis, size_) &&
-           std::abs(literal.number) <= ir::kMaxSize &&
+    return Uses(literal.axis, size_) && std::abs(literal.number) <= kMaxSize &&
            IsSuspectPosition(literal);
   }
 
@@ -121,7 +120,7 @@ class Judge {
       const Expr padded = node.outputs[0].dim(axis);
       const int64_t amount = (padded - data.dim(axis)).AsConstant().value_or(0);
       if (amount < 2 || !Uses(padded, size_) || padded == size_.symbol ||
-          (pads && node.window.starts[axis] != 0 && amount != exported_))
+          (pads && node.spec.starts[axis] != 0 && amount != exported_))
         continue;
       if (!IsShortened(padded, data.dim(axis))) return amount;
     }
@@ -142,6 +141,18 @@ class Judge {
  private:
   static bool Has(Value x, const Expr& size) {
     return std::ranges::count(x.shape(), size) > 0;
+  }
+
+  // The size that a gather or a scatter indexes with computed positions; else
+  // 0.
+  static Expr IndexedSize(const Node& node) {
+    const bool by_element =
+        node.Is(Opcode::kGatherElements) || node.Is(Opcode::kScatterElements);
+    if (!by_element && !node.Is(Opcode::kGather) && !node.Is(Opcode::kScatter))
+      return 0;
+    return node.inputs[1].is_constant()
+               ? 0
+               : node.inputs[0].dim(by_element ? -1 : 0);
   }
 
   // As view(B, -1, H) does after view(-1, H).
@@ -259,6 +270,9 @@ class Judge {
       const bool is_distinctive =
           exported_ > kSmall && !std::has_single_bit<uint64_t>(exported_);
       const bool counts = !literal.operand.is_float();
+      if (counts && is_indexed_by_data_ && literal.kind != Kind::kTerm &&
+          (is(size) || is(size - 1)))
+        return true;
       if (is(size) && (is_distinctive || (counts && exported_ > 2)))
         return true;
       if (exported_ > kSmall && (is_rare || counts) &&
@@ -282,7 +296,7 @@ class Judge {
     if (node.op == Op::kLoop) return node.scalars[0];
     if (node.Is(Opcode::kMatMul) || node.Is(Opcode::kCumulativeSum))
       return node.inputs[0].dim(-1);
-    if (!node.Is(Opcode::kReduce) || node.ints[0] > kernels::reduce::kMean)
+    if (!node.Is(Opcode::kReduce) || node.ints[0] > reduce::kMean)
       return std::nullopt;
     return Product(SubShape(node.inputs[0].shape(), node.outputs[0].rank()));
   }
@@ -316,8 +330,7 @@ class Judge {
     };
     for (auto node = nodes_.rbegin(); node != nodes_.rend(); ++node) {
       if ((*node)->Is(Opcode::kMatMul) ||
-          ((*node)->Is(Opcode::kReduce) &&
-           (*node)->ints[0] == kernels::reduce::kSum))
+          ((*node)->Is(Opcode::kReduce) && (*node)->ints[0] == reduce::kSum))
         mark(**node, (*node)->inputs);
       if (KeepsScale(**node)) Spread((*node)->outputs, (*node)->inputs);
     }
@@ -335,6 +348,7 @@ class Judge {
   std::vector<const Node*> nodes_;
   // Whether a product has a fixed inner size that equals the exported size.
   bool is_also_a_width_ = false;
+  bool is_indexed_by_data_ = false;
   // By value: the numbers of terms of those sums, as exported.
   std::map<int, std::set<int64_t>> sums_;
 };
@@ -372,15 +386,15 @@ std::optional<std::string> FindSuspect(const ir::Graph& graph,
 }  // namespace
 
 void NoteSlice(Builder& b, const Shape& shape, int axis, const Expr& start,
-               const Expr& end, const ir::Window& window) {
+               const Expr& end, const ir::ViewSpec& spec) {
   if (!b.ok()) return;
   for (const auto& [kind, bound] :
        {std::pair(Kind::kStart, start), std::pair(Kind::kEnd, end)}) {
     if (const auto known = bound.AsConstant())
       b.Note({kind, static_cast<double>(*known), shape[axis],
-              window.axes[axis].size});
+              spec.axes[axis].size});
   }
-  NoteInteger(b, Kind::kWindow, window.axes[axis].step, shape[axis]);
+  NoteInteger(b, Kind::kWindow, spec.axes[axis].step, shape[axis]);
 }
 
 void NoteInteger(Builder& b, Kind kind, const Expr& number, const Expr& axis) {

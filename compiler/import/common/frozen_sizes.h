@@ -15,7 +15,7 @@ namespace rnnvm::compiler {
 
 // Notes the literal bounds of x[..., start:end], which `window` shows.
 void NoteSlice(Builder& b, const Shape& shape, int axis, const Expr& start,
-               const Expr& end, const ir::Window& window);
+               const Expr& end, const ir::ViewSpec& spec);
 
 // Notes `number`, if it is a constant. `axis` is the size that it is along.
 void NoteInteger(Builder& b, ir::Literal::Kind kind, const Expr& number,

@@ -10,11 +10,8 @@
 
 namespace rnnvm::compiler {
 
-using ir::ActivationKind;
 using ir::Builder;
-using ir::DType;
 using ir::Expr;
-using ir::Function;
 using ir::Shape;
 using ir::Value;
 using ir::Values;

@@ -15,8 +15,8 @@ bool IsUsuallyOne(const Expr& size) {
 
 Squeezed SqueezeAxes(Builder& b, const Shape& shape,
                      const std::vector<int>& axes) {
-  Squeezed squeezed = {ir::Window::Identity(shape)};
-  std::vector<ir::Window::Axis>& shown = squeezed.window.axes;
+  Squeezed squeezed = {ir::ViewSpec::Identity(shape)};
+  std::vector<ir::ViewSpec::Axis>& shown = squeezed.spec.axes;
   for (int axis = static_cast<int>(shape.size()) - 1; axis >= 0; --axis) {
     const Expr& size = shape[axis];
     const std::optional<bool> is_one = b.Decide(Equal(size, 1));

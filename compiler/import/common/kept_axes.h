@@ -21,7 +21,7 @@ struct KeptAxis {
 using KeptAxes = std::vector<KeptAxis>;
 
 struct Squeezed {
-  ir::Window window;
+  ir::ViewSpec spec;
   KeptAxes kept;
 };
 

@@ -6,7 +6,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "compiler/import/common/elementwise.h"
-#include "compiler/import/common/layout.h"
+#include "compiler/import/common/shape_ops.h"
 
 namespace rnnvm::compiler {
 namespace {
@@ -28,7 +28,7 @@ ir::WindowOptions WithCeiling(Value x, const Pooling& pooling) {
 }
 
 // The primitive has at most two spatial axes, but pooling is separable.
-Value PoolAnyRank(Builder& b, kernels::pool::Kind kind, Value x,
+Value PoolAnyRank(Builder& b, pool::Kind kind, Value x,
                   const std::vector<int64_t>& window,
                   const ir::WindowOptions& options) {
   if (window.size() <= 2) return b.Pool(kind, x, window, options);
@@ -47,7 +47,7 @@ Value PoolAnyRank(Builder& b, kernels::pool::Kind kind, Value x,
   return x;
 }
 
-Value AdaptAxis(Builder& b, kernels::reduce::Kind kind, Value x, int axis,
+Value AdaptAxis(Builder& b, reduce::Kind kind, Value x, int axis,
                 int64_t bins) {
   constexpr int64_t kMaxUnevenBins = 1024;
   const Expr size = x.dim(axis);
@@ -82,7 +82,7 @@ bool CheckPooling(Builder& b, Value x, const Pooling& pooling) {
        {&pooling.window, &options.strides, &options.dilations}) {
     fits &= list->size() == spatial &&
             std::all_of(list->begin(), list->end(),
-                        [](int64_t n) { return n >= 1 && n <= ir::kMaxSize; });
+                        [](int64_t n) { return n >= 1 && n <= kMaxSize; });
   }
   if (!fits) {
     b.Fail(
@@ -93,8 +93,7 @@ bool CheckPooling(Builder& b, Value x, const Pooling& pooling) {
   return b.ok();
 }
 
-Value Pool(Builder& b, kernels::pool::Kind kind, Value x,
-           const Pooling& pooling) {
+Value Pool(Builder& b, pool::Kind kind, Value x, const Pooling& pooling) {
   if (!CheckPooling(b, x, pooling)) return {};
   return b.Cast(PoolAnyRank(b, kind, AsFloat(b, x), pooling.window,
                             WithCeiling(x, pooling)),
@@ -103,7 +102,7 @@ Value Pool(Builder& b, kernels::pool::Kind kind, Value x,
 
 Value AveragePool(Builder& b, Value x, const Pooling& pooling,
                   bool count_padding) {
-  const Value sums = Pool(b, kernels::pool::kSum, x, pooling);
+  const Value sums = Pool(b, pool::kSum, x, pooling);
   if (!b.ok()) return {};
   // The divisor is the same pooling of ones, which cover what counts.
   ir::WindowOptions outside = WithCeiling(x, pooling);
@@ -122,12 +121,12 @@ Value AveragePool(Builder& b, Value x, const Pooling& pooling,
     window_size *= pooling.window[k];
   }
   if (all_count) return Scale(b, sums, 1 / window_size);
-  const Value counts = PoolAnyRank(b, kernels::pool::kSum, b.Full(counted, 1),
-                                   pooling.window, outside);
+  const Value counts =
+      PoolAnyRank(b, pool::kSum, b.Full(counted, 1), pooling.window, outside);
   return b.Cast(b.Div(sums, counts), x.dtype());
 }
 
-Value AdaptivePool(Builder& b, kernels::reduce::Kind kind, Value x,
+Value AdaptivePool(Builder& b, reduce::Kind kind, Value x,
                    const std::vector<int64_t>& sizes) {
   int axis = x.rank() - static_cast<int>(sizes.size());
   if (axis < 1) return b.Fail("the input has too few axes for the output size");

@@ -21,12 +21,11 @@ struct Pooling {
 // Fails unless the lists fit `x` and hold sensible numbers.
 bool CheckPooling(Builder& b, Value x, const Pooling& pooling);
 
-Value Pool(Builder& b, kernels::pool::Kind kind, Value x,
-           const Pooling& pooling);
+Value Pool(Builder& b, pool::Kind kind, Value x, const Pooling& pooling);
 Value AveragePool(Builder& b, Value x, const Pooling& pooling,
                   bool count_padding);
 // Reduces the last axes to the given sizes, with PyTorch's overlapping bins.
-Value AdaptivePool(Builder& b, kernels::reduce::Kind kind, Value x,
+Value AdaptivePool(Builder& b, reduce::Kind kind, Value x,
                    const std::vector<int64_t>& sizes);
 
 }  // namespace rnnvm::compiler

@@ -9,7 +9,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
-#include "compiler/import/common/layout.h"
+#include "compiler/import/common/shape_ops.h"
 #include "compiler/import/common/statistics.h"
 
 namespace rnnvm::compiler {

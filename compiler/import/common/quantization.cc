@@ -1,7 +1,7 @@
 #include "compiler/import/common/quantization.h"
 
 #include "compiler/import/common/elementwise.h"
-#include "compiler/import/common/layout.h"
+#include "compiler/import/common/shape_ops.h"
 
 namespace rnnvm::compiler {
 namespace {

@@ -9,7 +9,7 @@
 #include "absl/strings/str_cat.h"
 #include "compiler/import/common/elementwise.h"
 #include "compiler/import/common/frozen_sizes.h"
-#include "compiler/import/common/layout.h"
+#include "compiler/import/common/shape_ops.h"
 
 namespace rnnvm::compiler {
 namespace {

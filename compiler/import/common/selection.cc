@@ -13,7 +13,7 @@ Value TruePositions(Builder& b, Value mask) {
   const Value slots = b.Mul(b.CumulativeSum(ones, 0), ones);
   const Value placed =
       b.ScatterElements(b.Full({size + 1}, 0, DType::kI64), slots, b.Iota(size),
-                        0, kernels::scatter::kAssign);
+                        0, scatter::kAssign);
   return b.Narrow(placed, 0, 1, count);
 }
 

@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-#include "compiler/import/common/layout.h"
+#include "compiler/import/common/shape_ops.h"
 
 namespace rnnvm::compiler {
 

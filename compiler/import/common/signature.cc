@@ -22,8 +22,6 @@
 namespace rnnvm::compiler {
 namespace {
 
-using ir::DType;
-
 bool IsIdentifier(const std::string& text) {
   return !text.empty() && !absl::ascii_isdigit(text[0]) &&
          std::all_of(text.begin(), text.end(),
@@ -31,9 +29,9 @@ bool IsIdentifier(const std::string& text) {
 }
 
 absl::StatusOr<DType> ParseDType(const std::string& text) {
-  for (int number = 0; number < kernels::kDTypeCount; ++number) {
+  for (int number = 0; number < kDTypeCount; ++number) {
     const auto dtype = static_cast<DType>(number);
-    if (text == kernels::NameOf(dtype)) return dtype;
+    if (text == NameOf(dtype)) return dtype;
   }
   return Invalid(
       "--input: '", text,
@@ -59,13 +57,11 @@ absl::StatusOr<DeclaredInput> ParseInputFlag(std::string text) {
     // As a name, Keras's None would make all its unknown sizes equal.
     if (IsIdentifier(word) && word != "None") {
       flag.shape->push_back({.name = word});
-    } else if (absl::SimpleAtoi(word, &size) && size >= 0 &&
-               size <= ir::kMaxSize) {
+    } else if (absl::SimpleAtoi(word, &size) && size >= 0 && size <= kMaxSize) {
       flag.shape->push_back({.value = size});
     } else {
       return Invalid("--input: '", word, "' is not a size. Use a number up to ",
-                     ir::kMaxSize,
-                     ", or a name for a dynamic size, as in B,T,40.");
+                     kMaxSize, ", or a name for a dynamic size, as in B,T,40.");
     }
   }
   return flag;
@@ -102,7 +98,7 @@ absl::StatusOr<ir::Value> BoundValue(ir::Builder& b, const DeclaredInput& input,
   const bool is_integer = absl::SimpleAtoi(text, &integer);
   const DType dtype =
       input.dtype.value_or(is_integer ? DType::kI64 : DType::kF32);
-  if (double real = 0; kernels::IsFloat(dtype) && absl::SimpleAtod(text, &real))
+  if (double real = 0; IsFloat(dtype) && absl::SimpleAtod(text, &real))
     return b.Cast(b.Full({shape.begin(), shape.end()}, real, DType::kF64),
                   dtype);
   if (bool truth = false;
@@ -113,8 +109,8 @@ absl::StatusOr<ir::Value> BoundValue(ir::Builder& b, const DeclaredInput& input,
     const ir::Value value = b.Cast(b.Ints(shape, {integer}), dtype);
     if (value.AsInts() == std::vector{integer}) return value;
   }
-  return Invalid("--bind: input '", input.name, "' has type ",
-                 kernels::NameOf(dtype), ", which cannot hold '", text, "'");
+  return Invalid("--bind: input '", input.name, "' has type ", NameOf(dtype),
+                 ", which cannot hold '", text, "'");
 }
 
 // The --bind value of each input, or a null one.
@@ -269,9 +265,9 @@ absl::StatusOr<ir::Values> AddInputs(ir::Builder& b,
     b.SetSource(absl::StrCat("input '", input.name, "'"));
     ir::Shape shape;
     for (const DeclaredSize& size : *input.shape) {
-      if (size.value > ir::kMaxSize) {
+      if (size.value > kMaxSize) {
         return Invalid("input '", input.name, "' has the size ", *size.value,
-                       ", above the limit of ", ir::kMaxSize);
+                       ", above the limit of ", kMaxSize);
       }
       shape.push_back(size.value ? ir::Expr(*size.value)
                                  : b.Size(size.name.empty()

@@ -24,7 +24,7 @@ struct DeclaredSize {
 
 struct DeclaredInput {
   std::string name;
-  std::optional<ir::DType> dtype;
+  std::optional<DType> dtype;
   std::optional<std::vector<DeclaredSize>> shape;
   // A Python int, float or bool, which unnamed --input flags may skip.
   bool is_number = false;

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "compiler/import/common/elementwise.h"
-#include "compiler/import/common/layout.h"
+#include "compiler/import/common/shape_ops.h"
 
 namespace rnnvm::compiler {
 
@@ -27,11 +27,11 @@ Value Accumulate(Builder& b, Value x, int axis, double identity,
 }  // namespace
 
 Value Sum(Builder& b, Value x, const std::vector<int>& axes, bool keep_axes) {
-  return b.Reduce(kernels::reduce::kSum, x, axes, keep_axes);
+  return b.Reduce(reduce::kSum, x, axes, keep_axes);
 }
 
 Value Mean(Builder& b, Value x, const std::vector<int>& axes, bool keep_axes) {
-  return b.Reduce(kernels::reduce::kMean, x, axes, keep_axes);
+  return b.Reduce(reduce::kMean, x, axes, keep_axes);
 }
 
 Value Norm(Builder& b, Value x, double order, const std::vector<int>& axes,
@@ -45,8 +45,8 @@ Value Norm(Builder& b, Value x, double order, const std::vector<int>& axes,
   if (order == 0)
     return Sum(b, b.Map(Function::kSign, {sizes}), axes, keep_axes);
   if (std::isinf(order)) {
-    return b.Reduce(order > 0 ? kernels::reduce::kMax : kernels::reduce::kMin,
-                    sizes, axes, keep_axes);
+    return b.Reduce(order > 0 ? reduce::kMax : reduce::kMin, sizes, axes,
+                    keep_axes);
   }
   const Value powers = b.Map(Function::kPow, {sizes, Like(b, x, order)});
   return b.Map(Function::kPow,
@@ -55,7 +55,7 @@ Value Norm(Builder& b, Value x, double order, const std::vector<int>& axes,
 
 Value LogSumExp(Builder& b, Value x, const std::vector<int>& axes,
                 bool keep_axes) {
-  Value peak = b.Reduce(kernels::reduce::kMax, x, axes, /*keep_axes=*/true);
+  Value peak = b.Reduce(reduce::kMax, x, axes, /*keep_axes=*/true);
   peak = b.Where(IsInfinite(b, peak), Like(b, x, 0), peak);
   const Value total =
       Sum(b, b.Map(Function::kExp, {b.Sub(x, peak)}), axes, keep_axes);
@@ -63,7 +63,7 @@ Value LogSumExp(Builder& b, Value x, const std::vector<int>& axes,
 }
 
 Value SafeSoftmax(Builder& b, Value x, int axis) {
-  const Value largest = b.Reduce(kernels::reduce::kMax, x, {axis}, true);
+  const Value largest = b.Reduce(reduce::kMax, x, {axis}, true);
   const Value masked = Like(b, x, -std::numeric_limits<double>::infinity());
   return b.Where(b.Map(Function::kEqual, {largest, masked}), Like(b, x, 0),
                  b.Softmax(x, axis, /*logarithm=*/false));

@@ -17,7 +17,7 @@
 namespace rnnvm::compiler {
 namespace {
 
-uint64_t DeclaredSize(zip_t* archive, int64_t index) {
+uint64_t MemberSize(zip_t* archive, int64_t index) {
   zip_stat_t status;
   return zip_stat_index(archive, index, 0, &status) == 0 ? status.size : 0;
 }
@@ -43,7 +43,7 @@ absl::StatusOr<ZipArchive> ZipArchive::Open(std::string bytes) {
   archive.zip_.reset(opened, zip_discard);
   uint64_t room = kMaxFileBytes;
   for (int64_t index = 0; index < zip_get_num_entries(opened, 0); ++index) {
-    const uint64_t size = DeclaredSize(opened, index);
+    const uint64_t size = MemberSize(opened, index);
     if (size > room) {
       return Invalid(
           "the ZIP archive unpacks to more than the limit of 2 GiB. "
@@ -74,7 +74,7 @@ absl::StatusOr<std::string> ZipArchive::Read(const std::string& name) const {
       zip_fopen_index(zip_.get(), found->second, 0), zip_fclose);
   if (!file) return damaged(zip_strerror(zip_.get()));
   // The declared size may be a lie, so memory grows only as data arrives.
-  const uint64_t declared = DeclaredSize(zip_.get(), found->second);
+  const uint64_t declared = MemberSize(zip_.get(), found->second);
   std::string bytes;
   std::array<char, 1 << 16> block;
   while (true) {

@@ -284,8 +284,7 @@ absl::Status BuildModel(const Model& model, const Options& options,
     b.SetSource(absl::StrCat("output '", port.name, "'"));
     // f16 is computed as f32, so the declaration decides.
     const DType declared = DTypeOf(port.data_type).value_or(value.dtype());
-    if (value.is_float() && kernels::IsFloat(declared))
-      value = b.Cast(value, declared);
+    if (value.is_float() && IsFloat(declared)) value = b.Cast(value, declared);
     b.AddOutput(port.name, value);
   }
   return b.status();

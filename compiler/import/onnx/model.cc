@@ -23,7 +23,6 @@ namespace rnnvm::compiler::onnx {
 namespace {
 
 namespace proto = ::onnx;
-using ir::DType;
 
 struct DataType {
   const char* name;
@@ -198,7 +197,7 @@ class Decoder {
                      ". The file is damaged; export it again.");
     }
     tensor.dtype = type.held_as;
-    if (type.width != kernels::SizeOf(type.held_as))
+    if (type.width != SizeOf(type.held_as))
       tensor.bytes = Widen(tensor.bytes, tensor.data_type, type.width);
     return tensor;
   }
@@ -247,9 +246,9 @@ class Decoder {
 
 }  // namespace
 
-std::optional<ir::DType> DTypeOf(int64_t data_type) {
+std::optional<DType> DTypeOf(int64_t data_type) {
   const DataType& type = Lookup(data_type);
-  if (type.width != kernels::SizeOf(type.held_as)) return std::nullopt;
+  if (type.width != SizeOf(type.held_as)) return std::nullopt;
   return type.held_as;
 }
 

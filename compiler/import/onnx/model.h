@@ -18,7 +18,7 @@
 namespace rnnvm::compiler::onnx {
 
 // For a TensorProto.DataType that the IR has.
-std::optional<ir::DType> DTypeOf(int64_t data_type);
+std::optional<DType> DTypeOf(int64_t data_type);
 // Such as "string".
 std::string DataTypeName(int64_t data_type);
 
@@ -27,7 +27,7 @@ struct Tensor {
   int64_t data_type = 0;
   // Empty if the type is unsupported, which matters only if the tensor is used.
   // bfloat16 and the integer types that the IR lacks are widened.
-  std::optional<ir::DType> dtype;
+  std::optional<DType> dtype;
   std::vector<int64_t> shape;
   std::string bytes;
 };

@@ -43,8 +43,8 @@ Lowering Variadic(Function function) {
 }
 
 // An activation with no parameter, with `alpha`, or with `beta` too.
-Lowering Activation(ActivationKind kind, std::optional<float> alpha = {},
-                    std::optional<float> beta = {}) {
+Lowering Activated(ActivationKind kind, std::optional<float> alpha = {},
+                   std::optional<float> beta = {}) {
   return [=](NodeContext& n) {
     return n.b.Activate(n.Input(0), {kind, alpha ? n.Float("alpha", alpha) : 0,
                                      beta ? n.Float("beta", beta) : 0});
@@ -145,14 +145,14 @@ void AddElementwiseOperators(OperatorTable& table) {
         Function::kRound, Function::kSigmoid, Function::kSign,
         Function::kSin,   Function::kSinh,    Function::kSoftplus,
         Function::kSqrt,  Function::kTan,     Function::kTanh}) {
-    table[kernels::InfoOf(function).name] = Unary(function);
+    table[InfoOf(function).name] = Unary(function);
   }
   for (const Function function :
        {Function::kAdd, Function::kAnd, Function::kDiv, Function::kEqual,
         Function::kLess, Function::kMul, Function::kOr, Function::kSub}) {
-    table[kernels::InfoOf(function).name] = Binary(function);
+    table[InfoOf(function).name] = Binary(function);
   }
-  table["Affine"] = Activation(ActivationKind::kAffine, 1, 0);
+  table["Affine"] = Activated(ActivationKind::kAffine, 1, 0);
   table["BitwiseAnd"] = Binary(Function::kBitAnd);
   table["BitwiseNot"] = Unary(BitNot);
   table["BitwiseOr"] = Binary(Function::kBitOr);
@@ -166,18 +166,18 @@ void AddElementwiseOperators(OperatorTable& table) {
   };
   table["Clip"] = Clip;
   table["Dropout"] = Dropout;
-  table["Elu"] = Activation(ActivationKind::kElu, 1);
+  table["Elu"] = Activated(ActivationKind::kElu, 1);
   table["Gelu"] = [](NodeContext& n) {
     return Gelu(n.b, n.Input(0),
                 n.Choice("approximate", {"none", "tanh"}) == 1);
   };
   table["Greater"] = Swapped(Function::kLess);
   table["GreaterOrEqual"] = Swapped(Function::kLessEqual);
-  table["HardSigmoid"] = Activation(ActivationKind::kHardSigmoid, 0.2f, 0.5f);
+  table["HardSigmoid"] = Activated(ActivationKind::kHardSigmoid, 0.2f, 0.5f);
   table["HardSwish"] = Unary(HardSwish);
   table["IsInf"] = IsInf;
   table["IsNaN"] = Unary(IsNan);
-  table["LeakyRelu"] = Activation(ActivationKind::kLeakyRelu, 0.01f);
+  table["LeakyRelu"] = Activated(ActivationKind::kLeakyRelu, 0.01f);
   table["LessOrEqual"] = Binary(Function::kLessEqual);
   table["Log1p"] = Log1p;
   table["Max"] = Variadic(Function::kMax);
@@ -192,7 +192,7 @@ void AddElementwiseOperators(OperatorTable& table) {
   table["Shrink"] = [](NodeContext& n) {
     return Shrink(n.b, n.Input(0), n.Float("lambd", 0.5f), n.Float("bias", 0));
   };
-  table["Softsign"] = Activation(ActivationKind::kSoftsign);
+  table["Softsign"] = Activated(ActivationKind::kSoftsign);
   table["Sum"] = Variadic(Function::kAdd);
   table["Swish"] = Swish;
   table["ThresholdedRelu"] = ThresholdedRelu;

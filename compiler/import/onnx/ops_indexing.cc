@@ -5,15 +5,15 @@
 
 #include "compiler/import/common/elementwise.h"
 #include "compiler/import/common/frozen_sizes.h"
-#include "compiler/import/common/layout.h"
 #include "compiler/import/common/selection.h"
+#include "compiler/import/common/shape_ops.h"
 #include "compiler/import/onnx/operators.h"
 
 namespace rnnvm::compiler::onnx {
 namespace {
 
-kernels::scatter::Mode ScatterMode(NodeContext& n) {
-  return static_cast<kernels::scatter::Mode>(
+scatter::Mode ScatterMode(NodeContext& n) {
+  return static_cast<scatter::Mode>(
       n.Choice("reduction", {"none", "add", "mul", "max", "min"}));
 }
 

@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "compiler/import/common/elementwise.h"
-#include "compiler/import/common/layout.h"
 #include "compiler/import/common/quantization.h"
+#include "compiler/import/common/shape_ops.h"
 #include "compiler/import/onnx/operators.h"
 #include "compiler/import/onnx/windows.h"
 
@@ -16,8 +16,7 @@ namespace {
 
 // The axis of the parameters, which is checked only if they have one.
 int ParameterAxis(NodeContext& n) {
-  return std::clamp<int64_t>(n.Int("axis", 1), -kernels::kMaxRank - 1,
-                             kernels::kMaxRank);
+  return std::clamp<int64_t>(n.Int("axis", 1), -kMaxRank - 1, kMaxRank);
 }
 
 // Repeats a blocked parameter to the shape of `x`.
@@ -53,11 +52,9 @@ Items DynamicQuantizeLinear(NodeContext& n) {
   const std::vector<int> axes = AxesBetween(0, x.rank());
   const Value zero = b.Scalar(0);
   const Value low =
-      Clamp(b, b.Reduce(kernels::reduce::kMin, x, axes, /*keep_axes=*/false),
-            {}, zero);
+      Clamp(b, b.Reduce(reduce::kMin, x, axes, /*keep_axes=*/false), {}, zero);
   const Value high =
-      Clamp(b, b.Reduce(kernels::reduce::kMax, x, axes, /*keep_axes=*/false),
-            zero, {});
+      Clamp(b, b.Reduce(reduce::kMax, x, axes, /*keep_axes=*/false), zero, {});
   const Value step = b.Div(b.Sub(high, low), b.Scalar(255));
   const Value scale =
       b.Where(b.Map(Function::kEqual, {step, zero}), b.Scalar(1), step);

@@ -10,14 +10,12 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
-#include "compiler/import/common/layout.h"
 #include "compiler/import/common/quantization.h"
+#include "compiler/import/common/shape_ops.h"
 #include "compiler/import/onnx/operators.h"
 
 namespace rnnvm::compiler::onnx {
 namespace {
-
-namespace cell = kernels::cell;
 
 enum Inputs : uint8_t {
   kX,
@@ -56,7 +54,7 @@ constexpr std::array<ActivationDefaults, 11> kActivations = {
      {ActivationKind::kSoftplus}}};
 
 // Each activation that takes an alpha or a beta uses up the next of the list.
-std::vector<ir::Activation> ReadActivations(NodeContext& n) {
+std::vector<Activation> ReadActivations(NodeContext& n) {
   const std::vector<float> alphas = n.Floats("activation_alpha");
   const std::vector<float> betas = n.Floats("activation_beta");
   size_t next_alpha = 0;
@@ -65,14 +63,14 @@ std::vector<ir::Activation> ReadActivations(NodeContext& n) {
                        const std::vector<float>& list, size_t& next) {
     return fallback && next < list.size() ? list[next++] : fallback.value_or(0);
   };
-  std::vector<ir::Activation> activations;
+  std::vector<Activation> activations;
   for (const std::string& name : n.Strings("activations")) {
     const auto found = std::find_if(
         kActivations.begin(), kActivations.end(),
         [&](const ActivationDefaults& known) {
           return absl::AsciiStrToLower(name) ==
                  absl::AsciiStrToLower(
-                     kernels::kActivationNames[static_cast<int>(known.kind)]);
+                     kActivationNames[static_cast<int>(known.kind)]);
         });
     if (found == kActivations.end()) {
       n.b.Refuse(
@@ -85,9 +83,10 @@ std::vector<ir::Activation> ReadActivations(NodeContext& n) {
   return activations;
 }
 
-std::vector<ir::Activation> ActivationsOf(
-    Builder& b, const std::vector<ir::Activation>& all, cell::Kind kind,
-    int direction, int directions) {
+std::vector<Activation> ActivationsOf(Builder& b,
+                                      const std::vector<Activation>& all,
+                                      cell::Kind kind, int direction,
+                                      int directions) {
   if (all.empty()) return {};
   const int each = kind == cell::kRnn ? 1 : cell::IsLstm(kind) ? 3 : 2;
   // RNN's default list has two entries even for one direction.
@@ -207,7 +206,7 @@ Items Recur(NodeContext& n, cell::Kind kind, Value w, Value r) {
   if (layout != 0 && layout != 1) return b.Refuse("layout must be 0 or 1");
   const float clip = n.Float("clip", kInfinity);
   if (!(clip > 0)) return b.Refuse("clip must be positive");
-  const std::vector<ir::Activation> activations = ReadActivations(n);
+  const std::vector<Activation> activations = ReadActivations(n);
   const Operands in = ReadOperands(n, kind, w, r, directions, layout == 1);
 
   Values y, h, c;

@@ -6,7 +6,7 @@
 
 #include "compiler/import/common/elementwise.h"
 #include "compiler/import/common/frozen_sizes.h"
-#include "compiler/import/common/layout.h"
+#include "compiler/import/common/shape_ops.h"
 #include "compiler/import/common/statistics.h"
 #include "compiler/import/onnx/operators.h"
 
@@ -29,7 +29,7 @@ Lowering Reduction(const std::function<Value(Builder&, Value, const Axes&,
   };
 }
 
-Lowering Reduction(kernels::reduce::Kind kind) {
+Lowering Reduction(reduce::Kind kind) {
   return Reduction([kind](Builder& b, Value x, const Axes& axes, bool keep) {
     return b.Reduce(kind, x, axes, keep);
   });
@@ -241,11 +241,11 @@ void AddReductionOperators(OperatorTable& table) {
   table["ReduceL2"] = NormReduction(2);
   table["ReduceLogSum"] = Reduction(LogSum);
   table["ReduceLogSumExp"] = Reduction(LogSumExp);
-  table["ReduceMax"] = Reduction(kernels::reduce::kMax);
-  table["ReduceMean"] = Reduction(kernels::reduce::kMean);
-  table["ReduceMin"] = Reduction(kernels::reduce::kMin);
-  table["ReduceProd"] = Reduction(kernels::reduce::kProduct);
-  table["ReduceSum"] = Reduction(kernels::reduce::kSum);
+  table["ReduceMax"] = Reduction(reduce::kMax);
+  table["ReduceMean"] = Reduction(reduce::kMean);
+  table["ReduceMin"] = Reduction(reduce::kMin);
+  table["ReduceProd"] = Reduction(reduce::kProduct);
+  table["ReduceSum"] = Reduction(reduce::kSum);
   table["ReduceSumSquare"] = Reduction(SumSquare);
   table["Softmax"] = AlongOneAxis([](Builder& b, Value x, int axis) {
     return b.Softmax(x, axis, /*logarithm=*/false);

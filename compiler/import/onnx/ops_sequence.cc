@@ -5,8 +5,8 @@
 #include <utility>
 #include <vector>
 
-#include "compiler/import/common/layout.h"
 #include "compiler/import/common/limits.h"
+#include "compiler/import/common/shape_ops.h"
 #include "compiler/import/onnx/operators.h"
 
 namespace rnnvm::compiler::onnx {
@@ -95,8 +95,7 @@ Items SplitToSequence(NodeContext& n) {
 
 Value ConcatFromSequence(NodeContext& n) {
   const Sequence sequence = n.SequenceInput(0);
-  const int axis = std::clamp<int64_t>(n.Int("axis"), -kernels::kMaxRank - 1,
-                                       kernels::kMaxRank);
+  const int axis = std::clamp<int64_t>(n.Int("axis"), -kMaxRank - 1, kMaxRank);
   return n.Flag("new_axis") ? sequence.Stack(n.b, axis)
                             : sequence.Concat(n.b, axis);
 }

@@ -10,7 +10,7 @@
 #include "absl/strings/str_cat.h"
 #include "compiler/import/common/elementwise.h"
 #include "compiler/import/common/frozen_sizes.h"
-#include "compiler/import/common/layout.h"
+#include "compiler/import/common/shape_ops.h"
 #include "compiler/import/onnx/operators.h"
 
 namespace rnnvm::compiler::onnx {
@@ -79,7 +79,7 @@ Items Squeeze(NodeContext& n) {
   const auto given = n.KnownInts("axes", 1);
   if (!given || given->empty()) {
     Squeezed squeezed = SqueezeAxes(n.b, x.shape(), AxesBetween(0, x.rank()));
-    Item result = n.b.View(x, squeezed.window);
+    Item result = n.b.View(x, squeezed.spec);
     result.kept = std::move(squeezed.kept);
     return {result};
   }
@@ -159,8 +159,8 @@ Value Slice(NodeContext& n) {
     Expr start = (*starts)[k];
     if (steps[k] < 0 && start.bounds().low < -1)
       start = Max(start, -x.dim(axes[k]));
-    const ir::Window window =
-        n.b.SliceWindow(x.shape(), axes[k], start, (*ends)[k], steps[k]);
+    const ir::ViewSpec window =
+        n.b.SliceSpec(x.shape(), axes[k], start, (*ends)[k], steps[k]);
     NoteSlice(n.b, x.shape(), axes[k], (*starts)[k], (*ends)[k], window);
     x = n.b.View(x, window);
   }

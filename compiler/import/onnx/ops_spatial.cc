@@ -7,8 +7,8 @@
 #include <vector>
 
 #include "compiler/import/common/elementwise.h"
-#include "compiler/import/common/layout.h"
 #include "compiler/import/common/resize.h"
+#include "compiler/import/common/shape_ops.h"
 #include "compiler/import/common/statistics.h"
 #include "compiler/import/onnx/operators.h"
 #include "compiler/import/onnx/windows.h"
@@ -19,7 +19,7 @@ namespace {
 Value MaxPool(NodeContext& n) {
   n.Ignore("storage_order");  // It concerns the indices, which are refused.
   const Value x = n.Input(0);
-  return Pool(n.b, kernels::pool::kMax, x, ReadPooling(n, x));
+  return Pool(n.b, pool::kMax, x, ReadPooling(n, x));
 }
 
 Value AveragePoolOperator(NodeContext& n) {
@@ -44,12 +44,11 @@ Value LpPool(NodeContext& n) {
   const double order = n.Int("p", 2);
   const Value powers =
       b.Map(Function::kPow, {b.Map(Function::kAbs, {x}), Like(b, x, order)});
-  return b.Map(Function::kPow,
-               {Pool(b, kernels::pool::kSum, powers, ReadPooling(n, x)),
-                Like(b, x, 1 / order)});
+  return b.Map(Function::kPow, {Pool(b, pool::kSum, powers, ReadPooling(n, x)),
+                                Like(b, x, 1 / order)});
 }
 
-Lowering GlobalPool(kernels::reduce::Kind kind) {
+Lowering GlobalPool(reduce::Kind kind) {
   return [kind](NodeContext& n) {
     const Value x = n.Input(0);
     return n.b.Reduce(kind, x, AxesBetween(2, x.rank()), /*keep_axes=*/true);
@@ -170,9 +169,9 @@ void AddSpatialOperators(OperatorTable& table) {
     return ConvolveTransposed(n, n.Input(0, "X"), n.Input(1, "W"),
                               n.OptionalInput(2));
   };
-  table["GlobalAveragePool"] = GlobalPool(kernels::reduce::kMean);
+  table["GlobalAveragePool"] = GlobalPool(reduce::kMean);
   table["GlobalLpPool"] = GlobalLpPool;
-  table["GlobalMaxPool"] = GlobalPool(kernels::reduce::kMax);
+  table["GlobalMaxPool"] = GlobalPool(reduce::kMax);
   table["LpPool"] = LpPool;
   table["MaxPool"] = MaxPool;
   table["Resize"] = Resize;

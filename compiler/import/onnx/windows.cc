@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
-#include "compiler/import/common/layout.h"
+#include "compiler/import/common/shape_ops.h"
 
 namespace rnnvm::compiler::onnx {
 namespace {

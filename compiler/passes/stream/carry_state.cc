@@ -71,13 +71,13 @@ void Streamer::VisitPadding(Node& node) {
   const Value x = node.inputs[1];
   const int axis = Of(x).axis;
   const std::optional<double> fill = node.inputs[0].AsUniform();
-  if (!HasOwnAxis(x) || !fill || node.window.axes[axis].step != 1 ||
-      node.window.axes[axis].source < 0) {
+  if (!HasOwnAxis(x) || !fill || node.spec.axes[axis].step != 1 ||
+      node.spec.axes[axis].source < 0) {
     return Refuse("it writes frames by their place in the whole sequence");
   }
-  Window::Axis& placed = node.window.axes[axis];
-  node.inputs[1] = WithHistory(
-      x, std::exchange(node.window.starts[placed.source], 0), *fill);
+  ViewSpec::Axis& placed = node.spec.axes[axis];
+  node.inputs[1] =
+      WithHistory(x, std::exchange(node.spec.starts[placed.source], 0), *fill);
   Timing timing = Of(node.inputs[1]);
   placed.size = timing.frames;
   timing.exact = std::min(timing.exact, Extra(timing.frames).value_or(0));
@@ -98,7 +98,6 @@ void Streamer::VisitPrefix(Node& node) {
 }
 
 void Streamer::VisitWindow(Node& node) {
-  namespace window = kernels::window;
   const int side = Of(node.inputs[0]).axis - 2;
   if (side == -2) return VisitFrameWise(node);
   const bool pools = node.Is(Opcode::kPool);
@@ -107,15 +106,14 @@ void Streamer::VisitWindow(Node& node) {
       (!pools && Of(node.inputs[1]).kind != Kind::kNone)) {
     return Refuse("it does not give one position for each frame");
   }
-  const bool takes_largest =
-      pools && node.ints[kernels::pool::kKind] == kernels::pool::kMax;
+  const bool takes_largest = pools && node.ints[pool::kKind] == pool::kMax;
   Expr& before = node.scalars[window::kPadTop + side];
   if (before.bounds().low < 0) return RefuseLookAhead();
   node.inputs[0] =
       WithHistory(node.inputs[0], std::exchange(before, 0),
                   takes_largest ? -std::numeric_limits<float>::infinity() : 0);
-  const Expr taps = pools ? node.ints[kernels::pool::kHeight + side]
-                          : node.inputs[1].dim(2 + side);
+  const Expr taps =
+      pools ? node.ints[pool::kHeight + side] : node.inputs[1].dim(2 + side);
   Timing timing = Of(node.inputs[0]);
   timing.exact =
       std::min(timing.exact, Extra(timing.frames).value_or(0)) -
@@ -136,7 +134,7 @@ const ir::State* Streamer::KeptSource(Value value) const {
 
 bool Streamer::DropKeptStarts(Node& node) const {
   size_t starts = node.op == Op::kLoop ? node.inputs.size() : 0;
-  if (node.Is(Opcode::kRecurrence)) starts = kernels::recurrence::kC + 1;
+  if (node.Is(Opcode::kRecurrence)) starts = recurrence::kC + 1;
   bool dropped = false;
   for (Value& start : std::span(node.inputs).first(starts)) {
     if (KeptSource(start) == nullptr) continue;
@@ -160,26 +158,26 @@ void Streamer::KeepState(Node& node, int position) {
 }
 
 void Streamer::VisitRecurrence(Node& node) {
-  namespace at = kernels::recurrence;
-  const Value x = node.inputs[at::kX];
-  if (Of(x).axis == 1 && node.outputs[at::kH].dim(0).Uses(time_id_)) {
+  const Value x = node.inputs[recurrence::kX];
+  if (Of(x).axis == 1 && node.outputs[recurrence::kH].dim(0).Uses(time_id_)) {
     // It runs across something else, such as frequency, within each frame.
     Timing timing = Of(x);
-    Set(node.outputs[at::kY], timing);
+    Set(node.outputs[recurrence::kY], timing);
     timing.axis = 0;
-    Set(node.outputs[at::kH], timing);
-    return Set(node.outputs[at::kC], timing);
+    Set(node.outputs[recurrence::kH], timing);
+    return Set(node.outputs[recurrence::kC], timing);
   }
-  if (node.ints[kernels::cell::kReverse] != 0) {
+  if (node.ints[cell::kReverse] != 0) {
     return Refuse(
         "its backward direction needs later frames, which have not arrived");
   }
-  if (Of(x).axis != 0 || x.dim(0) != time_ || node.inputs[at::kLengths]) {
+  if (Of(x).axis != 0 || x.dim(0) != time_ ||
+      node.inputs[recurrence::kLengths]) {
     return Refuse("it does not take exactly one step for each frame");
   }
-  KeepState(node, at::kH);
-  KeepState(node, at::kC);
-  Set(node.outputs[at::kY], {Kind::kFrames, 0, time_});
+  KeepState(node, recurrence::kH);
+  KeepState(node, recurrence::kC);
+  Set(node.outputs[recurrence::kY], {Kind::kFrames, 0, time_});
 }
 
 void Streamer::VisitLoop(Node& node) {
@@ -192,9 +190,9 @@ void Streamer::VisitLoop(Node& node) {
     if (const Value source = rest.op == Op::kView ? rest.inputs[0] : Value();
         HasOwnAxis(source)) {
       const int axis = Of(source).axis;
-      causal &= std::exchange(rest.window.starts[axis], 0) == step &&
-                std::ranges::count(rest.window.axes, axis,
-                                   &Window::Axis::source) == 0;
+      causal &= std::exchange(rest.spec.starts[axis], 0) == step &&
+                std::ranges::count(rest.spec.axes, axis,
+                                   &ViewSpec::Axis::source) == 0;
       rest.inputs.clear();
     }
     ForEachUse(

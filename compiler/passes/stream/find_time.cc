@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "compiler/passes/stream/streamer.h"
 
@@ -40,13 +41,21 @@ bool AreRelated(const ir::Graph& graph, const Expr& a, const Expr& b) {
   });
 }
 
+bool IsNamedBatch(const Expr& size) {
+  const std::string name = size.ToString();
+  return absl::EqualsIgnoreCase(name, "B") ||
+         absl::StartsWithIgnoreCase(name, "batch");
+}
+
 }  // namespace
 
 std::optional<Time> FindTime(const ir::Graph& graph) {
   std::vector<Expr> sizes;
   for (const ir::Port& input : graph.inputs) {
     for (const Expr& size : input.value.shape()) {
-      if (!size.IsConstant() && std::ranges::count(sizes, size) == 0)
+      // A loop may also run across the batch, as cumprod(0) does.
+      if (!size.IsConstant() && !IsNamedBatch(size) &&
+          std::ranges::count(sizes, size) == 0)
         sizes.push_back(size);
     }
   }
@@ -54,7 +63,7 @@ std::optional<Time> FindTime(const ir::Graph& graph) {
   ir::Shape slid;
   for (const Node* node : graph.body.nodes) {
     if (node->Is(Opcode::kRecurrence))
-      stepped.push_back(node->inputs[kernels::recurrence::kX].dim(0));
+      stepped.push_back(node->inputs[recurrence::kX].dim(0));
     if (node->op == Op::kLoop) stepped.push_back(node->scalars[0]);
     if (node->Is(Opcode::kConv))
       slid.push_back(node->inputs[0].dim(2) * node->inputs[0].dim(3));
@@ -91,7 +100,9 @@ absl::Status ClassifyInputs(const ir::Graph& graph, const Expr& time,
       const auto is_beside_time = [&](const ir::Port& port) {
         return Uses(port.value.shape(), time) && Uses(port.value.shape(), size);
       };
-      if (size.IsConstant() || std::ranges::any_of(graph.inputs, is_beside_time)) continue;
+      if (size.IsConstant() ||
+          std::ranges::any_of(graph.inputs, is_beside_time))
+        continue;
       const auto remedy = absl::StrCat(
           "If it is a sequence too, call that size ", length, " with --input.");
       if (AreRelated(graph, time, size)) {

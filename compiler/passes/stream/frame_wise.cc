@@ -1,7 +1,6 @@
 // Nodes that treat each frame on its own.
 
 #include <algorithm>
-#include <array>
 #include <utility>
 
 #include "compiler/passes/stream/streamer.h"
@@ -9,41 +8,19 @@
 namespace rnnvm::passes::stream {
 namespace {
 
-// How many of the last axes of input k the node mixes; -1 if it may have no
-// time axis at all. The other axes keep their positions.
+// As Record::mixed_axes, for input k of any node.
 int MixedAxes(const Node& node, size_t k) {
-  if (node.op == Op::kConcat || node.Is(Opcode::kMap)) return 0;
-  if (node.op != Op::kKernel) return -1;
-  switch (node.opcode) {
-    case Opcode::kMatMul:
-      return std::array{1, 2, -1, 0, -1}[k];
-    case Opcode::kGather:
-      return k == 1 ? 1 : -1;
-    case Opcode::kReduce:
-      return node.inputs[0].rank() - node.outputs[0].rank();
-    case Opcode::kConv:
-    case Opcode::kConvTranspose:
-    case Opcode::kPool:
-      return k == 0 ? 3 : -1;
-    case Opcode::kGatherElements:
-      return 1;
-    case Opcode::kSoftmax:
-    case Opcode::kNormalize:
-    case Opcode::kTopK:
-    case Opcode::kCumulativeSum:
-      return k == 0 ? 1 : -1;
-    default:
-      return -1;
-  }
+  if (node.op == Op::kKernel) return node.MixedAxes(k);
+  return node.op == Op::kConcat ? 0 : schema::kWhole;
 }
 
 }  // namespace
 
 void Streamer::VisitView(const Node& node) {
   Timing timing = Of(node.inputs[0]);
-  const Window& window = node.window;
-  const auto& axes = window.axes;
-  const auto timed = [&](const Window::Axis& axis) {
+  const ViewSpec& spec = node.spec;
+  const auto& axes = spec.axes;
+  const auto timed = [&](const ViewSpec::Axis& axis) {
     return axis.size.Uses(time_id_);
   };
   const auto shown = std::ranges::find_if(axes, timed);
@@ -51,20 +28,20 @@ void Streamer::VisitView(const Node& node) {
   if (std::ranges::count_if(axes, timed) > 1)
     return Refuse("it pairs frames with frames");
   if (timing.kind == Kind::kNone) {
-    if (shown == axes.end() || shown->source >= 0 || UsesTime(window.starts)) {
+    if (shown == axes.end() || shown->source >= 0 || UsesTime(spec.starts)) {
       return Refuse("it depends on the position in the whole sequence");
     }
     return Set(node.outputs[0],
-               {Kind::kFrames, axis, shown->size, 1, ir::kMaxSize});
+               {Kind::kFrames, axis, shown->size, 1, kMaxSize});
   }
-  ir::Shape other_starts = window.starts;
+  ir::Shape other_starts = spec.starts;
   const Expr start = std::exchange(other_starts[timing.axis], 0);
   if (UsesTime(other_starts))
     return Refuse("it computes with the whole sequence's length");
   if (shown == axes.end()) {
     const bool is_last =
         HasOwnAxis(node.inputs[0]) && start == time_ - 1 &&
-        std::ranges::count(axes, timing.axis, &Window::Axis::source) == 0;
+        std::ranges::count(axes, timing.axis, &ViewSpec::Axis::source) == 0;
     return is_last
                ? Set(node.outputs[0], {Kind::kLatest})
                : Refuse("it picks frames by their place in the whole sequence");
@@ -76,12 +53,12 @@ void Streamer::VisitView(const Node& node) {
     return Refuse("it reverses or skips frames, or looks ahead");
   }
   timing.exact -= start.constant_term();
-  for (const Window::Axis& other : axes) {
+  for (const ViewSpec::Axis& other : axes) {
     if (&other == &*shown || other.source != timing.axis) continue;
     const Expr reach = (other.size - 1) * other.step;
     timing.exact -= reach.bounds().low < 0
-                        ? ir::kMaxSize
-                        : std::min(reach.bounds().high, ir::kMaxSize);
+                        ? kMaxSize
+                        : std::min(reach.bounds().high, kMaxSize);
   }
   timing.axis = axis;
   if (!whole) timing.frames = shown->size;
@@ -118,7 +95,7 @@ void Streamer::VisitFrameWise(const Node& node) {
     if (input.kind == Kind::kNone) continue;
     const int mixed = MixedAxes(node, k);
     if (timing.kind == Kind::kNone) timing = input;
-    apart &= mixed >= 0 && input.axis < node.inputs[k].rank() - mixed &&
+    apart &= input.axis < node.inputs[k].rank() - mixed &&
              input.axis == timing.axis && input.inner == timing.inner;
     timing.exact = std::min(timing.exact, input.exact);
   }

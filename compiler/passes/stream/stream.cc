@@ -135,7 +135,8 @@ absl::Status Stream(ir::Graph& graph, bool trust_input) {
   if (!time) {
     return absl::InvalidArgumentError(
         "--stream needs the sequence's length to be a dynamic size of an "
-        "input. Name it with --input, as in --input 1,T,40.");
+        "input. Name it with --input, as in --input 1,T,40. A size called B or "
+        "batch is never the length.");
   }
   absl::Status status =
       stream::ClassifyInputs(graph, time->length, trust_input);

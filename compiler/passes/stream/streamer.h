@@ -23,9 +23,8 @@ namespace rnnvm::passes::stream {
 using ir::Expr;
 using ir::Node;
 using ir::Op;
-using ir::Opcode;
 using ir::Value;
-using ir::Window;
+using ir::ViewSpec;
 
 struct Timing {
   enum class Kind : uint8_t {

@@ -12,7 +12,7 @@
 #include <limits>
 
 #include "kernels/cpu/simd/vector-inl.h"
-#include "kernels/reference/functions.h"
+#include "schema/functions.h"
 
 #include <hwy/contrib/math/math-inl.h>
 

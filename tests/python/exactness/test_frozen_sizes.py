@@ -28,6 +28,7 @@ def heads(x):
 
 # A trace records how these read the size. An export records a number.
 READ_THE_SIZE = {
+    "index_of_the_last": lambda x: x.gather(1, (x > 0).long() * (x.size(1) - 1)),
     "zeros_of_that_size": lambda x: torch.cat(
         [x, x.new_zeros(x.size(1), 2, 8).cos().transpose(0, 1)], 1
     ),

@@ -14,8 +14,6 @@
 namespace rnnvm::vm {
 namespace {
 
-using kernels::Tensor;
-
 class BackendTest : public testing::Test {
  protected:
   std::unique_ptr<Backend> Create(rnnvm_gemm gemm = RNNVM_GEMM_AUTO) {
@@ -32,9 +30,9 @@ class BackendTest : public testing::Test {
                     .strides = {width, 1}};
     };
     tensors_ = {matrix(rows, 512), matrix(rows, 1024), matrix(1024, 512)};
-    tensors_[kernels::matmul::kB].constant = constant;
-    if (constant) tensors_[kernels::matmul::kB].data = b_.data();
-    return {schema::Opcode::kMatMul, {tensors_, {}, ints_, floats_}};
+    tensors_[matmul::kB].constant = constant;
+    if (constant) tensors_[matmul::kB].data = b_.data();
+    return {Opcode::kMatMul, {tensors_, {}, ints_, floats_}};
   }
 
   std::string KernelFor(Backend& backend, const Request& request) {
@@ -75,10 +73,10 @@ TEST_F(BackendTest, ContextsSharePackedWeights) {
   EXPECT_EQ(weights_.bytes(), b_.size() * sizeof(float));
 }
 
-TEST_F(BackendTest, AnticipatePacksAllThatAnyShapeNeeds) {
+TEST_F(BackendTest, PrepackPacksAllThatAnyShapeNeeds) {
   const auto backend = Create();
   backend->BeginReserve();
-  ASSERT_TRUE(backend->Anticipate(Product(0, true), error_));
+  ASSERT_TRUE(backend->Prepack(Product(0, true), error_));
   const size_t packed = weights_.bytes();
   for (const int64_t rows : {1, 1024})
     EXPECT_EQ(KernelFor(*backend, Product(rows, true)), "packed");

@@ -9,11 +9,9 @@
 namespace rnnvm::vm::cpu {
 namespace {
 
-using schema::Opcode;
-
-bool HasEmptyOperand(const kernels::Call& call) {
+bool HasEmptyOperand(const Call& call) {
   return std::any_of(call.tensors.begin(), call.tensors.end(),
-                     [](const kernels::Tensor& tensor) {
+                     [](const Tensor& tensor) {
                        return tensor.present && tensor.Count() == 0;
                      });
 }
@@ -69,15 +67,15 @@ class CpuBackend final : public Backend {
 
   void BeginReserve() override { device_.MarkReserved(); }
 
-  bool Anticipate(const Request& request, Error& error) override {
+  bool Prepack(const Request& request, Error& error) override {
     switch (request.opcode) {
       case Opcode::kRecurrence:
-        return AnticipateRecurrence(device_, request.call, error);
+        return PrepackRecurrence(device_, request.call, error);
       case Opcode::kMatMul:
-        return AnticipateMatMul(device_, request.call, error);
+        return PrepackMatMul(device_, request.call, error);
       case Opcode::kConv:
       case Opcode::kConvTranspose:
-        return AnticipateConvolution(device_, request, error);
+        return PrepackConvolution(device_, request, error);
       default:
         return true;
     }

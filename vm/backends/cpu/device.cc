@@ -49,13 +49,12 @@ Device::Device(const Settings& settings, WeightCache& weights,
     gemm_ = RNNVM_GEMM_PACKED;
 }
 
-const kernels::cpu::Routines& Device::RoutinesFor(
-    int64_t width, kernels::DType weights) const {
+const kernels::cpu::Routines& Device::RoutinesFor(int64_t width,
+                                                  DType weights) const {
   if (isa_ < Isa::kAvx512) return routines_;
   // A half-empty vector costs as much as a full one, and is slower to store.
   const bool narrow = width <= routines_.lanes / 2;
-  const bool lacks_vnni =
-      weights == kernels::DType::kI8 && isa_ != Isa::kAvx512Vnni;
+  const bool lacks_vnni = weights == DType::kI8 && isa_ != Isa::kAvx512Vnni;
   return narrow || lacks_vnni ? kernels::cpu::RoutinesFor(Isa::kAvx2)
                               : routines_;
 }
@@ -121,8 +120,7 @@ kernels::blas::GemmFunction RequireBlas(Error& error) {
   return gemm;
 }
 
-MatrixSource ScaledSource(const kernels::Tensor& weights,
-                          const kernels::Tensor& scales) {
+MatrixSource ScaledSource(const Tensor& weights, const Tensor& scales) {
   MatrixSource source = MatrixSource::Of(weights);
   if (scales.present) {
     source.scales = static_cast<const float*>(scales.data);

@@ -24,8 +24,8 @@ class Device {
   const kernels::cpu::Routines& routines() const { return routines_; }
 
   // The routines for rows of this width, multiplied as this type.
-  const kernels::cpu::Routines& RoutinesFor(
-      int64_t width, kernels::DType weights = kernels::DType::kF32) const;
+  const kernels::cpu::Routines& RoutinesFor(int64_t width,
+                                            DType weights = DType::kF32) const;
 
   rnnvm_gemm gemm() const { return gemm_; }
 
@@ -61,8 +61,8 @@ class Device {
 kernels::blas::GemmFunction RequireBlas(Error& error);
 
 // A matrix of weights, with the scales of its columns if those are present.
-kernels::cpu::MatrixSource ScaledSource(const kernels::Tensor& weights,
-                                        const kernels::Tensor& scales);
+kernels::cpu::MatrixSource ScaledSource(const Tensor& weights,
+                                        const Tensor& scales);
 
 }  // namespace rnnvm::vm::cpu
 

@@ -10,11 +10,9 @@
 namespace rnnvm::vm::cpu {
 namespace {
 
-using kernels::Tensor;
 using kernels::cpu::CellStep;
 using kernels::cpu::Move;
 using kernels::cpu::Routines;
-using schema::Opcode;
 using Use = Planner::Use;
 
 constexpr int kAbsent = -1;
@@ -31,9 +29,9 @@ struct Positions {
 };
 
 Positions PositionsOf(Opcode opcode) {
-  namespace lstm = kernels::lstm_cell;
-  namespace gru = kernels::gru_cell;
-  namespace reset = kernels::gru_reset;
+  namespace lstm = lstm_cell;
+  namespace gru = gru_cell;
+  namespace reset = gru_reset;
   switch (opcode) {
     case Opcode::kLstmCell:
       return {.gx = lstm::kGx,
@@ -49,7 +47,7 @@ Positions PositionsOf(Opcode opcode) {
     case Opcode::kGruReset:
       return {.gx = reset::kGx, .gh = reset::kGh, .h = reset::kH};
     default:
-      return {.gx = kernels::rnn_cell::kGx, .gh = kernels::rnn_cell::kGh};
+      return {.gx = rnn_cell::kGx, .gh = rnn_cell::kGh};
   }
 }
 
@@ -112,7 +110,6 @@ struct AdvancePlan {
 };
 
 void Run(const AdvancePlan& plan, void* const* data, std::byte* /*scratch*/) {
-  namespace advance = kernels::advance;
   auto* h = static_cast<float*>(data[advance::kH]);
   auto* y = static_cast<float*>(data[advance::kY]);
   const auto* next = static_cast<const float*>(data[advance::kNext]);
@@ -162,21 +159,20 @@ bool PlanCell(Planner& planner) {
           .candidate = {nullptr, stride(at.candidate, Use::kRead)},
           .peepholes = {nullptr, stride(at.peepholes, Use::kRead)}}};
   if (at.lengths != kAbsent) {
-    plan.liveness = {planner.call().scalars[kernels::lstm_cell::kStep],
+    plan.liveness = {planner.call().scalars[lstm_cell::kStep],
                      planner.tensor(at.lengths).strides[0]};
   }
   // The routine goes by the kind, and must read only this opcode's operands.
   const bool is_rnn = planner.opcode() == Opcode::kRnnCell;
   const bool is_lstm = planner.opcode() == Opcode::kLstmCell;
-  if (is_rnn != (plan.cell.kind == kernels::cell::kRnn) ||
-      is_lstm != kernels::cell::IsLstm(plan.cell.kind)) {
+  if (is_rnn != (plan.cell.kind == cell::kRnn) ||
+      is_lstm != cell::IsLstm(plan.cell.kind)) {
     return planner.FinishWithReference();
   }
   return planner.Finish(plan, "cell");
 }
 
 bool PlanAdvance(Planner& planner) {
-  namespace advance = kernels::advance;
   const Tensor& next = planner.tensor(advance::kNext);
   const auto move_to = [&](const Tensor& out) {
     return Move{next.sizes[0],  next.sizes[1],   out.strides[0],
@@ -188,7 +184,7 @@ bool PlanAdvance(Planner& planner) {
       .to_y = move_to(planner.tensor(advance::kY)),
       .liveness = {planner.call().scalars[advance::kStep],
                    planner.tensor(advance::kLengths).strides[0]},
-      .padding = planner.call().floats[kernels::cell::kPadding]};
+      .padding = planner.call().floats[cell::kPadding]};
   return planner.Finish(plan, "advance");
 }
 

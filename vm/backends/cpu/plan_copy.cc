@@ -10,12 +10,10 @@
 namespace rnnvm::vm::cpu {
 namespace {
 
-using kernels::Tensor;
 using kernels::cpu::Copier;
 
 bool RunCopy(const void* plan, void* const* data, Workspace& /*workspace*/) {
-  (*static_cast<const Copier*>(plan))(data[kernels::copy::kOut],
-                                      data[kernels::copy::kIn]);
+  (*static_cast<const Copier*>(plan))(data[copy::kOut], data[copy::kIn]);
   return true;
 }
 
@@ -25,11 +23,9 @@ struct Roles {
   int indices;
   int dense;
 };
-constexpr Roles kGatherRoles = {
-    kernels::gather::kData, kernels::gather::kIndices, kernels::gather::kOut};
-constexpr Roles kScatterRoles = {kernels::scatter::kData,
-                                 kernels::scatter::kIndices,
-                                 kernels::scatter::kUpdates};
+constexpr Roles kGatherRoles = {gather::kData, gather::kIndices, gather::kOut};
+constexpr Roles kScatterRoles = {scatter::kData, scatter::kIndices,
+                                 scatter::kUpdates};
 
 struct SlicesPlan {
   enum Strided : uint8_t { kIndices, kDense };
@@ -37,8 +33,8 @@ struct SlicesPlan {
   int element_bytes;
   int depth;
   int64_t index_stride;
-  std::array<int64_t, kernels::kMaxRank> sizes;  // Of the indexed tensor.
-  std::array<int64_t, kernels::kMaxRank> strides;
+  std::array<int64_t, kMaxRank> sizes;  // Of the indexed tensor.
+  std::array<int64_t, kMaxRank> strides;
   Copier copy;
   kernels::cpu::Loops<2> slices;
 };
@@ -56,8 +52,7 @@ bool RunSlices(const void* erased, void* const* data, Workspace& workspace) {
       const int64_t index = indices[axis * plan.index_stride];
       const int64_t size = plan.sizes[axis];
       if (index < -size || index >= size) {
-        workspace.fault = {kernels::Fault::Kind::kIndex, index, -size,
-                           size - 1};
+        workspace.fault = {Fault::Kind::kIndex, index, -size, size - 1};
         return false;
       }
       offset += (index < 0 ? index + size : index) * plan.strides[axis];
@@ -74,16 +69,15 @@ bool RunSlices(const void* erased, void* const* data, Workspace& workspace) {
 }  // namespace
 
 bool PlanCopy(Planner& planner) {
-  const Tensor& out = planner.tensor(kernels::copy::kOut);
+  const Tensor& out = planner.tensor(copy::kOut);
   return planner.Finish(Copier(planner.device().routines(), out,
-                               planner.tensor(kernels::copy::kIn), out.rank),
+                               planner.tensor(copy::kIn), out.rank),
                         "copy", RunCopy);
 }
 
 bool PlanGatherOrScatter(Planner& planner) {
-  const bool gathers = planner.opcode() == schema::Opcode::kGather;
-  if (!gathers &&
-      planner.call().ints[kernels::scatter::kMode] != kernels::scatter::kAssign)
+  const bool gathers = planner.opcode() == Opcode::kGather;
+  if (!gathers && planner.call().ints[scatter::kMode] != scatter::kAssign)
     return planner.FinishWithReference();
   const Roles roles = gathers ? kGatherRoles : kScatterRoles;
   const Tensor& indexed = planner.tensor(roles.indexed);

@@ -4,24 +4,23 @@
 #include <span>
 
 #include "kernels/cpu/map.h"
+#include "schema/map_code.h"
 #include "vm/backends/cpu/planner.h"
 
 namespace rnnvm::vm::cpu {
 namespace {
 
-namespace map = kernels::map;
-using kernels::Function;
 using kernels::cpu::kMapTensors;
 using kernels::cpu::MapPlan;
 using kernels::cpu::Strip;
-using Loops = kernels::cpu::Loops<kMapTensors>;
+using MapLoops = kernels::cpu::Loops<kMapTensors>;
 
 struct alignas(64) Constant {
   std::array<float, kernels::cpu::kMaxLanes> lanes;
 };
 
-Loops LoopsOf(std::span<const kernels::Tensor> tensors) {
-  Loops loops;
+MapLoops LoopsOf(std::span<const Tensor> tensors) {
+  MapLoops loops;
   for (int axis = tensors[map::kOut].rank - 1; axis >= 0; --axis) {
     kernels::cpu::Axis<kMapTensors> entry = {tensors[map::kOut].sizes[axis]};
     for (size_t i = 0; i < tensors.size(); ++i)
@@ -33,7 +32,8 @@ Loops LoopsOf(std::span<const kernels::Tensor> tensors) {
 }
 
 // The axis to lay vectors along: the one that costs least for each element.
-int ChooseColumns(const Loops& loops, size_t tensors, size_t steps, int lanes) {
+int ChooseColumns(const MapLoops& loops, size_t tensors, size_t steps,
+                  int lanes) {
   constexpr double kRowCost = 2;  // In units of one vector of one step.
   constexpr double kGatherCost = 0.5;
   int best = -1;
@@ -59,8 +59,8 @@ class MapPlanner {
   explicit MapPlanner(Planner& planner)
       : planner_(planner),
         tensors_(planner.call().tensors),
-        code_(planner.call().ints.subspan(map::kFirstStep)),
-        step_count_(code_.size() / map::kStepWidth),
+        code_(planner.call()),
+        step_count_(code_.size()),
         operands_(planner.New<MapPlan::Operand>(tensors_.size())),
         steps_(planner.New<MapPlan::Step>(step_count_ + 1)) {
     plan_.addresses = planner.New<float*>(tensors_.size() + step_count_);
@@ -78,7 +78,7 @@ class MapPlanner {
 
  private:
   void ChooseAxes() {
-    Loops loops = LoopsOf(tensors_);
+    MapLoops loops = LoopsOf(tensors_);
     const auto columns =
         loops.Take(ChooseColumns(loops, tensors_.size(), step_count_ + 1,
                                  planner_.device().routines().lanes));
@@ -92,11 +92,11 @@ class MapPlanner {
                  .row_stride = rows.strides[i],
                  .column_stride = columns.size == 1 ? 1 : columns.strides[i]};
       operand.direct =
-          operand.dtype == kernels::DType::kF32 && operand.column_stride == 1;
+          operand.dtype == DType::kF32 && operand.column_stride == 1;
     }
     plan_.operands = {operands_, tensors_.size()};
     if (loops.rank == 0) return;
-    Loops* outer = planner_.New<Loops>();
+    MapLoops* outer = planner_.New<MapLoops>();
     if (outer != nullptr) *outer = loops;
     plan_.outer = outer;
   }
@@ -157,16 +157,16 @@ class MapPlanner {
     auto slot = static_cast<uint8_t>(tensors_.size() - 1);
     size_t count = 0;
     for (size_t i = 0; i < step_count_; ++i) {
-      const auto code = code_.subspan(i * map::kStepWidth, map::kStepWidth);
-      auto function = static_cast<Function>(code[0]);
+      const MapOp op = code_[i];
+      Function function = op.function;
       ++slot;
       if (function == Function::kConstant) {
-        AddConstant(slot, planner_.call().floats[code[1]]);
+        AddConstant(slot, code_.ValueOf<float>(op));
         continue;
       }
       MapPlan::Step& step = steps_[count++];
       for (int k = 1; k <= InfoOf(function).operands; ++k)
-        step.strips[k] = strips_[code[k] + map::kFirstInput];
+        step.strips[k] = strips_[op.slots[k - 1] + map::kFirstInput];
       if (function == Function::kPow && IsConstant(step.strips[2], 2)) {
         function = Function::kMul;
         step.strips[2] = step.strips[1];
@@ -187,23 +187,22 @@ class MapPlanner {
   }
 
   Planner& planner_;
-  std::span<const kernels::Tensor> tensors_;
-  std::span<const int64_t> code_;
+  std::span<const Tensor> tensors_;
+  MapCode code_;
   size_t step_count_;
   MapPlan::Operand* operands_;
   MapPlan::Step* steps_;
   MapPlan plan_;
-  std::array<Strip, kMapTensors + map::kMaxSteps> strips_;
+  std::array<Strip, kMapTensors + MapCode::kMaxOps> strips_;
   int64_t buffer_stride_ = 0;
 };
 
 }  // namespace
 
 bool PlanMap(Planner& planner) {
-  const auto domain =
-      static_cast<kernels::Domain>(planner.call().ints[map::kDomain]);
-  return domain == kernels::Domain::kFloat ? MapPlanner(planner).Plan()
-                                           : planner.FinishWithReference();
+  return MapCode(planner.call()).domain() == Domain::kFloat
+             ? MapPlanner(planner).Plan()
+             : planner.FinishWithReference();
 }
 
 }  // namespace rnnvm::vm::cpu

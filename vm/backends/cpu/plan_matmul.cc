@@ -9,8 +9,6 @@
 namespace rnnvm::vm::cpu {
 namespace {
 
-namespace matmul = kernels::matmul;
-using kernels::Tensor;
 using kernels::cpu::Encoding;
 using kernels::cpu::MatMulPlan;
 using kernels::cpu::MatrixSource;
@@ -34,7 +32,7 @@ Tensor Transposed(Tensor tensor) {
 }
 
 // Weights on the left are packed as those of the transposed product.
-bool HasWeightsOnTheLeft(const kernels::Call& call) {
+bool HasWeightsOnTheLeft(const Call& call) {
   return IsWeightMatrix(call.tensors[matmul::kA]) &&
          !call.tensors[matmul::kB].constant &&
          !call.tensors[matmul::kBias].present;
@@ -54,7 +52,7 @@ bool WantsBlas(rnnvm_gemm gemm, const Tensor& b, int64_t rows) {
   const MatrixSource shape = MatrixSource::Of(b);
   if (std::max(shape.Depth(), shape.Columns()) > kLargestBlasSize) return false;
   if (gemm != RNNVM_GEMM_AUTO) return gemm == RNNVM_GEMM_BLAS;
-  if (b.dtype != kernels::DType::kF32) return false;
+  if (b.dtype != DType::kF32) return false;
   const int64_t weights = shape.Depth() * shape.Columns();
   return IsWeightMatrix(b) ? rows >= 512 && weights >= 512 * 1024
                            : weights >= 128 * 128;
@@ -70,8 +68,8 @@ bool PackWeights(Device& device, const Tensor& b, const Tensor& scale,
       matrix, error);
 }
 
-bool IsPlainFloat(const kernels::Call& call) {
-  return call.tensors[matmul::kB].dtype == kernels::DType::kF32 &&
+bool IsPlainFloat(const Call& call) {
+  return call.tensors[matmul::kB].dtype == DType::kF32 &&
          !call.tensors[matmul::kScale].present;
 }
 
@@ -192,7 +190,7 @@ bool PlanMatMul(Planner& planner) {
   return planner.Finish(plan, blas ? "blas" : "packed");
 }
 
-bool AnticipateMatMul(Device& device, const kernels::Call& call, Error& error) {
+bool PrepackMatMul(Device& device, const Call& call, Error& error) {
   const Tensor b = HasWeightsOnTheLeft(call)
                        ? Transposed(call.tensors[matmul::kA])
                        : call.tensors[matmul::kB];

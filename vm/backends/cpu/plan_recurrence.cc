@@ -8,10 +8,6 @@
 namespace rnnvm::vm::cpu {
 namespace {
 
-namespace cell = kernels::cell;
-namespace recurrence = kernels::recurrence;
-using kernels::Call;
-using kernels::Tensor;
 using kernels::cpu::DivideUp;
 using kernels::cpu::Encoding;
 using kernels::cpu::MatrixSource;
@@ -21,9 +17,10 @@ using kernels::cpu::RecurrenceWeights;
 // Weights that change from run to run are left to the steps.
 bool HasConstantWeights(const Call& call) {
   for (const int operand :
-       {recurrence::kW, recurrence::kR, recurrence::kSecond,
+       {recurrence::kW, recurrence::kR, recurrence::kProjection,
         recurrence::kInputBias, recurrence::kHiddenBias, recurrence::kPeepholes,
-        recurrence::kWScale, recurrence::kRScale, recurrence::kSecondScale}) {
+        recurrence::kWScale, recurrence::kRScale,
+        recurrence::kProjectionScale}) {
     const Tensor& tensor = call.tensors[operand];
     if (tensor.present &&
         (!tensor.constant || tensor.rank == 0 || tensor.Count() == 0))
@@ -40,13 +37,11 @@ int64_t UnitsOf(const Call& call) {
 const kernels::cpu::Routines& RoutinesOf(const Device& device,
                                          const Call& call) {
   const auto& tensors = call.tensors;
-  const bool has_int8 =
-      tensors[recurrence::kW].dtype == kernels::DType::kI8 ||
-      tensors[recurrence::kR].dtype == kernels::DType::kI8 ||
-      (tensors[recurrence::kSecond].present &&
-       tensors[recurrence::kSecond].dtype == kernels::DType::kI8);
-  return device.RoutinesFor(
-      UnitsOf(call), has_int8 ? kernels::DType::kI8 : kernels::DType::kF32);
+  const bool has_int8 = tensors[recurrence::kW].dtype == DType::kI8 ||
+                        tensors[recurrence::kR].dtype == DType::kI8 ||
+                        (tensors[recurrence::kProjection].present &&
+                         tensors[recurrence::kProjection].dtype == DType::kI8);
+  return device.RoutinesFor(UnitsOf(call), has_int8 ? DType::kI8 : DType::kF32);
 }
 
 // Which products the thin routines compute.
@@ -63,9 +58,9 @@ bool MayBeThin(const Device& device, const Call& call) {
   return attributes.standard &&
          (attributes.kind == cell::kLstm || attributes.kind == cell::kGru) &&
          device.gemm() != RNNVM_GEMM_BLAS &&
-         call.tensors[recurrence::kW].dtype == kernels::DType::kF32 &&
-         call.tensors[recurrence::kR].dtype == kernels::DType::kF32 &&
-         !call.tensors[recurrence::kSecond].present &&
+         call.tensors[recurrence::kW].dtype == DType::kF32 &&
+         call.tensors[recurrence::kR].dtype == DType::kF32 &&
+         !call.tensors[recurrence::kProjection].present &&
          !call.tensors[recurrence::kPeepholes].present &&
          !call.tensors[recurrence::kLengths].present;
 }
@@ -127,7 +122,7 @@ bool PackWeights(Device& device, const Call& call, Thin thin,
   const int hidden_gates = cell::HiddenGateCount(call.ints[cell::kKind]);
   return matrix(recurrence::kW, recurrence::kWScale, gates, weights.w) &&
          matrix(recurrence::kR, recurrence::kRScale, hidden_gates, weights.r) &&
-         matrix(recurrence::kSecond, recurrence::kSecondScale, 1,
+         matrix(recurrence::kProjection, recurrence::kProjectionScale, 1,
                 weights.second) &&
          rows(recurrence::kInputBias, gates, weights.input_bias) &&
          rows(recurrence::kHiddenBias, hidden_gates, weights.hidden_bias) &&
@@ -183,7 +178,7 @@ void ShareAmongThreads(const Device& device, const Call& call,
   const double work = WorkOf(call, plan);
 
   const kernels::cpu::Routines& routines = RoutinesOf(device, call);
-  const int gates = call.tensors[recurrence::kSecond].present
+  const int gates = call.tensors[recurrence::kProjection].present
                         ? 1
                         : cell::GateCount(plan.cell.kind);
   // Shares end between the panels of every matrix, thin ones included.
@@ -323,7 +318,7 @@ bool PrefersOwnThread(const Device& device, const Call& layer) {
   return plan.unit_team.parts == 1 || CacheFills(layer, 1) <= 0.5;
 }
 
-bool AnticipateRecurrence(Device& device, const Call& call, Error& error) {
+bool PrepackRecurrence(Device& device, const Call& call, Error& error) {
   RecurrenceWeights unused;
   if (!HasConstantWeights(call)) return true;
   const auto pack = [&](Thin thin) {

@@ -11,7 +11,6 @@
 namespace rnnvm::vm::cpu {
 namespace {
 
-using kernels::Tensor;
 using kernels::cpu::Axis;
 using kernels::cpu::Cursor;
 using kernels::cpu::Loops;
@@ -68,8 +67,8 @@ void Run(const RowsPlan& plan, void* const* data, std::byte* /*scratch*/) {
     const kernels::cpu::Rows<const float> in = {floats(kIn) + at[kIn],
                                                 plan.rows.strides[kIn]};
     if (plan.normalizes) {
-      plan.routines->normalize(plan.epsilon, floats(kernels::normalize::kScale),
-                               floats(kernels::normalize::kBias), out, in,
+      plan.routines->normalize(plan.epsilon, floats(normalize::kScale),
+                               floats(normalize::kBias), out, in,
                                plan.rows.size, plan.columns);
     } else {
       plan.routines->softmax(plan.logarithm, out, in, plan.rows.size,
@@ -82,16 +81,16 @@ void Run(const RowsPlan& plan, void* const* data, std::byte* /*scratch*/) {
 
 bool PlanReduce(Planner& planner) {
   const Tensor& in = planner.tensor(kIn);
-  if (in.dtype != kernels::DType::kF32) return planner.FinishWithReference();
+  if (in.dtype != DType::kF32) return planner.FinishWithReference();
   const int kept = planner.tensor(kOut).rank;
   ReducePlan plan = {.outer = LeadingLoops(planner, kept)};
   kernels::cpu::Reduction& reduction = plan.reduction;
-  reduction.kind = static_cast<kernels::reduce::Kind>(
-      planner.call().ints[kernels::reduce::kKind]);
+  reduction.kind =
+      static_cast<reduce::Kind>(planner.call().ints[reduce::kKind]);
   for (int axis = in.rank - 1; axis >= kept; --axis)
     reduction.more.Add({in.sizes[axis], {in.strides[axis]}});
   reduction.more.Coalesce();
-  if (reduction.kind == kernels::reduce::kMean)
+  if (reduction.kind == reduce::kMean)
     reduction.divisor = static_cast<float>(reduction.more.Count());
 
   // Joining the lanes of a vector costs about as much as gathering this many.
@@ -118,17 +117,17 @@ bool PlanSoftmaxOrNormalize(Planner& planner) {
   planner.RequireContiguous(kOut, -1, Use::kWrite);
   planner.RequireContiguous(kIn, -1, Use::kRead);
   const Tensor& out = planner.tensor(kOut);
-  RowsPlan plan = {.normalizes = planner.opcode() == schema::Opcode::kNormalize,
+  RowsPlan plan = {.normalizes = planner.opcode() == Opcode::kNormalize,
                    .columns = out.sizes[out.rank - 1],
                    .outer = LeadingLoops(planner, out.rank - 1)};
   plan.routines = &planner.device().RoutinesFor(plan.columns);
   plan.rows = plan.outer.Take(plan.outer.Longest());
   if (plan.normalizes) {
-    planner.RequireContiguous(kernels::normalize::kScale, 0, Use::kRead);
-    planner.RequireContiguous(kernels::normalize::kBias, 0, Use::kRead);
-    plan.epsilon = planner.call().floats[kernels::normalize::kEpsilon];
+    planner.RequireContiguous(normalize::kScale, 0, Use::kRead);
+    planner.RequireContiguous(normalize::kBias, 0, Use::kRead);
+    plan.epsilon = planner.call().floats[normalize::kEpsilon];
   } else {
-    plan.logarithm = planner.call().ints[kernels::softmax::kLogarithm] != 0;
+    plan.logarithm = planner.call().ints[softmax::kLogarithm] != 0;
   }
   return planner.Finish(plan, plan.normalizes ? "normalize" : "softmax");
 }

@@ -10,9 +10,7 @@
 namespace rnnvm::vm::cpu {
 namespace {
 
-namespace conv = kernels::conv;
 using kernels::Interval;
-using kernels::Tensor;
 using kernels::WindowAxis;
 using kernels::cpu::Axis;
 using kernels::cpu::Encoding;
@@ -237,7 +235,7 @@ WindowAxis Mirrored(WindowAxis axis, int64_t taps) {
 }
 
 bool PlanSpreading(Planner& planner) {
-  const kernels::Call& call = planner.call();
+  const Call& call = planner.call();
   SpreadingPlan plan = {
       .out = call.tensors[conv::kOut],
       .in = call.tensors[conv::kIn],
@@ -258,12 +256,12 @@ bool PlanSpreading(Planner& planner) {
 bool PlanConvolution(Planner& planner) {
   planner.RequireContiguous(conv::kOut, kChannels, Use::kWrite);
   planner.RequireContiguous(conv::kBias, 0, Use::kRead);
-  const kernels::Call& call = planner.call();
+  const Call& call = planner.call();
   WindowAxis vertical = WindowAxis::Vertical(call);
   WindowAxis horizontal = WindowAxis::Horizontal(call);
   const int64_t height = call.tensors[conv::kWeights].sizes[kHeight];
   const int64_t width = call.tensors[conv::kWeights].sizes[kWidth];
-  const bool transposed = planner.opcode() == schema::Opcode::kConvTranspose;
+  const bool transposed = planner.opcode() == Opcode::kConvTranspose;
   if (transposed) {
     if (vertical.stride != 1 || horizontal.stride != 1)
       return PlanSpreading(planner);
@@ -295,11 +293,10 @@ bool PlanConvolution(Planner& planner) {
 }
 
 bool PlanPool(Planner& planner) {
-  namespace pool = kernels::pool;
   static_assert(int{pool::kOut} == conv::kOut && int{pool::kIn} == conv::kIn);
   planner.RequireContiguous(pool::kOut, kChannels, Use::kWrite);
   planner.RequireContiguous(pool::kIn, kChannels, Use::kRead);
-  const kernels::Call& call = planner.call();
+  const Call& call = planner.call();
   SlidingPlan plan = {.channels = call.tensors[pool::kOut].sizes[kChannels]};
   const kernels::cpu::Routines& routines =
       planner.device().RoutinesFor(plan.channels);
@@ -311,8 +308,7 @@ bool PlanPool(Planner& planner) {
       .Finish(plan, "pool");
 }
 
-bool AnticipateConvolution(Device& device, const Request& request,
-                           Error& error) {
+bool PrepackConvolution(Device& device, const Request& request, Error& error) {
   const Tensor& weights = request.call.tensors[conv::kWeights];
   const int64_t groups = request.call.ints[conv::kGroups];
   // Nothing has checked these shapes yet, and Prepare will never see bad ones.
@@ -324,7 +320,7 @@ bool AnticipateConvolution(Device& device, const Request& request,
     return device.Pack(filters.source, filters.layout, error) != nullptr;
   };
   // The strides, which choose between the transposed forms, are not known yet.
-  return request.opcode == schema::Opcode::kConv
+  return request.opcode == Opcode::kConv
              ? pack(Form::kForward)
              : pack(Form::kFlipped) && pack(Form::kSpreading);
 }

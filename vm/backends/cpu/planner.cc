@@ -21,7 +21,7 @@ struct Planner::StagedPlan {
   Kernel inner;
   const Staged* staged;
   size_t tensor_count;
-  std::array<uint8_t, kMaxTensors> sources;
+  std::array<uint8_t, kMaxOperands> sources;
 };
 
 Planner::Planner(Device& device, const Request& request, PlanMemory& memory,
@@ -32,8 +32,8 @@ Planner::Planner(Device& device, const Request& request, PlanMemory& memory,
       kernel_(kernel),
       error_(error),
       call_(request.call) {
-  static_assert(kMaxTensors >= kernels::recurrence::kTensorCount &&
-                kMaxTensors > kernels::map::kMaxInputs);
+  static_assert(kMaxOperands >= recurrence::kTensorCount &&
+                kMaxOperands > MapCode::kMaxInputs);
   std::copy(call_.tensors.begin(), call_.tensors.end(), tensors_.begin());
   std::iota(sources_.begin(), sources_.end(), 0);
   call_.tensors = {tensors_.data(), call_.tensors.size()};
@@ -46,7 +46,7 @@ void Planner::SwapOperands(int a, int b) {
 }
 
 void Planner::RequireContiguous(int operand, int axis, Use use) {
-  kernels::Tensor& tensor = tensors_[operand];
+  Tensor& tensor = tensors_[operand];
   if (!tensor.present) return;
   if (axis < 0) axis += tensor.rank;
   if (tensor.sizes[axis] == 1) tensor.strides[axis] = 1;
@@ -54,8 +54,8 @@ void Planner::RequireContiguous(int operand, int axis, Use use) {
 }
 
 void Planner::Stage(int operand, int axis, Use use, int expanded_axis) {
-  kernels::Tensor original = tensors_[operand];
-  kernels::Tensor dense = original;
+  Tensor original = tensors_[operand];
+  Tensor dense = original;
   if (axis < 0) axis += dense.rank;
   dense.strides[axis] = 1;
   int64_t count = dense.sizes[axis];
@@ -92,7 +92,7 @@ void Planner::Stage(int operand, int axis, Use use, int expanded_axis) {
 bool Planner::RunStaged(const void* erased, void* const* data,
                         Workspace& workspace) {
   const auto& plan = *static_cast<const StagedPlan*>(erased);
-  std::array<void*, kMaxTensors> seen;
+  std::array<void*, kMaxOperands> seen;
   for (size_t i = 0; i < plan.tensor_count; ++i)
     seen[i] = data[plan.sources[i]];
   for (const Staged* staged = plan.staged; staged != nullptr;

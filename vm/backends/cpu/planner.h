@@ -19,7 +19,6 @@ namespace rnnvm::vm::cpu {
 // written back after. So each kernel needs only its fast form.
 class Planner {
  public:
-  static constexpr int kMaxTensors = 16;
   enum class Use : uint8_t { kRead, kWrite, kUpdate };
 
   Planner(Device& device, const Request& request, PlanMemory& memory,
@@ -27,15 +26,15 @@ class Planner {
 
   Device& device() const { return device_; }
   Error& error() const { return error_; }
-  schema::Opcode opcode() const { return request_.opcode; }
+  Opcode opcode() const { return request_.opcode; }
   kernels::cpu::ScratchLayout& scratch() { return scratch_; }
 
   // The operands as the kernel will see them.
-  const kernels::Call& call() const { return call_; }
-  const kernels::Tensor& tensor(int operand) const { return tensors_[operand]; }
+  const Call& call() const { return call_; }
+  const Tensor& tensor(int operand) const { return tensors_[operand]; }
 
   // To see an operand differently, over the same elements, before it is staged.
-  kernels::Tensor& Reinterpret(int operand) { return tensors_[operand]; }
+  Tensor& Reinterpret(int operand) { return tensors_[operand]; }
   void SwapOperands(int a, int b);
 
   // Stages an operand, if it is present, unless `axis` is contiguous already. A
@@ -94,9 +93,9 @@ class Planner {
   PlanMemory& memory_;
   Kernel& kernel_;
   Error& error_;
-  kernels::Call call_;
-  std::array<kernels::Tensor, kMaxTensors> tensors_;
-  std::array<uint8_t, kMaxTensors> sources_;  // Positions in the request.
+  Call call_;
+  std::array<Tensor, kMaxOperands> tensors_;
+  std::array<uint8_t, kMaxOperands> sources_;  // Positions in the request.
   kernels::cpu::ScratchLayout scratch_;
   const Staged* staged_ = nullptr;
   bool swapped_ = false;
@@ -121,17 +120,15 @@ bool PlanAdvance(Planner& planner);
 bool PlanRecurrence(Planner& planner, Threads threads);
 
 // Whether two such layers are faster on a thread each than in turn on all.
-bool PrefersOwnThread(const Device& device, const kernels::Call& layer);
+bool PrefersOwnThread(const Device& device, const Call& layer);
 // Backend::PreparePair.
 bool PlanPair(Device& device, std::array<const Request*, 2> layers,
               PlanMemory& memory, Kernel& kernel, Error& error);
 
 // Each packs the constant weights that any shapes could need.
-bool AnticipateMatMul(Device& device, const kernels::Call& call, Error& error);
-bool AnticipateConvolution(Device& device, const Request& request,
-                           Error& error);
-bool AnticipateRecurrence(Device& device, const kernels::Call& call,
-                          Error& error);
+bool PrepackMatMul(Device& device, const Call& call, Error& error);
+bool PrepackConvolution(Device& device, const Request& request, Error& error);
+bool PrepackRecurrence(Device& device, const Call& call, Error& error);
 
 }  // namespace rnnvm::vm::cpu
 

@@ -6,7 +6,8 @@ function(rnnvm_add_cuda_backend target)
   file(GLOB sources CONFIGURE_DEPENDS
     ${root}/kernels/cuda/*.cc ${root}/kernels/cuda/*.cu ${root}/vm/backends/cuda/*.cc)
   add_library(${target} MODULE ${sources}
-    ${root}/kernels/reference/overlap.cc ${root}/vm/error.cc ${root}/vm/memory.cc)
+    ${root}/kernels/reference/overlap.cc ${root}/vm/error.cc ${root}/vm/memory.cc
+    $<TARGET_OBJECTS:rnnvm_schema>)
   rnnvm_may_include(${target} vm schema kernels)
   target_include_directories(${target} PRIVATE ${root}/vm/include)
   target_compile_definitions(${target} PRIVATE RNNVM_VERSION="${PROJECT_VERSION}")

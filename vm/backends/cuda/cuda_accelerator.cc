@@ -102,8 +102,8 @@ bool CudaAccelerator::Wait(Error& error) {
 
 bool CudaAccelerator::Inspect(Finding& finding, Error& error) {
   const kernels::cuda::FaultRecord record = launcher_.TakeFault();
-  finding = {{static_cast<kernels::Fault::Kind>(record.kind), record.value,
-              record.low, record.high},
+  finding = {{static_cast<Fault::Kind>(record.kind), record.value, record.low,
+              record.high},
              record.site};
   return Report(error);
 }

@@ -17,34 +17,32 @@ namespace rnnvm::vm::cuda {
 namespace {
 
 using kernels::cuda::Launcher;
-using Primitive = void (*)(const kernels::Call& call, Launcher& launcher);
+using Primitive = void (*)(const Call& call, Launcher& launcher);
 
 struct Implementation {
   Primitive primitive;
   size_t written;  // How many operands it writes. They come first.
 };
 
-Implementation ImplementationOf(schema::Opcode opcode) {
-  switch (opcode) {
-#define X(name, number, tensors, ...) \
-  case schema::Opcode::k##name:       \
-    return {kernels::cuda::name, schema::WrittenCount(tensors)};
-    RNNVM_KERNEL_OPCODES(X)
+// `primitive` is null if the opcode has no CUDA kernel.
+Implementation ImplementationOf(Opcode opcode) {
+#define X(name)                  \
+  if (opcode == Opcode::k##name) \
+    return {kernels::cuda::name, schema::WrittenCount(RecordOf(opcode))};
+  RNNVM_CUDA_KERNELS(X)
 #undef X
-    default:
-      return {kernels::cuda::Recurrence, kernels::recurrence::kX};
-  }
+  return {};
 }
 
 // A forward layer runs on a second stream, until a kernel needs something that
 // it uses. So the backward direction of the same layer runs beside it.
 struct Aside {
-  bool ConflictsWith(std::span<const kernels::Tensor> operands, size_t written,
+  bool ConflictsWith(std::span<const Tensor> operands, size_t written,
                      size_t scratch_bytes) const {
     if (scratch_bytes > scratch_offset) return true;
     for (size_t i = 0; i < operands.size(); ++i) {
       const size_t exposed =
-          i < written ? tensors.size() : size_t{kernels::recurrence::kX};
+          i < written ? tensors.size() : size_t{recurrence::kX};
       for (size_t k = 0; k < exposed; ++k) {
         if (kernels::MayOverlap(operands[i], tensors[k])) return true;
       }
@@ -52,7 +50,7 @@ struct Aside {
     return false;
   }
 
-  std::array<kernels::Tensor, kernels::recurrence::kTensorCount> tensors;
+  std::array<Tensor, recurrence::kTensorCount> tensors;
   size_t scratch_offset = 0;  // It leaves as much free as it takes itself.
 };
 
@@ -68,7 +66,7 @@ struct Plan {
 
 bool Run(const void* erased, void* const* data, Workspace& workspace) {
   const Plan& plan = *static_cast<const Plan*>(erased);
-  const kernels::Call& call = plan.operands.At(data);
+  const Call& call = plan.operands.At(data);
   kernels::cuda::Queue& queue = plan.launcher->queue();
   std::byte* scratch = workspace.scratch;
   if (plan.runs_aside) {
@@ -96,9 +94,9 @@ class CudaBackend final : public Backend {
   bool Prepare(const Request& request, PlanMemory& memory, Kernel& kernel,
                Error& error) override {
     kernel = {};
-    const kernels::Call& call = request.call;
-    const bool is_layer = request.opcode == schema::Opcode::kRecurrence;
-    const auto is_empty = [](const kernels::Tensor& tensor) {
+    const Call& call = request.call;
+    const bool is_layer = request.opcode == Opcode::kRecurrence;
+    const auto is_empty = [](const Tensor& tensor) {
       return tensor.present && tensor.Count() == 0;
     };
     if (is_layer &&
@@ -110,19 +108,23 @@ class CudaBackend final : public Backend {
       return FailForPlanMemory(error);
     Launcher& launcher = accelerator_.launcher();
     plan->implementation = ImplementationOf(request.opcode);
+    if (plan->implementation.primitive == nullptr) {
+      return Fail(error, RNNVM_UNAVAILABLE,
+                  "%s has no CUDA kernel. Run on the CPU (--device cpu).",
+                  NameOf(request.opcode));
+    }
     plan->launcher = &launcher;
     plan->aside = &aside_;
 
     launcher.BeginRehearsal();
     plan->implementation.primitive(plan->operands.call, launcher);
     plan->scratch_bytes = launcher.scratch_used();
-    plan->runs_aside = is_layer && call.ints[kernels::cell::kReverse] == 0;
+    plan->runs_aside = is_layer && call.ints[cell::kReverse] == 0;
     kernel = {.run = Run,
               .plan = plan,
               .scratch_bytes = plan->scratch_bytes * (plan->runs_aside ? 2 : 1),
               .name = "cuda"};
-    if (is_layer || request.opcode == schema::Opcode::kMatMul)
-      kernel.name = "cublas";
+    if (is_layer || request.opcode == Opcode::kMatMul) kernel.name = "cublas";
     if (is_layer && kernels::cuda::RunsPersistently(call, launcher))
       kernel.name = "persistent";
     return accelerator_.Report(error);

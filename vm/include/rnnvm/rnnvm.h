@@ -25,6 +25,11 @@
 extern "C" {
 #endif
 
+/* The release of this header. rnnvm_version() gives the library's. */
+#define RNNVM_VERSION_MAJOR 1
+#define RNNVM_VERSION_MINOR 0
+#define RNNVM_VERSION_PATCH 0
+
 #define RNNVM_MAX_RANK 8
 
 typedef enum rnnvm_status {
@@ -83,6 +88,13 @@ RNNVM_API void rnnvm_program_free(rnnvm_program* program);
 RNNVM_API const void* rnnvm_program_bytes(const rnnvm_program* program,
                                           size_t* size);
 
+/* Text that the program carries: the keys in turn, and the value of one. Each
+ * gives NULL if there is none. The result lives as long as the program. */
+RNNVM_API const char* rnnvm_program_metadata_key(const rnnvm_program* program,
+                                                 size_t index);
+RNNVM_API const char* rnnvm_program_metadata(const rnnvm_program* program,
+                                             const char* key);
+
 /* An input, output or state in a program's signature. */
 typedef struct rnnvm_tensor_info {
   const char* name;
@@ -124,7 +136,8 @@ typedef enum rnnvm_gemm {
   RNNVM_GEMM_MAX_ENUM = 0x7fffffff
 } rnnvm_gemm;
 
-/* Start from RNNVM_OPTIONS_INIT: later releases append fields. */
+/* Start from RNNVM_OPTIONS_INIT: later releases append fields. A newer library
+ * gives those their defaults, and an older one takes them if they are zero. */
 typedef struct rnnvm_options {
   size_t struct_size;
   rnnvm_device device;

@@ -9,6 +9,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <initializer_list>
+#include <map>
 #include <memory>
 #include <ranges>
 #include <span>
@@ -256,6 +257,15 @@ class Program {
     size_t size = 0;
     const void* data = rnnvm_program_bytes(get(), &size);
     return {static_cast<const std::byte*>(data), size};
+  }
+
+  // Such as "producer", and whatever --metadata gave.
+  std::map<std::string, std::string> metadata() const {
+    std::map<std::string, std::string> entries;
+    for (size_t k = 0; const char* key = rnnvm_program_metadata_key(get(), k);
+         ++k)
+      entries.emplace(key, rnnvm_program_metadata(get(), key));
+    return entries;
   }
 
   rnnvm_program* get() const { return program_.get(); }

@@ -1,0 +1,46 @@
+// Where a value's elements lie: a register and symbolic strides.
+
+#ifndef RNNVM_COMPILER_CODEGEN_STRIDED_VIEW_H_
+#define RNNVM_COMPILER_CODEGEN_STRIDED_VIEW_H_
+
+#include <optional>
+#include <vector>
+
+#include "compiler/ir/graph.h"
+
+namespace rnnvm::codegen {
+
+// Axes from the outermost in memory to the innermost.
+using Order = std::vector<int>;
+
+Order RowMajor(size_t rank);
+
+struct StridedView {
+  int reg = -1;  // -1 for an absent operand.
+  ir::Expr offset;
+  ir::Shape sizes;
+  ir::Shape strides;
+  std::optional<ir::Expr> index;  // Selects along the first axis.
+
+  static StridedView Dense(int reg, const ir::Shape& sizes, const Order& order);
+  static StridedView Dense(int reg, const ir::Shape& sizes) {
+    return Dense(reg, sizes, RowMajor(sizes.size()));
+  }
+
+  StridedView Through(const ir::ViewSpec& spec) const;
+  StridedView Permuted(const Order& order) const;
+  // The same elements in another shape, unless that needs a copy.
+  std::optional<StridedView> Reshaped(const ir::Shape& shape) const;
+  // The order that keeps most of this layout in a copy of the new shape.
+  Order OrderAfterReshape(const ir::Shape& shape) const;
+  // By falling stride. Axes of size 1 come first.
+  Order PhysicalOrder() const;
+  bool Repeats() const;
+
+  // Whether both address the same elements in the same positions.
+  bool SameAs(const StridedView& other) const;
+};
+
+}  // namespace rnnvm::codegen
+
+#endif  // RNNVM_COMPILER_CODEGEN_STRIDED_VIEW_H_

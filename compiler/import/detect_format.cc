@@ -1,0 +1,72 @@
+#include "compiler/import/detect_format.h"
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "absl/strings/ascii.h"
+
+namespace rnnvm::compiler {
+namespace {
+
+// A FlatBuffer has its identifier after the offset of its root.
+bool HasIdentifier(std::string_view bytes, std::string_view identifier) {
+  return bytes.size() >= 8 && bytes.substr(4, 4) == identifier;
+}
+
+// The start of a text file, in lower case and without leading space.
+std::string LeadingText(std::string_view bytes) {
+  if (bytes.starts_with("\xef\xbb\xbf")) bytes.remove_prefix(3);
+  const std::string start(bytes.substr(0, 256));
+  return absl::AsciiStrToLower(absl::StripLeadingAsciiWhitespace(start));
+}
+
+}  // namespace
+
+bool IsCompiledProgram(std::string_view bytes) {
+  return HasIdentifier(bytes, "RNVM");
+}
+
+std::optional<std::string> ExplainForeignFile(std::string_view bytes) {
+  const std::string text = LeadingText(bytes);
+  if (bytes.empty()) return "the file is empty. Download or export it again.";
+  if (IsCompiledProgram(bytes))
+    return "this is a compiled program already. Use it with 'rnnvm run'.";
+  if (text.starts_with("version https://git-lfs")) {
+    return "this is a Git LFS pointer, not the model. Fetch the model with "
+           "'git lfs pull'.";
+  }
+  if (text.starts_with("<!doctype") || text.starts_with("<html")) {
+    return "this is an HTML page, not a model. Download the raw file instead "
+           "of the web page about it.";
+  }
+  if (bytes.starts_with("\x89HDF"))
+    return "this is a Keras HDF5 file. Convert it to ONNX with tf2onnx.";
+  if (HasIdentifier(bytes, "TFL3"))
+    return "this is a TensorFlow Lite file. Convert it to ONNX with tf2onnx.";
+  if (HasIdentifier(bytes, "ORTM"))
+    return "this is in ONNX Runtime's own format. Use the .onnx file that it "
+           "was made from.";
+  if (bytes.starts_with("\x93NUMPY"))
+    return "this is a NumPy array, not a model. Give the model first.";
+  if (bytes.starts_with("\x1f\x8b"))
+    return "this is a gzip file. Unpack it first.";
+  if (bytes.starts_with('\x80') && bytes.size() > 1 && bytes[1] >= 2 &&
+      bytes[1] <= 5) {
+    return "this is a Python pickle, such as an old torch.save checkpoint, and "
+           "holds no graph. Load it in Python, then: "
+           "torch.export.save(torch.export.export(model.eval(), "
+           "example_inputs), 'model.pt2')";
+  }
+  if (bytes.size() > 10 &&
+      bytes.substr(4, 6) == std::string_view("\0\0\0\0{\"", 6)) {
+    return "this is a safetensors file, which holds weights but no graph. Load "
+           "them into the model in Python, and export that.";
+  }
+  if (text.starts_with('{'))
+    return "this is JSON, not an ONNX, .pt2 or TorchScript model. Export one "
+           "of those.";
+  return std::nullopt;
+}
+
+}  // namespace rnnvm::compiler

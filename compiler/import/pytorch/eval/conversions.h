@@ -1,0 +1,46 @@
+// Between objects and the IR. Each fails the builder on an object that does not
+// convert, and then returns something harmless.
+
+#ifndef RNNVM_COMPILER_IMPORT_PYTORCH_EVAL_CONVERSIONS_H_
+#define RNNVM_COMPILER_IMPORT_PYTORCH_EVAL_CONVERSIONS_H_
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "compiler/import/common/sequence.h"
+#include "compiler/import/pytorch/eval/heap.h"
+
+namespace rnnvm::compiler::torch {
+
+// A positive number that changes with the size of the tensors in `object`.
+Expr SizeToken(Heap& heap, const Object& object);
+// A Maybe's value, behind a check that it has one; any other object as it is.
+Object Resolve(Heap& heap, const Object& object);
+// None or an empty vector: what a Maybe is before it has a value.
+bool IsUnset(Heap& heap, const Object& object);
+
+// A tensor, or a number as a rank-0 one.
+Value ToValue(Heap& heap, const Object& object);
+// A number, or a tensor of one element.
+Expr ToExpr(Heap& heap, const Object& object);
+Expr ToCondition(Heap& heap, const Object& object);
+// The same, which must be known while compiling.
+int64_t ToKnownInt(Heap& heap, const Object& object, const std::string& what);
+double ToKnownReal(Heap& heap, const Object& object, const std::string& what);
+Sequence ToSequence(Heap& heap, const Object& list);
+
+// For the objects that one value stands for.
+std::optional<Leaf> LeafOf(const Object& object);
+Object FromValue(Heap& heap, Value value, Leaf leaf);
+// The Python number in a tensor of one element.
+Object ToNumber(Heap& heap, Value value);
+List ToIntList(Heap& heap, const std::vector<Expr>& values);
+
+// Adds the tensors and numbers in `result` as output0, output1, ...
+void AddOutputs(Heap& heap, const Object& result);
+
+}  // namespace rnnvm::compiler::torch
+
+#endif  // RNNVM_COMPILER_IMPORT_PYTORCH_EVAL_CONVERSIONS_H_

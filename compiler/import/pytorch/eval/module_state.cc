@@ -1,0 +1,216 @@
+#include "compiler/import/pytorch/eval/module_state.h"
+
+#include <algorithm>
+#include <cstddef>
+#include <map>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "absl/strings/str_cat.h"
+#include "compiler/import/common/status_macros.h"
+#include "compiler/import/pytorch/eval/branches.h"
+#include "compiler/import/pytorch/eval/conversions.h"
+
+namespace rnnvm::compiler::torch {
+namespace {
+
+constexpr int kMaxEvaluations = 16;
+
+void RefuseState(Builder& b) {
+  b.Refuse(
+      "forward changes it to another type, or to sizes that do not follow from "
+      "the inputs', so it cannot be state. "
+      "Keep it in a buffer of fixed shape, or pass it in and out.");
+}
+
+}  // namespace
+
+absl::Status ModuleState::BuildModel(ir::Graph& graph,
+                                     const BuildFunction& build) {
+  ModuleState state;
+  const auto poll_interrupt = graph.poll_interrupt;
+  for (int evaluation = 0; evaluation < kMaxEvaluations; ++evaluation) {
+    std::destroy_at(&graph);
+    std::construct_at(&graph)->poll_interrupt = poll_interrupt;
+    state.watched_.clear();
+    state.names_.clear();
+    state.has_run_ = {};
+    Builder b(graph);
+    Heap heap(b);
+    RNNVM_RETURN_IF_ERROR(build(heap, state));
+    if (b.ok() && state.FindNewState(heap) && b.ok()) continue;
+    for (const auto& [index, found] : state.found_) {
+      if (b.ok()) state.SetNextValues(heap, state.watched_[index], found);
+    }
+    return b.status();
+  }
+  return Invalid("the module's state does not settle in ", kMaxEvaluations,
+                 " calls. Pass it in and out instead.");
+}
+
+void ModuleState::Watch(Heap& heap, const std::string& name, Cell cell,
+                        const void* storage) {
+  watched_.push_back({name, cell, heap.Get(cell), storage});
+}
+
+void ModuleState::Begin(Heap& heap) {
+  first_local_ = heap.NextCell();
+  // One state may show another, so read all the saved values first.
+  std::map<size_t, Values> initial;
+  CarriedAliases::Slots saved;
+  for (const auto& [index, found] : found_) {
+    const Watched& watched = watched_[index];
+    if (found.start != Start::kSaved) continue;
+    Flatten(heap, found.form, watched.saved, initial[index]);
+    CarriedAliases::AddSlots(heap, watched.cell, found.form, watched.saved,
+                             saved);
+  }
+  aliases_.Learn(heap, saved, first_local_);
+  CarriedAliases::Slots copies;
+  for (const auto& [index, found] : found_) {
+    if (!heap.b.ok()) return;
+    Watched& watched = watched_[index];
+    watched.declared = Declare(heap, watched, found, initial[index], copies);
+    if (found.start != Start::kPlaceholder)
+      heap.Set(watched.cell, watched.declared);
+  }
+  aliases_.Link(heap, copies);
+  for (const auto& [index, poison] : poisoned_)
+    heap.Set(watched_[index].cell, poison);
+}
+
+Object ModuleState::Call(Heap& heap, const std::function<Object()>& forward) {
+  const auto is_placeholder = [](const auto& entry) {
+    return entry.second.start == Start::kPlaceholder;
+  };
+  if (std::ranges::none_of(found_, is_placeholder)) return forward();
+  Builder& b = heap.b;
+  has_run_ = AddState(b, "has_run", b.FromExpr(0), {}, Start::kSaved);
+  b.SetNextState(has_run_, b.FromExpr(1));
+  const Cell result = heap.New(Undefined());
+  const auto first_call = [&] { heap.Set(result, forward()); };
+  const auto later_call = [&] {
+    for (const auto& entry : found_) {
+      const Watched& watched = watched_[entry.first];
+      if (is_placeholder(entry)) heap.Set(watched.cell, watched.declared);
+    }
+    first_call();
+  };
+  Branch(heap, NotEqual(b.ToExpr(has_run_), 0), later_call, first_call);
+  return heap.Get(result);
+}
+
+Value ModuleState::AddState(Builder& b, const std::string& name, Value initial,
+                            const Shape& shape, Start start) {
+  std::string unique = name;
+  for (int copy = 1; !names_.insert(unique).second; ++copy)
+    unique = absl::StrCat(name, "_", copy);
+  const Value current = b.AddState(unique, initial, shape,
+                                   /*guards_size=*/start == Start::kUnset);
+  if (current)
+    b.graph().states.back().is_made_by_first_call = start != Start::kSaved;
+  return current;
+}
+
+Object ModuleState::Declare(Heap& heap, Watched& watched, const Found& found,
+                            Values initial, CarriedAliases::Slots& copies) {
+  Builder& b = heap.b;
+  b.SetSource(absl::StrCat("attribute '", watched.name, "'"));
+  const std::vector<Form> leaves = found.form.Leaves();
+  for (size_t index = 0; index < leaves.size(); ++index) {
+    const Value start = found.start == Start::kSaved
+                            ? initial[index]
+                            : b.Scalar(0, leaves[index].dtype);
+    watched.current.push_back(
+        AddState(b, watched.name, start, leaves[index].shape, found.start));
+  }
+  std::span<const Value> values = watched.current;
+  Object object = aliases_.Load(heap, watched.cell, found.form, values, copies);
+  if (found.start != Start::kUnset) return object;
+  watched.current.push_back(
+      AddState(b, watched.name + ".is_set", b.FromExpr(0), {}, found.start));
+  return Maybe{b.ToExpr(watched.current.back()),
+               std::make_shared<const Object>(std::move(object)),
+               watched.saved.Is<None>()};
+}
+
+ModuleState::Found ModuleState::Classify(Heap& heap,
+                                         const Watched& watched) const {
+  if (watched.storage != nullptr &&
+      std::ranges::count(watched_, watched.storage, &Watched::storage) > 1) {
+    heap.b.Refuse(
+        "forward writes it, and it shares its memory with another saved "
+        "tensor. Give each a clone() of its own.");
+  }
+  const Object now = heap.Get(watched.cell);
+  Start start = IsUnset(heap, watched.saved) ? Start::kUnset : Start::kSaved;
+  // The saved tensor's own storage may have been written since.
+  const auto* tensor = watched.saved.As<Tensor>();
+  std::optional<Form> form =
+      FormOf(heap, tensor ? heap.NewTensor(tensor->value) : watched.saved);
+  if (Values unused;
+      start == Start::kSaved && form && !Flatten(heap, *form, now, unused))
+    start = Start::kPlaceholder;
+  if (start != Start::kSaved)
+    form = FormOf(heap, now.Is<Maybe>() ? *now.As<Maybe>()->value : now);
+  if (!form) RefuseState(heap.b);
+  Found found = {form.value_or(Form()), start};
+  for (const Form& leaf : found.form.Leaves()) {
+    if (!Product(leaf.shape).KnownAtBind()) RefuseState(heap.b);
+  }
+  return found;
+}
+
+bool ModuleState::FindNewState(Heap& heap) {
+  bool is_new = false;
+  CarriedAliases::Slots slots;
+  for (size_t index = 0; index < watched_.size(); ++index) {
+    const Watched& watched = watched_[index];
+    const Object now = heap.Get(watched.cell);
+    if (poisoned_.contains(index) ||
+        (!found_.contains(index) && Identical(now, watched.saved)))
+      continue;
+    heap.b.SetSource(absl::StrCat("attribute '", watched.name, "'"));
+    if (const auto* poison = now.As<Poison>()) {
+      // It is no error unless the next call reads it.
+      poisoned_[index] = *poison;
+      found_.erase(index);
+      is_new = true;
+    } else if (found_.contains(index)) {
+      CarriedAliases::AddSlots(heap, watched.cell, found_[index].form, now,
+                               slots);
+    } else if (!IsUnset(heap, watched.saved) || !IsUnset(heap, now)) {
+      found_[index] = Classify(heap, watched);
+      is_new = true;
+    }
+  }
+  return aliases_.Learn(heap, slots, first_local_) || is_new;
+}
+
+void ModuleState::SetNextValues(Heap& heap, const Watched& watched,
+                                const Found& found) {
+  Builder& b = heap.b;
+  b.SetSource(absl::StrCat("attribute '", watched.name, "'"));
+  const Object& now = heap.Get(watched.cell);
+  const auto* maybe = now.As<Maybe>();
+  const bool starts_unset = found.start == Start::kUnset;
+  Values next;
+  if (starts_unset && IsUnset(heap, now)) {
+    next = watched.current;
+    next.back() = b.FromExpr(0);
+  } else if (!Flatten(heap, found.form,
+                      maybe && starts_unset ? *maybe->value : now, next)) {
+    return RefuseState(b);
+  } else if (starts_unset) {
+    next.push_back(b.FromExpr(maybe ? maybe->token : SizeToken(heap, now)));
+  }
+  for (size_t index = 0; index < next.size(); ++index)
+    b.SetNextState(watched.current[index], next[index]);
+}
+
+}  // namespace rnnvm::compiler::torch

@@ -1,0 +1,144 @@
+#include "compiler/import/pytorch/eval/stored_tensor.h"
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+#include <optional>
+#include <span>
+#include <string>
+#include <utility>
+
+#include "absl/status/statusor.h"
+#include "absl/strings/str_join.h"
+#include "compiler/import/common/file.h"
+#include "compiler/import/common/status_macros.h"
+
+namespace rnnvm::compiler::torch {
+namespace {
+
+constexpr std::array<std::pair<ScalarType, DType>, kDTypeCount> kTypes = {
+    {{kByte, DType::kU8},
+     {kChar, DType::kI8},
+     {kInt, DType::kI32},
+     {kLong, DType::kI64},
+     {kHalf, DType::kF16},
+     {kFloat, DType::kF32},
+     {kDouble, DType::kF64},
+     {kBool, DType::kBool}}};
+
+std::optional<DType> HeldAs(int64_t scalar_type) {
+  switch (scalar_type) {
+    case kQInt8:
+      return DType::kI8;
+    case kQUInt8:
+      return DType::kU8;
+    case kShort:
+    case kQInt32:
+      return DType::kI32;
+    case kBFloat16:
+      return DType::kF32;
+    default:
+      return DTypeOf(scalar_type);
+  }
+}
+
+bool FitsStorage(const StoredTensor& tensor, int64_t available) {
+  int64_t last = tensor.offset;
+  if (last < 0 || last >= available) return false;
+  for (size_t axis = 0; axis < tensor.sizes.size(); ++axis) {
+    if (tensor.sizes[axis] == 1) continue;
+    const int64_t stride = tensor.strides[axis];
+    if (stride < 0 || stride > available) return false;
+    last += stride * (tensor.sizes[axis] - 1);
+    if (last >= available) return false;
+  }
+  return true;
+}
+
+// Appends the elements from `offset` on, over the axes from `axis` on.
+void AppendDense(const StoredTensor& tensor, int width, size_t axis,
+                 int64_t offset, std::string& dense) {
+  const bool is_row =
+      axis + 1 == tensor.sizes.size() && tensor.strides[axis] == 1;
+  if (is_row || axis == tensor.sizes.size()) {
+    dense.append(*tensor.storage, offset * width,
+                 (is_row ? tensor.sizes[axis] : 1) * width);
+    return;
+  }
+  for (int64_t index = 0; index < tensor.sizes[axis]; ++index) {
+    AppendDense(tensor, width, axis + 1, offset + index * tensor.strides[axis],
+                dense);
+  }
+}
+
+std::string Widen(const std::string& narrow, bool is_bfloat16) {
+  std::string wide(2 * narrow.size(), '\0');
+  for (size_t at = 0; at < narrow.size(); at += 2) {
+    int16_t element = 0;
+    std::memcpy(&element, &narrow[at], sizeof(element));
+    const int32_t widened = is_bfloat16 ? element * 0x10000 : element;
+    std::memcpy(&wide[2 * at], &widened, sizeof(widened));
+  }
+  return wide;
+}
+
+}  // namespace
+
+std::optional<DType> DTypeOf(int64_t scalar_type) {
+  for (const auto& [theirs, ours] : kTypes) {
+    if (theirs == scalar_type) return ours;
+  }
+  return std::nullopt;
+}
+
+ScalarType ScalarTypeOf(DType dtype) {
+  return std::find_if(kTypes.begin(), kTypes.end(),
+                      [&](const auto& pair) { return pair.second == dtype; })
+      ->first;
+}
+
+Strides StridesOf(const StoredTensor& tensor) {
+  const Shape strides(tensor.strides.begin(), tensor.strides.end());
+  const Shape sizes(tensor.sizes.begin(), tensor.sizes.end());
+  return IsContiguous(strides, sizes) == 1 ? Contiguous() : strides;
+}
+
+absl::StatusOr<Value> LoadTensor(Builder& b, const StoredTensor& tensor) {
+  const std::optional<DType> dtype = HeldAs(tensor.scalar_type);
+  if (!dtype)
+    return Invalid(
+        "its element type is not supported. Convert the model with "
+        "model.float().");
+  const bool is_narrow =
+      tensor.scalar_type == kShort || tensor.scalar_type == kBFloat16;
+  const int width = is_narrow ? 2 : SizeOf(*dtype);
+  const auto count = CountElements(tensor.sizes, kMaxFileBytes / width);
+  if (!count || tensor.sizes.size() > kMaxRank ||
+      tensor.sizes.size() != tensor.strides.size() ||
+      (*count > 0 && !FitsStorage(tensor, tensor.storage->size() / width))) {
+    return Invalid(
+        "its shape [", absl::StrJoin(tensor.sizes, ", "), "] does not fit the ",
+        tensor.storage->size(),
+        " bytes that are stored. The file is damaged; save it again.");
+  }
+  // An axis that repeats one element is stored once.
+  StoredTensor distinct = tensor;
+  for (size_t axis = 0; axis < tensor.sizes.size() && *count > 0; ++axis) {
+    if (tensor.strides[axis] == 0) distinct.sizes[axis] = 1;
+  }
+  const double bytes =
+      static_cast<double>(CountElements(distinct.sizes).value_or(0)) * width;
+  b.graph().fold_allowance.Earn(
+      std::min<double>(bytes, tensor.storage->size()));
+  if (!b.Afford(bytes)) return b.status();
+  std::string dense;
+  if (*count > 0) AppendDense(distinct, width, 0, tensor.offset, dense);
+  if (is_narrow) dense = Widen(dense, tensor.scalar_type == kBFloat16);
+  return b.BroadcastTo(
+      b.Constant(*dtype, distinct.sizes, std::as_bytes(std::span(dense))),
+      Shape(tensor.sizes.begin(), tensor.sizes.end()));
+}
+
+}  // namespace rnnvm::compiler::torch

@@ -1,0 +1,56 @@
+// A tensor as PyTorch saves it: a strided window on a storage.
+
+#ifndef RNNVM_COMPILER_IMPORT_PYTORCH_EVAL_STORED_TENSOR_H_
+#define RNNVM_COMPILER_IMPORT_PYTORCH_EVAL_STORED_TENSOR_H_
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "compiler/import/common/ir_names.h"
+#include "compiler/import/pytorch/eval/strides.h"
+
+namespace rnnvm::compiler::torch {
+
+// The numbers of c10::ScalarType, which TorchScript passes as integers.
+enum ScalarType : uint8_t {
+  kByte,
+  kChar,
+  kShort,
+  kInt,
+  kLong,
+  kHalf,
+  kFloat,
+  kDouble,
+  kBool = 11,
+  kQInt8,
+  kQUInt8,
+  kQInt32,
+  kBFloat16,
+};
+
+// For a scalar type that the IR has.
+std::optional<DType> DTypeOf(int64_t scalar_type);
+ScalarType ScalarTypeOf(DType dtype);
+
+struct StoredTensor {
+  int64_t scalar_type = kFloat;
+  std::shared_ptr<const std::string> storage;
+  // In elements.
+  int64_t offset = 0;
+  std::vector<int64_t> sizes;
+  std::vector<int64_t> strides;
+};
+
+Strides StridesOf(const StoredTensor& tensor);
+
+// Checks that the window lies inside the storage. Quantized types give their
+// integers, and bfloat16 and int16 are widened.
+absl::StatusOr<Value> LoadTensor(Builder& b, const StoredTensor& tensor);
+
+}  // namespace rnnvm::compiler::torch
+
+#endif  // RNNVM_COMPILER_IMPORT_PYTORCH_EVAL_STORED_TENSOR_H_

@@ -1,0 +1,49 @@
+// The one table of ATen operators. A name has no overload: the lowering tells
+// them apart by their arguments. Each ops_*.cc file adds one family.
+
+#ifndef RNNVM_COMPILER_IMPORT_PYTORCH_OPS_OPERATORS_H_
+#define RNNVM_COMPILER_IMPORT_PYTORCH_OPS_OPERATORS_H_
+
+#include <functional>
+#include <map>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "compiler/import/pytorch/ops/call.h"
+
+namespace rnnvm::compiler::torch {
+
+using Lowering = std::function<Object(Call&)>;
+using OperatorTable = std::map<std::string, Lowering>;
+
+// Without the spellings that CallOperator() derives.
+const OperatorTable& Operators();
+
+// Each function below, with its title in the documentation.
+std::vector<std::pair<const char*, void (*)(OperatorTable&)>> Families();
+
+bool IsOperator(const std::string& name);
+
+// NAME_ writes the result of NAME into its first argument, and NAME_copy is
+// NAME with a result that aliases nothing.
+Object CallOperator(Heap& heap, const std::string& name, Arguments arguments);
+
+// The error for operators that the table lacks.
+std::string UnsupportedMessage(const std::vector<std::string>& names);
+
+void AddActivationOperators(OperatorTable& table);
+void AddArithmeticOperators(OperatorTable& table);
+void AddCreationOperators(OperatorTable& table);
+void AddIndexingOperators(OperatorTable& table);
+void AddLayerOperators(OperatorTable& table);
+void AddPropertyOperators(OperatorTable& table);
+void AddRecurrentOperators(OperatorTable& table);
+void AddReductionOperators(OperatorTable& table);
+void AddSpatialOperators(OperatorTable& table);
+void AddSpectralOperators(OperatorTable& table);
+void AddViewOperators(OperatorTable& table);
+
+}  // namespace rnnvm::compiler::torch
+
+#endif  // RNNVM_COMPILER_IMPORT_PYTORCH_OPS_OPERATORS_H_

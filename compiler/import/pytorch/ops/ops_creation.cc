@@ -1,0 +1,377 @@
+// Operators that make tensors, or copy them into a new arrangement.
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "absl/strings/str_cat.h"
+#include "compiler/import/common/elementwise.h"
+#include "compiler/import/common/frozen_sizes.h"
+#include "compiler/import/common/shape_ops.h"
+#include "compiler/import/pytorch/ops/numbers.h"
+#include "compiler/import/pytorch/ops/operators.h"
+
+namespace rnnvm::compiler::torch {
+namespace {
+
+// Where a filled tensor takes its shape and its default type from.
+enum class Model : uint8_t { kNone, kLike, kNew };
+
+// Without `number`, the value is the argument after the shape.
+Lowering Filled(Model model, std::optional<double> number) {
+  return [=](Call& call) {
+    Builder& b = call.b;
+    const Shape shape = model == Model::kLike
+                            ? call.Input().shape()
+                            : call.Sizes(model == Model::kNew ? 1 : 0, "size");
+    const Object given =
+        number ? Real{*number}
+               : call.Get(model == Model::kNew ? 2 : 1, "fill_value");
+    const Value fill = ToValue(call.heap, given);
+    const DType dtype = call.Type(Call::kKeyword, model == Model::kNone
+                                                      ? DefaultType(given, fill)
+                                                      : call.Input().dtype());
+    model == Model::kLike ? NoteFill(b, fill) : NoteExpansion(b, fill, shape);
+    if (model != Model::kLike && fill.AsUniform() == 0) NoteZeros(b, shape);
+    return b.BroadcastTo(b.Cast(fill, dtype), shape);
+  };
+}
+
+// The first argument's shape and type, with the elements of `source`.
+Value Overwritten(Call& call, Value source) {
+  const Value x = call.Input();
+  while (source.rank() > x.rank() && call.b.ok())
+    source = call.b.Squeeze(source, 0);
+  return call.b.BroadcastTo(call.b.Cast(source, x.dtype()), x.shape());
+}
+
+Value Copy(Call& call) {
+  call.Flag(2, "non_blocking");  // It concerns only transfers between devices.
+  return Overwritten(call, call.TensorAt(1, "src"));
+}
+
+Value FromNestedLists(Heap& heap, const Object& data, int depth) {
+  if (depth > kMaxRank)
+    return heap.b.Refuse("the lists nest too deeply for a tensor");
+  if (!heap.Spend()) return {};
+  if (!data.Is<List>() && !data.Is<Tuple>()) return ToValue(heap, data);
+  const Tuple items = heap.Items(data);
+  if (items.size() == 0) return heap.b.Full({0}, 0);
+  if (!items[0].Is<List>()) return ToSequence(heap, data).Stack(heap.b, 0);
+  Values rows;
+  for (const Object& row : *items.items)
+    rows.push_back(FromNestedLists(heap, row, depth + 1));
+  return heap.b.Stack(rows, 0);
+}
+
+// as_tensor returns a tensor of the right type itself.
+Object FromData(Call& call, bool copies) {
+  const Object data = call.Get(0);
+  const Value x = FromNestedLists(call.heap, data, 0);
+  const DType dtype =
+      call.Type(Call::kKeyword,
+                data.IsTensor() || !x.is_float() ? x.dtype() : DType::kF32);
+  if (!copies && data.Is<Tensor>() && dtype == x.dtype()) return data;
+  return call.b.Cast(x, dtype);
+}
+
+Value Arange(Call& call) {
+  Builder& b = call.b;
+  Objects bounds = {Int{0}, call.Get(0), Int{1}};
+  if (call.Has(1))
+    bounds = {call.Get(0), call.Get(1),
+              call.Has(2, "step") ? call.Get(2, "step") : Int{1}};
+  const Values v = Promote(call.heap, bounds);
+  if (const std::optional<double> end = AsKnownReal(bounds[1]))
+    b.Note({ir::Literal::Kind::kSize, *end});
+  if (v[0].is_float()) {
+    const auto wide = [&](int k) {
+      return b.Cast(ToValue(call.heap, bounds[k]), DType::kF64);
+    };
+    const std::optional<double> count =
+        b.Div(b.Sub(wide(1), wide(0)), wide(2)).AsUniform();
+    if (count && !(*count >= 0 && *count <= kMaxSize))
+      return b.Fail("the range never reaches its end");
+    return b.Cast(FloatRange(b, wide(0), wide(1), wide(2)),
+                  call.Type(Call::kKeyword, DType::kF32));
+  }
+  const std::array exprs = {b.ToExpr(v[0]), b.ToExpr(v[1]), b.ToExpr(v[2])};
+  return b.Cast(IntegerRange(b, exprs[0], exprs[1], exprs[2]),
+                call.Type(Call::kKeyword, DType::kI64));
+}
+
+Value Linspace(Call& call) {
+  Builder& b = call.b;
+  const DType dtype = call.Type(Call::kKeyword, DType::kF32);
+  const Expr steps = call.Size(2, "steps");
+  NoteInteger(b, ir::Literal::Kind::kSize, steps);
+  // As PyTorch does: each half counts from its own end, by a rounded step, with
+  // a fused multiply-add.
+  const auto bound = [&](int position, const char* name) {
+    const Value given = b.Cast(call.TensorAt(position, name), dtype);
+    return IsFloat(dtype) ? given : b.Cast(given, DType::kF64);
+  };
+  const Value start = bound(0, "start");
+  const Value end = bound(1, "end");
+  const Value step =
+      b.Div(b.Sub(end, start), b.FromExpr(Max(steps - 1, 1), start.dtype()));
+  const Value index = b.Iota(steps);
+  const Value is_early =
+      b.Map(Function::kLess, {index, b.FromExpr(Max(FloorDiv(steps, 2), 1))});
+  const Value offset =
+      b.Where(is_early, index, b.Sub(index, b.FromExpr(steps - 1)));
+  const auto times = [&](Value part) {
+    return b.Mul(b.Cast(offset, DType::kF64), part);
+  };
+  // Integers are truncated, so split the step into parts with exact products.
+  const Value high =
+      IsFloat(dtype) ? step : b.Cast(b.Cast(step, DType::kF32), DType::kF64);
+  Value sum = b.Add(b.Where(is_early, start, end), times(high));
+  if (!IsFloat(dtype)) sum = b.Add(sum, times(b.Sub(step, high)));
+  return b.Cast(sum, dtype);
+}
+
+Value Eye(Call& call) {
+  Builder& b = call.b;
+  const Expr rows = call.Size(0, "n");
+  const Value ones =
+      b.Map(Function::kEqual,
+            {DiagonalNumbers(b, rows, call.Size(1, "m", rows)), b.FromExpr(0)});
+  return b.Cast(ones, call.Type(Call::kKeyword, DType::kF32));
+}
+
+void PromotePieces(Heap& heap, Sequence& sequence) {
+  Objects operands;
+  for (const Sequence::Piece& piece : sequence.pieces)
+    operands.push_back(piece.value);
+  const Values promoted = Promote(heap, operands);
+  for (size_t index = 0; index < promoted.size(); ++index)
+    sequence.pieces[index].value = promoted[index];
+}
+
+int ListAxis(Call& call) {
+  return std::clamp<int64_t>(call.Integer(1, "dim", 0), -kMaxRank - 1,
+                             kMaxRank);
+}
+
+Value Cat(Call& call) {
+  const int axis = ListAxis(call);
+  Objects items = *call.heap.Items(call.Get(0, "tensors")).items;
+  // PyTorch skips empty vectors, whatever the shape of the others.
+  const auto is_empty = [&](const Object& item) {
+    return IsUnset(call.heap, item);
+  };
+  if (!std::all_of(items.begin(), items.end(), is_empty))
+    std::erase_if(items, is_empty);
+  for (Object& item : items) {
+    const auto* maybe = item.As<Maybe>();
+    if (maybe == nullptr || maybe->starts_as_none) continue;
+    call.b.Check(Or(Not(maybe->token),
+                    Equal(maybe->token, SizeToken(call.heap, *maybe->value))),
+                 "an earlier call left the state at another size. Reset it "
+                 "before changing sizes.");
+    const Value value = ToValue(call.heap, *maybe->value);
+    item =
+        call.b.Narrow(value, axis, 0, Select(maybe->token, value.dim(axis), 0));
+  }
+  Sequence sequence = ToSequence(call.heap, Tuple(std::move(items)));
+  PromotePieces(call.heap, sequence);
+  return sequence.Concat(call.b, axis);
+}
+
+Value Stack(Call& call) {
+  Sequence sequence = call.Tensors(0, "tensors");
+  PromotePieces(call.heap, sequence);
+  return sequence.Stack(call.b, ListAxis(call));
+}
+
+Value Repeat(Call& call) {
+  Value x = call.Input();
+  Shape repeats = call.Sizes(1, "");
+  while (x.rank() < repeats.size() && call.b.ok()) x = call.b.Unsqueeze(x, 0);
+  if (repeats.size() < x.rank())
+    repeats = Joined(Shape(x.rank() - repeats.size(), 1), repeats);
+  return Tile(call.b, x, repeats);
+}
+
+// The input and its axis, or without an axis the flattened input and 0.
+std::pair<Value, int> AxisOrFlat(Call& call, int position) {
+  const Value x = call.Input();
+  if (call.Has(position, "dim"))
+    return {x, call.Axis(position, "dim", x.rank())};
+  return {call.b.Reshape(x, {Product(x.shape())}), 0};
+}
+
+Value RepeatInterleave(Call& call) {
+  const auto [x, axis] = AxisOrFlat(call, 2);
+  call.Has(Call::kKeyword, "output_size");  // It only saves PyTorch a sum.
+  if (x.dim(axis) == 1)
+    NoteInteger(call.b, ir::Literal::Kind::kSize, call.Size(1, "repeats"));
+  const Shape shape = Joined(
+      Joined(SubShape(x.shape(), 0, axis + 1), {call.Size(1, "repeats")}),
+      SubShape(x.shape(), axis + 1));
+  return MergeAxes(call.b,
+                   call.b.BroadcastTo(call.b.Unsqueeze(x, axis + 1), shape),
+                   axis, axis + 1);
+}
+
+Value Flip(Call& call) {
+  Value x = call.Input();
+  for (const int axis :
+       NormalizeAxes(call.b, call.Integers(1, "dims"), x.rank()))
+    x = call.b.Flip(x, axis);
+  return x;
+}
+
+Value Roll(Call& call) {
+  Builder& b = call.b;
+  const Value input = call.Input();
+  const Shape shifts = call.Sizes(1, "shifts");
+  std::vector<int64_t> axes = call.Integers(2, "dims");
+  Value x = axes.empty() ? b.Reshape(input, {Product(input.shape())}) : input;
+  if (axes.empty()) axes = {0};
+  b.CheckEqual(shifts.size(), axes.size(), "the number of shifts");
+  for (size_t k = 0; k < axes.size() && b.ok(); ++k) {
+    const int axis = b.Axis(axes[k], x.rank());
+    NoteInteger(b, ir::Literal::Kind::kWindow, shifts[k], x.dim(axis));
+    NoteInteger(b, ir::Literal::Kind::kWindow, 2 * shifts[k], x.dim(axis));
+    const Expr tail = Mod(shifts[k], Max(x.dim(axis), 1));
+    const Values parts = Split(b, x, axis, {x.dim(axis) - tail, tail});
+    x = b.Concat({parts[1], parts[0]}, axis);
+  }
+  return b.Reshape(x, input.shape());
+}
+
+// Moves channels into blocks of pixels.
+Value PixelShuffle(Call& call) {
+  Builder& b = call.b;
+  const Value x = call.Input();
+  const Expr factor = call.Size(1, "upscale_factor");
+  b.Check(And(Less(0, factor), x.rank() >= 3),
+          "it needs three axes and a positive factor");
+  if (!b.ok()) return {};
+  const Shape outer = Joined(SubShape(x.shape(), 0, x.rank() - 3),
+                             {FloorDiv(x.dim(-3), factor * factor)});
+  const Value blocks =
+      b.Reshape(x, {Product(outer), factor, factor, x.dim(-2), x.dim(-1)});
+  return b.Reshape(b.Transpose(blocks, {0, 3, 1, 4, 2}),
+                   Joined(outer, {x.dim(-2) * factor, x.dim(-1) * factor}));
+}
+
+// hstack and vstack, which first give each tensor `rank` axes.
+Lowering Stacking(int rank) {
+  return [rank](Call& call) {
+    Sequence sequence;
+    for (const Object& item : call.ItemsAt(0, "tensors")) {
+      Value x = ToValue(call.heap, item);
+      while (x.rank() < rank && call.b.ok()) x = call.b.Unsqueeze(x, 0);
+      sequence.pieces.push_back({x});
+    }
+    PromotePieces(call.heap, sequence);
+    const bool side_by_side = rank == 1 && !sequence.pieces.empty() &&
+                              sequence.pieces[0].value.rank() > 1;
+    return sequence.Concat(call.b, side_by_side ? 1 : 0);
+  };
+}
+
+Object Unfold(Call& call) {
+  const Value x = call.Input();
+  const int axis = call.Axis(1, "dimension", x.rank());
+  const Expr size = call.Size(2, "size");
+  NoteInteger(call.b, ir::Literal::Kind::kWindow, size, x.dim(axis));
+  return call.heap.View(call.Self(), FramesWindow(call.b, x.shape(), axis, size,
+                                                  call.Integer(3, "step")));
+}
+
+// The amounts come in pairs, from the last axis backwards.
+Value Padded(Call& call, const std::string& mode, double fill) {
+  const Value x = call.Input();
+  const Shape amounts = call.Sizes(1, "");
+  if (amounts.size() % 2 != 0 || amounts.size() > 2 * x.rank())
+    return call.b.Fail(
+        "the padding needs two amounts for each of the last axes");
+  Shape before(x.rank());
+  Shape after(x.rank());
+  for (size_t k = 0; k < amounts.size(); ++k)
+    (k % 2 == 0 ? before : after)[x.rank() - 1 - k / 2] = amounts[k];
+  if (mode == "constant")
+    return call.b.Pad(x, before, after, Like(call.b, x, fill));
+  if (mode != "reflect" && mode != "replicate" && mode != "circular")
+    return call.b.Fail(absl::StrCat("'", mode, "' is not a padding mode"));
+  const Value source = mode == "circular" ? Crop(call.b, x, before, after) : x;
+  return PadFromSelf(call.b, source, before, after,
+                     mode == "reflect"     ? PadMode::kReflect
+                     : mode == "replicate" ? PadMode::kEdge
+                                           : PadMode::kWrap);
+}
+
+Lowering Triangular(bool upper) {
+  return [upper](Call& call) {
+    return Triangle(call.b, call.Input(), call.Size(1, "diagonal", 0), upper);
+  };
+}
+
+}  // namespace
+
+void AddCreationOperators(OperatorTable& table) {
+  // What PyTorch leaves uninitialised is zero here, so that runs repeat.
+  const std::map<std::string, std::optional<double>> fills = {
+      {"empty", 0}, {"full", std::nullopt}, {"ones", 1}, {"zeros", 0}};
+  for (const auto& [name, number] : fills) {
+    table[name] = Filled(Model::kNone, number);
+    table[name + "_like"] = Filled(Model::kLike, number);
+    table["new_" + name] = Filled(Model::kNew, number);
+  }
+  for (const std::string rank : {"1d", "2d", "3d"}) {
+    table["reflection_pad" + rank] = [](Call& call) {
+      return Padded(call, "reflect", 0);
+    };
+    table["replication_pad" + rank] = [](Call& call) {
+      return Padded(call, "replicate", 0);
+    };
+  }
+  table["arange"] = Arange;
+  table["cat"] = table["concat"] = table["concatenate"] = Cat;
+  table["constant_pad_nd"] = [](Call& call) {
+    return Padded(call, "constant", call.Number(2, "value", 0));
+  };
+  table["copy"] = Copy;
+  table["eye"] = Eye;
+  table["fill"] = [](Call& call) {
+    return Overwritten(call, call.TensorAt(1, "value"));
+  };
+  table["flip"] = Flip;
+  table["hstack"] = Stacking(1);
+  table["linspace"] = Linspace;
+  table["pad"] = [](Call& call) {
+    return Padded(call, call.String(2, "mode", "constant"),
+                  call.Number(3, "value", 0));
+  };
+  table["pixel_shuffle"] = PixelShuffle;
+  table["repeat"] = table["tile"] = Repeat;
+  table["repeat_interleave"] = RepeatInterleave;
+  table["roll"] = Roll;
+  table["scalar_tensor"] = [](Call& call) {
+    return call.b.Cast(call.Input(), call.Type(Call::kKeyword, DType::kF32));
+  };
+  table["stack"] = Stack;
+  table["tensor"] = [](Call& call) { return FromData(call, /*copies=*/true); };
+  table["as_tensor"] = [](Call& call) {
+    return FromData(call, /*copies=*/false);
+  };
+  table["tril"] = Triangular(/*upper=*/false);
+  table["triu"] = Triangular(/*upper=*/true);
+  table["unfold"] = Unfold;
+  table["vstack"] = Stacking(2);
+  table["zero"] = [](Call& call) {
+    return Overwritten(call, call.b.Scalar(0));
+  };
+}
+
+}  // namespace rnnvm::compiler::torch

@@ -1,0 +1,272 @@
+#include "compiler/import/pytorch/pt2/importer.h"
+
+#include <cstddef>
+#include <map>
+#include <set>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_split.h"
+#include "compiler/import/common/status_macros.h"
+#include "compiler/import/pytorch/eval/branches.h"
+#include "compiler/import/pytorch/eval/lists.h"
+#include "compiler/import/pytorch/eval/loops.h"
+#include "compiler/import/pytorch/eval/module_state.h"
+#include "compiler/import/pytorch/ops/operators.h"
+#include "compiler/import/pytorch/pt2/archive_reader.h"
+#include "compiler/import/pytorch/pt2/size_conditions.h"
+
+namespace rnnvm::compiler::torch {
+namespace {
+
+using exported::Graph;
+using exported::Node;
+using exported::Operand;
+
+constexpr std::string_view kCond = "torch.ops.higher_order.cond";
+constexpr std::string_view kWhileLoop = "torch.ops.higher_order.while_loop";
+constexpr std::string_view kWithGradMode =
+    "torch.ops.higher_order.wrap_with_set_grad_enabled";
+
+// The operator table's name for a target.
+std::string OperatorName(const std::string& target) {
+  const std::map<std::string, std::string> renamed = {
+      {"_operator.and_", "__and__"}, {"_operator.mod", "remainder"},
+      {"_operator.or_", "__or__"},   {"_operator.pos", "alias"},
+      {"_operator.truediv", "div"},  {"torch._sym_sqrt", "sqrt"},
+      {"torch.sym_max", "max"},      {"torch.sym_min", "min"},
+      {"torch.sym_not", "__not__"}};
+  if (renamed.contains(target)) return renamed.at(target);
+  const std::vector<std::string> parts = absl::StrSplit(target, '.');
+  if (parts.size() == 2) return parts[1];
+  return parts.size() == 5 && target.starts_with("torch.ops.aten.") ? parts[3]
+                                                                    : target;
+}
+
+void FindUnsupported(const Graph& graph, std::set<std::string>& targets) {
+  for (const Node& node : graph.nodes) {
+    const bool is_control = node.target == kCond || node.target == kWhileLoop ||
+                            node.target == kWithGradMode;
+    if (!is_control && !IsOperator(OperatorName(node.target)))
+      targets.insert(node.target);
+    for (const Node::Input& input : node.inputs) {
+      if (input.operand.graph) FindUnsupported(*input.operand.graph, targets);
+    }
+  }
+}
+
+// The names of one graph while it is being built.
+class Scope {
+ public:
+  explicit Scope(Heap& heap) : heap_(heap), b_(heap.b) {}
+
+  void Define(const std::string& name, Object object) {
+    objects_[name] = std::move(object);
+  }
+
+  Object Lookup(const std::string& name) {
+    if (const auto found = objects_.find(name); found != objects_.end())
+      return found->second;
+    return b_.Refuse(
+        absl::StrCat("'", name, "' is not defined. Export the model again."));
+  }
+
+  Objects Evaluate(const std::vector<Operand>& operands) {
+    Objects objects;
+    for (const Operand& operand : operands)
+      objects.push_back(Evaluate(operand));
+    return objects;
+  }
+
+  void Run(const Graph& graph) {
+    for (const Node& node : graph.nodes) {
+      if (!heap_.Spend()) return;
+      b_.SetSource(Describe(node));
+      const Object result = Lower(node);
+      if (!b_.ok() || node.outputs.empty()) continue;
+      // A higher-order operator gives a tuple even of one.
+      const bool is_single =
+          node.outputs.size() == 1 &&
+          (!result.Is<Tuple>() || node.outputs[0].kind == Operand::Kind::kList);
+      Bind(node.outputs, is_single ? Tuple({result}) : result);
+    }
+  }
+
+ private:
+  static std::string Describe(const Node& node) {
+    std::string name;
+    if (!node.outputs.empty())
+      name = node.outputs[0].items.empty() ? node.outputs[0].name
+                                           : node.outputs[0].items[0].name;
+    return absl::StrCat("node '", name, "' (", OperatorName(node.target),
+                        node.module.empty() ? "" : " in ", node.module, ")");
+  }
+
+  Object Evaluate(const Operand& operand) {
+    if (operand.kind == Operand::Kind::kName) return Lookup(operand.name);
+    if (operand.kind == Operand::Kind::kList)
+      return heap_.NewList(Evaluate(operand.items));
+    return operand.literal;
+  }
+
+  void Bind(const std::vector<Operand>& targets, const Object& container) {
+    const Objects items = Unpack(heap_, container, targets.size());
+    for (size_t index = 0; index < items.size(); ++index) {
+      if (targets[index].kind == Operand::Kind::kName)
+        Define(targets[index].name, items[index]);
+      if (targets[index].kind == Operand::Kind::kList)
+        Bind(targets[index].items, items[index]);
+    }
+  }
+
+  Object Lower(const Node& node) {
+    Arguments arguments;
+    for (const Node::Input& input : node.inputs)
+      arguments.push_back(
+          {Evaluate(input.operand), input.name, input.is_positional});
+    for (const int axis : node.cropped_axes) {
+      if (const auto* x =
+              arguments.empty() ? nullptr : arguments[0].object.As<Tensor>())
+        b_.Note({.kind = ir::Literal::Kind::kDroppedEnd,
+                 .axis = x->value.dim(axis)});
+    }
+    if (node.target == kCond && arguments.size() == 4)
+      return Cond(node, arguments);
+    if (node.target == kWhileLoop && arguments.size() == 4)
+      return WhileLoop(node, arguments);
+    if (node.target == kWithGradMode && arguments.size() >= 2) {
+      Objects operands;
+      for (size_t index = 2; index < arguments.size(); ++index)
+        operands.push_back(arguments[index].object);
+      return CallGraph(node, 1, Tuple(std::move(operands)));
+    }
+    return CallOperator(heap_, OperatorName(node.target), std::move(arguments));
+  }
+
+  // Calls the graph that is the node's input `index`.
+  Object CallGraph(const Node& node, size_t index, const Object& operands) {
+    const Graph* graph = node.inputs[index].operand.graph.get();
+    if (graph == nullptr)
+      return b_.Refuse("a graph is missing. Export the model again.");
+    Scope inner(heap_);
+    inner.Bind(graph->inputs, operands);
+    inner.Run(*graph);
+    return Tuple(inner.Evaluate(graph->outputs));
+  }
+
+  // cond(predicate, then, else, operands)
+  Object Cond(const Node& node, const Arguments& arguments) {
+    const Cell result = heap_.New(Undefined());
+    const auto side = [&](size_t index) {
+      return [&, index] {
+        heap_.Set(result, CallGraph(node, index, arguments[3].object));
+      };
+    };
+    Branch(heap_, ToCondition(heap_, arguments[0].object), side(1), side(2));
+    return heap_.Get(result);
+  }
+
+  // while_loop(condition, body, carried, others)
+  Object WhileLoop(const Node& node, const Arguments& arguments) {
+    const Cell carried = heap_.New(heap_.Items(arguments[2].object));
+    const Tuple others = heap_.Items(arguments[3].object);
+    const auto call = [&](size_t index) {
+      Objects operands = *heap_.Items(heap_.Get(carried)).items;
+      operands.insert(operands.end(), others.items->begin(),
+                      others.items->end());
+      return CallGraph(node, index, Tuple(std::move(operands)));
+    };
+    Repeat(heap_,
+           {.condition =
+                [&] { return ToCondition(heap_, ItemAt(heap_, call(0), 0)); },
+            .body = [&](const Expr&) { heap_.Set(carried, call(1)); }});
+    return heap_.Get(carried);
+  }
+
+  Heap& heap_;
+  Builder& b_;
+  std::map<std::string, Object> objects_;
+};
+
+// By their stored names.
+absl::StatusOr<std::map<std::string, Tensor>> LoadTensors(
+    Heap& heap, const exported::Contents& contents, ModuleState& state) {
+  std::map<std::string, Tensor> tensors;
+  for (const auto& [unused, name] : contents.program.stored_names) {
+    const auto stored = contents.tensors.find(name);
+    if (stored == contents.tensors.end())
+      return Invalid("the weight '", name,
+                     "' is missing from the archive. Export the model again.");
+    const absl::StatusOr<Value> value = LoadTensor(heap.b, stored->second);
+    if (!value.ok())
+      return Invalid("weight '", name, "': ", value.status().message());
+    tensors[name] = heap.NewTensor(*value, StridesOf(stored->second));
+    state.Watch(heap, name, tensors[name].storage,
+                stored->second.storage.get());
+  }
+  return tensors;
+}
+
+absl::Status Build(const exported::Contents& contents, const Options& options,
+                   Heap& heap, ModuleState& state) {
+  const exported::Program& program = contents.program;
+  RNNVM_ASSIGN_OR_RETURN(const Values inputs,
+                         AddInputs(heap.b, program.inputs, options));
+  exported::CheckSizeConditions(heap.b, program, inputs);
+  RNNVM_ASSIGN_OR_RETURN(auto tensors, LoadTensors(heap, contents, state));
+  state.Begin(heap);
+  Scope scope(heap);
+  for (const auto& [name, stored_name] : program.stored_names)
+    scope.Define(name, tensors[stored_name]);
+  for (size_t index = 0; index < program.inputs.size(); ++index) {
+    const DeclaredInput& input = program.inputs[index];
+    const Value value = heap.b.Cast(inputs[index], *input.dtype);
+    scope.Define(input.name, input.is_number ? ToNumber(heap, value)
+                                             : heap.NewTensor(value));
+  }
+  scope.Run(program.graph);
+  AddOutputs(heap, Tuple(scope.Evaluate(program.results)));
+
+  // A new value may be a view of another buffer, so read all before writing.
+  std::map<std::string, Value> written;
+  for (const auto& [buffer, name] : program.mutations)
+    written[buffer] = ToValue(heap, scope.Lookup(name));
+  for (const auto& [buffer, value] : written) {
+    if (!tensors.contains(buffer))
+      return Invalid("the written buffer '", buffer,
+                     "' is missing. Export the model again.");
+    heap.b.SetSource(absl::StrCat("buffer '", buffer, "'"));
+    heap.Write(tensors[buffer],
+               heap.b.Reshape(value, tensors[buffer].value.shape()));
+  }
+  return heap.b.status();
+}
+
+}  // namespace
+
+absl::Status ImportExportedProgram(const ZipArchive& archive,
+                                   const Options& options, ir::Graph& graph) {
+  RNNVM_ASSIGN_OR_RETURN(const exported::Contents contents,
+                         exported::ReadContents(archive));
+  std::set<std::string> unsupported;
+  FindUnsupported(contents.program.graph, unsupported);
+  if (!unsupported.empty())
+    return Invalid(
+        UnsupportedMessage({unsupported.begin(), unsupported.end()}));
+  for (const DeclaredInput& input : contents.program.inputs) {
+    if (!input.dtype)
+      return Invalid(
+          "input '", input.name,
+          "' has a type that is not supported. Export it as float32 or int64.");
+  }
+  return ModuleState::BuildModel(graph, [&](Heap& heap, ModuleState& state) {
+    return Build(contents, options, heap, state);
+  });
+}
+
+}  // namespace rnnvm::compiler::torch

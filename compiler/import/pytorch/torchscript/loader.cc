@@ -1,0 +1,152 @@
+#include "compiler/import/pytorch/torchscript/loader.h"
+
+#include <cstddef>
+#include <memory>
+#include <string>
+#include <utility>
+
+#include "absl/status/statusor.h"
+#include "absl/strings/str_cat.h"
+#include "compiler/import/common/quantization.h"
+#include "compiler/import/pytorch/eval/lists.h"
+
+namespace rnnvm::compiler::torch::script {
+namespace {
+
+std::string Child(const std::string& path, const std::string& name) {
+  return path.empty() ? name : path + "." + name;
+}
+
+}  // namespace
+
+Object Loader::Load(const Pickled& pickled, const std::string& path,
+                    int depth) {
+  if (const auto found = loaded_.find(&pickled); found != loaded_.end())
+    return found->second;
+  if (depth > kMaxNesting)
+    b_.Refuse(absl::StrCat(
+        "the module's data contains itself, or nests deeper than the limit of ",
+        kMaxNesting));
+  if (!heap_.Spend()) return None();
+  Object object = Convert(pickled, path, depth + 1);
+  return loaded_[&pickled] = std::move(object);
+}
+
+Cell Loader::Watched(const std::string& path, Object content) {
+  const Cell cell = heap_.New(std::move(content));
+  state_.Watch(heap_, path, cell);
+  return cell;
+}
+
+Object Loader::Convert(const Pickled& pickled, const std::string& path,
+                       int depth) {
+  switch (pickled.kind) {
+    case Pickled::Kind::kNone:
+      return None();
+    case Pickled::Kind::kBool:
+      return Bool{pickled.integer};
+    case Pickled::Kind::kInt:
+      return Int{pickled.integer};
+    case Pickled::Kind::kFloat:
+      return Real{pickled.real};
+    case Pickled::Kind::kString:
+      return pickled.text;
+    case Pickled::Kind::kTuple:
+      return LoadItems(pickled, path, depth);
+    case Pickled::Kind::kList:
+      return List{Watched(path, LoadItems(pickled, path, depth))};
+    case Pickled::Kind::kDict:
+      return Dict{Watched(path, LoadItems(pickled, path, depth))};
+    case Pickled::Kind::kTensor:
+      return LoadStoredTensor(pickled, path, depth);
+    case Pickled::Kind::kInstance:
+      return LoadInstance(pickled, path, depth);
+    default:
+      return Symbol{pickled.text};
+  }
+}
+
+Object Loader::LoadItems(const Pickled& pickled, const std::string& path,
+                         int depth) {
+  Objects items;
+  for (const Pickled* item : pickled.items)
+    items.push_back(
+        Load(*item, Child(path, absl::StrCat(items.size())), depth));
+  return heap_.NewTuple(std::move(items));
+}
+
+Object Loader::LoadStoredTensor(const Pickled& pickled, const std::string& path,
+                                int depth) {
+  b_.SetSource(absl::StrCat("tensor '", path, "'"));
+  absl::StatusOr<Value> value = LoadTensor(b_, pickled.tensor);
+  if (!value.ok())
+    return Poison{
+        absl::StrCat("tensor '", path, "': ", value.status().message())};
+  if (!pickled.items.empty()) {
+    // (scheme, scale, zero point), with an axis if those are vectors.
+    const Objects scheme =
+        KnownItems(heap_, Load(*pickled.items[0], path, depth));
+    if (scheme.size() < 3)
+      return b_.Refuse("its quantization is malformed. Save the model again.");
+    const int axis =
+        scheme.size() > 3
+            ? b_.Axis(ToKnownInt(heap_, scheme[3], "the axis"), value->rank())
+            : 0;
+    value = Dequantize(b_, *value, ToValue(heap_, scheme[1]),
+                       ToValue(heap_, scheme[2]), axis);
+  }
+  Tensor tensor = heap_.NewTensor(*value, StridesOf(pickled.tensor));
+  const DType dtype = value->dtype();
+  tensor.is_python_number = path.starts_with("CONSTANTS.") &&
+                            value->rank() == 0 &&
+                            (dtype == DType::kF64 || dtype == DType::kI64);
+  state_.Watch(heap_, path, tensor.storage, pickled.tensor.storage.get());
+  return tensor;
+}
+
+Object Loader::LoadInstance(const Pickled& pickled, const std::string& path,
+                            int depth) {
+  if (pickled.text.starts_with("__torch__.torch.classes."))
+    return LoadPackedWeights(pickled, path, depth);
+  const auto self = std::make_shared<Instance>(Instance{pickled.text, path});
+  if (pickled.items.empty()) return self;
+  const Pickled& saved = *pickled.items[0];
+  if (interpreter_.FindMethod(*self, "__setstate__") != nullptr) {
+    interpreter_.CallMethod(self, "__setstate__", {{Load(saved, path, depth)}});
+    for (const auto& [name, cell] : self->attributes)
+      state_.Watch(heap_, Child(path, name), cell);
+  } else {
+    for (size_t index = 0; index + 1 < saved.items.size(); index += 2) {
+      const std::string child = Child(path, saved.items[index]->text);
+      self->attributes[saved.items[index]->text] =
+          Watched(child, Load(*saved.items[index + 1], child, depth));
+    }
+  }
+  if (self->attributes.contains("training"))
+    self->attributes["training"] = heap_.New(Bool{0});
+  return self;
+}
+
+// A linear layer's become (weights, bias), and a recurrent layer's become
+// (input weights, hidden weights, input bias, hidden bias).
+Object Loader::LoadPackedWeights(const Pickled& pickled,
+                                 const std::string& path, int depth) {
+  const Object saved =
+      pickled.items.empty() ? None() : Load(*pickled.items[0], path, depth);
+  if (pickled.text.ends_with(".LinearPackedParamsBase")) return saved;
+  if (!pickled.text.ends_with(".CellParamsBase")) {
+    return Poison{
+        absl::StrCat("the custom class '", pickled.text,
+                     "' is not supported. Export the model without it.")};
+  }
+  constexpr int kLinearLayers = 4;
+  const Objects layers = Unpack(heap_, ItemAt(heap_, saved, kLinearLayers), 2);
+  Objects weights;
+  for (const int part : {0, 1}) {
+    for (const Object& layer : layers)
+      weights.push_back(ItemAt(heap_, layer, part));
+  }
+  return heap_.NewTuple(std::move(weights));
+}
+
+}  // namespace rnnvm::compiler::torch::script

@@ -1,0 +1,57 @@
+// Maps the parameters of a forward method to the program's inputs.
+
+#ifndef RNNVM_COMPILER_IMPORT_PYTORCH_TORCHSCRIPT_PARAMETERS_H_
+#define RNNVM_COMPILER_IMPORT_PYTORCH_TORCHSCRIPT_PARAMETERS_H_
+
+#include <cstddef>
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "compiler/import/common/signature.h"
+#include "compiler/import/pytorch/eval/pickle.h"
+#include "compiler/import/pytorch/torchscript/interpreter.h"
+
+namespace rnnvm::compiler::torch::script {
+
+// Tuples and lists are flattened, as in state_0 and state_1. A parameter that
+// is optional or has a default becomes an input only if a flag describes it.
+class ForwardParameters {
+ public:
+  // `examples` are the inputs that a trace recorded, or null.
+  ForwardParameters(Heap& heap, Interpreter& interpreter,
+                    const Definition& forward, const Pickled* examples,
+                    size_t flag_count);
+
+  const std::vector<DeclaredInput>& inputs() const { return inputs_; }
+  // `values` has one entry for each of inputs().
+  Arguments MakeArguments(const Values& values) const;
+
+ private:
+  // Empty if the inputs were left out.
+  using Maker = std::function<std::optional<Object>(const Values&)>;
+
+  Maker Declare(const std::string& name, const Expression& type,
+                const Pickled* example, bool is_optional, int depth);
+  Maker DeclareLeaf(DeclaredInput input, const Pickled* example);
+  Maker DeclareItems(const std::string& name,
+                     const std::vector<Expression>& types,
+                     const Pickled* example, bool is_optional, int depth);
+  Maker DeclareList(const std::string& name, const Expression& item_type,
+                    const Pickled* example, bool is_optional, int depth);
+  Maker DeclareNamedTuple(const std::string& name,
+                          const std::string& class_name, const Pickled* example,
+                          bool is_optional, int depth);
+
+  Heap& heap_;
+  Interpreter& interpreter_;
+  const Definition& forward_;
+  size_t flag_count_;
+  std::vector<DeclaredInput> inputs_;
+  std::vector<Maker> makers_;  // For each parameter after self.
+};
+
+}  // namespace rnnvm::compiler::torch::script
+
+#endif  // RNNVM_COMPILER_IMPORT_PYTORCH_TORCHSCRIPT_PARAMETERS_H_
