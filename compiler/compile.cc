@@ -1,8 +1,5 @@
 #include "compiler/compile.h"
 
-#include <utility>
-
-#include "absl/strings/str_cat.h"
 #include "compiler/codegen/codegen.h"
 #include "compiler/import/common/status_macros.h"
 #include "compiler/passes/passes.h"

@@ -27,13 +27,13 @@ struct Compiled {
 absl::StatusOr<Compiled> CompileFile(const std::string& path,
                                      const Options& options);
 
-// The same for a file that has been read. `poll_interrupt` is called often, and
-// may throw to abandon the compilation.
+// Compiles a file that has been read. `poll_interrupt` is called often, and may
+// throw to abandon the compilation.
 absl::StatusOr<Compiled> CompileModel(
     File model, const Options& options,
     std::function<void()> poll_interrupt = [] {});
 
-// The same from the IR, which it rewrites.
+// Compiles the IR, which it rewrites.
 absl::StatusOr<Compiled> CompileGraph(ir::Graph& graph, const Options& options);
 
 }  // namespace rnnvm::compiler

@@ -14,7 +14,7 @@ namespace rnnvm::schema {
 inline constexpr uint32_t kFormatVersion = 2;
 inline constexpr uint32_t kReleasedFormatVersion = 1;
 
-// Of any name or message in a file.
+// The longest name or message in a file.
 inline constexpr size_t kMaxTextBytes = 4096;
 
 uint64_t Checksum(std::span<const std::byte> bytes);

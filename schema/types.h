@@ -12,7 +12,7 @@
 namespace rnnvm {
 
 inline constexpr int kMaxRank = 8;
-// Of one axis, so that a size survives a cast to int32.
+// The largest size of one axis, so that a size survives a cast to int32.
 inline constexpr int64_t kMaxSize = INT32_MAX;
 // The most tensors, and the most scalars, of one instruction.
 inline constexpr int kMaxOperands = 16;

@@ -43,7 +43,8 @@ function(rnnvm_add_tests folder)
   endforeach()
   rnnvm_test_settings(${folder}_test)
   target_link_libraries(${folder}_test PRIVATE GTest::gtest_main)
-  gtest_discover_tests(${folder}_test DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60)
+  gtest_discover_tests(${folder}_test DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60
+    NO_PRETTY_VALUES PROPERTIES ENVIRONMENT RNNVM_VERIFY_IR=1)
 endfunction()
 
 rnnvm_sources(support_sources support)

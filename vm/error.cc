@@ -19,7 +19,8 @@ bool Prefix(Error& error, const char* format, ...) {
   const Error cause = error;
   va_list arguments;
   va_start(arguments, format);
-  // Half at most, so that a long name cannot push the cause out.
+  // The prefix gets at most half of the buffer, so a long name cannot push the
+  // cause out.
   std::vsnprintf(error.message, sizeof error.message / 2, format, arguments);
   va_end(arguments);
   const size_t used = std::strlen(error.message);

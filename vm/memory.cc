@@ -1,7 +1,6 @@
 #include "vm/memory.h"
 
 #include <algorithm>
-#include <cstdint>
 #include <cstdlib>
 #include <cstring>
 #include <utility>

@@ -46,7 +46,8 @@ BufferAssignment::BufferAssignment(const ir::Graph& graph, Writer& writer,
 void BufferAssignment::Claim(Value value, const ir::Block& block,
                              const Node* consumer, Offer offer) {
   if (!shares_) return;
-  // A reshape or a transpose of the value is inverted on the destination.
+  // If the value is a reshape or a transpose, its source is offered the inverse
+  // view of the destination.
   std::vector<const Node*> aliases;
   for (; value && lifetimes_.BlockOf(value) == &block && IsAlias(value.node());
        value = value.node()->inputs[0]) {
@@ -138,8 +139,8 @@ bool BufferAssignment::IsUpdatedInPlace(const Node& node, int position) const {
 }
 
 void BufferAssignment::Enter(const ir::Block& block) {
-  // Every version of a tensor asks the last for its place, however long the
-  // chain of updates is.
+  // In a chain of in-place updates, each version takes the buffer of the last,
+  // so the chain is never walked.
   for (auto node = block.nodes.rbegin(); node != block.nodes.rend(); ++node) {
     for (int k = 0; k < InPlaceOperands(**node); ++k) {
       const Value input = (*node)->inputs[k];
@@ -172,7 +173,8 @@ bool BufferAssignment::IsVacant(const Destination& destination) const {
          });
 }
 
-// Whether the node that makes `output` is as fast writing there.
+// Whether the producer of `output` can write to the destination without slowing
+// down.
 bool BufferAssignment::Suits(Value output,
                              const Destination& destination) const {
   const StridedView& place = destination.place;
@@ -202,7 +204,8 @@ Destination BufferAssignment::DestinationOf(Value output) {
   const auto accepted = [&]() -> Destination {
     for (const Offer& offer : entry.offers) {
       const std::optional<Destination> offered = offer();
-      // A padding is filled at once, over all of the place.
+      // A padding fills the whole buffer early, which would destroy a value
+      // that still lives there.
       if (offered && IsVacant(*offered) && Suits(output, *offered) &&
           !(offered->occupant && IsPadding(*output.node()))) {
         return *offered;

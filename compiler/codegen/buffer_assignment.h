@@ -1,5 +1,5 @@
-// Gives each value its place, and lets producers write straight into the
-// concatenation, update or output that wants their result.
+// Buffer assignment. Producers write straight into the concatenation, update or
+// output that wants their result.
 //
 // A consumer claims a value by offering it a destination. A claim is only a
 // hint: the consumer still copies whatever it does not find in place.
@@ -97,7 +97,7 @@ class BufferAssignment {
   int offer_depth_ = 0;
 };
 
-// The window of each part of a concatenation.
+// The view of each part of a concatenation.
 std::vector<ir::ViewSpec> PartSpecs(const ir::Node& concat);
 
 // How many of a node's first inputs start the outputs of the same positions,

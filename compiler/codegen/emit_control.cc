@@ -18,7 +18,7 @@ struct Emitter::LoopFrame {
   // For each output.
   std::vector<StridedView> places;
   std::vector<bool> grows;
-  std::vector<Order> orders;  // Of one that grows.
+  std::vector<Order> orders;  // For outputs that grow.
 };
 
 namespace {
@@ -209,7 +209,8 @@ void Emitter::EmitLoopStep(const Node& node, const LoopFrame& frame,
   const Expr& step = body.scalar_params[0];
   const size_t carried = body.params.size();
   writer_.Define(step, counter);
-  // Copies, so that the assignments at the end do not disturb one another.
+  // The body reads copies of the variables, so that the assignments at its end
+  // cannot affect one another.
   for (size_t k = 0; k < frame.variables.size(); ++k) {
     const Scalar copy = writer_.NewScalar();
     writer_.Emit({Opcode::kVariable, {}, {copy, frame.variables[k]}});

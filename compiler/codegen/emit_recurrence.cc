@@ -43,7 +43,8 @@ void EmitStep(Writer& writer, const ir::Node& layer, Slots slots,
     for (size_t k = 0; record.tensors[k] != '\0'; ++k) {
       instruction.tensors.push_back(slots[pattern.operands[k]]);
     }
-    // A constant, where the step has no effect, lets the kernel be bound once.
+    // Without lengths the step number is unused. A constant there lets the
+    // binder plan the kernel once.
     if (record.scalars[0] != '\0') {
       instruction.scalars = {
           writer.Compute(layer.inputs[recurrence::kLengths] ? step : 0)};

@@ -205,7 +205,7 @@ void Emitter::EmitReshape(const Node& node) {
   buffers_.Copy(target, reshaped());
 }
 
-// A batch that shares its right matrix becomes one taller product.
+// A batch of GEMMs with one right matrix becomes one GEMM with more rows.
 void Emitter::MergeRows(std::vector<StridedView>& operands) {
   Order order = RowsThenColumns(operands[matmul::kOut]);
   for (const int position : {matmul::kOut, matmul::kA, matmul::kAddend}) {

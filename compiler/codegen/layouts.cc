@@ -60,14 +60,16 @@ bool Layouts::Copies(const Node& reshape) const {
   return !Expected(reshape.inputs[0]).Reshaped(reshape.outputs[0].shape());
 }
 
-// The order of the input that has the most to say about it.
+// The axis order of the input with the most axes above size 1. Constants and
+// broadcasts are ignored.
 Order Layouts::Follow(const std::vector<Value>& inputs, int rank) const {
   Order best = RowMajor(rank);
   int64_t best_score = 0;
   for (const Value input : inputs) {
     const StridedView place = Expected(input);
     const int64_t axes = rank - std::ranges::count(place.sizes, ir::Expr(1));
-    // A computed value has the layout that the neighbouring kernels like.
+    // Ties go to a kernel's output, whose layout already suits the kernels
+    // around it.
     const ir::Node* maker = input.node();
     const bool computed =
         maker && (maker->op != Op::kView || maker->inputs[0].node());

@@ -20,7 +20,7 @@ class Layouts {
   bool Copies(const ir::Node& reshape) const;
 
  private:
-  // Where the value would lie if each producer wrote to memory of its own.
+  // The strides that the value would have if no buffer were shared.
   StridedView Expected(ir::Value value) const;
   Order Choose(const ir::Node& node, int output) const;
   Order Follow(const std::vector<ir::Value>& inputs, int rank) const;

@@ -2,7 +2,6 @@
 #include "compiler/ir/view_analysis.h"
 
 #include <algorithm>
-#include <cmath>
 #include <limits>
 #include <numeric>
 

@@ -99,8 +99,8 @@ Scalar Writer::Compute(const Expr& x) {
     return {Scalar::kConstant,
             constants_.try_emplace(x.constant_term(), number).first->second};
   }
-  // What the binder can work out goes first, so that less is left for each
-  // step.
+  // Terms that are known at bind time are summed first, so less is left to
+  // compute in a loop.
   std::vector<ir::Term> terms = x.terms();
   const auto is_early = [](const auto& atom) { return atom->known_at_bind; };
   std::ranges::stable_partition(terms, [&](const ir::Term& term) {

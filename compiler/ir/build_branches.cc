@@ -110,7 +110,7 @@ Values Builder::Join(const Expr& condition, const Arm& then_arm,
   if (!ok()) return Values(results.size());
   if (!then_works || !else_arm.failure.ok()) {
     const Arm& failed = then_works ? else_arm : then_arm;
-    // The failure names its own source.
+    // The arm's error already names its source.
     const std::string outer_source = std::exchange(impl_->source, "");
     Check(then_works ? condition : Not(condition),
           std::string(failed.failure.message()));

@@ -11,8 +11,8 @@
 namespace rnnvm::ir {
 namespace {
 
-// The window on `shape` that constant indices[i..., k] select, if there is one.
-std::optional<ViewSpec> IndexWindow(const Shape& shape, Value indices) {
+// The view of `shape` that constant indices[i..., k] select, if there is one.
+std::optional<ViewSpec> IndexSpec(const Shape& shape, Value indices) {
   constexpr int64_t kMostScanned = 1 << 20;
   if (indices.is_constant() && indices.AsTensor().Count() > kMostScanned)
     return std::nullopt;
@@ -153,7 +153,7 @@ Value Builder::GatherNd(Value data, Value indices) {
   const Shape shape = SlicesShape(*this, data, indices);
   if (!Require({data, indices})) return {};
   NoteIndices(*this, data, indices);
-  if (auto spec = IndexWindow(data.shape(), indices)) return View(data, *spec);
+  if (auto spec = IndexSpec(data.shape(), indices)) return View(data, *spec);
   return EmitOne({.opcode = Opcode::kGather, .inputs = {data, indices}},
                  data.dtype(), shape);
 }
@@ -189,7 +189,7 @@ Value Builder::ScatterNd(Value data, Value indices, Value updates,
   updates = BroadcastTo(updates, SlicesShape(*this, data, indices));
   if (!Require({data, indices, updates})) return {};
   NoteIndices(*this, data, indices);
-  const std::optional<ViewSpec> spec = IndexWindow(data.shape(), indices);
+  const std::optional<ViewSpec> spec = IndexSpec(data.shape(), indices);
   if (mode == scatter::kAssign && spec && SelectsEachOnce(*spec)) {
     return Update(data, *spec, updates);
   }

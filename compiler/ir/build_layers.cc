@@ -31,8 +31,8 @@ Value RestoreWidth(Builder& b, Value result, DType dtype) {
 
 // A window on [N, C, H, W], where a 1-D one has H = 1.
 struct Sliding {
-  std::vector<Expr> scalars;  // As in window.
-  Shape sizes;                // Of the output's two spatial axes.
+  std::vector<Expr> scalars;  // As window::Scalars.
+  Shape sizes;                // The output's height and width.
 };
 
 Sliding Slide(Builder& b, Value x, const Shape& kernel,
@@ -88,7 +88,8 @@ Value AsImage(Builder& b, Value x) {
   return Narrowed(b, x.rank() == 3 ? b.Unsqueeze(x, 2) : x);
 }
 
-// Checks a part of a layer, and spells its sizes as `shape` does.
+// Checks the shape of a layer's operand, and returns it with exactly the size
+// expressions of `shape`.
 Value Fit(Builder& b, Value part, const Shape& shape, const char* name) {
   if (!part) return part;
   if (part.rank() != shape.size()) {

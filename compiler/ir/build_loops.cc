@@ -60,7 +60,8 @@ class LoopBuilder {
   using Kind = Carry::Kind;
   static constexpr int64_t kEndless = int64_t{1} << 60;
 
-  // A looser assumption than needed is still true.
+  // Starts from what the last build of this loop found. That is safe, because a
+  // looser assumption still holds.
   void TakeHints(const std::vector<Carry>& hints) {
     if (hints.size() != carries_.size()) return;
     for (size_t k = 0; k < hints.size(); ++k) {

@@ -178,7 +178,7 @@ Value Builder::Map(Function function, const Values& operands) {
   if (const Value same = Unchanged(function, operands)) {
     return View(Cast(same, dtype), BroadcastSpec(same.shape(), shape));
   }
-  // One spelling of a difference, so that passes need to know only one.
+  // a + -b becomes a - b, and x * -1 becomes -x, so passes match one form.
   for (size_t k = 0; k < 2 && info.operands == 2 && IsFloat(dtype); ++k) {
     const Value other = operands[1 - k];
     if (function == Function::kAdd && Negated(operands[k])) {

@@ -1,4 +1,5 @@
-// Builder: how a node enters the graph, unless it folds or has a twin.
+// Builder: adds a node to the graph, after constant folding and common
+// subexpression elimination.
 
 #include <algorithm>
 #include <bit>
@@ -21,7 +22,7 @@ void MixAll(Fingerprint& key, const std::vector<Expr>& exprs) {
   for (const Expr& expr : exprs) key.Mix(expr.fingerprint());
 }
 
-// Equal small constants, and equal windows on a large one, get one key.
+// Equal small constants, and equal views of a large one, get one key.
 void MixValue(Fingerprint& key, Value value) {
   constexpr int64_t kMostCompared = 64;
   if (!value || !(value.is_constant() || value.data()->elements)) {
@@ -73,7 +74,8 @@ bool MovesData(const Node& node) {
          node.Is(Opcode::kGather) || node.Is(Opcode::kGatherElements);
 }
 
-// Moves symbolic elements by folding the node on their positions.
+// Folds a node that only rearranges a tensor of size expressions, by running it
+// on their indices.
 std::optional<Value> FoldSymbolic(Builder& builder, Node node,
                                   const Builder::TensorType& type) {
   const auto sizes = AsConstants(type.shape);

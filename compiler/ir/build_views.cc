@@ -26,7 +26,7 @@ Expr ClampIndex(const Builder& b, const Expr& index, const Expr& size,
   return Select(Less(index, 0), Max(index + size, low), Min(index, high));
 }
 
-// The window that only adds and drops axes of size 1, if that is the change.
+// The view that only adds and drops axes of size 1, if that is the change.
 std::optional<ViewSpec> UnitReshape(const Shape& from, const Shape& to) {
   ViewSpec spec = {.starts = std::vector<Expr>(from.size())};
   int next = 0;
@@ -333,7 +333,7 @@ Value Builder::Concat(const Values& parts, int axis) {
     shape[axis] = part.dim(axis);
     if (shape[axis] == 0) continue;
     node.scalars.push_back(std::exchange(total, total + shape[axis]));
-    // Sizes that were checked to be equal get one spelling.
+    // Sizes that were checked to be equal become the same expression.
     node.inputs.push_back(View(part, ViewSpec::Identity(shape)));
   }
   shape[axis] = total;

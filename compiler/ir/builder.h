@@ -155,20 +155,20 @@ class Builder {
   // The elements of a tensor of static shape, as integers. Those that depend
   // on data are read while running.
   std::vector<Expr> ToExprs(Value value);
-  // Likewise for a tensor of one element.
+  // ToExprs for a tensor of one element.
   Expr ToExpr(Value value);
 
   // ---- Views and copies ----
 
-  // The caller vouches that the window lies inside `x`; the VM checks.
+  // The caller vouches that the view lies inside `x`; the VM checks.
   Value View(Value x, ViewSpec spec);
   Value Transpose(Value x, const std::vector<int>& order);
   Value MoveAxis(Value x, int from, int to);
-  // The window of x[..., start:end:step], clamped as in Python. Either int64
+  // The view of x[..., start:end:step], clamped as in Python. Either int64
   // extreme stands for an open end.
   ViewSpec SliceSpec(const Shape& shape, int axis, const Expr& start,
                      const Expr& end, int64_t step = 1);
-  // The window that drops the axis. The index may be negative, and is checked.
+  // The view that drops the axis. The index may be negative, and is checked.
   ViewSpec SelectSpec(const Shape& shape, int axis, const Expr& index);
   Value Slice(Value x, int axis, const Expr& start, const Expr& end,
               int64_t step = 1);
@@ -186,7 +186,7 @@ class Builder {
   Shape BroadcastShapes(const Shape& a, const Shape& b);
   Value Concat(const Values& parts, int axis);
   Value Stack(const Values& parts, int axis);
-  // `x` with `update`, broadcast, in place of the window's elements.
+  // `x` with `update`, broadcast, in place of the view's elements.
   Value Update(Value x, ViewSpec spec, Value update);
   // Pads each axis with the rank-0 `fill`. A negative amount crops.
   Value Pad(Value x, const std::vector<Expr>& before,

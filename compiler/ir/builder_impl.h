@@ -22,7 +22,7 @@ struct Carry {
 
   Value initial;
   Kind kind = Kind::kInvariant;
-  Expr stride;  // Of a counter.
+  Expr stride;  // What a counter gains in each step.
   // For each axis of a tensor that changes size, the least size.
   std::vector<std::optional<int64_t>> least;
 };
@@ -55,7 +55,7 @@ std::string ShapeProblem(const Shape& shape);
 // AsExprs(), for tensors small enough to compute with symbolically.
 std::optional<std::vector<Expr>> SymbolicElements(Value value);
 
-// The window that repeats `from` to the shape `to`, by NumPy's rules.
+// The view that repeats `from` to the shape `to`, by NumPy's rules.
 ViewSpec BroadcastSpec(const Shape& from, const Shape& to);
 
 }  // namespace rnnvm::ir

@@ -28,7 +28,7 @@ double CountOf(const std::vector<int64_t>& sizes) {
   return count;
 }
 
-// Null unless the window is constant and lies inside the tensor.
+// Null unless the view is constant and lies inside the tensor.
 std::optional<Tensor> Through(const Tensor& source, const ViewSpec& spec,
                               int64_t& offset) {
   const auto starts = AsConstants(spec.starts);

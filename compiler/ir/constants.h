@@ -13,12 +13,12 @@
 
 namespace rnnvm::ir {
 
-// As floats, half of what a FlatBuffer holds.
+// In f32 that is 1 GiB, half of the largest FlatBuffer.
 inline constexpr int64_t kMaxConstantElements = int64_t{1} << 28;
 
 std::vector<int64_t> DenseStrides(const std::vector<int64_t>& sizes);
 
-// A row-major window on `data`.
+// A row-major view of `data`.
 Tensor DenseTensor(const void* data, DType dtype,
                    const std::vector<int64_t>& sizes);
 
@@ -46,7 +46,7 @@ Value MakeConstant(Graph& graph, DType dtype, DType stored,
                    const std::vector<int64_t>& sizes,
                    std::vector<std::byte> bytes);
 
-// The constant seen through a window of constants, sharing its bytes.
+// The constant seen through a view of constants, sharing its bytes.
 std::optional<Value> FoldView(Graph& graph, Value constant,
                               const ViewSpec& spec);
 

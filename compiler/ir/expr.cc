@@ -28,7 +28,7 @@ Term MultiplyTerms(const Term& a, const Term& b) {
   Term product = {WrapMultiply(a.coefficient, b.coefficient), {}};
   std::merge(a.factors.begin(), a.factors.end(), b.factors.begin(),
              b.factors.end(), std::back_inserter(product.factors), AtomBefore);
-  // A condition is its own square.
+  // A condition is 0 or 1, so its square is itself.
   const auto repeats = [](const AtomPointer& x, const AtomPointer& y) {
     return x->fingerprint == y->fingerprint && IsCondition(x->bounds);
   };

@@ -98,7 +98,7 @@ struct Atom {
   };
   Kind kind = Kind::kSymbol;
   std::vector<Expr> operands;
-  std::string name;          // Of a symbol.
+  std::string name;          // Only for a symbol.
   std::vector<int> symbols;  // Sorted ids of all that it uses.
   Bounds bounds;
   Fingerprint fingerprint;

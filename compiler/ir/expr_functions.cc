@@ -220,7 +220,7 @@ Expr Not(const Expr& a) {
   const Bounds bounds = a.bounds();
   if (bounds.low > 0 || bounds.high < 0) return 0;
   if (IsCondition(bounds)) return 1 - a;
-  // One sign for both spellings, so that a == b and b == a are the same.
+  // The sign is normalised, so that a == b and b == a are one expression.
   const bool flip = a.terms()[0].coefficient < 0;
   return MakeAtom(Kind::kIsZero, {flip ? -a : a}, {0, 1});
 }
@@ -239,7 +239,7 @@ Expr Less(const Expr& a, const Expr& b) {
   const Expr difference = a - b;
   if (difference.bounds().high < 0) return 1;
   if (difference.IsConstant()) return 0;
-  // One sign again, so that a < b is 1 - (b <= a).
+  // The sign is normalised, so that a < b and 1 - (b <= a) are one expression.
   if (difference.terms()[0].coefficient < 0) {
     return 1 - MakeAtom(Kind::kIsNegative, {-difference - 1}, {0, 1});
   }

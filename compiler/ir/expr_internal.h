@@ -56,7 +56,8 @@ inline Bounds MaxBounds(Bounds a, Bounds b) {
   return {std::max(a.low, b.low), std::max(a.high, b.high)};
 }
 
-// The atom as it stands, or the constant that its bounds leave.
+// The atom without simplification, or a constant if its bounds allow only one
+// value.
 Expr MakeAtom(Atom::Kind kind, std::vector<Expr> operands, Bounds bounds);
 
 }  // namespace rnnvm::ir

@@ -35,7 +35,7 @@ constexpr Domain DomainOf(DType dtype) {
 
 struct Node;
 
-// The contents of a constant: a strided window on shared bytes.
+// The contents of a constant: a strided view of shared bytes.
 struct ConstantData {
   std::shared_ptr<const std::vector<std::byte>> bytes;
   DType stored = DType::kF32;
@@ -67,7 +67,7 @@ class Value {
   int id() const;
 
   bool is_constant() const;
-  // A window on a constant's contents.
+  // A view of a constant's contents.
   Tensor AsTensor() const;
   // The elements in row-major order, if they are known while compiling.
   std::optional<std::vector<int64_t>> AsInts() const;
@@ -95,9 +95,9 @@ struct ValueData {
   Value replacement;  // Set by a pass.
 };
 
-// Selects elements without moving them. Element [i...] of the result is the
-// source's element at `starts`, plus i * step along `source` for each axis.
-// So one window is any mix of slice, select, transpose, flip and broadcast.
+// Describes a view. Element [i...] of the result is the source's element at
+// `starts`, plus i * step along `source` for each axis. So one spec is any mix
+// of slice, select, transpose, flip and broadcast.
 struct ViewSpec {
   struct Axis {
     Expr size;
@@ -111,7 +111,7 @@ struct ViewSpec {
 
   static ViewSpec Identity(const Shape& shape);
   Shape shape() const;
-  // The window that `next` selects from this one's result.
+  // The view that `next` selects from this one's result.
   ViewSpec Then(const ViewSpec& next) const;
   // Whether it shows every element of `source` once, only reordering axes and
   // adding or dropping those of size 1.
@@ -120,10 +120,10 @@ struct ViewSpec {
 };
 
 enum class Op : uint8_t {
-  kView,     // inputs[0] through `window`.
+  kView,     // inputs[0] through `spec`.
   kReshape,  // inputs[0], with the output's shape.
   kConcat,   // The inputs along axis ints[0]; `scalars` has where each starts.
-  kUpdate,   // inputs[0], with inputs[1] written into `window`.
+  kUpdate,   // inputs[0], with inputs[1] written into `spec`.
   // One primitive. Inputs and outputs keep the order of its operands, and one
   // that it updates is both.
   kKernel,
@@ -227,8 +227,8 @@ struct Literal {
     kStart,
     kEnd,
     kWindow,  // The extent of a window on such an axis, or a shift along it.
-    kSize,    // Of a new axis.
-    kZeros,   // Likewise, in a tensor of `zeros` that starts no layer.
+    kSize,    // The size of a new axis.
+    kZeros,   // A size of `zeros`, unless they start a layer.
     kDroppedEnd,  // An end that covered the exported `axis`, and was left out.
     kFactor,      // These three are operands of arithmetic on `operand`.
     kDivisor,

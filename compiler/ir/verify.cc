@@ -13,8 +13,7 @@ namespace {
 
 bool ChecksShapes() {
 #ifdef NDEBUG
-  static const bool is_asked = std::getenv("RNNVM_VERIFY_IR") != nullptr;
-  return is_asked;
+  return std::getenv("RNNVM_VERIFY_IR") != nullptr;
 #else
   return true;
 #endif
@@ -133,7 +132,7 @@ bool HasValidShapes(const Node& node) {
 }
 
 // The first node that is at fault; `owner` for a block's result.
-const Node* FindFault(const Block& block, const Node* owner,
+const Node* FindFault(const Block& block, const Node* owner, bool checks_shapes,
                       std::vector<bool>& defined) {
   const auto all_defined = [&](const std::vector<Value>& values) {
     return std::ranges::all_of(values, [&](Value x) {
@@ -141,11 +140,11 @@ const Node* FindFault(const Block& block, const Node* owner,
     });
   };
   for (const Node* node : block.nodes) {
-    if (!all_defined(node->inputs) ||
-        (ChecksShapes() && !HasValidShapes(*node)))
+    if (!all_defined(node->inputs) || (checks_shapes && !HasValidShapes(*node)))
       return node;
     for (const Block* inner : node->blocks) {
-      if (const Node* fault = FindFault(*inner, node, defined)) return fault;
+      if (const Node* fault = FindFault(*inner, node, checks_shapes, defined))
+        return fault;
     }
     for (const Value output : node->outputs) defined[output.id()] = true;
   }
@@ -160,7 +159,7 @@ const Node* FindFault(const Block& block, const Node* owner,
 
 absl::Status Verify(const Graph& graph) {
   std::vector<bool> defined(graph.value_count());
-  const Node* fault = FindFault(graph.body, nullptr, defined);
+  const Node* fault = FindFault(graph.body, nullptr, ChecksShapes(), defined);
   if (fault == nullptr) return absl::OkStatus();
   return absl::InternalError(
       fault->source +

@@ -1,4 +1,4 @@
-// What can be proved about the elements that windows and reshapes select.
+// What can be proved about the elements that views and reshapes select.
 
 #ifndef RNNVM_COMPILER_IR_VIEW_ANALYSIS_H_
 #define RNNVM_COMPILER_IR_VIEW_ANALYSIS_H_
@@ -10,19 +10,19 @@
 
 namespace rnnvm::ir {
 
-// Whether the window surely reads only [begin, end) of the source axis.
+// Whether the view surely reads only [begin, end) of the source axis.
 bool StaysWithin(const ViewSpec& spec, int axis, const Expr& begin,
                  const Expr& end);
 
-// Whether two windows on one tensor surely share no element.
+// Whether two views of one tensor surely share no element.
 bool AreDisjoint(const ViewSpec& a, const ViewSpec& b);
 
-// The window w with outer.Then(w) == inner, if `outer` is a box that surely
+// The view w with outer.Then(w) == inner, if `outer` is a box that surely
 // holds `inner`.
 std::optional<ViewSpec> RelativeTo(const ViewSpec& inner,
                                    const ViewSpec& outer);
 
-// The window that undoes a permutation of `source`.
+// The view that undoes a permutation of `source`.
 ViewSpec InversePermutation(const ViewSpec& spec, const Shape& source);
 
 // Axes before and after a reshape that hold the same elements. None has size 1.

@@ -1,6 +1,6 @@
-// Moves elementwise work into the product or convolution in front of it: scales
-// and shifts into its weights, and sums and activations into its last step.
-// Only the rounding changes.
+// Fuses elementwise work into the GEMM or convolution before it: scales and
+// shifts into its weights, and sums and activations into its epilogue. Only the
+// rounding changes.
 
 #include <algorithm>
 #include <cmath>
@@ -17,7 +17,7 @@ using ir::Node;
 using ir::Op;
 using ir::Value;
 
-// This file treats the two alike.
+// GEMMs and convolutions share these operand positions.
 static_assert(int{matmul::kB} == conv::kWeights &&
               int{matmul::kBias} == conv::kBias &&
               int{matmul::kActivation} == conv::kActivation);
@@ -25,8 +25,9 @@ static_assert(int{matmul::kB} == conv::kWeights &&
 // A product with no activation, whose only reader sees all of it.
 struct Producer {
   const Node* node = nullptr;
-  std::vector<const Node*> aliases;  // From the reader back.
-  int channel = -1;                  // The reader's axis of channels, if any.
+  std::vector<const Node*>
+      aliases;       // The views between it and its reader, last first.
+  int channel = -1;  // The reader's axis of channels, if any.
 };
 
 std::optional<Producer> FindProducer(Value value, const Rewriter& rewriter) {
@@ -65,7 +66,8 @@ std::optional<Producer> FindProducer(Value value, const Rewriter& rewriter) {
   return found;
 }
 
-// Issues the changed product, and shows it as the reader saw the old one.
+// Emits the changed node, followed by the views through which its reader saw
+// the old one.
 Value Reissue(const Producer& producer, const Node& changed,
               Rewriter& rewriter) {
   const Value old = producer.node->outputs[0];

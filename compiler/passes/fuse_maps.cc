@@ -23,7 +23,8 @@ bool StoresExactly(const Node& node) {
          (code.domain() == Domain::kDouble ? DType::kF64 : DType::kI64);
 }
 
-// An input of the reader: the inputs of the map that makes it, or itself.
+// What replaces one input of the reading map: the inputs of the map that is
+// inlined, or the input itself.
 struct Source {
   const Node* inlined = nullptr;
   ir::Values inputs;

@@ -109,7 +109,7 @@ class Reader {
     return form;
   }
 
-  // The window's last axis picks columns, and its others pick rows.
+  // The view's last axis picks columns, and its others pick rows.
   std::optional<LinearForm> ReadView(Value whole, ViewSpec spec) {
     const int last = whole.rank() - 1;
     const ViewSpec::Axis columns = spec.axes.back();

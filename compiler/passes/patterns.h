@@ -1,4 +1,4 @@
-// Small questions about nodes that several passes ask.
+// Pattern matchers that several passes share.
 
 #ifndef RNNVM_COMPILER_PASSES_PATTERNS_H_
 #define RNNVM_COMPILER_PASSES_PATTERNS_H_

@@ -101,7 +101,8 @@ class Recognizer {
     const Value value = node.outputs[0];
     if (value.rank() == 0 || !value.dim(-1).IsConstant()) return;
     rewriter_ = &rewriter;
-    // The cell state comes first in the graph, so an LSTM is replaced there.
+    // An LSTM is replaced at the node that makes c, which comes before the one
+    // that makes h.
     const auto output = lstm_outputs_.find(&node);
     std::optional<Cell> found = output != lstm_outputs_.end()
                                     ? MatchLstm(value, output->second.gate)
@@ -143,8 +144,8 @@ class Recognizer {
     return std::nullopt;
   }
 
-  // Any source of the right width will do for one step. The one that the step
-  // before or the loop hands on lets the steps be joined.
+  // Picks which source of the gates is h. Any of the right width is correct,
+  // but only the one from the previous step lets the steps join into a layer.
   Value StateOfLstm(const Cell& found, Value result) {
     const Node* before = found.c.node();
     if (IsUnitView(before)) before = before->inputs[0].node();
@@ -172,7 +173,7 @@ class Recognizer {
   std::optional<Cell> MatchGru(Value result) {
     const std::optional<Blend> blend = AsBlend(result);
     if (!blend) return std::nullopt;
-    // Some write the update gate as the share of the candidate.
+    // Some models use z, not 1 - z, as the share of the candidate.
     for (const bool flipped : {false, true}) {
       const Value h = flipped ? blend->other : blend->kept;
       const Value sum =
@@ -192,7 +193,8 @@ class Recognizer {
     return std::nullopt;
   }
 
-  // Each returns the reset gate, and leaves the candidate a form of h.
+  // Each returns the reset gate, and rewrites the candidate as a linear form of
+  // h.
   Value ResetAfter(Value scaled, LinearForm& candidate, Cell& found) {
     for (const Gated& gated : AsGated(scaled)) {
       const std::optional<LinearForm> hidden =
@@ -228,7 +230,8 @@ class Recognizer {
     if (form.bias) form.bias = b().Map(Function::kNeg, {form.bias});
   }
 
-  // Only in a loop that carries the result: elsewhere it is any dense layer.
+  // Matches only in a loop that carries the result. Elsewhere the formula is
+  // just a dense layer.
   std::optional<Cell> MatchRnn(Value result) {
     Cell found = {.kind = cell::kRnn, .h = CarriedAs(result)};
     Value sum = ArgumentOf(result, Function::kTanh);

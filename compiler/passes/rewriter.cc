@@ -75,7 +75,7 @@ void Rewriter::Visit(Node& node) {
   if (is_replaced()) return;
   const Node* twin = builder_.Adopt(&node);
   if (twin == &node) return;
-  // A symbol has no replacement, so its definition stays.
+  // Symbols cannot be replaced, so a node that defines one stays.
   if (!node.defines.empty()) block_->nodes.push_back(&node);
   for (size_t k = 0; k < node.outputs.size(); ++k)
     Replace(node.outputs[k], twin->outputs[k]);
@@ -87,7 +87,8 @@ void Rewriter::Replace(Value old, Value with) {
   }
   if (!with || with == old) return;
   old.data()->replacement = with;
-  // The builder may have returned an older value, whose reader `old` was.
+  // `with` may be an input of the replaced node, which then no longer counts as
+  // its reader.
   const bool took_over =
       old.node() && std::ranges::count(old.node()->inputs, with) > 0;
   with.data()->uses +=

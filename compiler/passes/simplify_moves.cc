@@ -1,7 +1,5 @@
 // Removes copies. Each rule leaves every element where it was.
 
-#include <algorithm>
-
 #include "compiler/passes/patterns.h"
 #include "compiler/passes/rules.h"
 
@@ -12,8 +10,8 @@ using ir::Node;
 using ir::Op;
 using ir::Value;
 
-// Writing an edited part back into its tensor is editing the tensor itself. So
-// a cache that is updated piece by piece is copied once.
+// An update of a slice that is then written back becomes one update of the
+// whole tensor. So a cache that is updated piece by piece is copied once.
 Value FlattenUpdate(const Node& node, Rewriter& rewriter) {
   ir::Builder& b = rewriter.builder();
   const Value part = b.View(node.inputs[0], node.spec);

@@ -74,5 +74,25 @@ TEST(Abi, TakesTheOptionsOfTheFirstRelease) {
             RNNVM_LIMIT_EXCEEDED);
 }
 
+TEST(Abi, TakesTheOptionsOfALaterReleaseUnlessTheyAskForSomethingNew) {
+  struct {
+    rnnvm_options known = RNNVM_OPTIONS_INIT;
+    uint64_t added = 0;
+  } later;
+  later.known.struct_size = sizeof later;
+  const Program program = Compile([](ir::Builder& b) {
+    b.AddOutput("y", b.AddInput("x", DType::kF32, {1}));
+  });
+  EXPECT_TRUE(program.CreateContext(later.known));
+  later.added = 1;
+  EXPECT_EQ(program.CreateContext(later.known).code(), RNNVM_INVALID_ARGUMENT);
+}
+
+TEST(Abi, TheHeaderHasTheLibrarysVersion) {
+  EXPECT_EQ(rnnvm_version(), std::to_string(RNNVM_VERSION_MAJOR) + "." +
+                                 std::to_string(RNNVM_VERSION_MINOR) + "." +
+                                 std::to_string(RNNVM_VERSION_PATCH));
+}
+
 }  // namespace
 }  // namespace rnnvm::test

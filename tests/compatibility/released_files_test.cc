@@ -12,6 +12,7 @@
 #include "gmock/gmock.h"
 #include "rnnvm/rnnvm.hpp"
 #include "schema/format.h"
+#include "schema/map_code.h"
 #include "schema/opcodes.h"
 #include "schema/operands.h"
 #include "schema/program_generated.h"
@@ -149,8 +150,9 @@ struct Census {
 
   void Add(Opcode opcode, const flatbuffers::Vector<int64_t>& ints) {
     if (opcode == Opcode::kMap) {
-      for (size_t k = map::kFirstStep; k < ints.size(); k += map::kStepWidth)
-        functions.insert(ints[k]);
+      const MapCode code(schema::Attributes{{ints.data(), ints.size()}});
+      for (size_t k = 0; k < code.size(); ++k)
+        functions.insert(static_cast<int64_t>(code[k].function));
     } else if (opcode == Opcode::kRecurrence) {
       cells.insert(ints[cell::kKind]);
       activations.insert(ints[cell::kGate]);
@@ -178,13 +180,19 @@ TEST(ReleasedFiles, UseEveryNumberOfTheFormat) {
   for (const std::string& folder : FoldersWith("program.rvm"))
     used.Add(*fb::GetProgram(Contents(Root() / folder / "program.rvm").data()));
   using ::testing::IsEmpty;
-  for (const int64_t number : Missing(used.opcodes, 256))
-    EXPECT_EQ(schema::FindOpcode(number), nullptr) << "opcode " << number;
+  constexpr uint32_t kReleased = schema::kReleasedFormatVersion;
+  for (const int64_t number : Missing(used.opcodes, 256)) {
+    const schema::OpcodeInfo* info = schema::FindOpcode(number);
+    EXPECT_TRUE(info == nullptr || info->record->since > kReleased)
+        << "opcode " << number;
+  }
   EXPECT_THAT(Missing(used.versions, schema::kReleasedFormatVersion),
               IsEmpty());
-  EXPECT_THAT(Missing(used.dtypes, kDTypeCount), IsEmpty());
-  EXPECT_THAT(Missing(used.functions, static_cast<int>(Function::kLog2)),
-              IsEmpty());
+  for (const int64_t number : Missing(used.dtypes, kDTypeCount))
+    EXPECT_GT(InfoOf(static_cast<DType>(number)).since, kReleased)
+        << "type " << number;
+  for (const int64_t number : Missing(used.functions, kFunctions.size()))
+    EXPECT_GT(kFunctions[number].since, kReleased) << kFunctions[number].name;
   EXPECT_THAT(Missing(used.activations, kActivationNames.size()), IsEmpty());
   EXPECT_THAT(Missing(used.cells, cell::kKindCount), IsEmpty());
   EXPECT_THAT(Missing(used.reductions, reduce::kKindCount), IsEmpty());

@@ -2,6 +2,7 @@
 
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
+#include <cstdlib>
 
 #include "tests/support/programs.h"
 
@@ -106,6 +107,71 @@ TEST(Passes, AHandWrittenCellInALoopBecomesALayer) {
     EXPECT_EQ(CountOf(ir, "Recurrence("), 1) << ir;
     EXPECT_EQ(CountOf(ir, "Loop("), 0) << ir;
   }
+}
+
+// An LSTM but for one change.
+Values NearLstm(Builder& b, Value x, const Values& state, int change) {
+  const Value gates = Dense(b, b.Concat({state[0], x}, 1), 4 * kHidden, 1);
+  const Value forget = change == 0 ? b.Map(Function::kCos, {Gate(b, gates, 2)})
+                                   : Sigmoid(b, Gate(b, gates, 2));
+  const Value added =
+      b.Mul(Tanh(b, Gate(b, gates, 1)), Sigmoid(b, Gate(b, gates, 0)));
+  const Value kept = b.Mul(state[1], forget);
+  const Value c = change == 1 ? b.Sub(kept, added) : b.Add(kept, added);
+  return {
+      b.Mul(Tanh(b, change == 2 ? state[1] : c), Sigmoid(b, Gate(b, gates, 3))),
+      c};
+}
+
+TEST(Passes, ACellThatIsNearlyAnLstmStaysALoop) {
+  constexpr int kNoChange = 3;
+  for (int change = 0; change <= kNoChange; ++change) {
+    const std::string ir = Optimized(
+        [&](Builder& b) {
+          const Value x =
+              b.AddInput("x", DType::kF32, {b.Size("B"), b.Size("T"), kIn});
+          const ir::LoopResult loop =
+              b.Loop(x.dim(1), 1, InitialState(b),
+                     [&](const Expr& t, const Values& state) {
+                       return ir::LoopStep{
+                           1, NearLstm(b, b.Select(x, 1, t), state, change)};
+                     });
+          b.AddOutput("h", loop.carried[0]);
+        },
+        CellInputs(6));
+    EXPECT_EQ(CountOf(ir, "Recurrence("), change == kNoChange ? 1 : 0) << ir;
+  }
+}
+
+TEST(Passes, RowWiseWorkOfAnyPrimitiveLeavesALoop) {
+  const std::string ir = Optimized(
+      [](Builder& b) {
+        const Value x = b.AddInput("x", DType::kF32, {b.Size("T"), 2, 4});
+        const ir::LoopResult loop =
+            b.Loop(x.dim(0), 1, {}, [&](const Expr& t, const Values&) {
+              const auto [best, where] =
+                  b.TopK(b.CumulativeSum(b.Select(x, 0, t), 1), 1, 2, true);
+              return ir::LoopStep{1, {}, {best, where}};
+            });
+        for (const Value rows : loop.stacked) b.AddOutput("y", rows);
+      },
+      {RandomTensor({5, 2, 4}, 1)});
+  EXPECT_EQ(CountOf(ir, "Loop("), 0) << ir;
+}
+
+TEST(Passes, TheVerifierFindsAnOperandThatDoesNotFit) {
+  setenv("RNNVM_VERIFY_IR", "1", 1);
+  const auto status =
+      TryCompile([](Builder& b) {
+        const Value x = b.AddInput("x", DType::kF32, {b.Size("T"), 4});
+        b.SetSource("node 'culprit'");
+        b.AddOutput(
+            "y",
+            b.Emit({.opcode = Opcode::kSoftmax, .inputs = {x}, .ints = {0}},
+                   {{DType::kF32, {x.dim(0), 5}}})[0]);
+      }).status();
+  EXPECT_THAT(std::string(status.message()),
+              HasSubstr("node 'culprit': an operand"));
 }
 
 TEST(Passes, UnrolledStepsBecomeOneLayer) {

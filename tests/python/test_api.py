@@ -124,3 +124,14 @@ def test_cpp_example(tmp_path):
     example = ROOT / "build" / "release" / "bin" / "example_speech_segments"
     printed = subprocess.check_output([example, tmp_path / "vad.rvm", tmp_path / "sound.wav"])
     assert printed.split() == [b"0.80", b"1.60", b"2.40", b"3.20"]
+
+
+def test_metadata_travels_with_the_program():
+    module = torch.nn.Linear(2, 2).eval()
+    program = rnnvm.compile(module, torch.zeros(1, 2), metadata={"author": "Zoë"})
+    assert rnnvm.load(bytes(program)).metadata == {
+        "author": "Zoë",
+        "producer": f"rnnvm {rnnvm.__version__}",
+    }
+    with pytest.raises(rnnvm.Error, match="cannot hold '='"):
+        rnnvm.compile(module, torch.zeros(1, 2), metadata={"a=b": "c"})

@@ -191,6 +191,29 @@ TEST(RealTime, AProductWithoutWeightsStaysOffOpenBlas) {
               ExitedWithCode(kClean), "");
 }
 
+TEST(RealTime, AShorterInputTakesABranchThatNeedsMoreMemory) {
+  Context context = ContextOf(Compile([](Builder& b) {
+    const Value x = b.AddInput("x", DType::kF32, {b.Size("T"), 4});
+    const auto wide = [&] {
+      const Value hidden = b.MatMul(x, Weights(b, {4, 4096}, 1));
+      return ir::Values{
+          b.MatMul(b.Softmax(hidden, 1, false), Weights(b, {4096, 4}, 2))};
+    };
+    b.AddOutput(
+        "y", b.If(Less(x.dim(0), 23), wide, [&] { return ir::Values{x}; })[0]);
+  }));
+  ASSERT_TRUE(context.Reserve({Shape(RNNVM_F32, {64, 4})}));
+  const std::vector<float> x(64 * 4);
+  EXPECT_EXIT(RunWatched([&] {
+                bool ok = true;
+                rnnvm_output output = {};
+                for (int64_t steps = 64; steps >= 0; --steps)
+                  ok &= context.Run(Input(x, {steps, 4}), output).ok();
+                return ok;
+              }),
+              ExitedWithCode(kClean), "");
+}
+
 TEST(RealTime, SizesThatDependOnData) {
   Context context = ContextOf(Compile(Decoder));
   ASSERT_TRUE(context.Reserve({Shape(RNNVM_I64, {})}, 800));

@@ -21,8 +21,9 @@ TEST(Opcodes, TheReferencePageIsCurrent) {
     const OpcodeInfo* info = FindOpcode(number);
     if (info == nullptr) continue;
     table << "| " << number << " | " << info->name << " | "
-          << code(info->tensors) << " | " << code(info->scalars) << " | "
-          << info->summary << " |\n";
+          << info->record->since << " | " << code(info->record->tensors)
+          << " | " << code(info->record->scalars) << " | "
+          << info->record->summary << " |\n";
   }
   std::ostringstream page;
   page << std::ifstream(RNNVM_SOURCE_DIR "/docs/bytecode.md").rdbuf();

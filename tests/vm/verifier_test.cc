@@ -69,6 +69,48 @@ TEST(Verifier, NamesBothVersionsOfANewerFile) {
                                std::to_string(schema::kFormatVersion))));
 }
 
+Bytes AsVersion1(Bytes file) {
+  flatbuffers::GetMutableRoot<flatbuffers::Table>(file.data())
+      ->SetField<uint32_t>(fb::Program::VT_FORMAT_VERSION, 1, 0);
+  return file;
+}
+
+// A FlatBuffers vector starts with its length.
+template <typename T>
+void Shorten(const flatbuffers::Vector<T>* vector, uint32_t size) {
+  std::memcpy(const_cast<uint8_t*>(vector->Data()) - sizeof size, &size,
+              sizeof size);
+}
+
+TEST(Verifier, GivesAnOlderFileTheTrailingOperandsThatItLacks) {
+  const Program whole = Compile([](Builder& b) {
+    b.AddOutput("y", b.MatMul(b.AddInput("x", DType::kF32, {2, 3}),
+                              Weights(b, {3, 4}, 1)));
+  });
+  Bytes file(whole.bytes().begin(), whole.bytes().end());
+  Shorten(Find(file, Opcode::kMatMul).tensors(), matmul::kBias);
+  Shorten(Find(file, Opcode::kMatMul).floats(), 0);
+  EXPECT_THAT(Refusal(file), HasSubstr("wrong number of operands"));
+  file = AsVersion1(file);
+  schema::Seal(file);
+  const Result<Program> older = Program::FromBytes(file);
+  ASSERT_TRUE(older) << older.message();
+  const Tensor x = RandomTensor({2, 3}, 1);
+  ExpectClose(Outputs(*older, {x}), Outputs(whole, {x}), 0);
+  Shorten(Find(file, Opcode::kMatMul).tensors(), matmul::kB);
+  EXPECT_THAT(Refusal(file), HasSubstr("operand is invalid"));
+}
+
+TEST(Verifier, RefusesAFunctionThatIsNewerThanItsFile) {
+  for (const Function function : {Function::kLog, Function::kLog2}) {
+    const Program program = Compile([&](Builder& b) {
+      b.AddOutput("y", b.Map(function, {b.AddInput("x", DType::kF32, {2})}));
+    });
+    const Bytes file(program.bytes().begin(), program.bytes().end());
+    EXPECT_EQ(Refusal(AsVersion1(file)).empty(), function == Function::kLog);
+  }
+}
+
 TEST(Verifier, RefusesAWriteToAWeight) {
   const Bytes file = SoundFile();
   const auto* operands = Find(file, Opcode::kConv).tensors();
@@ -79,11 +121,11 @@ TEST(Verifier, RefusesAWriteToAWeight) {
 TEST(Verifier, RefusesADescriptorThatDiffersFromItsSteps) {
   Bytes file = SoundFile();
   Overwrite<int64_t>(Find(file, Opcode::kRecurrence).ints(), cell::kReverse, 1);
-  EXPECT_THAT(Refusal(file), HasSubstr("out of place"));
+  EXPECT_THAT(Refusal(file), HasSubstr("differs from its steps"));
   file = SoundFile();
   const auto* operands = Find(file, Opcode::kRecurrence).tensors();
   Overwrite(operands, recurrence::kW, operands->Get(recurrence::kR));
-  EXPECT_THAT(Refusal(file), HasSubstr("out of place"));
+  EXPECT_THAT(Refusal(file), HasSubstr("differs from its steps"));
 }
 
 // Under the sanitizers, this is a test of safety too.

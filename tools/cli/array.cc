@@ -2,7 +2,6 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <cstring>
 #include <functional>
 #include <string>
 #include <vector>
@@ -10,18 +9,11 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
-#include "kernels/reference/half.h"
+#include "kernels/reference/element.h"
 #include "tools/cli/text.h"
 
 namespace rnnvm::cli {
 namespace {
-
-template <typename Element>
-Element Load(const Array& array, int64_t index) {
-  Element element;
-  std::memcpy(&element, &array.bytes[index * sizeof(Element)], sizeof(Element));
-  return element;
-}
 
 // Joins text_of(0), ..., text_of(count - 1), or only those at either end.
 std::string JoinEnds(int64_t count, const char* separator,
@@ -41,19 +33,11 @@ std::string JoinEnds(int64_t count, const char* separator,
 }  // namespace
 
 double Array::RealAt(int64_t index) const {
-  if (dtype == RNNVM_F32) return Load<float>(*this, index);
-  if (dtype == RNNVM_F64) return Load<double>(*this, index);
-  if (dtype == RNNVM_F16)
-    return kernels::HalfToFloat(Load<uint16_t>(*this, index));
-  return static_cast<double>(IntegerAt(index));
+  return kernels::LoadFloat(AddressOf(index), static_cast<DType>(dtype));
 }
 
 int64_t Array::IntegerAt(int64_t index) const {
-  if (dtype == RNNVM_I64) return Load<int64_t>(*this, index);
-  if (dtype == RNNVM_I32) return Load<int32_t>(*this, index);
-  if (dtype == RNNVM_I8) return Load<int8_t>(*this, index);
-  const uint8_t byte = Load<uint8_t>(*this, index);
-  return dtype == RNNVM_BOOL ? byte != 0 : byte;
+  return kernels::LoadInteger(AddressOf(index), static_cast<DType>(dtype));
 }
 
 std::string Array::TextAt(int64_t index) const {

@@ -23,6 +23,10 @@ struct Array {
     return dtype == RNNVM_F32 || dtype == RNNVM_F16 || dtype == RNNVM_F64;
   }
   double RealAt(int64_t index) const;
+  const std::byte* AddressOf(int64_t index) const {
+    return reinterpret_cast<const std::byte*>(bytes.data()) +
+           index * rnnvm_dtype_size(dtype);
+  }
   // For arrays that are not of floats.
   int64_t IntegerAt(int64_t index) const;
   std::string TextAt(int64_t index) const;

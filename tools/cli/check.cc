@@ -114,7 +114,7 @@ absl::StatusOr<Arrays> WantedOutputs(std::optional<compiler::File> other,
                                      Flags flags, const Arrays& inputs,
                                      const Io& io) {
   if (!other) return ReadArrays(flags.expect, io.input_files);
-  // The other side keeps full precision: it is what the first is measured by.
+  // The reference side keeps f32 weights.
   flags.compile.weights = compiler::WeightType::kF32;
   if (compiler::IsCompiledProgram(other->bytes)) flags.compile = {};
   return Outputs(*std::move(other), flags, inputs, io);

@@ -56,6 +56,8 @@ void AddCompileOptions(CLI::App& app, compiler::Options& options) {
   AddRepeated(
       app, "--state", options.states, "OUT=IN",
       "Feeds an output to an input of the next call;\nnames or positions");
+  AddRepeated(app, "--metadata", options.metadata, "KEY=VALUE",
+              "Stores text in the program");
   app.add_flag("--stream", options.stream,
                "Takes a causal model's sequence in pieces");
   AddChoice(app, "--unroll", options.unroll,

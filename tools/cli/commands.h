@@ -21,7 +21,7 @@ namespace rnnvm::cli {
 struct Flags {
   std::string program;              // A .rvm file or a model.
   std::vector<std::string> arrays;  // [NAME=]IN.npy
-  std::string output;               // Of -o, --trace or --graphviz.
+  std::string output;               // From -o, --trace or --graphviz.
   compiler::Options compile;
   rnnvm_options run = RNNVM_OPTIONS_INIT;
   bool steps = false;

@@ -2,34 +2,24 @@
 
 #include <cmath>
 #include <cstdint>
-#include <cstring>
 #include <utility>
 
 #include "compiler/import/common/status_macros.h"
-#include "kernels/reference/half.h"
+#include "kernels/reference/element.h"
 
 namespace rnnvm::cli {
 namespace {
 
-template <typename Element>
-void Store(Array& array, int64_t index, Element element) {
-  std::memcpy(&array.bytes[index * sizeof element], &element, sizeof element);
-}
-
-// Both return whether the value fits.
-bool StoreReal(Array& array, int64_t index, double value) {
-  const auto single = static_cast<float>(value);
-  if (array.dtype == RNNVM_F64) Store(array, index, value);
-  if (array.dtype == RNNVM_F32) Store(array, index, single);
-  if (array.dtype == RNNVM_F16)
-    Store(array, index, kernels::FloatToHalf(single));
-  return std::isinf(array.RealAt(index)) == std::isinf(value);
-}
-
-bool StoreInteger(Array& array, int64_t index, int64_t value) {
-  const size_t width = rnnvm_dtype_size(array.dtype);
-  std::memcpy(&array.bytes[index * width], &value, width);
-  return array.IntegerAt(index) == value;
+// Returns whether the element fits the type of `to`.
+bool CopyElement(const Array& from, Array& to, int64_t index) {
+  const auto dtype = static_cast<DType>(to.dtype);
+  void* address = &to.bytes[index * SizeOf(dtype)];
+  if (!from.IsFloat()) {
+    kernels::StoreInteger(address, dtype, from.IntegerAt(index));
+    return to.IntegerAt(index) == from.IntegerAt(index);
+  }
+  kernels::StoreFloat(address, dtype, from.RealAt(index));
+  return std::isinf(to.RealAt(index)) == std::isinf(from.RealAt(index));
 }
 
 }  // namespace
@@ -47,11 +37,7 @@ absl::Status Convert(Array& array, rnnvm_dtype dtype) {
   }
   converted.bytes.resize(array.Count() * rnnvm_dtype_size(dtype));
   for (int64_t index = 0; index < array.Count(); ++index) {
-    const bool fits =
-        array.IsFloat()
-            ? StoreReal(converted, index, array.RealAt(index))
-            : StoreInteger(converted, index, array.IntegerAt(index));
-    if (fits) continue;
+    if (CopyElement(array, converted, index)) continue;
     return Invalid("input '", array.name, "' must be ", rnnvm_dtype_name(dtype),
                    ", which cannot hold its ", array.TextAt(index), " at ",
                    array.PositionOf(index), ". Check the data.");

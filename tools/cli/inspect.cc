@@ -77,6 +77,8 @@ void Print(const InspectReport& report, std::ostream& out) {
   out << absl::StrFormat("Program: format %d, %sB, %d instructions\n",
                          summary.format_version, WithPrefix(summary.file_bytes),
                          summary.instructions.size());
+  for (const auto& [key, value] : summary.metadata)
+    out << "  " << PlainText(key) << ": " << PlainText(value) << '\n';
   PrintPorts("Inputs", report.inputs, out);
   PrintPorts("Outputs", report.outputs, out);
   PrintPorts("State", report.states, out);

@@ -65,7 +65,10 @@ std::string ToJson(const InspectReport& report, bool with_instructions) {
                 report.memory_bytes ? Json(*report.memory_bytes) : Json()},
                {"state_suggestions", report.state_suggestions},
                {"instruction_count", summary.instructions.size()},
+               {"metadata", Json::object()},
                {"layers", Json::array()}};
+  for (const auto& [key, value] : summary.metadata)
+    json["metadata"][key] = value;
   for (const vm::LayerSummary& layer : summary.layers) {
     json["layers"].push_back({{"kind", layer.kind},
                               {"source", layer.source},

@@ -41,7 +41,8 @@ struct InspectReport {
   Ports outputs;
   Ports states;
   vm::ProgramSummary summary;
-  // Of one call on zeros with every dynamic size 1, if the program takes that.
+  // Measured in one call on zeros with every dynamic size at 1, if the program
+  // takes that.
   std::optional<double> flops;
   std::optional<size_t> memory_bytes;
   std::vector<std::string> state_suggestions;  // OUT=IN

@@ -30,8 +30,8 @@ namespace {
 
 bool HasCompileFlags(const compiler::Options& options) {
   return !options.inputs.empty() || !options.binds.empty() ||
-         !options.states.empty() || options.stream ||
-         options.unroll != compiler::Unroll::kAuto ||
+         !options.states.empty() || !options.metadata.empty() ||
+         options.stream || options.unroll != compiler::Unroll::kAuto ||
          options.weights != compiler::WeightType::kF32;
 }
 

@@ -91,12 +91,13 @@ Program LoadFile(const std::string& path) {
 }
 
 nb::tuple CompileFile(const std::string& path, Names inputs, bool trust_input,
-                      Names binds, Names states, bool stream,
+                      Names binds, Names states, Names metadata, bool stream,
                       const std::string& unroll, const std::string& weights) {
   const compiler::Options options = {
       .inputs = std::move(inputs),
       .binds = std::move(binds),
       .states = std::move(states),
+      .metadata = std::move(metadata),
       .trust_input = trust_input,
       .stream = stream,
       .unroll =
@@ -156,6 +157,17 @@ void Save(const Program& program, const nb::object& path) {
   }());
 }
 
+nb::dict Metadata(const Program& program) {
+  const auto decode = [](const std::string& text) {
+    return nb::steal(
+        PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "replace"));
+  };
+  nb::dict entries;
+  for (const auto& [key, value] : program.metadata())
+    entries[decode(key)] = decode(value);
+  return entries;
+}
+
 void DefineProgram(nb::module_& module) {
   nb::class_<Program>(module, "Program",
                       "A compiled model, which threads may share.")
@@ -172,6 +184,7 @@ void DefineProgram(nb::module_& module) {
       .def_prop_ro("inputs", Signature<rnnvm_program_input>)
       .def_prop_ro("outputs", Signature<rnnvm_program_output>)
       .def_prop_ro("states", Signature<rnnvm_program_state>)
+      .def_prop_ro("metadata", Metadata)
       .def("save", Save, "path"_a)
       .def("context", NewSession, nb::kw_only(), "device"_a = "cpu",
            "threads"_a = 1, "gemm"_a = "auto", "memory_limit"_a = 0,

@@ -2,7 +2,6 @@
 // they mean.
 
 #include <bit>
-#include <cstring>
 #include <utility>
 
 #include "schema/format.h"

@@ -46,7 +46,7 @@ class Verifier {
   int position() const { return at_; }
 
  private:
-  // A block is named by the instruction that opens it.
+  // A block is identified by the index of the instruction that opens it.
   static constexpr int kNever = -2;
   static constexpr int kTop = -1;
 
@@ -118,7 +118,8 @@ class Verifier {
     return true;
   }
 
-  // A use inside a loop that began after the Alloc lasts for that whole loop.
+  // A register that a loop uses, but that was allocated before it, stays live
+  // to the end of the loop.
   bool UseRegister(int64_t index) {
     if (index < 0 || index >= register_block_.size() ||
         !IsOpen(register_block_[index])) {

@@ -1,5 +1,5 @@
-// Bind: runs all that depends only on the input shapes, and leaves steps for
-// the rest.
+// The binder evaluates whatever depends only on the input shapes, and leaves a
+// list of bound ops for the rest.
 
 #include <algorithm>
 
@@ -9,7 +9,7 @@
 namespace rnnvm::vm {
 namespace {
 
-using Kind = Step::Kind;
+using Kind = BoundOp::Kind;
 
 class Binder {
  public:
@@ -20,7 +20,7 @@ class Binder {
     if (!BindRange(0, static_cast<int>(program_.instructions.size())))
       return false;
     Add(Kind::kReturn);
-    if (!PlaceTemporaries() ||
+    if (!m_.PlaceTemporaries(error_) ||
         !m_.Provide(m_.scratch, scratch_bytes_, error_)) {
       return false;
     }
@@ -29,10 +29,10 @@ class Binder {
   }
 
  private:
-  int Here() const { return static_cast<int>(m_.steps.size()); }
+  int Here() const { return static_cast<int>(m_.ops.size()); }
 
-  Step& Add(Kind kind) {
-    return m_.steps.emplace_back(Step{.kind = kind, .instruction = at_});
+  BoundOp& Add(Kind kind) {
+    return m_.ops.emplace_back(BoundOp{.kind = kind, .instruction = at_});
   }
 
   template <typename T>
@@ -77,9 +77,11 @@ class Binder {
     if (instruction.opcode() == Opcode::kLoop) return BindLoop(at);
     const int first = Here();
     if (!BindKernel(instruction)) return Blame(instruction, error_);
-    const bool is_late = Here() > first && m_.steps.back().kind == Kind::kLate;
-    if (!is_late) {
-      // With no step to take it needs no temporaries, which a reserve may lack.
+    const bool is_dynamic =
+        Here() > first && m_.ops.back().kind == Kind::kDynamic;
+    if (!is_dynamic) {
+      // An empty sequence needs no temporaries, and a reserve may not have
+      // provided any.
       const Tensor& x = m_.operands->tensors[recurrence::kX];
       if (x.sizes[0] * x.sizes[1] == 0) return true;
       const bool is_fused = Here() > first;
@@ -88,7 +90,7 @@ class Binder {
                Blame(instruction, error_);
     }
     if (!BindRange(at + 1, instruction.closer)) return false;
-    if (is_late) m_.steps[first].jump = Here();
+    if (is_dynamic) m_.ops[first].jump = Here();
     return true;
   }
 
@@ -104,9 +106,9 @@ class Binder {
     if (!BindOptional(at)) return false;
     const int skip = Here();
     Add(Kind::kJump);
-    m_.steps[test].jump = Here();
+    m_.ops[test].jump = Here();
     if (!BindOptional(otherwise)) return false;
-    m_.steps[skip].jump = Here();
+    m_.ops[skip].jump = Here();
     return true;
   }
 
@@ -115,20 +117,20 @@ class Binder {
     if (m_.Known(loop.scalars[1]) && m_.scalars[loop.scalars[1]] <= 0)
       return true;
     const int start = Here();
-    Step step = {.kind = Kind::kLoopStart,
-                 .down = loop.ints[0] != 0,
-                 .instruction = at,
-                 .out = loop.scalars[0],
-                 .a = loop.scalars[1],
-                 .b = program_.scalar_count + at};
-    m_.steps.push_back(step);
+    BoundOp op = {.kind = Kind::kLoopStart,
+                  .down = loop.ints[0] != 0,
+                  .instruction = at,
+                  .out = loop.scalars[0],
+                  .a = loop.scalars[1],
+                  .b = program_.scalar_count + at};
+    m_.ops.push_back(op);
     if (!BindOptional(at)) return false;
-    step.kind = Kind::kLoopNext;
-    step.jump = start + 1;
-    m_.steps.push_back(step);
-    m_.steps[start].jump = Here();
+    op.kind = Kind::kLoopNext;
+    op.jump = start + 1;
+    m_.ops.push_back(op);
+    m_.ops[start].jump = Here();
     for (int k = start; k < Here(); ++k) {
-      if (m_.steps[k].jump == kLoopExit) m_.steps[k].jump = Here();
+      if (m_.ops[k].jump == kLoopExit) m_.ops[k].jump = Here();
     }
     return true;
   }
@@ -149,12 +151,12 @@ class Binder {
         return true;
       case Opcode::kWhile:
         Add(Kind::kJumpUnless).a = scalars[0];
-        m_.steps.back().jump = kLoopExit;
+        m_.ops.back().jump = kLoopExit;
         return true;
       case Opcode::kVariable:
       case Opcode::kAssign:
         Add(Kind::kMove).out = scalars[0];
-        m_.steps.back().a = scalars[1];
+        m_.ops.back().a = scalars[1];
         return true;
       case Opcode::kReadScalar:
       case Opcode::kWriteScalar:
@@ -174,12 +176,12 @@ class Binder {
                      m_.scalars[out]) ||
              FailArithmetic(error_);
     }
-    m_.steps.push_back({.kind = Kind::kScalar,
-                        .opcode = instruction.opcode(),
-                        .instruction = at_,
-                        .out = out,
-                        .a = a,
-                        .b = b});
+    m_.ops.push_back({.kind = Kind::kScalar,
+                      .opcode = instruction.opcode(),
+                      .instruction = at_,
+                      .out = out,
+                      .a = a,
+                      .b = b});
     return true;
   }
 
@@ -189,11 +191,11 @@ class Binder {
     Slot& slot = m_.slots[reg];
     slot.dynamic = program_.registers[reg].grows || !m_.Known(count);
     if (slot.dynamic) {
-      m_.steps.push_back({.kind = Kind::kAlloc,
-                          .opcode = instruction.opcode(),
-                          .instruction = at_,
-                          .out = reg,
-                          .a = count});
+      m_.ops.push_back({.kind = Kind::kAlloc,
+                        .opcode = instruction.opcode(),
+                        .instruction = at_,
+                        .out = reg,
+                        .a = count});
       return true;
     }
     return m_.SetCount(reg, m_.scalars[count], slot.arena_bytes, error_);
@@ -217,7 +219,7 @@ class Binder {
         if (kept == nullptr) return false;
         *kept = extent;
         Add(Kind::kLocate).plan = kept;
-        m_.steps.back().data = &data[k];
+        m_.ops.back().data = &data[k];
         continue;
       }
       Patch patch = {&data[k], extent.reg, 0};
@@ -247,26 +249,27 @@ class Binder {
     }
     const bool reads = instruction.opcode() == Opcode::kReadScalar;
     Add(reads ? Kind::kRead : Kind::kWrite).data = data;
-    m_.steps.back().a = instruction.scalars[0];
+    m_.ops.back().a = instruction.scalars[0];
     return true;
   }
 
-  bool BindLate() {
-    Add(Kind::kLate);
-    m_.steps.back().jump = Here();
+  bool BindDynamic() {
+    Add(Kind::kDynamic);
+    m_.ops.back().jump = Here();
     return true;
   }
 
-  // Adds no step if the back end has no kernel.
+  // Adds no op if the back end has no kernel.
   bool BindKernel(const Instruction& instruction) {
-    if (!ShapesKnown(instruction)) return BindLate();
+    if (!ShapesKnown(instruction)) return BindDynamic();
     if (!m_.Decode(instruction, *m_.operands, error_)) return false;
     const Call& call = m_.operands->call;
     const uint64_t budget = m_.options.instruction_budget;
     const uint64_t cost =
         budget == 0 ? 0 : BudgetCost(instruction.opcode(), call);
-    // Even planning it could take too long. It fails if the run gets there.
-    if (cost > budget - planned_cost_) return BindLate();
+    // Planning a kernel beyond the budget could itself take too long. It is
+    // left to the run, which fails if it gets there.
+    if (cost > budget - planned_cost_) return BindDynamic();
     planned_cost_ += cost;
     Kernel kernel;
     if (!m_.Prepare(instruction.opcode(), m_.plans, kernel, error_))
@@ -275,62 +278,18 @@ class Binder {
     void** data = Keep<void*>(instruction.tensors.size());
     if (data == nullptr || !BindAddresses(instruction, data)) return false;
     scratch_bytes_ = std::max(scratch_bytes_, kernel.scratch_bytes);
-    m_.steps.push_back({.run = kernel.run,
-                        .plan = kernel.plan,
-                        .data = data,
-                        .kind = Kind::kKernel,
-                        .instruction = at_,
-                        .kernel_name = kernel.name,
-                        .flops = instruction.record().cost(call).flops,
-                        .cost = cost});
-    return true;
-  }
-
-  // First fit, in program order, which reuses memory that is still in cache.
-  // Reserved sizes stand in for smaller ones, so the offsets stay as they were.
-  bool PlaceTemporaries() {
-    const auto room = [&](int reg) {
-      const Slot& slot = m_.slots[reg];
-      return AlignUp(std::max(slot.arena_bytes, slot.reserved_bytes));
-    };
-    const uint64_t budget = m_.options.instruction_budget;
-    uint64_t compared = 0;
-    size_t total = 0;
-    m_.live.clear();
-    for (const int reg : m_.temporaries) {
-      if (room(reg) == 0) continue;
-      compared += m_.live.size();
-      if (budget != 0 && compared / kWorkPerInstruction > budget)
-        return FailBudget(budget, error_);
-      std::erase_if(m_.live, [&](int other) {
-        return std::max(m_.slots[other].kept_until,
-                        program_.registers[other].last_use) <
-               program_.registers[reg].first_use;
-      });
-      size_t offset = 0;
-      auto next = m_.live.begin();
-      for (; next != m_.live.end() &&
-             m_.slots[*next].arena_offset < offset + room(reg);
-           ++next) {
-        offset = m_.slots[*next].arena_offset + room(*next);
-      }
-      m_.live.insert(next, reg);
-      m_.slots[reg].arena_offset = offset;
-      total = std::max(total, offset + room(reg));
-      if (total > kLargestArena) return FailMemory(m_.reserved, error_);
-    }
-    if (!m_.Provide(m_.arena, total, error_)) return false;
-    for (const int reg : m_.temporaries) {
-      m_.slots[reg].base = m_.arena.data() + m_.slots[reg].arena_offset;
-    }
-    for (const Patch& patch : m_.arena_patches) {
-      *patch.address = m_.slots[patch.reg].base + patch.bytes;
-    }
+    m_.ops.push_back({.run = kernel.run,
+                      .plan = kernel.plan,
+                      .data = data,
+                      .kind = Kind::kKernel,
+                      .instruction = at_,
+                      .kernel_name = kernel.name,
+                      .flops = instruction.record().cost(call).flops,
+                      .cost = cost});
     return true;
   }
 
   static constexpr int kLoopExit = -1;
-  static constexpr size_t kLargestArena = size_t{1} << 48;
 
   Machine& m_;
   const Program& program_;
@@ -343,7 +302,7 @@ class Binder {
 }  // namespace
 
 bool Machine::Bind(Error& error) {
-  steps.clear();
+  ops.clear();
   arena_patches.clear();
   signature_patches.clear();
   plans.Clear(Headroom());

@@ -320,7 +320,7 @@ bool Context::Reserve(std::span<const rnnvm_input> largest,
   m.touches_pages = m.accelerator == nullptr;
   m.reserved = is_bound_ = false;
   m.plans = {};
-  m.late_plans = {};
+  m.dynamic_plans = {};
   for (Slot& slot : m.slots) slot.reserved_bytes = 0;
   if (!PrepackWeights(error) || !Bind(largest, error) ||
       !state_.Reserve(error)) {
@@ -350,13 +350,13 @@ bool Context::Reserve(std::span<const rnnvm_input> largest,
   for (const Instruction& instruction : program_->instructions) {
     operand_count += instruction.tensors.size();
   }
-  m.steps.reserve(2 * program_->instructions.size() + operand_count + 1);
+  m.ops.reserve(2 * program_->instructions.size() + operand_count + 1);
   m.arena_patches.reserve(operand_count);
   m.signature_patches.reserve(operand_count);
   if (!m.plans.Freeze(kSparePlanBytes + m.plans.capacity(), m.Headroom()))
     return m.FailPlanMemory(m.plans, error);
-  m.reserved = m.late_plans.Freeze(kSparePlanBytes, m.Headroom());
-  return m.reserved || m.FailPlanMemory(m.late_plans, error);
+  m.reserved = m.dynamic_plans.Freeze(kSparePlanBytes, m.Headroom());
+  return m.reserved || m.FailPlanMemory(m.dynamic_plans, error);
 }
 
 }  // namespace rnnvm::vm

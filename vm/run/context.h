@@ -19,7 +19,7 @@ class Context {
   Context(std::shared_ptr<const Program> program,
           std::unique_ptr<Backend> backend, const rnnvm_options& options);
 
-  // Does what may fail of making a context.
+  // The part of construction that can fail.
   bool Initialize(Error& error);
 
   // A run leaves the next state for StateStore::Commit.
@@ -32,7 +32,7 @@ class Context {
                    DeviceRunner::Stream stream, Error& error);
   bool Reserve(std::span<const rnnvm_input> largest, size_t dynamic_elements,
                Error& error);
-  // For the runs that follow; may be null.
+  // Applies to all later runs. It may be null.
   void set_interrupt(kernels::cpu::Interrupt* interrupt) {
     machine_.workspace.interrupt = interrupt;
   }

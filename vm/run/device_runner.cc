@@ -80,7 +80,7 @@ bool DeviceRunner::Replay(Error& error) {
     try {
       ran = machine_.Run(nullptr, error);
     } catch (const std::bad_alloc&) {
-      FailMemory(false, error);  // The recording must still end.
+      FailMemory(false, error);  // The recording still has to be ended.
     }
     auto recording = device_.EndRecording(error);
     if (!ran || recording == nullptr) return false;
@@ -90,8 +90,9 @@ bool DeviceRunner::Replay(Error& error) {
   return true;
 }
 
-// Unless it reads a scalar from the device, every run of a binding queues the
-// same work. The first takes all the memory for it, and the second records it.
+// Every run of a binding queues the same work, unless it reads a scalar from
+// the device. The first run allocates the memory, and the second records the
+// work for replay.
 bool DeviceRunner::Queue(std::vector<ProfileEvent>* events, Error& error) {
   // A longer graph takes too much time and memory to build.
   constexpr int64_t kMostLaunches = 20000;
@@ -100,8 +101,8 @@ bool DeviceRunner::Queue(std::vector<ProfileEvent>* events, Error& error) {
   if (!machine_.Run(events, error)) return false;
   const int64_t launches = device_.launches() - before;
   may_record_ = launches > 1 && launches <= kMostLaunches &&
-                std::ranges::none_of(machine_.steps, [](const Step& step) {
-                  return step.kind == Step::Kind::kRead;
+                std::ranges::none_of(machine_.ops, [](const BoundOp& op) {
+                  return op.kind == BoundOp::Kind::kRead;
                 });
   return true;
 }
@@ -110,7 +111,7 @@ bool DeviceRunner::Run(std::vector<ProfileEvent>* events, Error& error) {
   const bool queued = Queue(events, error);
   // Only a run that cannot fail may change the state before it has finished.
   if (queued && !device_.MayFind()) return true;
-  // What a kernel found came before whatever stopped the interpreter.
+  // A fault that a kernel reported is older than the error of the interpreter.
   return machine_.AwaitDevice(error) && queued;
 }
 

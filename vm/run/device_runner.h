@@ -33,14 +33,15 @@ class DeviceRunner {
 
   bool SendInputs(std::span<const rnnvm_input> inputs, Stream stream,
                   Error& error);
-  // Queues the machine's steps, or replays them.
+  // Queues the machine's ops, or replays them.
   bool Run(std::vector<ProfileEvent>* events, Error& error);
-  // For outputs that have been described, and fit their buffers.
+  // The outputs must have their shapes, and fit their buffers.
   bool FetchOutputs(std::span<rnnvm_output> outputs, Stream stream,
                     Error& error);
 
  private:
-  // The state's buffers swap after each run, so there are a few of these.
+  // One recording for each arrangement of the state buffers, which swap after
+  // each run.
   struct Recorded {
     std::vector<const std::byte*> state;
     std::unique_ptr<Accelerator::Recording> recording;

@@ -1,7 +1,6 @@
-// Run: walks the steps that Bind left.
+// The interpreter: runs the ops that the binder left.
 
 #include <chrono>
-#include <cinttypes>
 
 #include "kernels/cpu/float_mode.h"
 #include "vm/backends/accelerator.h"
@@ -12,7 +11,7 @@ namespace rnnvm::vm {
 namespace {
 
 using kernels::cpu::InterruptPoller;
-using Kind = Step::Kind;
+using Kind = BoundOp::Kind;
 
 // A watched run has a profile, a budget or an interrupt, and the others do not
 // pay for them.
@@ -28,28 +27,28 @@ class Interpreter {
   }
 
   bool Run() {
-    const Step* step = m_.steps.data();
+    const BoundOp* op = m_.ops.data();
     for (;;) {
-      for (; step->kind == Kind::kKernel; ++step) {
-        if (!Launch(*step)) [[unlikely]]
-          return Blame(InstructionOf(*step), error_);
+      for (; op->kind == Kind::kKernel; ++op) {
+        if (!Launch(*op)) [[unlikely]]
+          return Blame(InstructionOf(*op), error_);
       }
-      if (step->kind == Kind::kReturn) return true;
-      const Step* next = Execute(*step);
+      if (op->kind == Kind::kReturn) return true;
+      const BoundOp* next = Execute(*op);
       if (next == nullptr) [[unlikely]] {
-        // These two fail with errors that name their own sources.
-        return step->kind != Kind::kFail && step->kind != Kind::kRead &&
-               Blame(InstructionOf(*step), error_);
+        // The errors of these two kinds already name their source.
+        return op->kind != Kind::kFail && op->kind != Kind::kRead &&
+               Blame(InstructionOf(*op), error_);
       }
-      step = next;
+      op = next;
     }
   }
 
  private:
   using Clock = std::chrono::steady_clock;
 
-  const Instruction& InstructionOf(const Step& step) const {
-    return m_.program.instructions[step.instruction];
+  const Instruction& InstructionOf(const BoundOp& op) const {
+    return m_.program.instructions[op.instruction];
   }
 
   bool Profiles() const { return kWatched && events_ != nullptr; }
@@ -58,87 +57,85 @@ class Interpreter {
     return std::chrono::nanoseconds(Clock::now() - start_).count();
   }
 
-  bool Launch(const Step& step) {
-    if (!Spend(step.cost)) return false;
+  bool Launch(const BoundOp& op) {
+    if (!Spend(op.cost)) return false;
     const int64_t before = Profiles() ? Now() : 0;
-    if constexpr (kOnDevice) m_.workspace.instruction = step.instruction;
-    if (!step.run(step.plan, step.data, m_.workspace)) [[unlikely]] {
-      return FailData(m_.workspace.fault, InstructionOf(step), error_);
+    if constexpr (kOnDevice) m_.workspace.instruction = op.instruction;
+    if (!op.run(op.plan, op.data, m_.workspace)) [[unlikely]] {
+      return FailData(m_.workspace.fault, InstructionOf(op), error_);
     }
     if (Profiles()) {
       if (kOnDevice && !m_.accelerator->Wait(error_)) return false;
       const int64_t took = Now() - before;
       events_->push_back(
-          {step.instruction, step.kernel_name, before, took, step.flops});
+          {op.instruction, op.kernel_name, before, took, op.flops});
     }
-    return MayGoOn(step.flops);
+    return MayGoOn(op.flops);
   }
 
   // Also fails after a kernel that saw the interrupt and left its work undone.
   bool MayGoOn(double flops) {
-    // Many kernels count no flops, so each step counts some.
-    constexpr double kFlopsPerStep = InterruptPoller::kFlopsPerPoll / 32;
-    return !kWatched || !poller_.StopsAfter(flops + kFlopsPerStep) ||
+    // Many kernels count no flops, so each op counts some.
+    constexpr double kFlopsPerOp = InterruptPoller::kFlopsPerPoll / 32;
+    return !kWatched || !poller_.StopsAfter(flops + kFlopsPerOp) ||
            Fail(error_, RNNVM_LIMIT_EXCEEDED, "the run was interrupted.");
   }
 
-  // The step to go to, or null after a failure.
-  const Step* Execute(const Step& step) {
+  // The op to go to, or null after a failure.
+  const BoundOp* Execute(const BoundOp& op) {
     int64_t* const scalars = m_.scalars.data();
-    const Step* const following = &step + 1;
+    const BoundOp* const following = &op + 1;
     const auto branch = [&](bool jumps) {
-      return jumps ? &m_.steps[step.jump] : following;
+      return jumps ? &m_.ops[op.jump] : following;
     };
     const auto proceed = [&](bool ok) { return ok ? following : nullptr; };
-    switch (step.kind) {
+    switch (op.kind) {
       case Kind::kLocate:
-        return proceed(
-            Address(*static_cast<const Extent*>(step.plan), *step.data));
-      case Kind::kLate:
-        return RunLate(step);
+        return proceed(Address(*static_cast<const Extent*>(op.plan), *op.data));
+      case Kind::kDynamic:
+        return RunDynamic(op);
       case Kind::kAlloc:
-        return proceed(Allocate(step));
+        return proceed(Allocate(op));
       case Kind::kScalar:
-        return proceed(Compute(step.opcode, scalars[step.a], scalars[step.b],
-                               scalars[step.out]) ||
-                       FailArithmetic(error_));
+        return proceed(
+            Compute(op.opcode, scalars[op.a], scalars[op.b], scalars[op.out]) ||
+            FailArithmetic(error_));
       case Kind::kMove:
-        scalars[step.out] = scalars[step.a];
+        scalars[op.out] = scalars[op.a];
         return following;
       case Kind::kRead:
         if constexpr (kOnDevice) {
-          m_.accelerator->Download(&scalars[step.a], *step.data,
-                                   sizeof(int64_t));
+          m_.accelerator->Download(&scalars[op.a], *op.data, sizeof(int64_t));
           return proceed(m_.AwaitDevice(error_));
         }
-        scalars[step.a] = *static_cast<const int64_t*>(*step.data);
+        scalars[op.a] = *static_cast<const int64_t*>(*op.data);
         return following;
       case Kind::kWrite:
         if constexpr (kOnDevice) {
-          m_.accelerator->WriteScalar(*step.data, scalars[step.a]);
+          m_.accelerator->WriteScalar(*op.data, scalars[op.a]);
           return following;
         }
-        *static_cast<int64_t*>(*step.data) = scalars[step.a];
+        *static_cast<int64_t*>(*op.data) = scalars[op.a];
         return following;
       case Kind::kCheck:
-        return proceed(scalars[step.a] != 0 ||
-                       m_.FailCheck(InstructionOf(step), error_));
+        return proceed(scalars[op.a] != 0 ||
+                       m_.FailCheck(InstructionOf(op), error_));
       case Kind::kJump:
         return branch(true);
       case Kind::kJumpUnless:
-        return branch(scalars[step.a] == 0);
+        return branch(scalars[op.a] == 0);
       case Kind::kLoopStart:
-        if (scalars[step.a] <= 0) return branch(true);
-        scalars[step.b] = step.down ? 0 : scalars[step.a] - 1;
-        scalars[step.out] = step.down ? scalars[step.a] - 1 : 0;
+        if (scalars[op.a] <= 0) return branch(true);
+        scalars[op.b] = op.down ? 0 : scalars[op.a] - 1;
+        scalars[op.out] = op.down ? scalars[op.a] - 1 : 0;
         return following;
       case Kind::kLoopNext:
-        if (scalars[step.out] == scalars[step.b]) return following;
-        scalars[step.out] += step.down ? -1 : 1;
+        if (scalars[op.out] == scalars[op.b]) return following;
+        scalars[op.out] += op.down ? -1 : 1;
         return Spend(following - branch(true)) && MayGoOn(0) ? branch(true)
                                                              : nullptr;
       default:
-        error_ = *static_cast<const Error*>(step.plan);
+        error_ = *static_cast<const Error*>(op.plan);
         return nullptr;
     }
   }
@@ -160,31 +157,31 @@ class Interpreter {
     return true;
   }
 
-  [[gnu::noinline]] bool Allocate(const Step& step) {
-    Slot& slot = m_.slots[step.out];
+  [[gnu::noinline]] bool Allocate(const BoundOp& op) {
+    Slot& slot = m_.slots[op.out];
     size_t bytes = 0;
-    if (!m_.SetCount(step.out, m_.scalars[step.a], bytes, error_) ||
+    if (!m_.SetCount(op.out, m_.scalars[op.a], bytes, error_) ||
         !m_.Provide(slot.own, bytes, error_,
-                    step.opcode == Opcode::kGrow ? bytes : 0)) {
+                    op.opcode == Opcode::kGrow ? bytes : 0)) {
       return false;
     }
     slot.base = slot.own.data();
     return true;
   }
 
-  [[gnu::noinline]] const Step* RunLate(const Step& step) {
-    const Instruction& instruction = InstructionOf(step);
+  [[gnu::noinline]] const BoundOp* RunDynamic(const BoundOp& op) {
+    const Instruction& instruction = InstructionOf(op);
     Operands& operands = *m_.operands;
     Kernel kernel;
-    m_.late_plans.Clear(m_.Headroom());
+    m_.dynamic_plans.Clear(m_.Headroom());
     if (!m_.Decode(instruction, operands, error_) ||
         (kWatched && !Spend(BudgetCost(instruction.opcode(), operands.call))) ||
-        !m_.Prepare(instruction.opcode(), m_.late_plans, kernel, error_) ||
+        !m_.Prepare(instruction.opcode(), m_.dynamic_plans, kernel, error_) ||
         !m_.Provide(m_.scratch, kernel.scratch_bytes, error_)) {
       return nullptr;
     }
     m_.workspace.scratch = m_.scratch.data();
-    if (kernel.run == nullptr) return &step + 1;
+    if (kernel.run == nullptr) return &op + 1;
     std::array<void*, kMaxOperands> data = {};
     for (size_t k = 0; k < instruction.tensors.size(); ++k) {
       if (operands.tensors[k].present &&
@@ -192,14 +189,14 @@ class Interpreter {
         return nullptr;
       }
     }
-    const Step bound = {
+    const BoundOp bound = {
         .run = kernel.run,
         .plan = kernel.plan,
         .data = data.data(),
-        .instruction = step.instruction,
+        .instruction = op.instruction,
         .kernel_name = kernel.name,
         .flops = kWatched ? instruction.record().cost(operands.call).flops : 0};
-    return Launch(bound) ? &m_.steps[step.jump] : nullptr;
+    return Launch(bound) ? &m_.ops[op.jump] : nullptr;
   }
 
   Machine& m_;

@@ -157,8 +157,8 @@ bool Machine::AwaitDevice(Error& error) const {
 }
 
 size_t Machine::MemoryInUse() const {
-  return block_bytes + plans.capacity() + late_plans.capacity() +
-         steps.capacity() * sizeof(Step);
+  return block_bytes + plans.capacity() + dynamic_plans.capacity() +
+         ops.capacity() * sizeof(BoundOp);
 }
 
 size_t Machine::Headroom() const {
@@ -223,7 +223,7 @@ bool Machine::Measure(const View& view, Tensor& tensor, Extent& extent,
     tensor.sizes[tensor.rank] = size;
     tensor.strides[tensor.rank++] = stride;
   }
-  // An axis of one position has no stride of its own. Kernels see a dense one.
+  // The stride of an axis of size 1 is arbitrary. Kernels get the dense one.
   int64_t dense = 1;
   for (int axis = tensor.rank - 1; axis >= 0; --axis) {
     if (tensor.sizes[axis] <= 1 || extent.empty) tensor.strides[axis] = dense;

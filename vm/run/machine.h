@@ -1,4 +1,4 @@
-// The registers, memory and bound steps of one context.
+// The registers, memory and bound ops of one context.
 
 #ifndef RNNVM_VM_RUN_MACHINE_H_
 #define RNNVM_VM_RUN_MACHINE_H_
@@ -47,19 +47,19 @@ struct Extent {
   int64_t high = 0;
 };
 
-// A kernel's operand whose address follows its register's.
+// A kernel's operand, whose address is set again when its register moves.
 struct Patch {
   void** address;
   int reg;
   int64_t bytes;
 };
 
-// A pre-decoded instruction.
-struct Step {
+// An instruction as the binder leaves it for the interpreter.
+struct BoundOp {
   enum class Kind : uint8_t {
     kKernel,
-    kLocate,  // Sets `data[0]` from the Extent in `plan`.
-    kLate,    // Binds and runs a kernel; goes to `jump` if it had one.
+    kLocate,   // Sets `data[0]` from the Extent in `plan`.
+    kDynamic,  // Binds a kernel whose shapes depend on data, and runs it.
     kAlloc,
     kScalar,
     kMove,
@@ -86,7 +86,7 @@ struct Step {
   int jump = 0;
   const char* kernel_name = "";
   double flops = 0;
-  uint64_t cost = 0;  // Of the instruction budget.
+  uint64_t cost = 0;  // Its share of the instruction budget.
 };
 
 // An instruction's operands at the present values of the scalars.
@@ -101,8 +101,11 @@ struct Machine {
   Machine(const Program& program, std::unique_ptr<Backend> backend,
           const rnnvm_options& options);
 
-  // Makes the steps for the input sizes that `scalars` now holds.
+  // Makes the ops for the input sizes that `scalars` now holds.
   bool Bind(Error& error);
+  // Gives each temporary an offset in the arena, once all their sizes are
+  // bound.
+  bool PlaceTemporaries(Error& error);
   // Runs them, once the slots of the signature have their addresses.
   bool Run(std::vector<ProfileEvent>* events, Error& error);
 
@@ -156,20 +159,21 @@ struct Machine {
   Accelerator* accelerator;  // If not null, it holds every slot and block.
   rnnvm_options options;
   bool reserved = false;
-  bool touches_pages = false;  // Of each block that it provides.
+  bool touches_pages = false;  // Whether Provide() maps pages at once.
 
-  // One more for each instruction, where a loop keeps its limit.
+  // The scalar registers, and then one slot for each instruction, where a loop
+  // keeps its limit.
   std::vector<int64_t> scalars;
   std::vector<uint8_t> known;  // Whether the binder has each scalar's value.
   std::vector<Slot> slots;
-  std::vector<Step> steps;
+  std::vector<BoundOp> ops;
   std::vector<Patch> arena_patches;
   std::vector<Patch> signature_patches;
   std::vector<int> temporaries;  // In the order of their Alloc.
-  std::vector<int> live;         // For placing them.
+  std::vector<int> live;         // Scratch for PlaceTemporaries().
   std::unique_ptr<Operands> operands;
   PlanMemory plans;
-  PlanMemory late_plans;
+  PlanMemory dynamic_plans;
   Block arena;
   Block scratch;
   size_t block_bytes = 0;

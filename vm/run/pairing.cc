@@ -13,8 +13,8 @@ namespace {
 // What a bound kernel reads and writes.
 struct Accesses {
   // False if an address is known only while running.
-  bool Find(const Machine& m, const Step& step) {
-    const Instruction& instruction = m.program.instructions[step.instruction];
+  bool Find(const Machine& m, const BoundOp& op) {
+    const Instruction& instruction = m.program.instructions[op.instruction];
     Error unused;  // It has been decoded before.
     if (!m.Decode(instruction, operands, unused)) return false;
     written = schema::WrittenCount(instruction.record());
@@ -48,13 +48,12 @@ struct Accesses {
   size_t written = 0;  // How many operands, from the first.
 };
 
-bool Runs(const Machine& m, const Step& step, Opcode opcode) {
-  return step.kind == Step::Kind::kKernel &&
-         m.program.instructions[step.instruction].opcode() == opcode;
+bool Runs(const Machine& m, const BoundOp& op, Opcode opcode) {
+  return op.kind == BoundOp::Kind::kKernel &&
+         m.program.instructions[op.instruction].opcode() == opcode;
 }
 
-// Whether every run that passes layer `first` goes straight on to `second`, and
-// no other gets there.
+// Whether no branch or loop starts or ends between the two layers.
 bool FollowsDirectly(const Program& program, int first, int second) {
   for (int at = program.instructions[first].closer + 1; at < second; ++at) {
     const Instruction& between = program.instructions[at];
@@ -75,24 +74,25 @@ bool HaveSameSizes(const Accesses& a, const Accesses& b) {
 
 bool PairLayers(Machine& machine, size_t& scratch_bytes, Error& error) {
   if (machine.options.threads == 1) return true;
-  std::vector<Step>& steps = machine.steps;
-  const Step second = steps.back();
+  std::vector<BoundOp>& ops = machine.ops;
+  const BoundOp second = ops.back();
   const auto before = std::find_if_not(
-      steps.rbegin() + 1, steps.rend(),
-      [&](const Step& step) { return Runs(machine, step, Opcode::kCopy); });
-  if (before == steps.rend() || !Runs(machine, *before, Opcode::kRecurrence) ||
+      ops.rbegin() + 1, ops.rend(),
+      [&](const BoundOp& op) { return Runs(machine, op, Opcode::kCopy); });
+  if (before == ops.rend() || !Runs(machine, *before, Opcode::kRecurrence) ||
       !FollowsDirectly(machine.program, before->instruction,
                        second.instruction))
     return true;
-  const Step first = *before;
+  const BoundOp first = *before;
   Accesses earlier;
   Accesses later;
-  const auto is_independent = [&](const Step& step) {
-    return later.Find(machine, step) && !earlier.ConflictsWith(later);
+  const auto is_independent = [&](const BoundOp& op) {
+    return later.Find(machine, op) && !earlier.ConflictsWith(later);
   };
-  // The second layer is the last that this looks at, so `later` describes it.
+  // is_independent sees the second layer last, so `later` then describes that
+  // layer.
   if (!earlier.Find(machine, first) ||
-      !std::all_of(before.base(), steps.end(), is_independent) ||
+      !std::all_of(before.base(), ops.end(), is_independent) ||
       !HaveSameSizes(earlier, later))
     return true;
 
@@ -114,15 +114,15 @@ bool PairLayers(Machine& machine, size_t& scratch_bytes, Error& error) {
     int& kept_until = machine.slots[earlier.operands.extents[k].reg].kept_until;
     kept_until = std::max(kept_until, second.instruction);
   }
-  steps.erase(before.base() - 1);
-  steps.back() = {.run = kernel.run,
-                  .plan = kernel.plan,
-                  .data = data,
-                  .kind = Step::Kind::kKernel,
-                  .instruction = first.instruction,
-                  .kernel_name = kernel.name,
-                  .flops = first.flops + second.flops,
-                  .cost = first.cost + second.cost};
+  ops.erase(before.base() - 1);
+  ops.back() = {.run = kernel.run,
+                .plan = kernel.plan,
+                .data = data,
+                .kind = BoundOp::Kind::kKernel,
+                .instruction = first.instruction,
+                .kernel_name = kernel.name,
+                .flops = first.flops + second.flops,
+                .cost = first.cost + second.cost};
   scratch_bytes = std::max(scratch_bytes, kernel.scratch_bytes);
   return true;
 }

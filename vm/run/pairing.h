@@ -9,8 +9,8 @@
 
 namespace rnnvm::vm {
 
-// The last step is a fused layer. If only copies lie between it and an
-// independent layer of its sizes, offers both to the back end as one step, and
+// The last op is a fused layer. If only copies lie between it and an
+// independent layer of its sizes, offers both to the back end as one op, and
 // raises `scratch_bytes` to what that needs. False, with `error` set, if the
 // back end fails.
 bool PairLayers(Machine& machine, size_t& scratch_bytes, Error& error);

@@ -44,15 +44,29 @@ class StateStore {
   struct Entry {
     const State* declared = nullptr;
     bool started = false;  // Whether `current` holds the state.
-    Sizes sizes = {};      // Of `current`.
+    Sizes sizes = {};      // The shape of `current`.
     size_t bytes = 0;
-    Sizes bound_sizes = {};  // Of `initial`, and of the next run.
+    Sizes bound_sizes = {};  // The shape of `initial` and `next`.
     size_t bound_bytes = 0;
     Block current;
     Block next;
     Block initial;
     size_t initial_bytes = 0;  // How much of it is filled.
   };
+
+  // The bytes of a dense tensor, unless that overflows.
+  static std::optional<size_t> BytesOf(const Port& port, const Sizes& sizes);
+  // Calls visit(begin, count) for each run of bytes in one row of the batch.
+  template <typename Visit>
+  static void ForEachRun(const State& state, const Sizes& sizes, size_t bytes,
+                         int64_t row, const Visit& visit) {
+    if (state.batch_axis < 0 || bytes == 0) return;
+    size_t period = bytes;
+    for (int axis = 0; axis < state.batch_axis; ++axis) period /= sizes[axis];
+    const size_t run = period / sizes[state.batch_axis];
+    for (size_t begin = row * run; begin < bytes; begin += period)
+      visit(begin, run);
+  }
 
   bool CheckRow(int64_t row, Error& error) const;
   // Moves initial values into `current`, where they can be edited.

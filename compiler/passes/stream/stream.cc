@@ -91,7 +91,7 @@ void Streamer::Visit(Node& node) {
       [&](const Expr& x) { uses_time |= x.Uses(time_id_); });
   has_latest |= continues_state && !has_frames && !uses_time;
   if (node.op == Op::kCheck || node.Is(Opcode::kCheckRange)) {
-    // Holds for a piece as for the whole.
+    // A check applies to each piece unchanged.
   } else if (has_latest && (has_frames || uses_time)) {
     Refuse(
         "it gives earlier frames a value from the end of the whole sequence");

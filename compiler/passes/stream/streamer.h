@@ -75,7 +75,7 @@ class Streamer {
   void RefuseLookAhead();
   Timing Of(Value value) const;
   void Set(Value value, const Timing& timing);
-  // The constant in T + constant, if it is not negative.
+  // The c of a length T + c, if it is not negative.
   std::optional<int64_t> Extra(const Expr& frames) const;
   bool UsesTime(const std::vector<Expr>& exprs) const;
   bool UsesTime(Value value) const;
@@ -99,9 +99,10 @@ class Streamer {
   void VisitPadding(Node& node);
   void VisitPrefix(Node& node);
   void VisitWindow(Node& node);
-  // The state that the model keeps already and the value shows, or null.
+  // The model's own state of which `value` is a view, or null.
   const ir::State* KeptSource(Value value) const;
-  // Clears what a layer or a loop starts from, where that is such state.
+  // Clears the initial values of a layer or a loop that are the model's own
+  // state.
   bool DropKeptStarts(Node& node) const;
   void KeepState(Node& node, int position);
   void VisitRecurrence(Node& node);

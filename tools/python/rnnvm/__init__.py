@@ -32,6 +32,7 @@ def compile(
     trust_input: bool = False,
     bind: Mapping[str, float] | None = None,
     state: Mapping[str | int, str | int] | None = None,
+    metadata: Mapping[str, str] | None = None,
     stream: bool = False,
     unroll: Literal["auto", "full", "none"] = "auto",
     weights: Literal["f32", "f16", "int8"] = "f32",
@@ -50,6 +51,7 @@ def compile(
         trust_input: Overrules a refusal of `inputs` that rests only on suspicion.
         bind: Fixed values of scalar inputs.
         state: For each output that feeds the next call, its input; names or positions.
+        metadata: Text to store in the program.
         stream: Makes a causal model take its sequence in pieces.
         unroll: Whether to unroll recurrences of static length.
         weights: How the weights are stored.
@@ -58,7 +60,7 @@ def compile(
     """
     shapes = [inputs] if isinstance(inputs, str) else list(inputs)
     options = Options(
-        shapes, trust_input, dict(bind or {}), dict(state or {}), stream, unroll, weights
+        shapes, trust_input, bind or {}, state or {}, metadata or {}, stream, unroll, weights
     )
     if isinstance(model, (str, os.PathLike)):
         if example is not None or via is not None:

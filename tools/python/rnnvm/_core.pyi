@@ -20,6 +20,8 @@ class Program:
     def outputs(self) -> list[TensorInfo]: ...
     @property
     def states(self) -> list[TensorInfo]: ...
+    @property
+    def metadata(self) -> dict[str, str]: ...
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes a .rvm file. A failure keeps an existing one."""
 
@@ -66,6 +68,7 @@ def compile_file(
     trust_input: bool,
     binds: list[str],
     states: list[str],
+    metadata: list[str],
     stream: bool,
     unroll: str,
     weights: str,

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from rnnvm._core import Program, compile_file
+from rnnvm._core import Error, Program, compile_file
 
 
 class Compiled(NamedTuple):
@@ -21,17 +21,21 @@ class Options:
     trust_input: bool
     bind: Mapping[str, float]
     state: Mapping[str | int, str | int]
+    metadata: Mapping[str, str]
     stream: bool
     unroll: str
     weights: str
 
     def compile(self, path: str | os.PathLike[str]) -> Compiled:
+        if any("=" in key for key in self.metadata):
+            raise Error("a key of metadata cannot hold '='. Rename it.")
         program, warnings = compile_file(
             os.fspath(path),
             list(self.inputs),
             self.trust_input,
             [f"{name}={value + 0}" for name, value in self.bind.items()],
             [f"{out}={into}" for out, into in self.state.items()],
+            [f"{key}={value}" for key, value in self.metadata.items()],
             self.stream,
             self.unroll,
             self.weights,
