@@ -9,7 +9,7 @@ PYTORCH := build/pytorch
 DEMO := examples/demo
 SOURCES = $(shell git ls-files --cached --others --exclude-standard '*.c' '*.cc' '*.h' '*.hpp' '*.cu' '*.cuh')
 
-.PHONY: packages test-packages test-arm fuzz gpu-bundle gpu-check gpu-rehearsal
+.PHONY: packages test-sanitize test-packages test-arm fuzz gpu-bundle gpu-check gpu-rehearsal
 .PHONY: all command demo test lint format configure lint-tools clean
 
 all: configure
@@ -27,6 +27,12 @@ demo: command
 
 test: all
 	ctest --preset $(PRESET) -j $(JOBS) --no-tests=error
+
+# The tests that show memory safety only under ASan and UBSan.
+test-sanitize:
+	$(MAKE) PRESET=sanitize configure
+	cmake --build build/sanitize -j $(JOBS) --target vm_test compiler_test fuzz_test
+	ctest --preset sanitize -j $(JOBS) --no-tests=error -R 'Verifier|Replay|RandomGraphs'
 
 # A .deb and a .tar.gz in build/release/packages.
 packages: all
@@ -72,16 +78,17 @@ gpu-rehearsal: gpu-bundle $(PYTORCH)/installed
 	$(PYTORCH)/bin/python $(BUILD)/gpu-check/check.py \
 	  --rehearse $(BUILD)/tests/cuda/librnnvm_cuda_stand_in.so
 
-# clang-tidy reads generated headers, which the command's build makes.
-lint: command lint-tools
+# clang-tidy takes each file on its own, from a build that is configured for that.
+lint: lint-tools
+	@tools/scripts/install_packages.sh build
 	@clang-format-14 --dry-run --Werror $(SOURCES)
 	$(VENV)/bin/ruff format --check .
 	$(VENV)/bin/ruff check .
 	$(VENV)/bin/mypy .
-	python3 tools/scripts/tidy.py $(BUILD) --jobs $(JOBS)
-	cmake --preset release -B build/binding --log-level=WARNING -DRNNVM_BUILD_PYTHON=ON \
-	  -DPython_EXECUTABLE=$(CURDIR)/$(VENV)/bin/python
-	python3 tools/scripts/tidy.py build/binding tools/python --jobs $(JOBS)
+	cmake --preset release -B build/lint --log-level=WARNING -DRNNVM_UNITY_BUILD=OFF \
+	  -DRNNVM_BUILD_PYTHON=ON -DPython_EXECUTABLE=$(CURDIR)/$(VENV)/bin/python
+	cmake --build build/lint --target generated/schema/program_generated.h
+	python3 tools/scripts/tidy.py build/lint --jobs $(JOBS)
 
 format: lint-tools
 	@clang-format-14 -i $(SOURCES)

@@ -12,22 +12,19 @@
 namespace rnnvm::codegen {
 namespace {
 
-using ir::Node;
-using ir::Value;
-
 // The tensor from outside the arm that `value` is, or is an update of; or null.
 Value UpdatedTensor(Value value, const std::set<const Node*>& arm) {
   while (arm.contains(value.node())) {
     const Node& node = *value.node();
     const auto k =
         std::ranges::find(node.outputs, value) - node.outputs.begin();
-    if (k >= InPlaceOperands(node) && node.op != ir::Op::kReshape) return {};
+    if (k >= InPlaceOperands(node) && node.op != Op::kReshape) return {};
     value = node.inputs[k];
   }
   return value.is_constant() || IsAlias(value.node()) ? Value() : value;
 }
 
-void ReplaceInArm(ir::Block& arm, const std::map<int, Value>& replacements) {
+void ReplaceInArm(Block& arm, const std::map<int, Value>& replacements) {
   const auto replace = [&](std::vector<Value>& values) {
     for (Value& value : values) {
       const auto found = replacements.find(value.id());
@@ -37,13 +34,13 @@ void ReplaceInArm(ir::Block& arm, const std::map<int, Value>& replacements) {
   replace(arm.results);
   ForEachNode(arm, [&](Node& node) {
     replace(node.inputs);
-    for (ir::Block* inner : node.blocks) replace(inner->results);
+    for (Block* inner : node.blocks) replace(inner->results);
   });
 }
 
 void CarryUpdates(ir::Graph& graph, Node& branch) {
   std::set<const Node*> inside;
-  for (const ir::Block* arm : branch.blocks)
+  for (const Block* arm : branch.blocks)
     inside.insert(arm->nodes.begin(), arm->nodes.end());
   for (size_t k = 0; k < branch.outputs.size(); ++k) {
     Value tensor = UpdatedTensor(branch.blocks[0]->results[k], inside);
@@ -57,10 +54,10 @@ void CarryUpdates(ir::Graph& graph, Node& branch) {
     const size_t position = branch.inputs.size();
     branch.inputs.push_back(tensor);
     std::swap(branch.outputs[k], branch.outputs[position]);
-    for (ir::Block* arm : branch.blocks)
+    for (Block* arm : branch.blocks)
       std::swap(arm->results[k], arm->results[position]);
   }
-  for (ir::Block* arm : branch.blocks) {
+  for (Block* arm : branch.blocks) {
     std::map<int, Value> params;
     for (const Value input : branch.inputs) {
       params[input.id()] = arm->params.emplace_back(
@@ -71,11 +68,11 @@ void CarryUpdates(ir::Graph& graph, Node& branch) {
 }
 
 // Inner branches go first, so that an update can be followed through them.
-void Visit(ir::Graph& graph, const ir::Block& block, bool in_loop) {
+void Visit(ir::Graph& graph, const Block& block, bool in_loop) {
   for (Node* node : block.nodes) {
-    for (const ir::Block* inner : node->blocks)
-      Visit(graph, *inner, in_loop || node->op == ir::Op::kLoop);
-    if (in_loop && node->op == ir::Op::kIf) CarryUpdates(graph, *node);
+    for (const Block* inner : node->blocks)
+      Visit(graph, *inner, in_loop || node->op == Op::kLoop);
+    if (in_loop && node->op == Op::kIf) CarryUpdates(graph, *node);
   }
 }
 

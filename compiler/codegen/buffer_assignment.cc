@@ -10,15 +10,10 @@
 
 namespace rnnvm::codegen {
 
-using ir::Expr;
-using ir::Node;
-using ir::Op;
-using ir::Value;
-
-std::vector<ir::ViewSpec> PartSpecs(const Node& concat) {
-  std::vector<ir::ViewSpec> specs;
+std::vector<ViewSpec> PartSpecs(const Node& concat) {
+  std::vector<ViewSpec> specs;
   for (size_t k = 0; k < concat.inputs.size(); ++k) {
-    specs.push_back(ir::ViewSpec::Identity(concat.inputs[k].shape()));
+    specs.push_back(ViewSpec::Identity(concat.inputs[k].shape()));
     specs.back().starts[concat.ints[0]] = concat.scalars[k];
   }
   return specs;
@@ -43,7 +38,7 @@ BufferAssignment::BufferAssignment(const ir::Graph& graph, Writer& writer,
       lifetimes_(graph, layouts_),
       entries_(graph.value_count()) {}
 
-void BufferAssignment::Claim(Value value, const ir::Block& block,
+void BufferAssignment::Claim(Value value, const Block& block,
                              const Node* consumer, Offer offer) {
   if (!shares_) return;
   // If the value is a reshape or a transpose, its source is offered the inverse
@@ -69,7 +64,7 @@ void BufferAssignment::Claim(Value value, const ir::Block& block,
         if (!destination || (destination->overwritten && !dies))
           return std::nullopt;
         for (const Node* alias : aliases) {
-          const ir::Shape& shape = alias->inputs[0].shape();
+          const Shape& shape = alias->inputs[0].shape();
           const std::optional<StridedView> place =
               alias->op == Op::kReshape
                   ? destination->place.Reshaped(shape)
@@ -98,21 +93,21 @@ std::optional<Destination> BufferAssignment::Early(Value output) {
   return destination;
 }
 
-void BufferAssignment::ClaimInputs(const Node& node, const ir::Block& block) {
+void BufferAssignment::ClaimInputs(const Node& node, const Block& block) {
   const auto claim = [&](Value input, Value output, const auto& adjust) {
     Claim(input, block, &node, [this, output, adjust] {
       std::optional<Destination> destination = Early(output);
       return destination && adjust(*destination) ? destination : std::nullopt;
     });
   };
-  const auto claim_window = [&](Value input, const ir::ViewSpec& spec) {
+  const auto claim_window = [&](Value input, const ViewSpec& spec) {
     claim(input, node.outputs[0], [this, spec](Destination& whole) {
       whole.place = whole.place.Through(spec);
       return writer_.CanCompute(whole.place.offset);
     });
   };
   if (node.op == Op::kConcat) {
-    const std::vector<ir::ViewSpec> specs = PartSpecs(node);
+    const std::vector<ViewSpec> specs = PartSpecs(node);
     for (size_t k = 0; k < specs.size(); ++k)
       claim_window(node.inputs[k], specs[k]);
   } else if (IsPadding(node)) {
@@ -138,7 +133,7 @@ bool BufferAssignment::IsUpdatedInPlace(const Node& node, int position) const {
          lifetimes_.EndsBy(input, node, 1);
 }
 
-void BufferAssignment::Enter(const ir::Block& block) {
+void BufferAssignment::Enter(const Block& block) {
   // In a chain of in-place updates, each version takes the buffer of the last,
   // so the chain is never walked.
   for (auto node = block.nodes.rbegin(); node != block.nodes.rend(); ++node) {
@@ -154,7 +149,7 @@ void BufferAssignment::Enter(const ir::Block& block) {
   for (const Node* node : block.nodes) ClaimInputs(*node, block);
 }
 
-void BufferAssignment::Leave(const ir::Block& block) {
+void BufferAssignment::Leave(const Block& block) {
   for (const Node* node : block.nodes) {
     for (const Value output : node->outputs) entries_[output.id()] = {};
   }
@@ -224,7 +219,7 @@ Destination BufferAssignment::DestinationOf(Value output) {
     ir::ConvertElements(ir::DenseTensor(&fill, DType::kF64, {}), dtype,
                         bytes.data());
     const int reg = writer_.Weight(dtype, std::move(bytes));
-    Copy(destination.place, {reg, 0, output.shape(), ir::Shape(output.rank())});
+    Copy(destination.place, {reg, 0, output.shape(), Shape(output.rank())});
   }
   return destination;
 }
@@ -282,7 +277,7 @@ StridedView BufferAssignment::PlaceSizes(Value value,
   return narrow;
 }
 
-StridedView BufferAssignment::Allocate(DType dtype, const ir::Shape& shape,
+StridedView BufferAssignment::Allocate(DType dtype, const Shape& shape,
                                        const Order& order, Storage storage) {
   const int reg = writer_.NewRegister(storage, dtype);
   writer_.Emit({Opcode::kAlloc, {}, {writer_.Compute(Product(shape))}, {reg}});

@@ -24,7 +24,7 @@ struct Destination {
   // consumer.
   bool overwritten = false;
   // The loop parameter that lives there until its last read.
-  ir::Value occupant;
+  Value occupant;
   // It already holds all but the end of the value.
   bool is_appended_to = false;
 };
@@ -44,25 +44,23 @@ class BufferAssignment {
 
   // Offers a place to whatever makes `value` in `block`. `consumer` is null for
   // one of the block's results.
-  void Claim(ir::Value value, const ir::Block& block, const ir::Node* consumer,
+  void Claim(Value value, const Block& block, const Node* consumer,
              Offer offer);
   // Makes the claims of a block's nodes.
-  void Enter(const ir::Block& block);
+  void Enter(const Block& block);
   // Forgets the block's values, so that it can be emitted again.
-  void Leave(const ir::Block& block);
-  void SetCurrentNode(const ir::Node& node) { current_ = &node; }
+  void Leave(const Block& block);
+  void SetCurrentNode(const Node& node) { current_ = &node; }
 
   // Where a value is. This emits the code that writes a tensor of sizes.
-  StridedView ViewOf(ir::Value value);
-  void SetView(ir::Value value, StridedView place);
+  StridedView ViewOf(Value value);
+  void SetView(Value value, StridedView place);
   // Where a node's output must go. The first call allocates it.
-  Destination DestinationOf(ir::Value output);
+  Destination DestinationOf(Value output);
   // Whether a Reshape's output has a destination, and is no view.
-  bool IsCopied(const ir::Node& reshape) const {
-    return layouts_.Copies(reshape);
-  }
+  bool IsCopied(const Node& reshape) const { return layouts_.Copies(reshape); }
 
-  StridedView Allocate(DType dtype, const ir::Shape& shape, const Order& order,
+  StridedView Allocate(DType dtype, const Shape& shape, const Order& order,
                        Storage storage = Storage::kTemporary);
   // Converts the type if need be, and does nothing if the two are one place.
   void Copy(const StridedView& to, const StridedView& from);
@@ -76,36 +74,35 @@ class BufferAssignment {
     std::optional<Destination> destination;
     std::vector<Offer> offers;
     // The last value in the chain of in-place updates that this one starts.
-    ir::Value last_version;
+    Value last_version;
   };
 
-  void ClaimInputs(const ir::Node& node, const ir::Block& block);
-  bool IsUpdatedInPlace(const ir::Node& node, int position) const;
-  std::optional<Destination> Early(ir::Value output);
+  void ClaimInputs(const Node& node, const Block& block);
+  bool IsUpdatedInPlace(const Node& node, int position) const;
+  std::optional<Destination> Early(Value output);
   bool IsVacant(const Destination& destination) const;
-  bool Suits(ir::Value output, const Destination& destination) const;
-  StridedView PlaceConstant(ir::Value constant);
-  StridedView PlaceSizes(ir::Value value,
-                         const std::vector<ir::Expr>& elements);
+  bool Suits(Value output, const Destination& destination) const;
+  StridedView PlaceConstant(Value constant);
+  StridedView PlaceSizes(Value value, const std::vector<Expr>& elements);
 
   Writer& writer_;
   bool shares_;
   Layouts layouts_;
   Lifetimes lifetimes_;
   std::vector<Entry> entries_;
-  const ir::Node* current_ = nullptr;
+  const Node* current_ = nullptr;
   int offer_depth_ = 0;
 };
 
 // The view of each part of a concatenation.
-std::vector<ir::ViewSpec> PartSpecs(const ir::Node& concat);
+std::vector<ViewSpec> PartSpecs(const Node& concat);
 
 // How many of a node's first inputs start the outputs of the same positions,
 // which it then updates in place.
-int InPlaceOperands(const ir::Node& node);
+int InPlaceOperands(const Node& node);
 
 // An Update whose base is one repeated value. Its destination comes filled.
-bool IsPadding(const ir::Node& node);
+bool IsPadding(const Node& node);
 
 }  // namespace rnnvm::codegen
 

@@ -6,10 +6,6 @@
 
 namespace rnnvm::codegen {
 
-using ir::Expr;
-using ir::Node;
-using ir::Value;
-
 struct Emitter::LoopFrame {
   bool counted = false;
   Scalar steps_taken;
@@ -25,7 +21,7 @@ namespace {
 
 // A tensor that grows has its growing axis outermost, so that appending to it
 // leaves the old elements where they are.
-Order GrowthOrder(const ir::Shape& before, const ir::Shape& after) {
+Order GrowthOrder(const Shape& before, const Shape& after) {
   Order order = RowMajor(before.size());
   std::ranges::stable_partition(
       order, [&](int axis) { return before[axis] != after[axis]; });
@@ -33,7 +29,7 @@ Order GrowthOrder(const ir::Shape& before, const ir::Shape& after) {
 }
 
 StridedView RowOf(const StridedView& stacked, const Expr& step) {
-  ir::ViewSpec row = ir::ViewSpec::Identity(stacked.sizes);
+  ViewSpec row = ViewSpec::Identity(stacked.sizes);
   row.starts[0] = step;
   row.axes.erase(row.axes.begin());
   return stacked.Through(row);
@@ -41,7 +37,7 @@ StridedView RowOf(const StridedView& stacked, const Expr& step) {
 
 // Whether `result` is `param` with more behind it along `axis`.
 bool AppendsTo(Value result, Value param, int axis) {
-  while (result.node() != nullptr && result.node()->op == ir::Op::kConcat &&
+  while (result.node() != nullptr && result.node()->op == Op::kConcat &&
          result.node()->ints[0] == axis) {
     result = result.node()->inputs[0];
   }
@@ -64,7 +60,7 @@ StridedView Emitter::AllocateGrowing(Value output, const Order& order) {
   return place;
 }
 
-StridedView Emitter::Grow(int reg, const ir::Shape& shape, const Order& order) {
+StridedView Emitter::Grow(int reg, const Shape& shape, const Order& order) {
   writer_.Emit({Opcode::kGrow, {}, {writer_.Compute(Product(shape))}, {reg}});
   return StridedView::Dense(reg, shape, order);
 }
@@ -86,7 +82,7 @@ void Emitter::EmitIf(const Node& node) {
   for (size_t k = 0; k < node.defines.size(); ++k)
     variables.push_back(NewVariable(0));
   writer_.Emit({Opcode::kIf, {}, {writer_.Compute(node.scalars[0])}});
-  for (const ir::Block* arm : node.blocks) {
+  for (const Block* arm : node.blocks) {
     // Within an arm, the output's sizes are those of the arm's result.
     const auto target = [&](size_t k) {
       StridedView place = places[k];
@@ -125,7 +121,7 @@ void Emitter::EmitIf(const Node& node) {
 }
 
 void Emitter::EmitLoop(const Node& node) {
-  const ir::Block& body = *node.blocks[0];
+  const Block& body = *node.blocks[0];
   LoopFrame frame = {.counted =
                          node.scalars[1] == 1 && body.scalar_results[0] == 1};
   std::vector<Move> starts;
@@ -180,7 +176,7 @@ void Emitter::EmitLoop(const Node& node) {
   }
 }
 
-void Emitter::ClaimLoopResult(const ir::Block& body, size_t position,
+void Emitter::ClaimLoopResult(const Block& body, size_t position,
                               const LoopFrame& frame) {
   const Value result = body.results[position];
   const StridedView& place = frame.places[position];
@@ -205,7 +201,7 @@ void Emitter::ClaimLoopResult(const ir::Block& body, size_t position,
 
 void Emitter::EmitLoopStep(const Node& node, const LoopFrame& frame,
                            Scalar counter) {
-  const ir::Block& body = *node.blocks[0];
+  const Block& body = *node.blocks[0];
   const Expr& step = body.scalar_params[0];
   const size_t carried = body.params.size();
   writer_.Define(step, counter);

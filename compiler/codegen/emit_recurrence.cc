@@ -9,16 +9,15 @@
 namespace rnnvm::codegen {
 namespace {
 
-using ir::Expr;
 using Slots = std::array<StridedView, recurrence::kAbsent + 1>;
 
-std::span<const recurrence::StepInstruction> StepOf(const ir::Node& layer) {
+std::span<const recurrence::StepInstruction> StepOf(const Node& layer) {
   return recurrence::StepOf(
       layer.ints[cell::kKind],
       static_cast<bool>(layer.inputs[recurrence::kProjection]));
 }
 
-ir::Shape TemporaryShape(const ir::Node& layer, int slot) {
+Shape TemporaryShape(const Node& layer, int slot) {
   const auto size = [&](int operand, int axis) {
     return layer.inputs[operand].dim(axis);
   };
@@ -29,7 +28,7 @@ ir::Shape TemporaryShape(const ir::Node& layer, int slot) {
                                             : size(recurrence::kH, 1)};
 }
 
-void EmitStep(Writer& writer, const ir::Node& layer, Slots slots,
+void EmitStep(Writer& writer, const Node& layer, Slots slots,
               const Expr& step) {
   slots[recurrence::kX].index = slots[recurrence::kY].index = step;
   for (const recurrence::StepInstruction& pattern : StepOf(layer)) {
@@ -55,10 +54,10 @@ void EmitStep(Writer& writer, const ir::Node& layer, Slots slots,
 
 }  // namespace
 
-void Emitter::EmitRecurrence(const ir::Node& node) {
+void Emitter::EmitRecurrence(const Node& node) {
   Slots slots;
   std::ranges::copy(StartInPlace(node), slots.begin());
-  if (const ir::Value y = node.outputs[recurrence::kY]; y.data()->uses > 0) {
+  if (const Value y = node.outputs[recurrence::kY]; y.data()->uses > 0) {
     slots[recurrence::kY] = buffers_.DestinationOf(y).place;
   }
   for (int slot = recurrence::kX; slot < recurrence::kGx; ++slot) {

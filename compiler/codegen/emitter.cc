@@ -12,11 +12,6 @@
 
 namespace rnnvm::codegen {
 
-using ir::Expr;
-using ir::Node;
-using ir::Op;
-using ir::Value;
-
 absl::StatusOr<std::string> Generate(ir::Graph& graph,
                                      const compiler::Options& options) {
   if (options.shares_memory) CarryUpdatesThroughBranches(graph);
@@ -91,7 +86,7 @@ absl::StatusOr<std::string> Emitter::EmitProgram() {
   return writer_.Finish(graph_.metadata);
 }
 
-void Emitter::EmitBlock(const ir::Block& block) {
+void Emitter::EmitBlock(const Block& block) {
   buffers_.Enter(block);
   for (const Node* node : block.nodes) {
     graph_.poll_interrupt();
@@ -151,7 +146,7 @@ void Emitter::EmitNode(const Node& node) {
       return EmitReshape(node);
     case Op::kConcat: {
       const StridedView whole = buffers_.DestinationOf(node.outputs[0]).place;
-      const std::vector<ir::ViewSpec> specs = PartSpecs(node);
+      const std::vector<ViewSpec> specs = PartSpecs(node);
       for (size_t k = 0; k < specs.size(); ++k) {
         buffers_.Copy(whole.Through(specs[k]), buffers_.ViewOf(node.inputs[k]));
       }

@@ -25,34 +25,33 @@ class Emitter {
  private:
   struct LoopFrame;
 
-  void EmitBlock(const ir::Block& block);
-  void EmitNode(const ir::Node& node);
-  void EmitReshape(const ir::Node& node);
-  void EmitKernel(const ir::Node& node);
+  void EmitBlock(const Block& block);
+  void EmitNode(const Node& node);
+  void EmitReshape(const Node& node);
+  void EmitKernel(const Node& node);
   void MergeRows(std::vector<StridedView>& operands);
   // The destinations of the outputs that the node updates in place, each
   // holding the input of the same position.
-  std::vector<StridedView> StartInPlace(const ir::Node& node);
-  std::vector<Scalar> ComputeAll(const std::vector<ir::Expr>& exprs);
+  std::vector<StridedView> StartInPlace(const Node& node);
+  std::vector<Scalar> ComputeAll(const std::vector<Expr>& exprs);
   // The number of steps, if they are to be unrolled.
-  std::optional<int64_t> UnrolledSteps(const ir::Expr& steps, int automatic,
+  std::optional<int64_t> UnrolledSteps(const Expr& steps, int automatic,
                                        int64_t step_nodes);
 
   // In emit_recurrence.cc.
-  void EmitRecurrence(const ir::Node& node);
+  void EmitRecurrence(const Node& node);
 
   // In emit_control.cc.
-  void EmitIf(const ir::Node& node);
-  void EmitLoop(const ir::Node& node);
-  void EmitLoopStep(const ir::Node& node, const LoopFrame& frame,
-                    Scalar counter);
-  Scalar NewVariable(const ir::Expr& initial);
+  void EmitIf(const Node& node);
+  void EmitLoop(const Node& node);
+  void EmitLoopStep(const Node& node, const LoopFrame& frame, Scalar counter);
+  Scalar NewVariable(const Expr& initial);
   // An output whose size is not known before its node has run.
-  StridedView AllocateGrowing(ir::Value output, const Order& order);
+  StridedView AllocateGrowing(Value output, const Order& order);
   // Resizes such an output, and returns its dense place at the new shape.
-  StridedView Grow(int reg, const ir::Shape& shape, const Order& order);
+  StridedView Grow(int reg, const Shape& shape, const Order& order);
   // Offers the place where a loop's result goes to the node that makes it.
-  void ClaimLoopResult(const ir::Block& body, size_t position,
+  void ClaimLoopResult(const Block& body, size_t position,
                        const LoopFrame& frame);
 
   ir::Graph& graph_;

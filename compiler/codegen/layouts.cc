@@ -4,10 +4,6 @@
 
 namespace rnnvm::codegen {
 
-using ir::Node;
-using ir::Op;
-using ir::Value;
-
 Order RowsThenColumns(const StridedView& place) {
   Order order = place.PhysicalOrder();
   const int last = static_cast<int>(order.size()) - 1;
@@ -32,7 +28,7 @@ std::optional<StridedView> AsMatrix(const StridedView& place,
 Layouts::Layouts(const ir::Graph& graph) : places_(graph.value_count()) {
   ForEachNode(graph.body, [&](const Node& node) {
     for (int k = 0; k < node.outputs.size(); ++k) {
-      const ir::Shape& shape = node.outputs[k].shape();
+      const Shape& shape = node.outputs[k].shape();
       std::optional<StridedView>& place = places_[node.outputs[k].id()];
       if (node.op == Op::kView)
         place = Expected(node.inputs[0]).Through(node.spec);
@@ -67,10 +63,10 @@ Order Layouts::Follow(const std::vector<Value>& inputs, int rank) const {
   int64_t best_score = 0;
   for (const Value input : inputs) {
     const StridedView place = Expected(input);
-    const int64_t axes = rank - std::ranges::count(place.sizes, ir::Expr(1));
+    const int64_t axes = rank - std::ranges::count(place.sizes, Expr(1));
     // Ties go to a kernel's output, whose layout already suits the kernels
     // around it.
-    const ir::Node* maker = input.node();
+    const Node* maker = input.node();
     const bool computed =
         maker && (maker->op != Op::kView || maker->inputs[0].node());
     const int64_t score = 2 * axes + (computed ? 1 : 0);

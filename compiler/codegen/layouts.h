@@ -15,15 +15,15 @@ class Layouts {
   explicit Layouts(const ir::Graph& graph);
 
   // For a value that gets memory of its own.
-  Order OrderOf(ir::Value value) const;
+  Order OrderOf(Value value) const;
   // Whether this Reshape is expected to need a copy.
-  bool Copies(const ir::Node& reshape) const;
+  bool Copies(const Node& reshape) const;
 
  private:
   // The strides that the value would have if no buffer were shared.
-  StridedView Expected(ir::Value value) const;
-  Order Choose(const ir::Node& node, int output) const;
-  Order Follow(const std::vector<ir::Value>& inputs, int rank) const;
+  StridedView Expected(Value value) const;
+  Order Choose(const Node& node, int output) const;
+  Order Follow(const std::vector<Value>& inputs, int rank) const;
 
   std::vector<std::optional<StridedView>> places_;
 };

@@ -10,26 +10,25 @@ Lifetimes::Lifetimes(const ir::Graph& graph, const Layouts& layouts)
   for (const ir::State& state : graph.states) Read(state.next);
 }
 
-void Lifetimes::Scan(const ir::Block& block) {
-  for (const ir::Value param : block.params) lives_[param.id()].block = &block;
+void Lifetimes::Scan(const Block& block) {
+  for (const Value param : block.params) lives_[param.id()].block = &block;
   int& position = cursor_[&block];
-  for (const ir::Node* node : block.nodes) {
+  for (const Node* node : block.nodes) {
     positions_[node] = position;
-    for (const ir::Value output : node->outputs)
-      lives_[output.id()].block = &block;
-    if (node->op == ir::Op::kView ||
-        (node->op == ir::Op::kReshape && !layouts_.Copies(*node))) {
+    for (const Value output : node->outputs) lives_[output.id()].block = &block;
+    if (node->op == Op::kView ||
+        (node->op == Op::kReshape && !layouts_.Copies(*node))) {
       lives_[node->outputs[0].id()].root = lives_[node->inputs[0].id()].root;
     } else {
-      for (const ir::Value input : node->inputs) Read(input);
+      for (const Value input : node->inputs) Read(input);
     }
-    for (const ir::Block* inner : node->blocks) Scan(*inner);
+    for (const Block* inner : node->blocks) Scan(*inner);
     ++position;
   }
-  for (const ir::Value result : block.results) Read(result);
+  for (const Value result : block.results) Read(result);
 }
 
-void Lifetimes::Read(ir::Value value) {
+void Lifetimes::Read(Value value) {
   if (!value) return;
   Life& life = lives_[lives_[value.id()].root];
   if (life.block == nullptr) return;
@@ -38,8 +37,7 @@ void Lifetimes::Read(ir::Value value) {
   life.last_read = position;
 }
 
-bool Lifetimes::EndsBy(ir::Value value, const ir::Node& node,
-                       int allowed) const {
+bool Lifetimes::EndsBy(Value value, const Node& node, int allowed) const {
   const Life& life = lives_[lives_[value.id()].root];
   const int position = positions_.at(&node);
   return life.last_read < position ||

@@ -7,13 +7,11 @@
 #include <vector>
 
 #include "compiler/codegen/layouts.h"
-#include "compiler/ir/graph.h"
 
 namespace rnnvm::codegen {
 
-inline bool IsAlias(const ir::Node* node) {
-  return node != nullptr &&
-         (node->op == ir::Op::kView || node->op == ir::Op::kReshape);
+inline bool IsAlias(const Node* node) {
+  return node != nullptr && (node->op == Op::kView || node->op == Op::kReshape);
 }
 
 // A read through a view, or a reshape that needs no copy, is a read of the
@@ -25,30 +23,28 @@ class Lifetimes {
 
   // Whether nothing reads `value` after `node`, which is in the same block and
   // reads it at most `allowed` times.
-  bool EndsBy(ir::Value value, const ir::Node& node, int allowed) const;
-  bool ShareMemory(ir::Value a, ir::Value b) const {
+  bool EndsBy(Value value, const Node& node, int allowed) const;
+  bool ShareMemory(Value a, Value b) const {
     return lives_[a.id()].root == lives_[b.id()].root;
   }
   // The block of a node's output or of a parameter; else null.
-  const ir::Block* BlockOf(ir::Value value) const {
-    return lives_[value.id()].block;
-  }
+  const Block* BlockOf(Value value) const { return lives_[value.id()].block; }
 
  private:
   struct Life {
-    const ir::Block* block = nullptr;
+    const Block* block = nullptr;
     int root = -1;
     int last_read = -1;
     int reads_there = 0;
   };
 
-  void Scan(const ir::Block& block);
-  void Read(ir::Value value);
+  void Scan(const Block& block);
+  void Read(Value value);
 
   const Layouts& layouts_;
   std::vector<Life> lives_;
-  std::map<const ir::Block*, int> cursor_;
-  std::map<const ir::Node*, int> positions_;
+  std::map<const Block*, int> cursor_;
+  std::map<const Node*, int> positions_;
 };
 
 }  // namespace rnnvm::codegen

@@ -8,9 +8,6 @@
 namespace rnnvm::codegen {
 namespace {
 
-using ir::Expr;
-using ir::Shape;
-
 Order SortAxes(const std::vector<double>& strides) {
   Order order = RowMajor(strides.size());
   std::ranges::stable_sort(
@@ -39,12 +36,12 @@ StridedView StridedView::Dense(int reg, const Shape& sizes,
   return place;
 }
 
-StridedView StridedView::Through(const ir::ViewSpec& spec) const {
+StridedView StridedView::Through(const ViewSpec& spec) const {
   StridedView view = {reg, offset};
   for (size_t axis = 0; axis < strides.size(); ++axis) {
     view.offset = view.offset + spec.starts[axis] * strides[axis];
   }
-  for (const ir::ViewSpec::Axis& axis : spec.axes) {
+  for (const ViewSpec::Axis& axis : spec.axes) {
     view.sizes.push_back(axis.size);
     view.strides.push_back(axis.source < 0 ? 0
                                            : strides[axis.source] * axis.step);

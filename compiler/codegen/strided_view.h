@@ -10,6 +10,14 @@
 
 namespace rnnvm::codegen {
 
+using ir::Block;
+using ir::Expr;
+using ir::Node;
+using ir::Op;
+using ir::Shape;
+using ir::Value;
+using ir::ViewSpec;
+
 // Axes from the outermost in memory to the innermost.
 using Order = std::vector<int>;
 
@@ -17,22 +25,22 @@ Order RowMajor(size_t rank);
 
 struct StridedView {
   int reg = -1;  // -1 for an absent operand.
-  ir::Expr offset;
-  ir::Shape sizes;
-  ir::Shape strides;
-  std::optional<ir::Expr> index;  // Selects along the first axis.
+  Expr offset;
+  Shape sizes;
+  Shape strides;
+  std::optional<Expr> index;  // Selects along the first axis.
 
-  static StridedView Dense(int reg, const ir::Shape& sizes, const Order& order);
-  static StridedView Dense(int reg, const ir::Shape& sizes) {
+  static StridedView Dense(int reg, const Shape& sizes, const Order& order);
+  static StridedView Dense(int reg, const Shape& sizes) {
     return Dense(reg, sizes, RowMajor(sizes.size()));
   }
 
-  StridedView Through(const ir::ViewSpec& spec) const;
+  StridedView Through(const ViewSpec& spec) const;
   StridedView Permuted(const Order& order) const;
   // The same elements in another shape, unless that needs a copy.
-  std::optional<StridedView> Reshaped(const ir::Shape& shape) const;
+  std::optional<StridedView> Reshaped(const Shape& shape) const;
   // The order that keeps most of this layout in a copy of the new shape.
-  Order OrderAfterReshape(const ir::Shape& shape) const;
+  Order OrderAfterReshape(const Shape& shape) const;
   // By falling stride. Axes of size 1 come first.
   Order PhysicalOrder() const;
   bool Repeats() const;

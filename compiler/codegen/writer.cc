@@ -7,8 +7,6 @@
 
 namespace rnnvm::codegen {
 
-using ir::Expr;
-
 int Writer::NewRegister(Storage storage, DType dtype) {
   registers_.push_back({storage, dtype});
   return static_cast<int>(registers_.size()) - 1;

@@ -49,9 +49,9 @@ class Writer {
 
   Scalar NewScalar() { return {Scalar::kComputed, computed_count_++}; }
   // Emits whatever computes `x` and is not in scope yet.
-  Scalar Compute(const ir::Expr& x);
-  bool CanCompute(const ir::Expr& x) const;
-  void Define(const ir::Expr& symbol, Scalar scalar);
+  Scalar Compute(const Expr& x);
+  bool CanCompute(const Expr& x) const;
+  void Define(const Expr& symbol, Scalar scalar);
 
   // Opcodes that open or close a block also bound the scalars defined in it.
   void Emit(Instruction instruction);

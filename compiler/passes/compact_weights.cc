@@ -15,7 +15,6 @@ namespace rnnvm::passes {
 namespace {
 
 using compiler::WeightType;
-using ir::Value;
 
 struct Compact {
   Value matrix;
@@ -73,7 +72,7 @@ absl::Status CompactWeights(ir::Graph& graph, WeightType type) {
     matrix = entry->second.matrix;
     scale = entry->second.scale;
   };
-  ForEachNode(graph.body, [&](ir::Node& node) {
+  ForEachNode(graph.body, [&](Node& node) {
     builder.SetSource(node.source);
     if (node.Is(Opcode::kMatMul))
       compact(node.operand(matmul::kB), node.operand(matmul::kScale));

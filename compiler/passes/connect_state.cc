@@ -34,7 +34,7 @@ void ErasePorts(std::vector<ir::Port>& ports, const std::set<int>& positions) {
 
 // A state starts as zeros, so the remaining inputs must give its sizes.
 void RequireSizesFromInputs(ir::Builder& builder, const ir::State& state) {
-  for (const ir::Expr& size : state.current.shape()) {
+  for (const Expr& size : state.current.shape()) {
     const auto has_size = [&](const ir::Port& input) {
       return std::ranges::count(input.value.shape(), size) > 0;
     };
@@ -74,7 +74,7 @@ absl::Status ConnectState(ir::Graph& graph,
     }
     if (!builder.ok()) return builder.status();
     outputs.insert(out);
-    const ir::Value current = graph.inputs[in].value;
+    const Value current = graph.inputs[in].value;
     graph.states.push_back({graph.inputs[in].name, current, current,
                             builder.Scalar(0, current.dtype())});
     builder.SetNextState(current, graph.outputs[out].value);

@@ -6,12 +6,6 @@
 namespace rnnvm::passes {
 namespace {
 
-using ir::Block;
-using ir::Expr;
-using ir::Node;
-using ir::Op;
-using ir::Value;
-
 bool IsCheck(const Node& node) {
   return node.op == Op::kCheck ||
          (node.op == Op::kKernel && node.outputs.empty());

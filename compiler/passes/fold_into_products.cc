@@ -13,10 +13,6 @@
 namespace rnnvm::passes {
 namespace {
 
-using ir::Node;
-using ir::Op;
-using ir::Value;
-
 // GEMMs and convolutions share these operand positions.
 static_assert(int{matmul::kB} == conv::kWeights &&
               int{matmul::kBias} == conv::kBias &&
@@ -55,7 +51,7 @@ std::optional<Producer> FindProducer(Value value, const Rewriter& rewriter) {
     const Value to = (*it)->outputs[0];
     const auto& axes = (*it)->spec.axes;
     const auto moved =
-        std::ranges::find(axes, found.channel, &ir::ViewSpec::Axis::source);
+        std::ranges::find(axes, found.channel, &ViewSpec::Axis::source);
     const bool stays_last = found.channel == from.rank() - 1 && to.rank() > 0 &&
                             from.dim(-1) == to.dim(-1) &&
                             ((*it)->op == Op::kReshape || to.dim(-1) == 1);
@@ -155,7 +151,7 @@ std::optional<Activation> AsActivation(const Node& map) {
   }
 }
 
-Value FuseSum(const ir::Values& terms, Rewriter& rewriter) {
+Value FuseSum(const Values& terms, Rewriter& rewriter) {
   for (size_t side = 0; side < terms.size() && terms[0] != terms[1]; ++side) {
     const std::optional<Producer> producer =
         FindProducer(terms[side], rewriter);

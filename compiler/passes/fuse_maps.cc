@@ -9,10 +9,6 @@
 namespace rnnvm::passes {
 namespace {
 
-using ir::Node;
-using ir::Op;
-using ir::Value;
-
 bool StoresExactly(const Node& node) {
   const MapCode code(node);
   const DType dtype = node.outputs[0].dtype();
@@ -27,7 +23,7 @@ bool StoresExactly(const Node& node) {
 // inlined, or the input itself.
 struct Source {
   const Node* inlined = nullptr;
-  ir::Values inputs;
+  Values inputs;
 };
 
 Source Expand(const Node& reader, Value input, Rewriter& rewriter) {
@@ -35,7 +31,7 @@ Source Expand(const Node& reader, Value input, Rewriter& rewriter) {
   // Through a view that repeats elements, their work would be repeated too.
   const bool sees_through =
       view != nullptr && view->op == Op::kView &&
-      std::ranges::all_of(view->spec.axes, [](const ir::ViewSpec::Axis& axis) {
+      std::ranges::all_of(view->spec.axes, [](const ViewSpec::Axis& axis) {
         return axis.size == 1 || (axis.source >= 0 && axis.step.IsConstant());
       });
   const Node* maker =

@@ -46,12 +46,12 @@ void Hoister::Visit(Node& node) {
     for (Value& input : reader.inputs) {
       inputs_changed |= std::exchange(input, Resolve(input)) != Resolve(input);
     }
-    for (ir::Block* block : reader.blocks) {
+    for (Block* block : reader.blocks) {
       for (Value& result : block->results) result = Resolve(result);
     }
   };
   resolve(node);
-  for (const ir::Block* block : node.blocks) ForEachNode(*block, resolve);
+  for (const Block* block : node.blocks) ForEachNode(*block, resolve);
   inside_.SetSource(node.source);
   outside_.SetSource(node.source);
   if (node.op == Op::kView && inputs_changed && !ReadsOnlyInvariants(node)) {

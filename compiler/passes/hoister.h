@@ -13,14 +13,6 @@
 
 namespace rnnvm::passes {
 
-using ir::Expr;
-using ir::Node;
-using ir::Op;
-using ir::Shape;
-using ir::Value;
-using ir::Values;
-using ir::ViewSpec;
-
 // A number of elements, as the product of its fixed and its dynamic sizes.
 struct ElementCount {
   double fixed = 1;
@@ -147,7 +139,7 @@ class Hoister {
   bool MoveRecurrence(const Node& node);
 
   Node& loop_;
-  ir::Block& body_;
+  Block& body_;
   Rewriter& rewriter_;
   ir::Builder& outside_;
   ir::Builder inside_;

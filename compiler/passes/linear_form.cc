@@ -8,12 +8,6 @@
 namespace rnnvm::passes {
 namespace {
 
-using ir::Expr;
-using ir::Node;
-using ir::Op;
-using ir::Value;
-using ir::ViewSpec;
-
 class Reader {
  public:
   explicit Reader(Rewriter& rewriter)
@@ -85,7 +79,7 @@ class Reader {
     const bool splits = joined != nullptr && joined->op == Op::kConcat &&
                         joined->ints[0] == source.rank() - 1;
     Expr row = 0;
-    for (const Value part : splits ? joined->inputs : ir::Values{source}) {
+    for (const Value part : splits ? joined->inputs : Values{source}) {
       if (!part.dim(-1).IsConstant() || rewriter_.IsAhead(Resolve(part)))
         return std::nullopt;
       AddTerm(form, Resolve(part),
@@ -101,7 +95,7 @@ class Reader {
     if (node.inputs[0].dim(-1) != node.outputs[0].dim(-1)) return std::nullopt;
     std::optional<LinearForm> form = Read(node.inputs[0], nullptr);
     if (!form) return form;
-    ir::Shape shape = node.outputs[0].shape();
+    Shape shape = node.outputs[0].shape();
     for (LinearForm::Term& term : form->terms) {
       shape.back() = term.source.dim(-1);
       term.source = b_.Reshape(term.source, shape);

@@ -14,21 +14,21 @@ namespace rnnvm::passes {
 // value[..., N] = sum of source[..., K] weights[K, N], plus bias[N].
 struct LinearForm {
   struct Term {
-    ir::Value source;
-    ir::Value weights;
+    Value source;
+    Value weights;
   };
   std::vector<Term> terms;
-  ir::Value bias;  // Null for none.
+  Value bias;  // Null for none.
 
   // Null if `source` has no term.
-  ir::Value WeightsOf(ir::Value source) const;
+  Value WeightsOf(Value source) const;
 };
 
 // Each source has the leading shape of `value`. With `rest`, one term of the
 // outermost sum need not be linear, and is returned there. The views that this
 // adds to the graph are dead unless they get used.
-std::optional<LinearForm> AsLinearForm(Rewriter& rewriter, ir::Value value,
-                                       ir::Value* rest = nullptr);
+std::optional<LinearForm> AsLinearForm(Rewriter& rewriter, Value value,
+                                       Value* rest = nullptr);
 
 }  // namespace rnnvm::passes
 

@@ -15,7 +15,7 @@ struct Pass {
   Rewriter::Rule (*prepare)(const ir::Graph&, const compiler::Options&);
 };
 
-template <void (*kRule)(ir::Node&, Rewriter&)>
+template <void (*kRule)(Node&, Rewriter&)>
 Rewriter::Rule Plain(const ir::Graph& /*graph*/,
                      const compiler::Options& /*options*/) {
   return kRule;
@@ -29,7 +29,7 @@ Rewriter::Rule Studied(const ir::Graph& graph,
 
 Rewriter::Rule Affine(const ir::Graph& /*graph*/,
                       const compiler::Options& options) {
-  return [type = options.weights](ir::Node& node, Rewriter& rewriter) {
+  return [type = options.weights](Node& node, Rewriter& rewriter) {
     FoldAffine(node, rewriter, type);
   };
 }

@@ -7,10 +7,19 @@
 #include <vector>
 
 #include "absl/status/status.h"
-#include "compiler/ir/graph.h"
+#include "compiler/ir/builder.h"
 #include "compiler/options.h"
 
 namespace rnnvm::passes {
+
+using ir::Block;
+using ir::Expr;
+using ir::Node;
+using ir::Op;
+using ir::Shape;
+using ir::Value;
+using ir::Values;
+using ir::ViewSpec;
 
 // Turns each OUT=IN pair of the signature into state.
 absl::Status ConnectState(ir::Graph& graph,

@@ -5,12 +5,6 @@
 
 namespace rnnvm::passes {
 
-using ir::Expr;
-using ir::Node;
-using ir::Op;
-using ir::Value;
-using ir::ViewSpec;
-
 std::optional<Application> AsApplication(Value value) {
   const Node* node = value.node();
   const auto is_f32 = [](Value x) {
@@ -37,10 +31,10 @@ std::optional<Application> AsApplication(Value value) {
   return application;
 }
 
-ir::Values OperandsOf(Value value, Function function) {
+Values OperandsOf(Value value, Function function) {
   const std::optional<Application> application = AsApplication(value);
   if (!application || application->function != function) return {};
-  ir::Values operands;
+  Values operands;
   for (const Application::Operand& operand : application->operands) {
     if (!operand.value) return {};
     operands.push_back(operand.value);
@@ -75,11 +69,11 @@ Value RepeatedPattern(ir::Builder& builder, Value value) {
   if (const std::optional<double> uniform = value.AsUniform())
     return builder.Scalar(*uniform, value.dtype());
   if (value.is_constant()) return value;
-  const ir::Node* view = value.node();
-  if (view == nullptr || view->op != ir::Op::kView ||
+  const Node* view = value.node();
+  if (view == nullptr || view->op != Op::kView ||
       !view->inputs[0].is_constant())
     return {};
-  ir::ViewSpec rows = view->spec;
+  ViewSpec rows = view->spec;
   while (!rows.axes.empty() &&
          (rows.axes[0].source < 0 || rows.axes[0].size == 1))
     rows.axes.erase(rows.axes.begin());
@@ -108,7 +102,7 @@ bool IsUnitView(const Node* node) {
   return true;
 }
 
-Value JoinViews(ir::Builder& builder, const ir::Values& parts, int axis) {
+Value JoinViews(ir::Builder& builder, const Values& parts, int axis) {
   for (const Value part : parts) {
     if (part.node() == nullptr || part.node()->op != Op::kView ||
         part.node()->inputs[0] != parts[0].node()->inputs[0]) {

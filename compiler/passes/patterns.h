@@ -6,44 +6,43 @@
 #include <optional>
 #include <vector>
 
-#include "compiler/ir/builder.h"
+#include "compiler/passes/passes.h"
 
 namespace rnnvm::passes {
 
 // A float map of one function. Each operand is a value, or else a number.
 struct Application {
   struct Operand {
-    ir::Value value;
+    Value value;
     float number = 0;
   };
   Function function = Function::kConstant;
   std::vector<Operand> operands;
 };
 
-std::optional<Application> AsApplication(ir::Value value);
+std::optional<Application> AsApplication(Value value);
 
 // The tensor operands, if `value` applies this function to tensors alone.
-ir::Values OperandsOf(ir::Value value, Function function);
+Values OperandsOf(Value value, Function function);
 
 // The constant [size] that the operand repeats along every axis but `axis`;
 // else null.
-ir::Value ChannelVector(ir::Builder& builder,
-                        const Application::Operand& operand, int axis,
-                        const ir::Expr& size);
+Value ChannelVector(ir::Builder& builder, const Application::Operand& operand,
+                    int axis, const Expr& size);
 
 // The constant that `value` repeats along its first axes, or its one element
 // if all are equal; else null.
-ir::Value RepeatedPattern(ir::Builder& builder, ir::Value value);
+Value RepeatedPattern(ir::Builder& builder, Value value);
 
 // Whether this is a product with one constant matrix and no activation.
-bool IsDense(const ir::Node* node);
+bool IsDense(const Node* node);
 
 // Whether the node only adds or drops axes of size 1.
-bool IsUnitView(const ir::Node* node);
+bool IsUnitView(const Node* node);
 
 // The concatenation as one view, if its parts are evenly spaced views of one
 // value; else null.
-ir::Value JoinViews(ir::Builder& builder, const ir::Values& parts, int axis);
+Value JoinViews(ir::Builder& builder, const Values& parts, int axis);
 
 }  // namespace rnnvm::passes
 

@@ -13,11 +13,6 @@
 namespace rnnvm::passes {
 namespace {
 
-using ir::Expr;
-using ir::Node;
-using ir::Value;
-using ir::Values;
-
 Value ArgumentOf(Value value, Function function) {
   const Values operands = OperandsOf(value, function);
   return operands.empty() ? Value() : operands[0];
@@ -164,7 +159,7 @@ class Recognizer {
 
   // The loop parameter that `result` becomes; else null.
   Value CarriedAs(Value result) {
-    const ir::Block& block = rewriter_->block();
+    const Block& block = rewriter_->block();
     const auto position =
         std::ranges::find(block.results, result) - block.results.begin();
     return position < block.params.size() ? block.params[position] : Value();
@@ -261,7 +256,7 @@ class Recognizer {
     if (std::erase(sources, found.h) == 0 || sources.empty()) return {};
     const auto rows = [&](Value x) {
       if (!x) return x;
-      const ir::Shape leading(x.shape().begin(), x.shape().end() - 1);
+      const Shape leading(x.shape().begin(), x.shape().end() - 1);
       return b().Reshape(x, {Product(leading), x.dim(-1)});
     };
     const auto weights = [&](Value source) {

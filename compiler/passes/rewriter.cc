@@ -7,10 +7,6 @@
 
 namespace rnnvm::passes {
 
-using ir::Node;
-using ir::Op;
-using ir::Value;
-
 Value Resolve(Value value) {
   while (value && value.data()->replacement) value = value.data()->replacement;
   return value;
@@ -34,8 +30,8 @@ absl::Status Rewriter::Run(ir::Graph& graph, const Rule& rule, bool* changed) {
   return rewriter.changed_ ? Verify(graph) : absl::OkStatus();
 }
 
-void Rewriter::Sweep(ir::Block& block) {
-  ir::Block* const outer = std::exchange(block_, &block);
+void Rewriter::Sweep(Block& block) {
+  Block* const outer = std::exchange(block_, &block);
   ahead_.insert(block.nodes.begin(), block.nodes.end());
   builder_.InBlock(block, [&] {
     for (Node* node : std::exchange(block.nodes, {})) {
@@ -61,7 +57,7 @@ void Rewriter::Visit(Node& node) {
     inputs_changed |= std::exchange(input, Resolve(input)) != Resolve(input);
   }
   if (is_replaced()) return;
-  for (ir::Block* inner : node.blocks) Sweep(*inner);
+  for (Block* inner : node.blocks) Sweep(*inner);
   builder_.SetSource(node.source);
   // Through the builder, so that a view of a new value folds or composes.
   if (inputs_changed && node.op == Op::kView) {
@@ -83,7 +79,7 @@ void Rewriter::Visit(Node& node) {
 
 void Rewriter::Replace(Value old, Value with) {
   if (with && with.shape() != old.shape()) {
-    with = builder_.View(with, ir::ViewSpec::Identity(old.shape()));
+    with = builder_.View(with, ViewSpec::Identity(old.shape()));
   }
   if (!with || with == old) return;
   old.data()->replacement = with;
@@ -103,7 +99,7 @@ Node* Rewriter::SoleProducer(Value value) const {
   return is_sole ? value.node() : nullptr;
 }
 
-Value Rewriter::Reissue(const Node& node, DType dtype, const ir::Shape& shape) {
+Value Rewriter::Reissue(const Node& node, DType dtype, const Shape& shape) {
   const std::string source = builder_.source();
   builder_.SetSource(node.source);
   const Value value = builder_.Emit(Blank(node), {{dtype, shape}})[0];

@@ -8,7 +8,7 @@
 #include <set>
 
 #include "absl/status/status.h"
-#include "compiler/ir/builder.h"
+#include "compiler/passes/passes.h"
 
 namespace rnnvm::passes {
 
@@ -16,48 +16,48 @@ class Rewriter {
  public:
   // May add nodes in front of `node`, and replace its outputs. A node that is
   // no longer read is left for RemoveDeadCode.
-  using Rule = std::function<void(ir::Node& node, Rewriter& rewriter)>;
+  using Rule = std::function<void(Node& node, Rewriter& rewriter)>;
 
   // Sweeps the whole graph once, inner blocks first, and removes dead code.
   static absl::Status Run(ir::Graph& graph, const Rule& rule,
                           bool* changed = nullptr);
 
   ir::Builder& builder() { return builder_; }
-  ir::Block& block() { return *block_; }
+  Block& block() { return *block_; }
 
   // Does nothing if `with` is null.
-  void Replace(ir::Value old, ir::Value with);
+  void Replace(Value old, Value with);
   void MarkChanged() { changed_ = true; }
 
   // The node that makes `value`, if it is in this block and has no other
   // reader: merging it into that reader saves its work.
-  ir::Node* SoleProducer(ir::Value value) const;
+  Node* SoleProducer(Value value) const;
 
   // Whether `value` is made later than the current node, which therefore cannot
   // build on it.
-  bool IsAhead(ir::Value value) const { return ahead_.contains(value.node()); }
+  bool IsAhead(Value value) const { return ahead_.contains(value.node()); }
 
   // A node like this one, with other inputs, attributes or shape.
-  ir::Value Reissue(const ir::Node& node, DType dtype, const ir::Shape& shape);
+  Value Reissue(const Node& node, DType dtype, const Shape& shape);
 
  private:
   Rewriter(ir::Graph& graph, const Rule& rule) : builder_(graph), rule_(rule) {}
-  void Sweep(ir::Block& block);
-  void Visit(ir::Node& node);
+  void Sweep(Block& block);
+  void Visit(Node& node);
 
   ir::Builder builder_;
   const Rule& rule_;
-  ir::Block* block_ = nullptr;
-  std::map<const ir::Node*, const ir::Block*> owners_;
-  std::set<const ir::Node*> ahead_;
+  Block* block_ = nullptr;
+  std::map<const Node*, const Block*> owners_;
+  std::set<const Node*> ahead_;
   bool changed_ = false;
 };
 
 // What stands for `value` after the replacements so far.
-ir::Value Resolve(ir::Value value);
+Value Resolve(Value value);
 
 // The node without its outputs, for Builder::Emit.
-ir::Node Blank(const ir::Node& node);
+Node Blank(const Node& node);
 
 }  // namespace rnnvm::passes
 

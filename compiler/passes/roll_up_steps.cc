@@ -11,9 +11,6 @@
 namespace rnnvm::passes {
 namespace {
 
-using ir::Node;
-using ir::Value;
-
 bool IsStep(const Node* node) {
   return node != nullptr && node->Is(Opcode::kRecurrence) &&
          node->inputs[recurrence::kX].dim(0) == 1 &&
@@ -48,7 +45,7 @@ class Roller {
   explicit Roller(const ir::Graph& graph) {
     Scan(graph.body);
     ForEachNode(graph.body, [&](const Node& node) {
-      for (const ir::Block* block : node.blocks) Scan(*block);
+      for (const Block* block : node.blocks) Scan(*block);
     });
   }
 
@@ -56,7 +53,7 @@ class Roller {
     if (!next_.contains(&node) || covered_.contains(&node)) return;
     ir::Builder& b = rewriter.builder();
     std::vector<const Node*> chain = {&node};
-    ir::Values rows = {Row(rewriter, node, {})};
+    Values rows = {Row(rewriter, node, {})};
     const Value base = rows[0].node() ? rows[0].node()->inputs[0] : Value();
     while (next_.contains(chain.back()) &&
            Continues(*next_[chain.back()], *chain.back())) {
@@ -73,7 +70,7 @@ class Roller {
     if (!layer.inputs[recurrence::kX]) return;
     layer.ints[cell::kReverse] = 0;
     const Value h = node.outputs[recurrence::kH];
-    const ir::Values out = b.Emit(
+    const Values out = b.Emit(
         layer, {{h.dtype(), h.shape()},
                 {h.dtype(), node.outputs[recurrence::kC].shape()},
                 {h.dtype(),
@@ -88,7 +85,7 @@ class Roller {
   }
 
  private:
-  void Scan(const ir::Block& block) {
+  void Scan(const Block& block) {
     std::set<const Node*> steps;
     for (const Node* node : block.nodes) {
       if (!IsStep(node)) continue;
@@ -102,16 +99,15 @@ class Roller {
   // given; else null.
   static Value Row(Rewriter& rewriter, const Node& step, Value base) {
     const Node* view = Resolve(step.inputs[recurrence::kX]).node();
-    if (view == nullptr || view->op != ir::Op::kView ||
+    if (view == nullptr || view->op != Op::kView ||
         rewriter.IsAhead(Resolve(view->inputs[0])))
       return {};
-    for (const ir::Expr& start : view->spec.starts) {
+    for (const Expr& start : view->spec.starts) {
       if (!start.KnownAtBind()) return {};
     }
     const Value row =
         rewriter.builder().View(Resolve(view->inputs[0]), view->spec);
-    const bool is_view =
-        row.node() != nullptr && row.node()->op == ir::Op::kView;
+    const bool is_view = row.node() != nullptr && row.node()->op == Op::kView;
     return is_view && (!base || row.node()->inputs[0] == base) ? row : Value();
   }
 

@@ -9,12 +9,12 @@
 
 namespace rnnvm::passes {
 
-void SimplifyMoves(ir::Node& node, Rewriter& rewriter);
-void SimplifyConvolution(ir::Node& node, Rewriter& rewriter);
-void FoldAffine(ir::Node& node, Rewriter& rewriter, compiler::WeightType type);
-void FuseEpilogue(ir::Node& node, Rewriter& rewriter);
-void FuseMaps(ir::Node& node, Rewriter& rewriter);
-void HoistFromLoop(ir::Node& node, Rewriter& rewriter);
+void SimplifyMoves(Node& node, Rewriter& rewriter);
+void SimplifyConvolution(Node& node, Rewriter& rewriter);
+void FoldAffine(Node& node, Rewriter& rewriter, compiler::WeightType type);
+void FuseEpilogue(Node& node, Rewriter& rewriter);
+void FuseMaps(Node& node, Rewriter& rewriter);
+void HoistFromLoop(Node& node, Rewriter& rewriter);
 // These two look ahead, so they first study the graph.
 Rewriter::Rule RecognizeCells(const ir::Graph& graph);
 Rewriter::Rule RollUpSteps(const ir::Graph& graph);

@@ -17,9 +17,7 @@
 namespace rnnvm::passes {
 namespace {
 
-using ir::Expr;
 using ir::State;
-using ir::Value;
 using Numbers = std::vector<ValueNumber>;
 
 bool IsShared(const State& state) { return state.BatchAxis() < 0; }
@@ -109,9 +107,9 @@ class RowAnalysis {
   void AdoptFirstValue(State& state, const ValueNumbering& fresh,
                        const ValueNumbering& later, ValueNumber& number) {
     ir::Builder b(graph_);
-    ForEachNode(graph_.body, [&](const ir::Node& node) {
+    ForEachNode(graph_.body, [&](const Node& node) {
       for (const Value merged : node.outputs) {
-        if (node.op != ir::Op::kIf || later.Of(merged).origin != state.current)
+        if (node.op != Op::kIf || later.Of(merged).origin != state.current)
           continue;
         const ValueNumber first = fresh.Of(merged);
         const Value pattern = RepeatedPattern(b, first.origin);

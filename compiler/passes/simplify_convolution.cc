@@ -6,11 +6,6 @@
 namespace rnnvm::passes {
 namespace {
 
-using ir::Node;
-using ir::Op;
-using ir::Value;
-using ir::ViewSpec;
-
 Value AbsorbPadding(const Node& node, Rewriter& rewriter) {
   Value padded = node.inputs[0];
   ViewSpec seen = ViewSpec::Identity(padded.shape());
@@ -34,7 +29,7 @@ Value AbsorbPadding(const Node& node, Rewriter& rewriter) {
     if (source < 0 || axis < 2) continue;
     is_spatial[source] = true;
     seen.axes[axis].size = inner.dim(source);
-    ir::Expr& before = conv.scalars[window::kPadTop + axis - 2];
+    Expr& before = conv.scalars[window::kPadTop + axis - 2];
     before = before + pad->spec.starts[source];
   }
   for (int axis = 0; axis < padded.rank(); ++axis) {
@@ -84,8 +79,8 @@ Value AsPlain(const Node& node, Rewriter& rewriter) {
   }
   ir::Builder& b = rewriter.builder();
   const int64_t groups = node.ints[conv::kGroups];
-  const ir::Expr taken = FloorDiv(weights.dim(0), groups);
-  const ir::Shape& size = weights.shape();
+  const Expr taken = FloorDiv(weights.dim(0), groups);
+  const Shape& size = weights.shape();
   const Value grouped = b.Reshape(b.Flip(b.Flip(weights, 2), 3),
                                   {groups, taken, size[1], size[2], size[3]});
   Node conv = node;

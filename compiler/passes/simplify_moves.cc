@@ -6,10 +6,6 @@
 namespace rnnvm::passes {
 namespace {
 
-using ir::Node;
-using ir::Op;
-using ir::Value;
-
 // An update of a slice that is then written back becomes one update of the
 // whole tensor. So a cache that is updated piece by piece is copied once.
 Value FlattenUpdate(const Node& node, Rewriter& rewriter) {
@@ -35,7 +31,7 @@ Value SimplifyConcat(const Node& node, Rewriter& rewriter) {
     return view;
   // Flattening a long chain of appends would take quadratic time.
   constexpr size_t kMostParts = 64;
-  ir::Values parts;
+  Values parts;
   for (const Value part : node.inputs) {
     const Node* inner = rewriter.SoleProducer(part);
     if (inner != nullptr && inner->op == Op::kConcat &&

@@ -9,11 +9,7 @@
 
 namespace rnnvm::passes {
 
-using ir::Expr;
 using ir::Fingerprint;
-using ir::Node;
-using ir::Op;
-using ir::Value;
 
 ValueNumbering::ValueNumbering(const ir::Graph& graph,
                                std::map<int, Expr> sizes)
@@ -107,7 +103,7 @@ void ValueNumbering::Define(const std::vector<Value>& values,
   }
 }
 
-void ValueNumbering::Visit(const ir::Block& block) {
+void ValueNumbering::Visit(const Block& block) {
   for (const Node* node : block.nodes) {
     node->op == Op::kIf ? VisitBranch(*node) : VisitOperation(*node);
   }
@@ -116,8 +112,8 @@ void ValueNumbering::Visit(const ir::Block& block) {
 void ValueNumbering::VisitBranch(const Node& node) {
   const Expr condition = Substituted(node.scalars[0]);
   // A side that is not taken stands in for the other.
-  const ir::Block& yes = *node.blocks[condition == 0 ? 1 : 0];
-  const ir::Block& no = condition.IsConstant() ? yes : *node.blocks[1];
+  const Block& yes = *node.blocks[condition == 0 ? 1 : 0];
+  const Block& no = condition.IsConstant() ? yes : *node.blocks[1];
   Visit(yes);
   if (&no != &yes) Visit(no);
   for (size_t k = 0; k < node.defines.size(); ++k) {
@@ -161,9 +157,9 @@ void ValueNumbering::VisitOperation(const Node& node) {
     id.Mix(std::bit_cast<uint32_t>(attribute));
   Mix(node.scalars, id);
   Mix(node.spec.starts, id);
-  for (const ir::ViewSpec::Axis& axis : node.spec.axes)
+  for (const ViewSpec::Axis& axis : node.spec.axes)
     Mix({axis.size, axis.source, axis.step}, id);
-  for (const ir::Block* body : node.blocks) {
+  for (const Block* body : node.blocks) {
     // Tells its parameters from those of an enclosing loop.
     id.Mix(body->scalar_params[0].fingerprint());
     Define(body->params, body->scalar_params, id);

@@ -8,45 +8,45 @@
 #include <optional>
 #include <vector>
 
-#include "compiler/ir/graph.h"
+#include "compiler/passes/passes.h"
 
 namespace rnnvm::passes {
 
 struct ValueNumber {
   ir::Fingerprint id;
-  std::optional<double> uniform;   // What every element is.
-  std::optional<ir::Expr> scalar;  // The one element of an integer tensor.
-  ir::Value origin;  // The value itself, behind any branches that are settled.
+  std::optional<double> uniform;  // What every element is.
+  std::optional<Expr> scalar;     // The one element of an integer tensor.
+  Value origin;  // The value itself, behind any branches that are settled.
 };
 
 class ValueNumbering {
  public:
   // `sizes` replace input sizes, by symbol.
-  ValueNumbering(const ir::Graph& graph, std::map<int, ir::Expr> sizes);
+  ValueNumbering(const ir::Graph& graph, std::map<int, Expr> sizes);
 
   // `states` has the number of each state before the call.
   void Run(const std::vector<ValueNumber>& states);
 
-  ValueNumber Of(ir::Value value) const;
+  ValueNumber Of(Value value) const;
   // `pattern` repeated to fill the shape of `like`.
-  ValueNumber Filled(ir::Value like, ir::Value pattern) const;
+  ValueNumber Filled(Value like, Value pattern) const;
   // Contents of which nothing is known. They are equal for equal tags.
-  static ValueNumber Unknown(ir::Value like, int tag);
+  static ValueNumber Unknown(Value like, int tag);
 
  private:
-  ir::Expr Substituted(const ir::Expr& x) const;
-  void Mix(const std::vector<ir::Expr>& exprs, ir::Fingerprint& id) const;
-  ValueNumber Uniform(ir::Value like, double element) const;
+  Expr Substituted(const Expr& x) const;
+  void Mix(const std::vector<Expr>& exprs, ir::Fingerprint& id) const;
+  ValueNumber Uniform(Value like, double element) const;
   // Numbers what a node makes or a block takes, from what they depend on.
-  void Define(const std::vector<ir::Value>& values,
-              const std::vector<ir::Expr>& symbols, ir::Fingerprint id);
-  void Visit(const ir::Block& block);
-  void VisitBranch(const ir::Node& node);
-  void VisitOperation(const ir::Node& node);
+  void Define(const std::vector<Value>& values,
+              const std::vector<Expr>& symbols, ir::Fingerprint id);
+  void Visit(const Block& block);
+  void VisitBranch(const Node& node);
+  void VisitOperation(const Node& node);
 
   const ir::Graph& graph_;
   std::map<int, ValueNumber> values_;
-  std::map<int, ir::Expr> symbols_;
+  std::map<int, Expr> symbols_;
 };
 
 }  // namespace rnnvm::passes

@@ -36,70 +36,39 @@ bool FitsScatter(const Call& call) {
                call.tensors[scatter::kIndices]);
 }
 
+constexpr Record Indexing(const char* summary, const char* tensors,
+                          bool (*has_valid_shapes)(const Call&),
+                          int (*mixed_axes)(int, int, int)) {
+  const bool scatters = tensors[0] == 'u';
+  return {/*since=*/1,
+          summary,
+          tensors,
+          /*scalars=*/"",
+          /*ints=*/scatters ? 1 : 0,
+          /*floats=*/0,
+          scatters ? FirstIsBelow<scatter::kModeCount> : NoAttributes,
+          has_valid_shapes,
+          NoWeights,
+          NoArithmetic,
+          MayFail,
+          mixed_axes,
+          /*takes_any_rank=*/!scatters,
+          Layout::kRowMajor};
+}
+
 }  // namespace
 
-constinit const Record kGather = {
-    .since = 1,
-    .summary = "Reads slices by index",
-    .tensors = "wrr",
-    .scalars = "",
-    .ints = 0,
-    .floats = 0,
-    .has_valid_attributes = NoAttributes,
-    .has_valid_shapes = FitsGather<FitsSlices>,
-    .has_packable_weights = NoWeights,
-    .cost = NoArithmetic,
-    .can_fail = MayFail,
-    .mixed_axes = MixesLastOf<gather::kIndices, 1>,
-    .takes_any_rank = true,
-    .layout = Layout::kRowMajor};
-
-constinit const Record kGatherElements = {
-    .since = 1,
-    .summary = "Reads elements by index",
-    .tensors = "wrr",
-    .scalars = "",
-    .ints = 0,
-    .floats = 0,
-    .has_valid_attributes = NoAttributes,
-    .has_valid_shapes = FitsGather<FitsElements>,
-    .has_packable_weights = NoWeights,
-    .cost = NoArithmetic,
-    .can_fail = MayFail,
-    .mixed_axes = MixesLast<1>,
-    .takes_any_rank = true,
-    .layout = Layout::kRowMajor};
-
-constinit const Record kScatter = {
-    .since = 1,
-    .summary = "Updates slices by index",
-    .tensors = "urr",
-    .scalars = "",
-    .ints = 1,
-    .floats = 0,
-    .has_valid_attributes = FirstIsBelow<scatter::kModeCount>,
-    .has_valid_shapes = FitsScatter<FitsSlices>,
-    .has_packable_weights = NoWeights,
-    .cost = NoArithmetic,
-    .can_fail = MayFail,
-    .mixed_axes = MixesLast<kWhole>,
-    .takes_any_rank = false,
-    .layout = Layout::kRowMajor};
-
-constinit const Record kScatterElements = {
-    .since = 1,
-    .summary = "Updates elements by index",
-    .tensors = "urr",
-    .scalars = "",
-    .ints = 1,
-    .floats = 0,
-    .has_valid_attributes = FirstIsBelow<scatter::kModeCount>,
-    .has_valid_shapes = FitsScatter<FitsElements>,
-    .has_packable_weights = NoWeights,
-    .cost = NoArithmetic,
-    .can_fail = MayFail,
-    .mixed_axes = MixesLast<kWhole>,
-    .takes_any_rank = false,
-    .layout = Layout::kRowMajor};
+constinit const Record kGather = Indexing("Reads slices by index", "wrr",
+                                          FitsGather<FitsSlices>,
+                                          MixesLastOf<gather::kIndices, 1>),
+                       kGatherElements =
+                           Indexing("Reads elements by index", "wrr",
+                                    FitsGather<FitsElements>, MixesLast<1>),
+                       kScatter =
+                           Indexing("Updates slices by index", "urr",
+                                    FitsScatter<FitsSlices>, MixesLast<kWhole>),
+                       kScatterElements = Indexing(
+                           "Updates elements by index", "urr",
+                           FitsScatter<FitsElements>, MixesLast<kWhole>);
 
 }  // namespace rnnvm::schema::records

@@ -136,9 +136,9 @@ TEST(Context, RefusesUnknownOptions) {
   options.gemm = static_cast<rnnvm_gemm>(3);
   EXPECT_EQ(Compile(Sum).CreateContext(options).code(), RNNVM_INVALID_ARGUMENT);
   options = DefaultOptions();
-  options.struct_size += 8;
+  options.struct_size -= 8;
   EXPECT_THAT(Compile(Sum).CreateContext(options).message(),
-              HasSubstr("no newer than the library"));
+              HasSubstr("upgrade the library"));
 }
 
 TEST(Context, FlushesDenormalsAndRestoresTheCallersMode) {

@@ -99,6 +99,7 @@ class Binder {
     const int otherwise = program_.instructions[at].closer;
     if (m_.Known(condition)) {
       const int taken = m_.scalars[condition] != 0 ? at : otherwise;
+      m_.path = m_.path * 0x9e3779b97f4a7c15 + taken + 1;
       return BindRange(taken + 1, program_.instructions[taken].closer);
     }
     const int test = Here();
@@ -303,6 +304,7 @@ class Binder {
 
 bool Machine::Bind(Error& error) {
   ops.clear();
+  path = 0;
   arena_patches.clear();
   signature_patches.clear();
   plans.Clear(Headroom());

@@ -305,9 +305,68 @@ bool Context::PrepackWeights(Error& error) {
   return true;
 }
 
+bool Context::ReserveSlots(size_t dynamic_elements, Error& error) {
+  Machine& m = machine_;
+  for (size_t reg = 0; reg < m.slots.size(); ++reg) {
+    Slot& slot = m.slots[reg];
+    const Register& declared = program_->registers[reg];
+    slot.reserved_bytes = std::max(slot.reserved_bytes, slot.arena_bytes);
+    if (device_ && declared.storage == Storage::kInput &&
+        !m.Provide(slot.own, slot.count * SizeOf(declared.dtype), error))
+      return false;
+    if (!slot.dynamic && declared.storage != Storage::kOutput) continue;
+    const size_t bytes = slot.dynamic
+                             ? dynamic_elements * SizeOf(declared.dtype)
+                             : slot.arena_bytes;
+    if (!m.Provide(slot.own, bytes, error) ||
+        (slot.dynamic && !m.Provide(m.scratch, 4 * bytes, error)))
+      return false;
+  }
+  return true;
+}
+
+// Smaller shapes may take branches that need more memory. For each size in
+// turn, bisection finds the largest value on each side of such a branch.
+bool Context::ReserveOtherBranches(std::span<const rnnvm_input> largest,
+                                   size_t dynamic_elements, Error& error) {
+  constexpr int kMostBinds = 256;
+  bool ok = true;
+  for (auto size = static_cast<int>(program_->constants.size());
+       size < program_->preset_scalars(); ++size) {
+    int binds = 0;
+    const auto path_at = [&](int64_t value) {
+      std::vector<rnnvm_input> inputs(largest.begin(), largest.end());
+      for (size_t k = 0; k < inputs.size(); ++k) {
+        for (int axis = 0; axis < inputs[k].rank; ++axis) {
+          if (program_->inputs[k].sizes[axis] == size)
+            inputs[k].shape[axis] = value;
+        }
+      }
+      ++binds;
+      // Shapes that the model refuses need nothing.
+      ok = ok && (Bind(inputs, error) ? ReserveSlots(dynamic_elements, error)
+                                      : error.status == RNNVM_INVALID_INPUT);
+      return machine_.path;
+    };
+    const auto bisect = [&](const auto& self, int64_t low, uint64_t low_path,
+                            int64_t high, uint64_t high_path) -> void {
+      if (low_path == high_path || high - low < 2 || binds > kMostBinds) return;
+      const int64_t middle = (low + high) / 2;
+      const uint64_t path = path_at(middle);
+      self(self, middle, path, high, high_path);
+      self(self, low, low_path, middle, path);
+    };
+    if (!ok || !Bind(largest, error)) return false;
+    // One below the largest also covers a branch on parity.
+    const int64_t high = machine_.scalars[size] - 1;
+    if (high >= 1) bisect(bisect, 1, path_at(1), high, path_at(high));
+  }
+  return ok && Bind(largest, error);
+}
+
 bool Context::Reserve(std::span<const rnnvm_input> largest,
                       size_t dynamic_elements, Error& error) {
-  // Smaller shapes may take other branches and other kernels.
+  // Smaller shapes may take other kernels.
   constexpr size_t kSparePlanBytes = 16 << 10;
   constexpr size_t kSpareScratchBytes = 64 << 10;
   Machine& m = machine_;
@@ -323,28 +382,14 @@ bool Context::Reserve(std::span<const rnnvm_input> largest,
   m.dynamic_plans = {};
   for (Slot& slot : m.slots) slot.reserved_bytes = 0;
   if (!PrepackWeights(error) || !Bind(largest, error) ||
-      !state_.Reserve(error)) {
+      !state_.Reserve(error) || !ReserveSlots(dynamic_elements, error) ||
+      (m.path != 0 &&
+       !ReserveOtherBranches(largest, dynamic_elements, error))) {
     return false;
   }
-  size_t scratch_bytes = m.scratch.size();
-  for (size_t reg = 0; reg < m.slots.size(); ++reg) {
-    Slot& slot = m.slots[reg];
-    const Register& declared = program_->registers[reg];
-    slot.reserved_bytes = slot.arena_bytes;
-    if (device_ && declared.storage == Storage::kInput &&
-        !m.Provide(slot.own, slot.count * SizeOf(declared.dtype), error))
-      return false;
-    if (!slot.dynamic && declared.storage != Storage::kOutput) continue;
-    const size_t bytes = slot.dynamic
-                             ? dynamic_elements * SizeOf(declared.dtype)
-                             : slot.arena_bytes;
-    if (!m.Provide(slot.own, bytes, error)) return false;
-    if (slot.dynamic) scratch_bytes = std::max(scratch_bytes, 4 * bytes);
-  }
-  if (!program_->size_names.empty() || dynamic_elements > 0) {
-    scratch_bytes = std::max(scratch_bytes, kSpareScratchBytes);
-  }
-  if (!m.Provide(m.scratch, scratch_bytes, error)) return false;
+  const bool varies = !program_->size_names.empty() || dynamic_elements > 0;
+  if (!m.Provide(m.scratch, varies ? kSpareScratchBytes : 0, error))
+    return false;
   m.workspace.scratch = m.scratch.data();
   size_t operand_count = 0;
   for (const Instruction& instruction : program_->instructions) {

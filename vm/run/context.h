@@ -53,6 +53,10 @@ class Context {
   // Fills in an output's type and shape, and checks that it has room.
   bool Describe(const Port& port, rnnvm_output& output, Error& error) const;
   bool PrepackWeights(Error& error);
+  // Takes the memory that the present binding needs, for a reserve.
+  bool ReserveSlots(size_t dynamic_elements, Error& error);
+  bool ReserveOtherBranches(std::span<const rnnvm_input> largest,
+                            size_t dynamic_elements, Error& error);
 
   std::shared_ptr<const Program> program_;
   Machine machine_;

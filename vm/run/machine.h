@@ -159,6 +159,7 @@ struct Machine {
   Accelerator* accelerator;  // If not null, it holds every slot and block.
   rnnvm_options options;
   bool reserved = false;
+  uint64_t path = 0;  // A hash of the branches that the last Bind settled.
   bool touches_pages = false;  // Whether Provide() maps pages at once.
 
   // The scalar registers, and then one slot for each instruction, where a loop

@@ -15,7 +15,7 @@ namespace {
 
 // Whether `part` reaches `whole` by nothing but moves.
 bool IsMadeOf(Value whole, Value part) {
-  ir::Values pending = {whole};
+  Values pending = {whole};
   std::set<int> seen;
   while (!pending.empty()) {
     const Value value = pending.back();
@@ -32,7 +32,7 @@ bool IsMadeOf(Value whole, Value part) {
 
 }  // namespace
 
-Value Streamer::NewState(Value initial, const ir::Shape& shape) {
+Value Streamer::NewState(Value initial, const Shape& shape) {
   const Value pattern = RepeatedPattern(b_, initial);
   if (!pattern) {
     b_.Refuse(
@@ -62,7 +62,7 @@ Value Streamer::WithHistory(Value x, Value initial) {
 
 Value Streamer::WithHistory(Value x, const Expr& count, double fill) {
   if (count == 0) return x;
-  ir::Shape shape = x.shape();
+  Shape shape = x.shape();
   shape[Of(x).axis] = count;
   return WithHistory(x, b_.Full(shape, fill, x.dtype()));
 }
@@ -181,10 +181,10 @@ void Streamer::VisitRecurrence(Node& node) {
 }
 
 void Streamer::VisitLoop(Node& node) {
-  const ir::Block& body = *node.blocks[0];
+  const Block& body = *node.blocks[0];
   const Expr& step = body.scalar_params[0];
-  bool causal = node.scalars == ir::Shape{time_, 1} &&
-                body.scalar_results == ir::Shape{1};
+  bool causal =
+      node.scalars == Shape{time_, 1} && body.scalar_results == Shape{1};
   for (const Node* inner : body.nodes) {
     Node rest = *inner;
     if (const Value source = rest.op == Op::kView ? rest.inputs[0] : Value();
@@ -204,7 +204,7 @@ void Streamer::VisitLoop(Node& node) {
   for (const Value initial : node.inputs) causal &= !UsesTime(initial);
   for (const Value result : body.results) {
     causal &= !UsesTime(result);
-    for (const Expr& x : result.data()->elements.value_or(ir::Shape()))
+    for (const Expr& x : result.data()->elements.value_or(Shape()))
       causal &= !x.Uses(step.AsSymbol().value_or(-1));
   }
   if (!causal)

@@ -10,7 +10,7 @@
 namespace rnnvm::passes::stream {
 namespace {
 
-bool Uses(const ir::Shape& shape, const Expr& size) {
+bool Uses(const Shape& shape, const Expr& size) {
   return std::ranges::any_of(shape, [&](const Expr& x) {
     return x.Uses(size.AsSymbol().value_or(-1));
   });
@@ -59,8 +59,8 @@ std::optional<Time> FindTime(const ir::Graph& graph) {
         sizes.push_back(size);
     }
   }
-  ir::Shape stepped;
-  ir::Shape slid;
+  Shape stepped;
+  Shape slid;
   for (const Node* node : graph.body.nodes) {
     if (node->Is(Opcode::kRecurrence))
       stepped.push_back(node->inputs[recurrence::kX].dim(0));
@@ -68,7 +68,7 @@ std::optional<Time> FindTime(const ir::Graph& graph) {
     if (node->Is(Opcode::kConv))
       slid.push_back(node->inputs[0].dim(2) * node->inputs[0].dim(3));
   }
-  for (const ir::Shape* lengths : {&stepped, &slid}) {
+  for (const Shape* lengths : {&stepped, &slid}) {
     for (const Expr& length : *lengths) {
       for (const Expr& size : sizes) {
         if (Uses({length}, size)) return Time{size};
@@ -89,7 +89,7 @@ absl::Status ClassifyInputs(const ir::Graph& graph, const Expr& time,
           "input '", input.name, "' of shape ", ToString(input.value.shape()),
           ": cannot stream, because ", cause...));
     };
-    const ir::Shape& shape = input.value.shape();
+    const Shape& shape = input.value.shape();
     const auto time_axes = std::ranges::count(shape, time);
     if (time_axes > 1) {
       return refuse("it has several axes of length ", length,

@@ -34,7 +34,7 @@ void Streamer::VisitView(const Node& node) {
     return Set(node.outputs[0],
                {Kind::kFrames, axis, shown->size, 1, kMaxSize});
   }
-  ir::Shape other_starts = spec.starts;
+  Shape other_starts = spec.starts;
   const Expr start = std::exchange(other_starts[timing.axis], 0);
   if (UsesTime(other_starts))
     return Refuse("it computes with the whole sequence's length");
@@ -67,10 +67,10 @@ void Streamer::VisitView(const Node& node) {
 
 void Streamer::VisitReshape(const Node& node) {
   Timing timing = Of(node.inputs[0]);
-  const auto after = [](const ir::Shape& shape, int axis) {
-    return Product(ir::Shape(shape.begin() + axis + 1, shape.end()));
+  const auto after = [](const Shape& shape, int axis) {
+    return Product(Shape(shape.begin() + axis + 1, shape.end()));
   };
-  const ir::Shape& shape = node.outputs[0].shape();
+  const Shape& shape = node.outputs[0].shape();
   for (int axis = 0; axis < shape.size() && timing.kind == Kind::kFrames;
        ++axis) {
     const auto inner =

@@ -10,7 +10,7 @@ namespace rnnvm::passes::stream {
 
 absl::Status Streamer::Run() {
   for (const ir::Port& input : graph_.inputs) {
-    const ir::Shape& shape = input.value.shape();
+    const Shape& shape = input.value.shape();
     const auto axis = std::ranges::find(shape, time_) - shape.begin();
     if (axis < shape.size())
       Set(input.value, {Kind::kFrames, static_cast<int>(axis), time_});
@@ -66,7 +66,7 @@ bool Streamer::UsesTime(const std::vector<Expr>& exprs) const {
 
 bool Streamer::UsesTime(Value value) const {
   return value && (UsesTime(value.shape()) ||
-                   UsesTime(value.data()->elements.value_or(ir::Shape())));
+                   UsesTime(value.data()->elements.value_or(Shape())));
 }
 
 bool Streamer::HasOwnAxis(Value value) const {

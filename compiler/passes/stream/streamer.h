@@ -16,15 +16,9 @@
 #include <vector>
 
 #include "absl/status/status.h"
-#include "compiler/ir/builder.h"
+#include "compiler/passes/passes.h"
 
 namespace rnnvm::passes::stream {
-
-using ir::Expr;
-using ir::Node;
-using ir::Op;
-using ir::Value;
-using ir::ViewSpec;
 
 struct Timing {
   enum class Kind : uint8_t {
@@ -92,7 +86,7 @@ class Streamer {
   // ---- carry_state.cc: nodes that read earlier frames ----
 
   // A state that starts as `initial`, which may repeat over the batch.
-  Value NewState(Value initial, const ir::Shape& shape);
+  Value NewState(Value initial, const Shape& shape);
   // `x` behind the frames that came before it, which at first are `initial`.
   Value WithHistory(Value x, Value initial);
   Value WithHistory(Value x, const Expr& count, double fill);

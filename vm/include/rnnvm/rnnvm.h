@@ -212,12 +212,13 @@ RNNVM_API rnnvm_status rnnvm_run_on_device(rnnvm_context* context,
                                            size_t output_count, void* stream,
                                            rnnvm_error* error);
 
-/* Takes all the memory that runs up to these input shapes need; `data` is not
+/* Takes the memory that runs up to these input shapes need; `data` is not
  * read. Each tensor whose size depends on data, such as a decoder's output,
  * gets room for `dynamic_elements`.
  *
  * After this, runs and state functions on a CPU context of one thread allocate
- * nothing, take no lock and make no system call, also when they fail. A run
+ * nothing, take no lock and make no system call, also when they fail, unless it
+ * has RNNVM_GEMM_BLAS. A run
  * that needs more fails with RNNVM_LIMIT_EXCEEDED. Reserve again to allow it.
  * If that fails, the context may be left without a reserve. */
 RNNVM_API rnnvm_status rnnvm_context_reserve(rnnvm_context* context,
