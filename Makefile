@@ -31,7 +31,7 @@ test: all
 # The tests that show memory safety only under ASan and UBSan.
 test-sanitize:
 	$(MAKE) PRESET=sanitize configure
-	cmake --build build/sanitize -j $(JOBS) --target vm_test compiler_test fuzz_test
+	cmake --build build/sanitize -j $(JOBS) --target vm_test compiler_test replay_test
 	ctest --preset sanitize -j $(JOBS) --no-tests=error -R 'Verifier|Replay|RandomGraphs'
 
 # A .deb and a .tar.gz in build/release/packages.

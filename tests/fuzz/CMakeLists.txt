@@ -7,7 +7,7 @@ rnnvm_test_settings(rnnvm_fuzz_readers)
 add_executable(replay_test replay_test.cc)
 target_link_libraries(replay_test PRIVATE rnnvm_fuzz_readers GTest::gtest_main)
 rnnvm_test_settings(replay_test)
-gtest_discover_tests(replay_test DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60)
+gtest_discover_tests(replay_test DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES)
 
 # Configured in every build, so that clang-tidy sees it.
 rnnvm_sources(driver_sources driver)
