@@ -5,8 +5,8 @@
 #include <cstdlib>
 #include <random>
 
+#include "bench/peak.h"
 #include "kernels/cpu/float_mode.h"
-#include "kernels/cpu/routines.h"
 #include "kernels/reference/element.h"
 #include "vm/backends/weight_cache.h"
 
@@ -20,8 +20,7 @@ double PeakFlops(Isa isa) {
   for (int attempt = 0; attempt < 5; ++attempt) {
     float sink = 0.5F;
     const auto start = std::chrono::steady_clock::now();
-    const int64_t flops =
-        kernels::cpu::RoutinesFor(isa).saturate(kRounds, &sink);
+    const int64_t flops = RunMultiplyAdds(isa, kRounds, &sink);
     const std::chrono::duration<double> time =
         std::chrono::steady_clock::now() - start;
     best = std::max(best, static_cast<double>(flops) / time.count());
@@ -88,7 +87,7 @@ void KernelBench::Run(benchmark::State& state,
 
 std::vector<Isa> IsasToTime() {
   const Isa best = kernels::cpu::BestIsa();
-  if (best > Isa::kAvx2) return {best, Isa::kAvx2};
+  if (best != Isa::kBaseline && best != Isa::kAvx2) return {best, Isa::kAvx2};
   return {best};
 }
 

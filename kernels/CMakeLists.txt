@@ -11,6 +11,11 @@ rnnvm_may_include(rnnvm_kernels_cpu kernels schema)
 target_include_directories(rnnvm_kernels_cpu SYSTEM PRIVATE ${RNNVM_HIGHWAY_INCLUDE})
 target_compile_options(rnnvm_kernels_cpu PRIVATE -fno-math-errno)
 
+rnnvm_compile_by_folder(rnnvm_kernels_cpu)
+# Highway includes each of these again for every instruction set.
+rnnvm_sources(simd_sources cpu/simd)
+set_source_files_properties(${simd_sources} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+
 if(RNNVM_WITH_OPENBLAS)
   add_subdirectory(blas)
   target_compile_definitions(rnnvm_kernels_cpu PRIVATE

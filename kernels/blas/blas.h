@@ -1,4 +1,4 @@
-// The functions of the library that holds OpenBLAS.
+// The interface of the OpenBLAS plug-in.
 
 #ifndef RNNVM_KERNELS_BLAS_BLAS_H_
 #define RNNVM_KERNELS_BLAS_BLAS_H_
@@ -8,7 +8,7 @@
 namespace rnnvm::kernels::blas {
 
 // out[rows, columns] = a[rows, depth] b[depth, columns], plus what `out` held
-// if `accumulate`. Each stride is at least the length of what it steps over.
+// if `accumulate`. Each stride is at least the length of a row.
 struct Gemm {
   int32_t rows;
   int32_t columns;
@@ -25,8 +25,8 @@ struct Gemm {
 
 using GemmFunction = void (*)(const Gemm* gemm);
 
-// Takes the memory that products need, and must succeed before the first one.
-// One thread at a time may call it.
+// Allocates OpenBLAS's first buffer, and must succeed before any GEMM. One
+// thread at a time may call it.
 using StartFunction = bool (*)();
 
 // A suffix changes with its function's meaning or the structure above.

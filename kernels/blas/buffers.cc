@@ -1,5 +1,5 @@
 // Replaces OpenBLAS's allocator of packing buffers, which retries for ever when
-// the system has no memory. Each product that is running holds one buffer.
+// the system has no memory. Each GEMM that is running holds one buffer.
 
 #include <sys/mman.h>
 #include <unistd.h>

@@ -1,4 +1,4 @@
-// Loads the library that holds OpenBLAS.
+// Loads the OpenBLAS plug-in.
 
 #ifndef RNNVM_KERNELS_CPU_BLAS_LOADER_H_
 #define RNNVM_KERNELS_CPU_BLAS_LOADER_H_
@@ -11,8 +11,8 @@ namespace rnnvm::kernels::cpu {
 
 bool BuiltWithBlas();
 
-// As by `ulimit -v` or `-d`. OpenBLAS maps 128 MiB for each thread, which the
-// program's own tensors could then lack.
+// Whether `ulimit -v` or `-d` is in force. OpenBLAS maps 128 MiB for each
+// thread, which could leave too little for the program's own tensors.
 bool AddressSpaceIsLimited();
 
 // Null, with the cause in `problem`, on failure. After a success it takes no

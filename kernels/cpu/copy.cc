@@ -1,6 +1,7 @@
 #include "kernels/cpu/copy.h"
 
 #include <algorithm>
+#include <cassert>
 #include <cstddef>
 #include <cstring>
 
@@ -30,6 +31,7 @@ void MoveNarrow(const Move move, std::byte* out, const std::byte* in) {
 Copier::Copier(const Routines& routines, const Tensor& out, const Tensor& in,
                int rank)
     : move_(routines.move), word_bytes_(std::min(SizeOf(out.dtype), 4)) {
+  assert(out.dtype == in.dtype && rank <= std::min(out.rank, in.rank));
   const int words = SizeOf(out.dtype) / word_bytes_;
   outer_.Add({words, {1, 1}});
   for (int i = 1; i <= rank; ++i) {

@@ -3,8 +3,6 @@
 #ifndef RNNVM_KERNELS_CPU_COPY_H_
 #define RNNVM_KERNELS_CPU_COPY_H_
 
-#include <cstdint>
-
 #include "kernels/cpu/loops.h"
 #include "kernels/cpu/routines.h"
 

@@ -1,4 +1,4 @@
-// The floating-point mode of a run.
+// Sets the floating-point mode for the length of a run.
 
 #ifndef RNNVM_KERNELS_CPU_FLOAT_MODE_H_
 #define RNNVM_KERNELS_CPU_FLOAT_MODE_H_
@@ -11,9 +11,9 @@
 
 namespace rnnvm::kernels::cpu {
 
-// While it lives: denormals flush to zero, results round to nearest, and no
-// exception traps. A state that decays in silence would otherwise slow every
-// step that touches it.
+// While it lives, denormals flush to zero, results round to nearest, and no
+// exception traps. On silent input a state would otherwise decay into
+// denormals, which slow every step that touches them.
 class ScopedFloatMode {
  public:
   ScopedFloatMode() : saved_(Get()) {

@@ -8,7 +8,7 @@
 
 namespace rnnvm::kernels::cpu {
 
-// Changes in the child, which has none of its parent's other threads.
+// Incremented in the child of a fork, which has lost all other threads.
 uint64_t ForkCount();
 
 // A fork waits until no thread holds one, so the child finds it unlocked and

@@ -9,8 +9,8 @@
 
 namespace rnnvm::kernels::cpu {
 
-// Serves one run. A kernel that sees it stopped returns at once, and its
-// results are then undefined.
+// The stop request of one run. A kernel that sees it stopped returns at once,
+// and its results are then undefined.
 class Interrupt {
  public:
   static constexpr std::chrono::milliseconds kInterval{100};
@@ -31,7 +31,7 @@ class Interrupt {
   std::atomic<bool> stopped_ = false;
 };
 
-// Polls seldom enough for an inner loop. Each thread has its own.
+// Polls an Interrupt seldom enough for an inner loop. Each thread has its own.
 class InterruptPoller {
  public:
   static constexpr double kFlopsPerPoll = 1 << 22;

@@ -22,7 +22,8 @@ inline constexpr std::array kIsas = {Isa::kBaseline, Isa::kAvx2, Isa::kAvx512,
 // The best one that this CPU and its operating system support.
 Isa BestIsa();
 
-// The size of one core's second-level cache, or a usual one if it is not told.
+// The size of one core's L2 cache, or a typical size if the system does not
+// say.
 int64_t CoreCacheBytes();
 
 const char* NameOf(Isa isa);

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cassert>
 #include <cstdint>
 #include <cstdlib>
 
@@ -37,11 +38,12 @@ struct Axis {
 template <int kOperands>
 struct Loops {
   void Add(const Axis<kOperands>& axis) {
+    assert(axis.size > 0 && (axis.size == 1 || rank < std::ssize(axes)));
     if (axis.size != 1) axes[rank++] = axis;
   }
 
-  // Orders the axes as operand `leader` lies in memory, and joins neighbours
-  // that every operand walks evenly.
+  // Sorts the axes by the strides of operand `leader`, and merges neighbours
+  // that are contiguous in every operand.
   void Coalesce(int leader = 0) {
     for (int i = 1; i < rank; ++i) {
       for (int j = i; j > 0 && std::abs(axes[j].strides[leader]) <

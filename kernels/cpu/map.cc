@@ -3,72 +3,17 @@
 #include <algorithm>
 
 #include "kernels/reference/element.h"
-#include "kernels/reference/half.h"
 
 namespace rnnvm::kernels::cpu {
 namespace {
 
-template <typename Out, typename In, typename Convert>
-void ConvertAs(const Move move, void* out, const void* in,
-               const Convert& convert) {
+template <typename Out, typename In>
+[[gnu::noinline]] void Convert(const Move move, void* out, const void* in) {
   for (int64_t row = 0; row < move.rows; ++row) {
     Out* to = static_cast<Out*>(out) + row * move.out_row;
     const In* from = static_cast<const In*>(in) + row * move.in_row;
     for (int64_t i = 0; i < move.columns; ++i)
-      to[i * move.out_column] = convert(from[i * move.in_column]);
-  }
-}
-
-[[gnu::noinline]] void ConvertToFloat(const Move& move, DType dtype, float* out,
-                                      const void* in) {
-  // Through double, to round as the reference does.
-  const auto cast = [](auto x) {
-    return static_cast<float>(static_cast<double>(x));
-  };
-  switch (dtype) {
-    case DType::kF32:
-      return ConvertAs<float, float>(move, out, in, cast);
-    case DType::kF16:
-      return ConvertAs<float, uint16_t>(
-          move, out, in, [](uint16_t x) { return HalfToFloat(x); });
-    case DType::kF64:
-      return ConvertAs<float, double>(move, out, in, cast);
-    case DType::kI64:
-      return ConvertAs<float, int64_t>(move, out, in, cast);
-    case DType::kI32:
-      return ConvertAs<float, int32_t>(move, out, in, cast);
-    case DType::kU8:
-      return ConvertAs<float, uint8_t>(move, out, in, cast);
-    case DType::kI8:
-      return ConvertAs<float, int8_t>(move, out, in, cast);
-    case DType::kBool:
-      return ConvertAs<float, uint8_t>(move, out, in,
-                                       [](uint8_t x) { return x != 0; });
-  }
-}
-
-[[gnu::noinline]] void ConvertFromFloat(const Move& move, DType dtype,
-                                        void* out, const float* in) {
-  const auto same = [](float x) { return x; };
-  const auto integer = [](float x) { return ToInteger(x); };
-  switch (dtype) {
-    case DType::kF32:
-      return ConvertAs<float, float>(move, out, in, same);
-    case DType::kF16:
-      return ConvertAs<uint16_t, float>(move, out, in,
-                                        [](float x) { return FloatToHalf(x); });
-    case DType::kF64:
-      return ConvertAs<double, float>(move, out, in, same);
-    case DType::kI64:
-      return ConvertAs<int64_t, float>(move, out, in, integer);
-    case DType::kI32:
-      return ConvertAs<uint32_t, float>(move, out, in, integer);
-    case DType::kU8:
-    case DType::kI8:
-      return ConvertAs<uint8_t, float>(move, out, in, integer);
-    case DType::kBool:
-      return ConvertAs<uint8_t, float>(move, out, in,
-                                       [](float x) { return x != 0; });
+      to[i * move.out_column] = Cast<Out>(from[i * move.in_column]);
   }
 }
 
@@ -81,9 +26,10 @@ void Fetch(const MapPlan& plan, const MapPlan::Operand& operand, float* buffer,
                      .out_row = strip.stride,
                      .in_row = operand.row_stride,
                      .in_column = operand.column_stride};
-  if (operand.dtype != DType::kF32)
-    return ConvertToFloat(move, operand.dtype, buffer, in);
-  plan.routines->move(move, buffer, static_cast<const float*>(in));
+  if (operand.dtype == DType::kF32)
+    return plan.routines->move(move, buffer, static_cast<const float*>(in));
+  WithElementType(operand.dtype,
+                  [&]<typename T>(T) { Convert<float, T>(move, buffer, in); });
 }
 
 void Deliver(const MapPlan& plan, void* out, int64_t rows, int64_t columns) {
@@ -95,9 +41,10 @@ void Deliver(const MapPlan& plan, void* out, int64_t rows, int64_t columns) {
                      operand.column_stride,
                      operand.strip.stride,
                      1};
-  if (operand.dtype != DType::kF32)
-    return ConvertFromFloat(move, operand.dtype, out, buffer);
-  plan.routines->move(move, static_cast<float*>(out), buffer);
+  if (operand.dtype == DType::kF32)
+    return plan.routines->move(move, static_cast<float*>(out), buffer);
+  WithElementType(operand.dtype,
+                  [&]<typename T>(T) { Convert<T, float>(move, out, buffer); });
 }
 
 // `data` has the first element of the block in each tensor.
@@ -111,10 +58,10 @@ inline void RunBlock(const MapPlan& plan, void* const* data, int64_t rows,
     if (!operand.direct && i != map::kOut)
       Fetch(plan, operand, addresses[i], data[i], rows, columns);
   }
-  for (const MapPlan::Step& step : plan.steps) {
-    const int result = step.strips[0].slot;
-    if (result != map::kOut) addresses[result] = step.buffer.In(scratch);
-    step.function(step.strips, addresses, rows, columns);
+  for (const MapPlan::Op& op : plan.ops) {
+    const int result = op.strips[0].slot;
+    if (result != map::kOut) addresses[result] = op.buffer.In(scratch);
+    op.function(op.strips, addresses, rows, columns);
   }
   if (!plan.operands[map::kOut].direct)
     Deliver(plan, data[map::kOut], rows, columns);

@@ -1,4 +1,4 @@
-// Runs a float expression step by step over blocks that stay in the cache.
+// The CPU kernel of a float Map: one op at a time, over blocks that fit in L1.
 
 #ifndef RNNVM_KERNELS_CPU_MAP_H_
 #define RNNVM_KERNELS_CPU_MAP_H_
@@ -21,17 +21,17 @@ inline constexpr int kMapTensors = 1 + MapCode::kMaxInputs;
 struct MapPlan {
   struct Operand {
     DType dtype = DType::kF32;
-    bool direct = false;  // Steps use it where it is, and not through `buffer`.
+    bool direct = false;  // Ops use it in place, not through `buffer`.
     int64_t row_stride = 0;
     int64_t column_stride = 0;
     Strip strip;
     Area<float> buffer;
   };
 
-  struct Step {
-    MapStep function = nullptr;
+  struct Op {
+    MapRoutine function = nullptr;
     std::array<Strip, 4> strips = {};  // The result first.
-    Area<float> buffer;                // Of a result that is not the last.
+    Area<float> buffer;                // For an intermediate result.
   };
 
   const Routines* routines = nullptr;
@@ -41,9 +41,8 @@ struct MapPlan {
   int64_t block_rows = 0;
   int64_t block_columns = 0;
   std::span<const Operand> operands;
-  std::span<const Step> steps;
-  float** addresses =
-      nullptr;  // Of the slots. A run fills in all but constants.
+  std::span<const Op> ops;
+  float** addresses = nullptr;  // One per slot. A run sets all but constants.
   const Loops<kMapTensors>* outer = nullptr;  // Null if there are no more axes.
 };
 

@@ -23,22 +23,17 @@ void MultiplyTogether(const MatMulPlan& plan, const Matrix& b,
                       std::byte* scratch, Interrupt* interrupt) {
   std::byte* part_scratch = plan.part_scratch.In(scratch);
   if (plan.team.parts == 1)
-    return Multiply(b, plan.product, plan.activation, part_scratch, interrupt);
+    return Multiply(b, plan.gemm, plan.activation, part_scratch, interrupt);
   plan.team.Run(
       [&](int part) {
-        Product product = plan.product;
+        Gemm gemm = plan.gemm;
         if (plan.split_rows) {
-          const auto [first, last] = Share(product.rows, part, plan.team.parts);
-          product.rows = last - first;
-          product.a.data = product.a[first];
-          product.out.data = product.out[first];
-          if (product.addend.data != nullptr)
-            product.addend.data = product.addend[first];
+          gemm.Narrow(Share(gemm.rows, part, plan.team.parts));
         } else {
-          product.columns =
+          gemm.columns =
               Share(b.panels.columns, part, plan.team.parts, b.PanelWidth());
         }
-        Multiply(b, product, plan.activation,
+        Multiply(b, gemm, plan.activation,
                  part_scratch + part * plan.part_bytes, interrupt);
       },
       interrupt);
@@ -51,12 +46,12 @@ void Run(const MatMulPlan& plan, void* const* data, std::byte* scratch,
   const auto floats = [&](int operand) {
     return static_cast<float*>(data[operand]);
   };
-  Product& product = plan.product;
-  product.backwards = !product.backwards;
-  product.bias = floats(matmul::kBias);
-  product.out.data = floats(matmul::kOut);
-  product.a.data = floats(matmul::kA);
-  product.addend.data = floats(matmul::kAddend);
+  Gemm& gemm = plan.gemm;
+  gemm.backwards = !gemm.backwards;
+  gemm.bias = floats(matmul::kBias);
+  gemm.out.data = floats(matmul::kOut);
+  gemm.a.data = floats(matmul::kA);
+  gemm.addend.data = floats(matmul::kAddend);
   if (plan.source == MatMulPlan::Source::kCached && plan.batches.rank == 0)
     return MultiplyTogether(plan, plan.b, scratch, interrupt);
 
@@ -73,12 +68,12 @@ void Run(const MatMulPlan& plan, void* const* data, std::byte* scratch,
       b.panels.data = reinterpret_cast<const std::byte*>(
           packs ? plan.panels.In(scratch) : current);
     }
-    product.out.data = floats(matmul::kOut) + at[MatMulPlan::kOut];
-    product.a.data = floats(matmul::kA) + at[MatMulPlan::kA];
-    if (product.addend.data != nullptr)
-      product.addend.data = floats(matmul::kAddend) + at[MatMulPlan::kAddend];
+    gemm.out.data = floats(matmul::kOut) + at[MatMulPlan::kOut];
+    gemm.a.data = floats(matmul::kA) + at[MatMulPlan::kA];
+    if (gemm.addend.data != nullptr)
+      gemm.addend.data = floats(matmul::kAddend) + at[MatMulPlan::kAddend];
     MultiplyTogether(plan, b, scratch, interrupt);
-  } while (at.Next() && !poller.StopsAfter(FlopsOf(product)));
+  } while (at.Next() && !poller.StopsAfter(FlopsOf(gemm)));
 }
 
 }  // namespace rnnvm::kernels::cpu

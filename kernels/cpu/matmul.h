@@ -1,4 +1,4 @@
-// The MatMul primitive.
+// The CPU kernel of MatMul: a batch of GEMMs, shared among threads.
 
 #ifndef RNNVM_KERNELS_CPU_MATMUL_H_
 #define RNNVM_KERNELS_CPU_MATMUL_H_
@@ -17,8 +17,8 @@ namespace rnnvm::kernels::cpu {
 struct MatMulPlan {
   enum Strided : uint8_t { kOut, kA, kB, kAddend, kStridedCount };
   enum class Source : uint8_t {
-    kCached,   // `b` is complete.
-    kInPlace,  // It is the operand itself.
+    kCached,   // `b` is a prepacked constant.
+    kInPlace,  // OpenBLAS reads the operand directly.
     kPacked,   // Each run packs the operand into `panels`.
   };
 
@@ -27,9 +27,9 @@ struct MatMulPlan {
   Activation activation;
   Team team;
   Matrix b;
-  // All but the addresses. A run turns it around, so that the next one starts
-  // with the panels that are still in the cache.
-  mutable Product product;
+  // Each run sets the addresses and reverses the order of the panels, so that
+  // it starts with those that the last run left in the cache.
+  mutable Gemm gemm;
   int64_t b_row_stride = 0;
   int64_t b_column_stride = 0;
   Area<float> panels;

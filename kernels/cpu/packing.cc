@@ -1,6 +1,7 @@
 #include "kernels/cpu/packing.h"
 
 #include <algorithm>
+#include <cassert>
 #include <cstring>
 
 #include "kernels/reference/element.h"
@@ -82,6 +83,13 @@ int32_t PackColumn(const MatrixSource& source, const std::byte* top,
   return sum;
 }
 
+// Whether the SIMD copy can pack the source, a vector of columns at a time.
+bool IsPlainMatrix(const MatrixSource& source) {
+  return source.dtype == DType::kF32 && source.scales == nullptr &&
+         source.Depth() == source.depth[0].size &&
+         source.Columns() == source.columns[0].size;
+}
+
 void PackMatrix(const MatrixSource& source, const std::byte* matrix,
                 const PackedLayout& layout, std::byte* packed) {
   const int64_t columns = PaddedColumns(source, layout);
@@ -91,17 +99,30 @@ void PackMatrix(const MatrixSource& source, const std::byte* matrix,
       layout.encoding == Encoding::kRows
           ? columns
           : layout.routines->lanes * layout.panel_vectors;
-  for (int64_t column = 0; column < columns; ++column) {
+  const bool plain = IsPlainMatrix(source);
+  const int64_t together = plain ? layout.routines->lanes : 1;
+  const int64_t units = source.Columns() / std::max(layout.gates, 1);
+  for (int64_t column = 0; column < columns; column += together) {
     const int64_t from = SourceColumn(source, layout, column);
     if (from < 0) continue;
     const int64_t panel = column / panel_width * panel_width;
+    const int64_t width = std::min(panel_width, columns - panel);
+    const std::byte* top =
+        matrix + OffsetOf(source.columns, from) * SizeOf(source.dtype);
+    std::byte* to =
+        packed + panel * column_bytes + (column - panel) * lane_bytes;
+    if (plain) {
+      layout.routines->move(
+          {source.Depth(), std::min(together, units - from % units), width, 1,
+           source.depth[0].strides[0], source.columns[0].strides[0]},
+          reinterpret_cast<float*>(to), reinterpret_cast<const float*>(top));
+      continue;
+    }
     const float scale = source.scales == nullptr
                             ? 1
                             : source.scales[from * source.scale_stride];
-    const int32_t sum = PackColumn(
-        source, matrix + OffsetOf(source.columns, from) * SizeOf(source.dtype),
-        scale, layout.encoding, std::min(panel_width, columns - panel),
-        packed + panel * column_bytes + (column - panel) * lane_bytes);
+    const int32_t sum =
+        PackColumn(source, top, scale, layout.encoding, width, to);
     if (layout.encoding == Encoding::kI8) {
       std::byte* scales = packed + columns * column_bytes;
       std::memcpy(scales + column * sizeof(scale), &scale, sizeof(scale));
@@ -126,9 +147,7 @@ Encoding PanelEncodingOf(const MatrixSource& source) {
   constexpr int64_t kMaxInt8Depth = 1 << 17;
   if (source.dtype == DType::kI8 && source.Depth() <= kMaxInt8Depth)
     return Encoding::kI8;
-  return source.dtype == DType::kF16 && source.scales == nullptr
-             ? Encoding::kF16
-             : Encoding::kF32;
+  return source.dtype == DType::kF16 ? Encoding::kF16 : Encoding::kF32;
 }
 
 int64_t PackedLayout::Columns(const MatrixSource& source) const {
@@ -148,7 +167,7 @@ size_t PackedLayout::MatrixBytes(const MatrixSource& source) const {
 Panels PackedLayout::PanelsAt(const MatrixSource& source,
                               const std::byte* packed) const {
   Panels panels = {packed, source.Depth(), Columns(source)};
-  if (encoding == Encoding::kI8) {
+  if (encoding == Encoding::kI8 && packed != nullptr) {
     const int64_t columns = PaddedColumns(source, *this);
     panels.scales = reinterpret_cast<const float*>(
         packed + columns * ColumnBytes(source, encoding));
@@ -159,6 +178,7 @@ Panels PackedLayout::PanelsAt(const MatrixSource& source,
 
 void Pack(const MatrixSource& source, const PackedLayout& layout,
           std::byte* packed) {
+  assert(layout.gates == 0 || source.Columns() % layout.gates == 0);
   const size_t bytes = layout.MatrixBytes(source);
   std::memset(packed, 0, bytes * source.matrices.size);
   for (int64_t i = 0; i < source.matrices.size; ++i) {

@@ -11,7 +11,7 @@
 
 namespace rnnvm::kernels::cpu {
 
-// Where the elements of some matrices of one shape lie.
+// The address and strides of one or more unpacked matrices of one shape.
 struct MatrixSource {
   // A vector is one row. Of more than two axes, the last two count.
   static MatrixSource Of(const Tensor& tensor);
@@ -29,7 +29,7 @@ struct MatrixSource {
   std::array<Axis<1>, 3> depth;
   std::array<Axis<1>, 3> columns;
   Axis<1> matrices;
-  const float* scales = nullptr;  // Of each column, if there are any.
+  const float* scales = nullptr;  // One per column, or null.
   int64_t scale_stride = 0;
 };
 
@@ -56,7 +56,7 @@ struct PackedLayout {
   // whole vectors, and they are interleaved a vector at a time, so that any
   // range of units is one range of columns.
   int gates = 0;
-  // Products want the default.
+  // Only the GEMV routines use another panel width.
   int panel_vectors = routines == nullptr ? 0 : routines->panel_vectors;
 };
 

@@ -1,4 +1,4 @@
-// Opens the libraries that the runtime loads on demand.
+// Opens plug-ins: the shared libraries that the runtime loads on demand.
 
 #ifndef RNNVM_KERNELS_CPU_PLUGIN_H_
 #define RNNVM_KERNELS_CPU_PLUGIN_H_

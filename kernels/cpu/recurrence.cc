@@ -1,6 +1,7 @@
 #include "kernels/cpu/recurrence.h"
 
 #include <algorithm>
+#include <cassert>
 #include <span>
 #include <utility>
 
@@ -41,8 +42,8 @@ class Runner {
       return Interval{first, first + count};
     };
     for (int64_t done = 0; done < steps; done += plan_.block_steps) {
-      if (plan_.thin_layer != nullptr) {
-        RunThinBlock(block(done), done == 0, block(done + plan_.block_steps));
+      if (plan_.gemv_layer != nullptr) {
+        RunGemvBlock(block(done), done == 0, block(done + plan_.block_steps));
       } else {
         RunBlock(block(done));
       }
@@ -147,25 +148,25 @@ class Runner {
   }
 
   // The live rows of x for some steps, earliest first.
-  Product InputRows(Interval steps) const {
+  Gemm InputRows(Interval steps) const {
     const auto [step_stride, row_stride, feature_stride] = plan_.x_strides;
     const float* x = Operand(recurrence::kX);
-    Product product = {.rows = 0, .depth = weights_.w.panels.depth};
+    Gemm gemm = {.rows = 0, .depth = weights_.w.panels.depth};
     if (!plan_.gathers_inputs) {
-      product.rows = (steps.last - steps.first) * rows_;
-      product.a = {x + steps.first * step_stride + first_row_ * row_stride,
-                   rows_ == 1 ? step_stride : row_stride};
-      return product;
+      gemm.rows = (steps.last - steps.first) * rows_;
+      gemm.a = {x + steps.first * step_stride + first_row_ * row_stride,
+                rows_ == 1 ? step_stride : row_stride};
+      return gemm;
     }
-    const Rows<float> inputs = {plan_.inputs.In(scratch_), product.depth};
+    const Rows<float> inputs = {plan_.inputs.In(scratch_), gemm.depth};
     for (int64_t t = steps.first; t < steps.last; ++t) {
       const int64_t live = LiveAt(t);
-      Gather({inputs[product.rows], inputs.stride}, x + t * step_stride,
-             &plan_.x_strides[1], live, product.depth);
-      product.rows += live;
+      Gather({inputs[gemm.rows], inputs.stride}, x + t * step_stride,
+             &plan_.x_strides[1], live, gemm.depth);
+      gemm.rows += live;
     }
-    product.a = {inputs.data, inputs.stride};
-    return product;
+    gemm.a = {inputs.data, inputs.stride};
+    return gemm;
   }
 
   Interval UnitsOf(int part) const {
@@ -173,47 +174,45 @@ class Runner {
                  plan_.unit_granule);
   }
 
-  // Finishes a product for the units `units` of a matrix with `gates` gates.
-  void Multiply(const Matrix& b, Product& product, int gates, Interval units,
+  // Runs `gemm` on the columns of `units`, in a matrix with `gates` gates.
+  void Multiply(const Matrix& b, Gemm& gemm, int gates, Interval units,
                 int part) const {
-    product.columns = {units.first * gates, units.last * gates};
-    product.out.stride = b.panels.columns;
-    product.backwards = backwards_;
+    gemm.columns = {units.first * gates, units.last * gates};
+    gemm.out.stride = b.panels.columns;
+    gemm.backwards = backwards_;
     cpu::Multiply(
-        b, product, {},
-        plan_.product_scratch.In(scratch_) + part * plan_.unit_part_bytes);
+        b, gemm, {},
+        plan_.gemm_scratch.In(scratch_) + part * plan_.unit_part_bytes);
   }
 
-  void MultiplyInputs(Product product, int part) const {
-    product.out.data = gx_;
-    product.bias = weights_.input_bias;
+  void MultiplyInputs(Gemm gemm, int part) const {
+    gemm.out.data = gx_;
+    gemm.bias = weights_.input_bias.floats();
     const Interval units = UnitsOf(part);
     if (!plan_.looks_ahead)
-      return Multiply(weights_.w, product, InputGates(), units, part);
-    // Each vector of columns is then a panel.
+      return Multiply(weights_.w, gemm, InputGates(), units, part);
+    // For lookahead the input weights are in panels of one vector.
     for (int64_t column = units.first * InputGates();
          column < units.last * InputGates(); column += routines_.lanes) {
-      Multiply(weights_.w, product, 1, {column, column + routines_.lanes},
-               part);
+      Multiply(weights_.w, gemm, 1, {column, column + routines_.lanes}, part);
     }
   }
 
   void MultiplyState(int64_t live, int part) const {
-    Product product = {.rows = live,
-                       .depth = outputs_,
-                       .a = {h_.data, h_.stride},
-                       .out = {plan_.gh.In(scratch_)},
-                       .bias = weights_.hidden_bias};
-    Multiply(weights_.r, product, HiddenGates(), UnitsOf(part), part);
+    Gemm gemm = {.rows = live,
+                 .depth = outputs_,
+                 .a = {h_.data, h_.stride},
+                 .out = {plan_.gh.In(scratch_)},
+                 .bias = weights_.hidden_bias.floats()};
+    Multiply(weights_.r, gemm, HiddenGates(), UnitsOf(part), part);
   }
 
-  void MultiplySecond(int64_t live, float* out, Interval columns,
-                      int part) const {
-    Product product = {.rows = live,
-                       .depth = plan_.units,
-                       .a = {plan_.middle.In(scratch_), plan_.padded_units},
-                       .out = {out}};
-    Multiply(weights_.second, product, 1, columns, part);
+  void Project(int64_t live, float* out, Interval columns, int part) const {
+    Gemm gemm = {.rows = live,
+                 .depth = plan_.units,
+                 .a = {plan_.middle.In(scratch_), plan_.padded_units},
+                 .out = {out}};
+    Multiply(weights_.projection, gemm, 1, columns, part);
   }
 
   int InputGates() const { return cell::GateCount(plan_.cell.kind); }
@@ -223,13 +222,11 @@ class Runner {
   void Sweep(decltype(Routines::cell) routine, const Step& step, float* next,
              int part) const {
     const auto [first, last] = UnitsOf(part);
-    const int64_t lanes = routines_.lanes;
     const int64_t stride = plan_.padded_units;
     const auto gates = [&](const float* data, int count) {
-      return Gates{
-          {data + first * count, stride * count}, lanes, lanes * count};
+      return Rows<const float>{data + first * count, stride * count};
     };
-    const bool peeks = weights_.peepholes.data != nullptr;
+    const float* peepholes = weights_.peepholes.floats();
     routine(plan_.cell,
             {.rows = step.live,
              .units = last - first,
@@ -239,32 +236,31 @@ class Runner {
              .c = {c_.data + first, stride},
              .h = {h_.data + first, stride},
              .candidate = {plan_.candidate.In(scratch_) + first, stride},
-             .peepholes = {peeks ? weights_.peepholes.data + first : nullptr,
+             .peepholes = {peepholes != nullptr ? peepholes + first : nullptr,
                            stride}});
   }
 
-  // Takes the live rows from `h_` to `next_`. `first_half` leaves gh in place.
+  // One step of the live rows, from `h_` to `next_`. `first_half` computes gh.
   template <typename FirstHalf>
   void Advance(const Step& step, const FirstHalf& first_half) const {
-    const bool has_second = weights_.second.routines != nullptr;
+    const bool has_projection = weights_.projection.routines != nullptr;
     const bool resets = plan_.cell.kind == cell::kGruResetBefore;
     plan_.unit_team.Run(
-        [this, step, has_second, resets, &first_half](int part) {
+        [this, step, has_projection, resets, &first_half](int part) {
           first_half(part);
           Sweep(resets ? routines_.gru_reset : routines_.cell, step,
-                has_second ? plan_.middle.In(scratch_) : next_.data, part);
+                has_projection ? plan_.middle.In(scratch_) : next_.data, part);
         });
-    if (!has_second) return;
+    if (!has_projection) return;
     plan_.unit_team.Run([this, step, resets](int part) {
       if (resets) {
-        MultiplySecond(step.live, plan_.candidate.In(scratch_), UnitsOf(part),
-                       part);
+        Project(step.live, plan_.candidate.In(scratch_), UnitsOf(part), part);
         Sweep(routines_.cell, step, next_.data, part);
       } else {
-        MultiplySecond(step.live, next_.data,
-                       Share(plan_.padded_outputs, part, plan_.unit_team.parts,
-                             weights_.second.PanelWidth()),
-                       part);
+        Project(step.live, next_.data,
+                Share(plan_.padded_outputs, part, plan_.unit_team.parts,
+                      weights_.projection.PanelWidth()),
+                part);
       }
     });
   }
@@ -274,23 +270,23 @@ class Runner {
       Scatter(y + t * plan_.y_strides[0], &plan_.y_strides[1], next_, live,
               outputs_);
     }
-    // Both buffers need the state of a row that rests, but only once.
+    // Copies the state of rows that have just ended, so both buffers hold it.
     if (const int64_t resting = last_live_ - live; resting > 0) {
       routines_.move({resting, outputs_, h_.stride, 1, h_.stride, 1},
                      next_[live], h_[live]);
     }
     last_live_ = live;
-    TurnAround();
+    SwapStates();
   }
 
-  void TurnAround() {
+  void SwapStates() {
     std::swap(h_, next_);
-    // What the last step read last is still in the cache: start there.
+    // The panels that this step read last are still cached: start with them.
     backwards_ = !backwards_;
   }
 
   void RunBlock(Interval steps) {
-    const Product inputs = InputRows(steps);
+    const Gemm inputs = InputRows(steps);
     const int64_t width = weights_.w.panels.columns;
     const float* gx = gx_ + (plan_.reverse ? inputs.rows * width : 0);
     for (int64_t i = 0; i < steps.last - steps.first; ++i) {
@@ -319,14 +315,14 @@ class Runner {
                    x,
                    Operand(recurrence::kX) + steps.first * plan_.x_strides[0] +
                        first_row_ * plan_.x_strides[1]);
-    return {x, w, weights_.input_bias, {next_gx_, w.columns}};
+    return {x, w, weights_.input_bias.floats(), {next_gx_, w.columns}};
   }
 
-  // Threads that share the units meet after each step.
-  void RunThinTogether(const ThinLayer& block) const {
+  // Threads that split the units need a barrier after each step.
+  void RunGemvOnTeam(const GemvLayer& block) const {
     for (int64_t t = 0; t < block.steps; ++t) {
       plan_.unit_team.Run([this, &block, t](int part) {
-        ThinLayer step = block;
+        GemvLayer step = block;
         step.steps = 1;
         step.share = UnitsOf(part);
         step.inputs.data = block.inputs[t];
@@ -336,28 +332,24 @@ class Runner {
           std::swap(step.h, step.next);
           step.backwards = !step.backwards;
         }
-        // Asked for together, the other cores' parts of the state arrive
-        // together.
+        // Overlaps the cache misses on the state that other cores wrote.
         for (int64_t i = 0; i < rows_ * plan_.padded_units; i += kMaxLanes)
           __builtin_prefetch(step.h + i);
-        plan_.thin_layer(step);
+        plan_.gemv_layer(step);
       });
     }
   }
 
-  void RunThinBlock(Interval steps, bool is_first, Interval next_steps) {
+  void RunGemvBlock(Interval steps, bool is_first, Interval next_steps) {
     const int64_t count = steps.last - steps.first;
     const int64_t direction = plan_.reverse ? -1 : 1;
     const int64_t start = plan_.reverse ? steps.last - 1 : steps.first;
-    const auto floats = [](const Matrix& matrix) {
-      return reinterpret_cast<const float*>(matrix.panels.data);
-    };
-    ThinLayer layer = {.steps = count,
+    GemvLayer layer = {.steps = count,
                        .rows = rows_,
                        .units = plan_.units,
                        .share = {0, plan_.padded_units},
-                       .panels = floats(weights_.r),
-                       .bias = weights_.hidden_bias,
+                       .panels = weights_.r.floats(),
+                       .bias = weights_.hidden_bias.floats(),
                        .h = h_.data,
                        .next = next_.data,
                        .c = c_.data,
@@ -369,27 +361,26 @@ class Runner {
       layer.y = {y + start * plan_.y_strides[0] + first_row_ * layer.y_row,
                  direction * plan_.y_strides[0]};
     }
-    if (plan_.thin_inputs) {
+    if (plan_.gemv_inputs) {
       layer.input_row = plan_.x_strides[1];
       layer.inputs = {Operand(recurrence::kX) + start * plan_.x_strides[0] +
                           first_row_ * layer.input_row,
                       direction * plan_.x_strides[0]};
       layer.input_depth = weights_.w.panels.depth;
-      layer.input_panels = floats(weights_.w);
-      layer.input_bias = weights_.input_bias;
+      layer.input_panels = weights_.w.floats();
+      layer.input_bias = weights_.input_bias.floats();
     } else {
       if (is_first || !plan_.looks_ahead) {
-        const Product inputs = InputRows(steps);
+        const Gemm inputs = InputRows(steps);
         plan_.unit_team.Run([&](int part) { MultiplyInputs(inputs, part); });
       }
       layer.input_row = weights_.w.panels.columns;
       const int64_t stride = rows_ * layer.input_row;
       layer.inputs = {gx_ + (start - steps.first) * stride, direction * stride};
     }
-    plan_.unit_team.parts == 1 ? plan_.thin_layer(layer)
-                               : RunThinTogether(layer);
+    plan_.unit_team.parts == 1 ? plan_.gemv_layer(layer) : RunGemvOnTeam(layer);
     if (plan_.looks_ahead) std::swap(gx_, next_gx_);
-    if (count % 2 != 0) TurnAround();
+    if (count % 2 != 0) SwapStates();
   }
 
   const RecurrencePlan& plan_;
@@ -414,10 +405,20 @@ class Runner {
 
 void Run(const RecurrencePlan& plan, void* const* data, std::byte* scratch,
          Interrupt* interrupt) {
+  assert(plan.row_team.parts == 1 || plan.unit_team.parts == 1);
+  assert(plan.gemv_layer == nullptr || data[recurrence::kLengths] == nullptr);
+  for (const VariableWeight& weight : plan.variable_weights) {
+    MatrixSource source = weight.source;
+    source.data = data[weight.operand];
+    std::byte* packed = weight.packed.In(scratch);
+    Pack(source, weight.layout, packed);
+    (plan.weights.*weight.matrix).panels =
+        weight.layout.PanelsAt(source, packed);
+  }
   plan.row_team.Run(
       [&](int part) {
         Runner(plan, data, Share(plan.batch, part, plan.row_team.parts),
-               scratch + part * plan.row_part_bytes)
+               plan.row_parts.In(scratch) + part * plan.row_part_bytes)
             .Run(InterruptPoller(interrupt));
       },
       interrupt);

@@ -1,4 +1,4 @@
-// One direction of a recurrent layer as a single kernel.
+// The fused CPU kernel for one direction of a recurrent layer.
 
 #ifndef RNNVM_KERNELS_CPU_RECURRENCE_H_
 #define RNNVM_KERNELS_CPU_RECURRENCE_H_
@@ -6,6 +6,7 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <span>
 
 #include "kernels/cpu/matrix.h"
 #include "kernels/cpu/routines.h"
@@ -18,10 +19,19 @@ namespace rnnvm::kernels::cpu {
 struct RecurrenceWeights {
   Matrix w;
   Matrix r;
-  Matrix second;  // No routines if it is absent.
-  const float* input_bias = nullptr;
-  const float* hidden_bias = nullptr;
-  Rows<const float> peepholes;
+  Matrix projection;  // As all that follow, it has no routines if it is absent.
+  Matrix input_bias;
+  Matrix hidden_bias;
+  Matrix peepholes;
+};
+
+// A weight that is not constant, which each run packs into scratch memory.
+struct VariableWeight {
+  Matrix RecurrenceWeights::*matrix;
+  int operand;
+  MatrixSource source;  // Without its address. Scales are always constant.
+  PackedLayout layout;
+  Area<std::byte> packed;
 };
 
 // While the kernel runs, the state lies in scratch memory, padded, with the
@@ -30,17 +40,19 @@ struct RecurrenceWeights {
 struct RecurrencePlan {
   // Either team may have several parts, but not both.
   Team row_team;   // Each part runs some sequences from start to end.
-  Team unit_team;  // Each part has some units, and they meet after every step.
+  Team unit_team;  // Splits the units, with a barrier after every step.
   int64_t unit_granule = 0;
 
   Cell cell;
-  RecurrenceWeights weights;
+  mutable RecurrenceWeights
+      weights;  // A run sets the variable ones' addresses.
+  std::span<const VariableWeight> variable_weights;
   bool reverse = false;
-  // If not null, it runs the steps, and `weights.r` has its layout.
-  void (*thin_layer)(const ThinLayer& layer) = nullptr;
-  bool thin_inputs = false;  // It also multiplies x, and `weights.w` likewise.
-  bool looks_ahead = false;  // It multiplies x for the next block as it goes.
-  bool prefetches = false;   // As in ThinLayer.
+  // The GEMV routine that runs the steps. Null for the GEMM path.
+  void (*gemv_layer)(const GemvLayer& layer) = nullptr;
+  bool gemv_inputs = false;     // `gemv_layer` also multiplies x by `w`.
+  bool looks_ahead = false;     // See Lookahead.
+  bool prefetches = false;      // As in GemvLayer.
   bool gathers_inputs = false;  // The live rows of x are not evenly spaced.
   float padding = 0;
 
@@ -49,7 +61,7 @@ struct RecurrencePlan {
   int64_t units = 0;
   int64_t padded_units = 0;
   int64_t padded_outputs = 0;
-  int64_t block_steps = 0;  // How many steps one input product covers.
+  int64_t block_steps = 0;  // How many steps one input GEMM covers.
   double block_flops = 0;   // For each part of the row team.
 
   std::array<int64_t, 3> x_strides = {};
@@ -64,6 +76,7 @@ struct RecurrencePlan {
   };
 
   // The scratch memory of each part of the row team.
+  Area<std::byte> row_parts;
   size_t row_part_bytes = 0;
   Area<Sequence> sequences;
   std::array<Area<float>, 2> h;  // A step reads one and writes the other.
@@ -73,9 +86,9 @@ struct RecurrencePlan {
   Area<float> next_gx;  // Swaps roles with it when looking ahead.
   Area<float> next_x;
   Area<float> gh;
-  Area<float> middle;  // What `second` multiplies.
+  Area<float> middle;  // The input of the projection.
   Area<float> candidate;
-  Area<std::byte> product_scratch;
+  Area<std::byte> gemm_scratch;
   size_t unit_part_bytes = 0;
 
   // Whether the next run starts with the last panel.

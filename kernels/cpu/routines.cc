@@ -1,44 +1,42 @@
 #include "kernels/cpu/routines.h"
 
 #include <array>
+#include <cassert>
 #include <limits>
 
 namespace rnnvm::kernels::cpu {
 
 Cell Cell::Of(const Call& call) {
-  Cell result = {
-      .kind = static_cast<cell::Kind>(call.ints[cell::kKind]),
-      .f = call.ActivationAt(cell::kGate, cell::kGateAlpha),
-      .g = call.ActivationAt(cell::kCandidate, cell::kCandidateAlpha),
-      .k = call.ActivationAt(cell::kOutput, cell::kOutputAlpha),
-      .clip = call.floats[cell::kClip]};
+  const auto kind = static_cast<cell::Kind>(call.ints[cell::kKind]);
+  const auto activations = CellActivations::Of(call);
   const auto is_tanh = [](const Activation& activation) {
     return activation.kind == ActivationKind::kTanh;
   };
   const bool usual =
-      result.kind == cell::kRnn
-          ? is_tanh(result.f)
-          : result.f.kind == ActivationKind::kSigmoid && is_tanh(result.g) &&
-                (!cell::IsLstm(result.kind) || is_tanh(result.k));
-  result.standard =
-      usual && result.clip == std::numeric_limits<float>::infinity();
-  return result;
+      kind == cell::kRnn
+          ? is_tanh(activations.gate)
+          : activations.gate.kind == ActivationKind::kSigmoid &&
+                is_tanh(activations.candidate) &&
+                (!cell::IsLstm(kind) || is_tanh(activations.output));
+  return {kind, activations,
+          usual && activations.clip == std::numeric_limits<float>::infinity()};
 }
 
 const Routines& RoutinesFor(Isa isa) {
   static const auto tables = [] {
     std::array<Routines, kIsas.size()> result;
     for (const Isa each : kIsas) {
-      if (each > BestIsa()) break;
       for (const auto install :
-           {InstallCells, InstallElementwise, InstallMoves, InstallProducts,
-            InstallInt8Products, InstallReductions, InstallThinLayer,
+           {InstallCells, InstallElementwise, InstallMoves, InstallGemm,
+            InstallInt8Gemm, InstallReductions, InstallGemvLayer,
             InstallWindows}) {
         install(each, result[static_cast<int>(each)]);
       }
+      if (each == BestIsa()) break;
     }
     return result;
   }();
+  assert(tables[static_cast<int>(isa)].lanes > 0);
   return tables[static_cast<int>(isa)];
 }
 

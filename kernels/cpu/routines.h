@@ -12,6 +12,7 @@
 
 #include "kernels/cpu/isa.h"
 #include "kernels/cpu/loops.h"
+#include "kernels/reference/scalar_math.h"
 #include "schema/operands.h"
 
 namespace rnnvm::kernels::cpu {
@@ -40,8 +41,8 @@ struct Move {
 // One axis of a window: how far the input and the weights move for each tap.
 struct Taps {
   int64_t count = 1;
-  int64_t input_step = 0;
-  int64_t weight_step = 0;
+  int64_t input_stride = 0;
+  int64_t weight_stride = 0;
 };
 
 // A matrix [depth, columns] cut into panels, each stored row after row. A panel
@@ -51,8 +52,8 @@ struct Panels {
   const std::byte* data = nullptr;
   int64_t depth = 0;
   int64_t columns = 0;
-  const float* scales = nullptr;  // With i8: of each column, padded.
-  const int32_t* sums = nullptr;  // Likewise.
+  const float* scales = nullptr;  // With i8: one per column, padded.
+  const int32_t* sums = nullptr;  // With i8: the sum of each column.
 };
 inline constexpr int kInt8Group = 4;
 
@@ -60,12 +61,19 @@ inline constexpr int kInt8Group = 4;
 //
 // For a convolution the sum also runs over two axes of taps, which move along
 // `a` and down the rows of b.
-struct Product {
+struct Gemm {
+  // Keeps only the rows in `range`.
+  void Narrow(Interval range) {
+    rows = range.last - range.first;
+    a.data = a[range.first];
+    out.data = out[range.first];
+    if (addend.data != nullptr) addend.data = addend[range.first];
+  }
   int64_t rows = 1;
   int64_t depth = 0;
-  Interval columns;  // Cut between panels. The pointers are those of column 0.
+  Interval columns;  // Whole panels. The pointers address column 0.
   Rows<const float> a;
-  int64_t a_step = 1;  // Along the depth.
+  int64_t a_depth_stride = 1;  // Along the depth.
   Rows<float> out;
   const float* bias = nullptr;
   Rows<const float> addend;
@@ -79,7 +87,7 @@ struct Product {
 struct QuantizedRows {
   Rows<uint8_t> values;
   float* scales = nullptr;
-  int32_t* shortfalls = nullptr;  // What the dot products of a row leave out.
+  int32_t* shortfalls = nullptr;  // Per row: a correction to its sums.
 };
 
 // A line of windows, over channels that lie side by side.
@@ -99,26 +107,17 @@ struct Cell {
   static Cell Of(const Call& call);
 
   cell::Kind kind = cell::kRnn;
-  Activation f;
-  Activation g;
-  Activation k;
-  float clip = 0;
+  CellActivations activations;
   bool standard = false;  // Sigmoid gates, tanh elsewhere, and no clipping.
 };
 
-// Gate g of the units of vector v is at rows[row] + g * gate + v * vector.
-struct Gates {
-  Rows<const float> rows;
-  int64_t gate = 0;
-  int64_t vector = 0;
-};
-
-// One step of a cell, with the operands that operands.h gives it.
+// One step of a cell, with the operands that operands.h gives it. All are
+// padded to whole vectors, and gx and gh have the gates interleaved by vectors.
 struct CellStep {
   int64_t rows = 0;
   int64_t units = 0;
-  Gates gx;
-  Gates gh;
+  Rows<const float> gx;
+  Rows<const float> gh;
   Rows<float> next;
   Rows<float> c;
   Rows<const float> h;
@@ -126,11 +125,12 @@ struct CellStep {
   Rows<const float> peepholes;
 };
 
-// The input product of the next block of steps, computed during this one.
+// Lookahead: the input GEMM of the next block of steps, interleaved with the
+// recurrent GEMVs of this block.
 //
-// A step that streams its weights from a cache leaves half of the multipliers
-// idle, and this uses them. A block has as many steps as a panel has vectors,
-// and step s computes vector s of each panel for all the steps of the next.
+// A GEMV that streams its weights from L2 leaves half of the FMA units idle,
+// and this uses them. A block has as many steps as a panel has vectors, and
+// step s computes vector s of each panel for all the steps of the next block.
 struct Lookahead {
   const float* x =
       nullptr;  // [depth, steps of a block]. Null for no lookahead.
@@ -142,7 +142,7 @@ struct Lookahead {
 
 // Consecutive steps of a standard LSTM or GRU. All but `y` are padded to whole
 // vectors, with the gates interleaved.
-struct ThinLayer {
+struct GemvLayer {
   int64_t steps = 0;
   int64_t rows = 0;
   int64_t units = 0;
@@ -153,7 +153,7 @@ struct ThinLayer {
   int64_t input_depth = 0;
   const float* input_panels = nullptr;
   const float* input_bias = nullptr;
-  const float* panels = nullptr;  // Each has kThinPanelVectors of every gate.
+  const float* panels = nullptr;  // Each has kGemvPanelVectors of every gate.
   const float* bias = nullptr;
   float* h = nullptr;  // Swaps roles with `next` after each step.
   float* next = nullptr;
@@ -164,20 +164,20 @@ struct ThinLayer {
   bool prefetches = false;  // For panels that outgrow the core's own cache.
   Lookahead lookahead;      // For one row only.
 };
-inline constexpr int kThinPanelVectors = 2;
+inline constexpr int kGemvPanelVectors = 2;
 
-// An operand of a map step.
+// An operand of a map op: some rows of a block.
 struct Strip {
   int64_t stride = 0;    // Between rows.
-  uint8_t slot = 0;      // Which of the addresses is its own.
+  uint8_t slot = 0;      // Its index in `addresses`.
   bool repeats = false;  // Each row is one whole vector, used again and again.
   bool padded = false;   // Its rows may be written in whole vectors.
 };
 
 // Computes the first strip from the others.
-using MapStep = void (*)(const std::array<Strip, 4>& strips,
-                         float* const* addresses, int64_t rows,
-                         int64_t columns);
+using MapRoutine = void (*)(const std::array<Strip, 4>& strips,
+                            float* const* addresses, int64_t rows,
+                            int64_t columns);
 
 // Reduces each of some lines of values to one.
 struct Reduction {
@@ -197,24 +197,24 @@ struct Routines {
   int panel_vectors = 0;
   bool looks_ahead = false;  // There are registers for a Lookahead.
 
-  void (*multiply_f32)(const Panels& b, const Product& product) = nullptr;
-  void (*multiply_f16)(const Panels& b, const Product& product) = nullptr;
+  void (*multiply_f32)(const Panels& b, const Gemm& gemm) = nullptr;
+  void (*multiply_f16)(const Panels& b, const Gemm& gemm) = nullptr;
   // With AVX-512 these two need VNNI. They take no taps.
-  void (*quantize)(const Product& product, const QuantizedRows& a) = nullptr;
-  void (*multiply_i8)(const Panels& b, const Product& product,
+  void (*quantize)(const Gemm& gemm, const QuantizedRows& a) = nullptr;
+  void (*multiply_i8)(const Panels& b, const Gemm& gemm,
                       const QuantizedRows& a) = nullptr;
 
   void (*cell)(const Cell& cell, const CellStep& step) = nullptr;
   void (*gru_reset)(const Cell& cell, const CellStep& step) = nullptr;
-  void (*thin_lstm)(const ThinLayer& layer) = nullptr;
-  void (*thin_gru)(const ThinLayer& layer) = nullptr;
+  void (*gemv_lstm)(const GemvLayer& layer) = nullptr;
+  void (*gemv_gru)(const GemvLayer& layer) = nullptr;
 
   void (*activate)(const Activation& activation, Rows<float> values,
                    int64_t rows, int64_t columns) = nullptr;
-  // Function::kConstant gives a step that copies its operand.
-  MapStep (*map_step)(Function function) = nullptr;
+  // Function::kConstant gives an op that copies its operand.
+  MapRoutine (*map_routine)(Function function) = nullptr;
 
-  // Keeps every bit, so it serves all elements of four bytes.
+  // A 2-D copy. It keeps every bit, so it serves any four-byte type.
   void (*move)(const Move& move, float* out, const float* in) = nullptr;
 
   void (*depthwise)(const WindowLine& line) = nullptr;
@@ -228,10 +228,6 @@ struct Routines {
   void (*normalize)(float epsilon, const float* scale, const float* bias,
                     Rows<float> out, Rows<const float> in, int64_t rows,
                     int64_t columns) = nullptr;
-
-  // Does nothing but independent multiply-adds, and returns how many
-  // floating-point operations that was: the limit of every other routine.
-  int64_t (*saturate)(int64_t rounds, float* sink) = nullptr;
 };
 
 // `isa` is at most BestIsa().
@@ -241,10 +237,10 @@ const Routines& RoutinesFor(Isa isa);
 void InstallCells(Isa isa, Routines& routines);
 void InstallElementwise(Isa isa, Routines& routines);
 void InstallMoves(Isa isa, Routines& routines);
-void InstallProducts(Isa isa, Routines& routines);
-void InstallInt8Products(Isa isa, Routines& routines);
+void InstallGemm(Isa isa, Routines& routines);
+void InstallInt8Gemm(Isa isa, Routines& routines);
 void InstallReductions(Isa isa, Routines& routines);
-void InstallThinLayer(Isa isa, Routines& routines);
+void InstallGemvLayer(Isa isa, Routines& routines);
 void InstallWindows(Isa isa, Routines& routines);
 
 }  // namespace rnnvm::kernels::cpu

@@ -4,7 +4,6 @@
 #define RNNVM_KERNELS_CPU_SCRATCH_H_
 
 #include <cstddef>
-#include <cstdint>
 
 namespace rnnvm::kernels::cpu {
 

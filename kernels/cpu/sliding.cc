@@ -5,7 +5,7 @@
 namespace rnnvm::kernels::cpu {
 namespace {
 
-// A guess that polls the interrupt once in a few dozen lines.
+// A nominal cost, which polls the interrupt once in a few dozen lines.
 constexpr double kFlopsPerLine = InterruptPoller::kFlopsPerPoll / 32;
 
 struct Images {
@@ -21,12 +21,11 @@ void RunLine(const SlidingPlan& plan, const Patch& patch, const Images& images,
   const Rows<float> outputs = {out, patch.line.strides[Patch::kOut]};
   const Rows<const float> inputs = {in, patch.line.strides[Patch::kIn]};
   if (plan.windows != nullptr) {
-    const auto* weights =
-        reinterpret_cast<const float*>(images.filters.panels.data);
+    const float* weights = images.filters.floats();
     plan.windows(
-        {positions, plan.channels, inputs, outputs, patch.product.outer,
-         patch.product.inner,
-         plan.has_filters ? weights + patch.product.first_weight_row : nullptr,
+        {positions, plan.channels, inputs, outputs, patch.gemm.outer,
+         patch.gemm.inner,
+         plan.has_filters ? weights + patch.gemm.first_weight_row : nullptr,
          images.bias});
     if (plan.activation.kind != ActivationKind::kIdentity) {
       images.filters.routines->activate(plan.activation, outputs, positions,
@@ -34,15 +33,14 @@ void RunLine(const SlidingPlan& plan, const Patch& patch, const Images& images,
     }
     return;
   }
-  Product product = patch.product;
-  product.rows = positions;
+  Gemm gemm = patch.gemm;
+  gemm.rows = positions;
   Matrix filters = images.filters;
   for (int64_t group = 0; group < plan.filters.groups; ++group) {
-    product.a = {in + group * plan.group_stride, inputs.stride};
-    product.out = {out + group * plan.channels, outputs.stride};
-    if (images.bias != nullptr)
-      product.bias = images.bias + group * plan.channels;
-    Multiply(filters, product, plan.activation, nullptr, interrupt);
+    gemm.a = {in + group * plan.group_stride, inputs.stride};
+    gemm.out = {out + group * plan.channels, outputs.stride};
+    if (images.bias != nullptr) gemm.bias = images.bias + group * plan.channels;
+    Multiply(filters, gemm, plan.activation, nullptr, interrupt);
     filters.panels.data += plan.filters.group_bytes;
   }
 }
@@ -76,23 +74,24 @@ void RunPatch(const SlidingPlan& plan, const Patch& patch, const Images& images,
 // Adds the windows of the input positions `block` of row y to one output image.
 void AddWindows(const SpreadingPlan& plan, Rows<const float> windows, int64_t y,
                 Interval block, float* out) {
-  const int64_t channels = plan.out.sizes[1] / plan.filters.groups;
+  const int64_t channels = plan.outputs;
   const Interval rows =
-      plan.vertical.TapsInside(y, plan.height, plan.out.sizes[2]);
+      plan.rows.TapsInside(y, plan.weights.sizes[2], plan.out.sizes[2]);
   const int64_t column_stride = plan.out.strides[3];
   const bool contiguous =
-      plan.horizontal.dilation == 1 && column_stride == channels;
+      plan.columns.dilation == 1 && column_stride == channels;
   for (int64_t x = block.first; x < block.last; ++x) {
     const Interval columns =
-        plan.horizontal.TapsInside(x, plan.width, plan.out.sizes[3]);
+        plan.columns.TapsInside(x, plan.weights.sizes[3], plan.out.sizes[3]);
     const int64_t together = contiguous ? columns.last - columns.first : 1;
     for (int64_t i = rows.first; i < rows.last; ++i) {
       for (int64_t j = columns.first; j < columns.last; j += together) {
         const float* __restrict from =
-            windows[x - block.first] + (i * plan.width + j) * channels;
-        float* __restrict to =
-            out + plan.vertical.Position(y, i) * plan.out.strides[2] +
-            plan.horizontal.Position(x, j) * column_stride;
+            windows[x - block.first] +
+            (i * plan.weights.sizes[3] + j) * channels;
+        float* __restrict to = out +
+                               plan.rows.Position(y, i) * plan.out.strides[2] +
+                               plan.columns.Position(x, j) * column_stride;
         for (int64_t k = 0; k < together * channels; ++k) to[k] += from[k];
       }
     }
@@ -102,24 +101,24 @@ void AddWindows(const SpreadingPlan& plan, Rows<const float> windows, int64_t y,
 void SpreadImage(const SpreadingPlan& plan, Matrix filters, float* out,
                  const float* in, std::byte* scratch, InterruptPoller& poller) {
   const int64_t width = filters.panels.columns;
-  Product product = {.depth = filters.panels.depth,
-                     .columns = {0, width},
-                     .a = {nullptr, plan.in.strides[3]},
-                     .a_step = plan.in.strides[1],
-                     .out = {plan.windows.In(scratch), width}};
-  const int64_t channels = plan.out.sizes[1] / plan.filters.groups;
+  Gemm gemm = {.depth = filters.panels.depth,
+               .columns = {0, width},
+               .a = {nullptr, plan.in.strides[3]},
+               .a_depth_stride = plan.in.strides[1],
+               .out = {plan.windows.In(scratch), width}};
+  const int64_t channels = plan.outputs;
   for (int64_t group = 0; group < plan.filters.groups; ++group) {
     for (int64_t y = 0; y < plan.in.sizes[2]; ++y) {
       for (int64_t x = 0; x < plan.in.sizes[3];
            x += SpreadingPlan::kBlockPositions) {
-        product.rows =
+        gemm.rows =
             std::min(SpreadingPlan::kBlockPositions, plan.in.sizes[3] - x);
-        product.a.data = in + group * product.depth * product.a_step +
-                         y * plan.in.strides[2] + x * plan.in.strides[3];
-        Multiply(filters, product, {}, nullptr);
-        AddWindows(plan, {product.out.data, width}, y, {x, x + product.rows},
+        gemm.a.data = in + group * gemm.depth * gemm.a_depth_stride +
+                      y * plan.in.strides[2] + x * plan.in.strides[3];
+        Multiply(filters, gemm, {}, nullptr);
+        AddWindows(plan, {gemm.out.data, width}, y, {x, x + gemm.rows},
                    out + group * channels);
-        if (poller.StopsAfter(FlopsOf(product))) return;
+        if (poller.StopsAfter(FlopsOf(gemm))) return;
       }
     }
     filters.panels.data += plan.filters.group_bytes;

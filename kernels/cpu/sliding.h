@@ -1,4 +1,4 @@
-// Convolution and pooling, for outputs whose channels lie side by side.
+// The CPU kernels of convolution and pooling, for channels-last outputs.
 
 #ifndef RNNVM_KERNELS_CPU_SLIDING_H_
 #define RNNVM_KERNELS_CPU_SLIDING_H_
@@ -36,21 +36,21 @@ struct Patch {
   enum Strided : uint8_t { kOut, kIn };
 
   int64_t out_offset = 0;
-  int64_t in_offset = 0;  // Of the first tap.
+  int64_t in_offset = 0;  // Where the first tap lies.
   Axis<2> line;
   Axis<2> lines;
   Axis<2> planes;
-  // Of a dense convolution, all but the addresses. Otherwise only the taps and
-  // the first weight count.
-  Product product;
+  // A dense convolution's GEMM, without addresses. Depthwise convolution and
+  // pooling use only its taps and `first_weight_row`.
+  Gemm gemm;
 };
 
 struct SlidingPlan {
   // Depthwise convolution or pooling; null for a dense convolution.
   void (*windows)(const WindowLine& line) = nullptr;
   bool has_filters = false;
-  int64_t channels = 0;      // Of the output, in each group.
-  int64_t group_stride = 0;  // Of the input.
+  int64_t channels = 0;      // Output channels per group.
+  int64_t group_stride = 0;  // Between the groups of the input.
   Activation activation;
   Team team;
   std::span<const Patch> patches;
@@ -60,18 +60,11 @@ struct SlidingPlan {
 void Run(const SlidingPlan& plan, void* const* data, std::byte* scratch,
          Interrupt* interrupt);
 
-// A transposed convolution with a stride. One product gives the whole window of
+// A transposed convolution with a stride. One GEMM gives the whole window of
 // each input position, and the windows are then added up on the output.
-struct SpreadingPlan {
+struct SpreadingPlan : ConvOperands {
   static constexpr int64_t kBlockPositions = 48;
 
-  Tensor out;
-  Tensor in;
-  WindowAxis vertical;
-  WindowAxis horizontal;
-  int64_t height = 0;  // Of a window.
-  int64_t width = 0;
-  Activation activation;
   Filters filters;  // [input channels, height * width * output channels].
   Area<float> windows;
 };

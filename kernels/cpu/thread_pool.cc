@@ -13,6 +13,7 @@
 
 #if defined(__x86_64__)
 #include <xmmintrin.h>
+#include <cassert>
 #endif
 
 namespace rnnvm::kernels::cpu {
@@ -20,12 +21,14 @@ namespace {
 
 using Clock = std::chrono::steady_clock;
 
-// A wait longer than the first is for a thread that may need our core. The
-// second outlasts the gaps between the kernels of one run.
+// A waiting thread yields after kSpinTime, in case the other needs its core. An
+// idle worker sleeps after kAwakeTime, which outlasts the gaps between kernels.
 constexpr auto kSpinTime = std::chrono::microseconds(20);
 constexpr auto kAwakeTime = std::chrono::microseconds(300);
 
-// Waiting for a worker that has lost its core takes about a tenth of the time.
+// A worker later than kLateTime has been descheduled. The caller then works
+// alone for kAloneFactor times the delay, so such waits cost about a tenth of
+// the time.
 constexpr auto kLateTime = std::chrono::microseconds(500);
 constexpr int kAloneFactor = 10;
 constexpr auto kLongestAlone = std::chrono::milliseconds(100);
@@ -112,6 +115,7 @@ ThreadPool::~ThreadPool() {
 
 void ThreadPool::RunErased(int parts, const void* task, Function function,
                            Interrupt* interrupt) {
+  assert(parts >= 1 && parts <= threads());
   const Clock::time_point start = Clock::now();
   if (start < alone_until_ || !HasWorkers()) {
     for (int part = 0; part < parts; ++part) function(task, part);

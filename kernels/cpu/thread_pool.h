@@ -1,4 +1,4 @@
-// Threads that share the parts of a kernel with the one that runs it.
+// A thread pool that runs the parts of a kernel beside the calling thread.
 
 #ifndef RNNVM_KERNELS_CPU_THREAD_POOL_H_
 #define RNNVM_KERNELS_CPU_THREAD_POOL_H_

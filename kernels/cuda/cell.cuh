@@ -41,13 +41,13 @@ struct Lengths {
   int64_t stride = 0;
 };
 
-// A product whose bias is still to be added.
+// The result of a GEMM whose bias is still to be added.
 struct Gates {
   __device__ float operator()(int64_t row, int64_t column) const {
-    return product(row, column) + (bias.data != nullptr ? bias(0, column) : 0);
+    return gemm(row, column) + (bias.data != nullptr ? bias(0, column) : 0);
   }
 
-  Plane product;
+  Plane gemm;
   Plane bias;
 };
 
@@ -63,41 +63,48 @@ struct CellState {
 struct Cell {
   static Cell Of(const Call& call, int64_t units,
                  const Tensor& peepholes = {}) {
-    return {call.ints[cell::kKind],
-            units,
-            call.ActivationAt(cell::kGate, cell::kGateAlpha),
-            call.ActivationAt(cell::kCandidate, cell::kCandidateAlpha),
-            call.ActivationAt(cell::kOutput, cell::kOutputAlpha),
-            call.floats[cell::kClip],
+    return {call.ints[cell::kKind], units, CellActivations::Of(call),
             Plane::Of(peepholes)};
   }
 
-  __device__ float Clipped(const Activation& activation, float x) const {
-    return Activate(activation, Clamp(x, -clip, clip));
-  }
-
-  __device__ float Sum(const CellState& state, int gate, int64_t row,
+  __device__ float Sum(const CellState& state, int index, int64_t row,
                        int64_t unit) const {
-    return state.gx(row, gate * units + unit) +
-           state.gh(row, gate * units + unit);
+    const int64_t column = index * units + unit;
+    return state.gx(row, column) + state.gh(row, column);
   }
 
   __device__ float Reset(const CellState& state, int64_t row,
                          int64_t unit) const {
-    return Clipped(f, Sum(state, 0, row, unit));
+    return apply.Gate(Sum(state, 0, row, unit));
   }
 
   // The result of the cell. For an LSTM this also updates c.
   __device__ float Next(const CellState& state, int64_t row,
                         int64_t unit) const {
-    if (kind == cell::kRnn) return Clipped(f, Sum(state, 0, row, unit));
-    if (cell::IsLstm(kind)) return NextOfLstm(state, row, unit);
+    switch (static_cast<cell::Kind>(kind)) {
+      case cell::kRnn:
+        return apply.Gate(Sum(state, 0, row, unit));
+      case cell::kLstm:
+      case cell::kLstmCoupled:
+        return NextOfLstm(state, row, unit);
+      case cell::kGru:
+      case cell::kGruResetBefore:
+        return NextOfGru(state, row, unit);
+      case cell::kKindCount:
+        break;
+    }
+    return 0;
+  }
+
+  __device__ float NextOfGru(const CellState& state, int64_t row,
+                             int64_t unit) const {
     const float hidden =
         kind == cell::kGruResetBefore
             ? state.candidate(row, unit)
             : Reset(state, row, unit) * state.gh(row, 2 * units + unit);
-    const float update = Clipped(f, Sum(state, 1, row, unit));
-    return (1 - update) * Clipped(g, state.gx(row, 2 * units + unit) + hidden) +
+    const float update = apply.Gate(Sum(state, 1, row, unit));
+    return (1 - update) *
+               apply.Candidate(state.gx(row, 2 * units + unit) + hidden) +
            update * state.h(row, unit);
   }
 
@@ -108,23 +115,20 @@ struct Cell {
   __device__ float NextOfLstm(const CellState& state, int64_t row,
                               int64_t unit) const {
     float c = state.c(row, unit);
-    const float input = Clipped(f, Sum(state, 0, row, unit) + Peek(0, unit, c));
+    const float input = apply.Gate(Sum(state, 0, row, unit) + Peek(0, unit, c));
     const float forget =
         kind == cell::kLstmCoupled
             ? 1 - input
-            : Clipped(f, Sum(state, 1, row, unit) + Peek(1, unit, c));
-    c = forget * c + input * Clipped(g, Sum(state, 2, row, unit));
+            : apply.Gate(Sum(state, 1, row, unit) + Peek(1, unit, c));
+    c = forget * c + input * apply.Candidate(Sum(state, 2, row, unit));
     state.c(row, unit) = c;
-    return Clipped(f, Sum(state, 3, row, unit) + Peek(2, unit, c)) *
-           Clipped(k, c);
+    return apply.Gate(Sum(state, 3, row, unit) + Peek(2, unit, c)) *
+           apply.Output(c);
   }
 
   int64_t kind;
   int64_t units;
-  Activation f;
-  Activation g;
-  Activation k;
-  float clip;
+  CellActivations apply;
   Plane peepholes;
 };
 

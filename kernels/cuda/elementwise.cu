@@ -5,8 +5,6 @@
 #include <span>
 #include <type_traits>
 
-#include "kernels/reference/scalar_math.h"
-
 #include "kernels/cuda/elements.cuh"
 #include "kernels/cuda/kernels.h"
 #include "kernels/reference/scalar_math.h"
@@ -62,7 +60,7 @@ struct CopyOperation {
 struct ConvertOperation {
   __device__ void operator()(int64_t i) const {
     const float scale = scales.present ? At(scales, i % scales.sizes[0]) : 1;
-    Element(out, OffsetOf(out, i)) = Load<float>(in, OffsetOf(in, i)) * scale;
+    ElementAt(out, OffsetOf(out, i)) = Load<float>(in, i) * scale;
   }
 
   Tensor out;
@@ -70,10 +68,10 @@ struct ConvertOperation {
   Tensor scales;
 };
 
-// All threads run the same steps, so interpreting them never diverges.
+// All threads run the same ops, so interpreting them never diverges.
 template <typename T>
 struct MapOperation {
-  struct Step {
+  struct Op {
     T constant;
     Function function;
     std::array<uint8_t, 3> slots;
@@ -84,27 +82,27 @@ struct MapOperation {
     slots[0] = 0;
     int filled = 0;
     for (int k = map::kFirstInput; k < tensor_count; ++k)
-      slots[filled++] = Load<T>(tensors[k], OffsetOf(tensors[k], i));
-    for (int k = 0; k < step_count; ++k) {
-      const Step& step = steps[k];
-      const T b = slots[step.slots[1]];
+      slots[filled++] = Load<T>(tensors[k], i);
+    for (int k = 0; k < op_count; ++k) {
+      const Op& op = ops[k];
+      const T b = slots[op.slots[1]];
       if constexpr (std::is_integral_v<T>) {
-        if (DividesByZero(step.function, b))
+        if (DividesByZero(op.function, b))
           return Report(faults, Fault::Kind::kDivisionByZero, 0, 0, 0);
       }
-      slots[filled++] = step.function == Function::kConstant
-                            ? step.constant
-                            : Apply(step.function, slots[step.slots[0]], b,
-                                    slots[step.slots[2]]);
+      slots[filled++] =
+          op.function == Function::kConstant
+              ? op.constant
+              : Apply(op.function, slots[op.slots[0]], b, slots[op.slots[2]]);
     }
-    Store(tensors[map::kOut], OffsetOf(tensors[map::kOut], i),
-          slots[filled - 1]);
+    const Tensor& out = tensors[map::kOut];
+    StoreAs(AddressAt(out, OffsetOf(out, i)), out.dtype, slots[filled - 1]);
   }
 
   std::array<Tensor, 1 + MapCode::kMaxInputs> tensors;
-  std::array<Step, MapCode::kMaxOps> steps;
+  std::array<Op, MapCode::kMaxOps> ops;
   int tensor_count;
-  int step_count;
+  int op_count;
   FaultSink faults;
 };
 
@@ -118,11 +116,12 @@ void MapIn(const Call& call, Launcher& launcher) {
   const MapCode code(call);
   for (size_t i = 0; i < code.size(); ++i) {
     const MapOp op = code[i];
-    auto& step = operation.steps[operation.step_count++];
-    step.function = op.function;
+    auto& decoded = operation.ops[operation.op_count++];
+    decoded.function = op.function;
     for (int k = 0; k < InfoOf(op.function).operands; ++k)
-      step.slots[k] = static_cast<uint8_t>(op.slots[k]);
-    if (op.function == Function::kConstant) step.constant = code.ValueOf<T>(op);
+      decoded.slots[k] = static_cast<uint8_t>(op.slots[k]);
+    if (op.function == Function::kConstant)
+      decoded.constant = code.ValueOf<T>(op);
     if (std::is_integral_v<T> && DividesByZero(op.function, 0))
       operation.faults = launcher.Faults();
   }
@@ -140,7 +139,7 @@ struct CountOperation {
 
 struct CheckRangeOperation {
   __device__ void operator()(int64_t i) const {
-    const int64_t value = Element<int64_t>(in, OffsetOf(in, i));
+    const int64_t value = ElementAt<int64_t>(in, OffsetOf(in, i));
     if (value < low || value > high)
       Report(faults, Fault::Kind::kRange, value, low, high);
   }

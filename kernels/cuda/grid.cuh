@@ -4,7 +4,6 @@
 #define RNNVM_KERNELS_CUDA_GRID_CUH_
 
 #include <algorithm>
-#include <cstddef>
 #include <cstdint>
 
 #include "kernels/cuda/launcher.h"
@@ -47,9 +46,9 @@ void ForEach(Launcher& launcher, int64_t count, const Operation& operation) {
                   kBlockThreads, 0, Job<Operation>{operation, count});
 }
 
-// The threads that work on one row: one alone, or a whole block.
+// The threads that work on one row: a single thread, or a whole block.
 struct Team {
-  // Gives every member the join of all their values, which are at most 8 bytes.
+  // An all-reduce over the team, of values of at most 8 bytes.
   template <typename T, typename Join>
   __device__ T Reduce(T value, const Join& join) const {
     if (size == 1) return value;

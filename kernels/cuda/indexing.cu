@@ -28,15 +28,11 @@ struct Indexing {
     if (gathers) return CopyElement(dense, in_dense, data, in_data);
     if (combiner == Function::kConstant)
       return CopyElement(data, in_data, dense, in_dense);
-    if (data.dtype == DType::kF32) return Combine<float>(in_data, in_dense);
-    if (data.dtype == DType::kF64) return Combine<double>(in_data, in_dense);
-    Combine<int64_t>(in_data, in_dense);
-  }
-
-  template <typename T>
-  __device__ void Combine(int64_t in_data, int64_t in_dense) const {
-    T& value = Element<T>(data, in_data);
-    value = Apply(combiner, value, Element<T>(dense, in_dense));
+    WithNumericType(data.dtype, [&](auto zero) {
+      using T = decltype(zero);
+      T& value = ElementAt<T>(data, in_data);
+      value = Apply(combiner, value, ElementAt<T>(dense, in_dense));
+    });
   }
 
   Tensor data;
@@ -47,8 +43,8 @@ struct Indexing {
   Function combiner;  // kConstant to assign.
 };
 
-// A thread takes `together` indices in order. Where those may repeat, as in a
-// scatter, that is all of them, and no two threads write one element.
+// A thread handles `together` indices in order. In a scatter indices may
+// repeat, so one thread takes them all, and no two threads write one element.
 struct Slices {
   __device__ void operator()(int64_t i) const {
     const int leading = io.indices.rank - 1;
@@ -56,7 +52,7 @@ struct Slices {
     const int64_t element = i % threads_per_slice;
     const int64_t first = i / threads_per_slice * together;
     for (int64_t slice = first; slice < first + together; ++slice) {
-      const Row<int64_t> index(io.indices, slice);
+      const auto index = RowAt<int64_t>(io.indices, slice);
       int64_t offset = 0;
       for (int axis = 0; axis < depth; ++axis) {
         if (!io.Seek(axis, index[axis], offset)) return;
@@ -80,7 +76,7 @@ struct Elements {
     for (int64_t flat = i * together; flat < (i + 1) * together; ++flat) {
       int64_t offset = OffsetOf(io.data, flat / io.dense.sizes[last], 0, last);
       if (!io.Seek(last,
-                   Element<int64_t>(io.indices, OffsetOf(io.indices, flat)),
+                   ElementAt<int64_t>(io.indices, OffsetOf(io.indices, flat)),
                    offset))
         return;
       io.Transfer(offset, OffsetOf(io.dense, flat));

@@ -30,7 +30,7 @@ void Convert(const Tensor& out, const Tensor& in, const Tensor& scales,
 
 void WriteScalar(int64_t* address, int64_t value, Launcher& launcher);
 
-// The right side of a product as cuBLAS can read it, which may be a copy.
+// The right-hand matrix of a GEMM as cuBLAS can read it, which may be a copy.
 Tensor Multiplicand(const Tensor& b, const Tensor& scales, Launcher& launcher);
 
 // out[..., M, N] = a[..., M, K] b[..., K, N], for a `b` from Multiplicand and
@@ -38,8 +38,7 @@ Tensor Multiplicand(const Tensor& b, const Tensor& scales, Launcher& launcher);
 void Multiply(const Tensor& out, const Tensor& a, const Tensor& b,
               Launcher& launcher);
 
-// Recurrence takes no empty operand.
-// Whether Recurrence would use the persistent kernel.
+// Whether Recurrence, which takes no empty operand, uses the persistent kernel.
 bool RunsPersistently(const Call& call, Launcher& launcher);
 
 }  // namespace rnnvm::kernels::cuda

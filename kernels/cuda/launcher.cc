@@ -31,11 +31,11 @@ Launcher::~Launcher() {
   if (fault_ != nullptr) queue_.Free(fault_);
 }
 
-void Launcher::Begin(std::byte* scratch, int site, bool rehearsing) {
+void Launcher::Begin(std::byte* scratch, int site, bool dry_run) {
   scratch_ = scratch;
   scratch_used_ = 0;
   site_ = site;
-  rehearsing_ = rehearsing;
+  dry_run_ = dry_run;
 }
 
 Tensor Launcher::Scratch(const Tensor& like) {
@@ -46,7 +46,7 @@ Tensor Launcher::Scratch(const Tensor& like) {
   for (int axis = 0; axis < like.rank; ++axis)
     bytes *= static_cast<double>(like.sizes[axis]);
   Tensor tensor = DenseLike(like);
-  if (!rehearsing_) tensor.data = scratch_ + scratch_used_;
+  if (!dry_run_) tensor.data = scratch_ + scratch_used_;
   scratch_used_ +=
       (static_cast<size_t>(std::min(bytes, kTooMuch)) + kAlignment - 1) /
       kAlignment * kAlignment;
@@ -77,9 +77,9 @@ Tensor Launcher::Dense(const Tensor& tensor, const Tensor& scales) {
     return dense;
   }
   dense.data = memory;
-  const bool rehearsing = std::exchange(rehearsing_, false);
+  const bool dry_run = std::exchange(dry_run_, false);
   Convert(dense, tensor, scales, *this);
-  rehearsing_ = rehearsing;
+  dry_run_ = dry_run;
   if (queue_.ok()) {
     converted_.emplace(key, memory);
     weight_room_ -= bytes;

@@ -1,4 +1,5 @@
-// What the CUDA form of a primitive may use besides its operands.
+// What a CUDA kernel's host code uses: launches, scratch memory and fault
+// records.
 
 #ifndef RNNVM_KERNELS_CUDA_LAUNCHER_H_
 #define RNNVM_KERNELS_CUDA_LAUNCHER_H_
@@ -27,9 +28,10 @@ struct FaultSink {
   int32_t site = 0;
 };
 
-// Each primitive goes through it twice. A rehearsal has no addresses and queues
-// nothing: it counts scratch memory, and converts constant weights. So one
-// function says both what a kernel needs and what it does.
+// A primitive's function is called in two modes. A dry run, at Prepare, has no
+// addresses and launches nothing: it counts scratch memory and converts
+// constant weights. So one function says both what a kernel needs and what it
+// does.
 class Launcher {
  public:
   explicit Launcher(bool persistent);
@@ -39,31 +41,31 @@ class Launcher {
   // Whether recurrences that fit one block may use the persistent kernel.
   bool persistent() const { return persistent_; }
 
-  void BeginRehearsal() { Begin(nullptr, 0, true); }
-  // `site` is what a fault will say about where it happened.
+  void BeginDryRun() { Begin(nullptr, 0, true); }
+  // `site` is the instruction that a fault will name.
   void BeginRun(std::byte* scratch, int site) { Begin(scratch, site, false); }
-  bool rehearsing() const { return rehearsing_; }
+  bool dry_run() const { return dry_run_; }
   size_t scratch_used() const { return scratch_used_; }
 
   template <typename Argument>
   void Launch(void (*kernel)(Argument), int blocks, int threads,
               size_t shared_bytes, const Argument& argument) {
-    if (!rehearsing_)
+    if (!dry_run_)
       queue_.Launch(kernel, blocks, threads, shared_bytes, argument);
   }
   void Gemm(const GemmShape& shape, const Matrices& out, const Matrices& a,
             const Matrices& b) {
-    if (!rehearsing_) queue_.Gemm(shape, out, a, b);
+    if (!dry_run_) queue_.Gemm(shape, out, a, b);
   }
 
   // A dense f32 tensor in scratch memory, with the sizes of `like`.
   Tensor Scratch(const Tensor& like);
 
   // A dense f32 copy of a tensor of any float type or i8, with each column
-  // times its scale if there are scales. That of a weight is made only once.
+  // times its scale if there are scales. A constant is converted only once.
   Tensor Dense(const Tensor& tensor, const Tensor& scales);
 
-  // Past this many bytes in all, such a copy fails for lack of memory.
+  // Caps the total size of converted constants. Beyond it, Dense fails.
   void LimitConvertedWeights(size_t bytes) { weight_room_ = bytes; }
 
   FaultSink Faults();
@@ -75,11 +77,11 @@ class Launcher {
  private:
   using Key = std::array<int64_t, 2 * kMaxRank + 5>;
 
-  void Begin(std::byte* scratch, int site, bool rehearsing);
+  void Begin(std::byte* scratch, int site, bool dry_run);
 
   Queue queue_;
   bool persistent_;
-  bool rehearsing_ = false;
+  bool dry_run_ = false;
   bool may_fault_ = false;
   int site_ = 0;
   std::byte* scratch_ = nullptr;

@@ -1,4 +1,3 @@
-#include <algorithm>
 #include <cstdint>
 #include <optional>
 
@@ -49,7 +48,7 @@ Tensor WithoutRepeats(Tensor tensor) {
   return tensor;
 }
 
-// Whether a product can go straight into `out`.
+// Whether cuBLAS can write straight into `out`.
 bool IsWritable(const Tensor& out) {
   const std::optional<Matrices> matrices = MatricesOf(out);
   if (!matrices || matrices->transposed) return false;
@@ -59,14 +58,14 @@ bool IsWritable(const Tensor& out) {
 
 struct Epilogue {
   __device__ void operator()(int64_t i) const {
-    float value = product.present ? Element(product, OffsetOf(product, i)) : 0;
+    float value = gemm.present ? ElementAt(gemm, OffsetOf(gemm, i)) : 0;
     if (bias.present) value += At(bias, i % bias.sizes[0]);
-    if (addend.present) value += Element(addend, OffsetOf(addend, i));
-    Element(out, OffsetOf(out, i)) = Activate(activation, value);
+    if (addend.present) value += ElementAt(addend, OffsetOf(addend, i));
+    ElementAt(out, OffsetOf(out, i)) = Activate(activation, value);
   }
 
   Tensor out;
-  Tensor product;
+  Tensor gemm;
   Tensor bias;
   Tensor addend;
   Activation activation;
@@ -97,7 +96,7 @@ void Multiply(const Tensor& out, const Tensor& a, const Tensor& b,
                 ? x.batch_stride >= shape.depth && x.batch_stride <= INT32_MAX
                 : x.batch_stride == shape.rows * x.stride);
   };
-  // With one b, a single tall product is much faster than many thin ones.
+  // With one b, a single tall GEMM is much faster than a batch of short ones.
   const bool tall = shape.batch > 1 && b.rank == 2 &&
                     shape.batch * shape.rows <= INT32_MAX &&
                     result.batch_stride == shape.rows * result.stride;
@@ -118,7 +117,7 @@ void MatMul(const Call& call, Launcher& launcher) {
       out, in_place ? out : launcher.Scratch(out), call.tensors[matmul::kBias],
       call.tensors[matmul::kAddend],
       call.ActivationAt(matmul::kActivation, matmul::kAlpha)};
-  Multiply(epilogue.product, call.tensors[matmul::kA],
+  Multiply(epilogue.gemm, call.tensors[matmul::kA],
            Multiplicand(call.tensors[matmul::kB], call.tensors[matmul::kScale],
                         launcher),
            launcher);

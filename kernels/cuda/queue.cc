@@ -25,7 +25,7 @@ Queue::Queue() {
       Check(cudaEventCreateWithFlags(&event_, cudaEventDisableTiming),
             "cudaEventCreateWithFlags") &&
       Open(main_)) {
-    Open(aside_);
+    Open(side_);
   }
 }
 
@@ -47,7 +47,7 @@ bool Queue::Open(Lane& lane) {
 
 Queue::~Queue() {
   const Scope scope(device_);
-  for (const Lane& lane : {main_, aside_}) {
+  for (const Lane& lane : {main_, side_}) {
     if (lane.stream != nullptr) cudaStreamSynchronize(lane.stream);
     if (lane.blas != nullptr) cublasDestroy(lane.blas);
     if (lane.workspace != nullptr) cudaFree(lane.workspace);
@@ -60,25 +60,6 @@ void Queue::Order(cudaStream_t earlier, cudaStream_t later) {
   const Scope scope(device_);
   if (Check(cudaEventRecord(event_, earlier), "cudaEventRecord"))
     Check(cudaStreamWaitEvent(later, event_, 0), "cudaStreamWaitEvent");
-}
-
-void Queue::BeginAside() {
-  Order(JoinedStream(), aside_.stream);
-  lane_ = &aside_;
-}
-
-void Queue::EndAside() {
-  lane_ = &main_;
-  has_aside_ = true;
-}
-
-void Queue::Join() {
-  if (std::exchange(has_aside_, false)) Order(aside_.stream, main_.stream);
-}
-
-cudaStream_t Queue::JoinedStream() {
-  Join();
-  return main_.stream;
 }
 
 Queue::Failure Queue::TakeFailure() { return std::exchange(failure_, {}); }
@@ -147,7 +128,7 @@ std::byte* Queue::Allocate(size_t bytes) {
     return nullptr;
   }
   if (!Check(status, "cudaMalloc")) return nullptr;
-  Check(cudaMemsetAsync(memory, 0, bytes, JoinedStream()), "cudaMemsetAsync");
+  Check(cudaMemsetAsync(memory, 0, bytes, stream()), "cudaMemsetAsync");
   return static_cast<std::byte*>(memory);
 }
 
@@ -161,12 +142,11 @@ void Queue::Copy(void* to, const void* from, size_t bytes,
                  cudaMemcpyKind kind) {
   if (!ok() || bytes == 0) return;
   const Scope scope(device_);
-  Check(cudaMemcpyAsync(to, from, bytes, kind, JoinedStream()),
-        "cudaMemcpyAsync");
+  Check(cudaMemcpyAsync(to, from, bytes, kind, stream()), "cudaMemcpyAsync");
 }
 
 void Queue::Wait() {
-  Check(cudaStreamSynchronize(JoinedStream()), "cudaStreamSynchronize");
+  Check(cudaStreamSynchronize(stream()), "cudaStreamSynchronize");
 }
 
 }  // namespace rnnvm::kernels::cuda

@@ -15,7 +15,7 @@ namespace rnnvm::kernels::cuda {
 // Row-major matrices, as cuBLAS can address them.
 struct Matrices {
   float* data = nullptr;
-  int64_t stride = 0;  // Of the rows, or of the columns if `transposed`.
+  int64_t stride = 0;  // Between rows, or columns if `transposed`.
   int64_t batch_stride = 0;
   bool transposed = false;
 };
@@ -56,8 +56,8 @@ class Queue {
   Queue& operator=(const Queue&) = delete;
 
   int device() const { return device_; }
-  // What is added to it comes after all the work so far.
-  cudaStream_t JoinedStream();
+  // The main stream.
+  cudaStream_t stream() const { return main_.stream; }
   int max_shared_bytes() const { return max_shared_bytes_; }
   int64_t launches() const { return launches_; }
 
@@ -91,13 +91,17 @@ class Queue {
   void Gemm(const GemmShape& shape, const Matrices& out, const Matrices& a,
             const Matrices& b);
 
-  // The work between these two comes after all that is before it, but runs
-  // beside
-  // what follows, up to the next Join. Copies, waits and frees join first.
-  void BeginAside();
-  void EndAside();
-  bool has_aside() const { return has_aside_; }
-  void Join();
+  // Runs the kernels that `side` launches on the side stream, concurrently with
+  // those of `main`. Both follow all earlier work, and precede all later work.
+  template <typename Side, typename Main>
+  void RunConcurrently(const Side& side, const Main& main) {
+    Order(main_.stream, side_.stream);
+    lane_ = &side_;
+    side();
+    lane_ = &main_;
+    main();
+    Order(side_.stream, main_.stream);
+  }
 
   // Makes later work in one stream wait for what is in another now.
   void Order(cudaStream_t earlier, cudaStream_t later);
@@ -120,9 +124,8 @@ class Queue {
   int device_ = 0;
   int max_shared_bytes_ = 0;
   Lane main_;
-  Lane aside_;
+  Lane side_;
   const Lane* lane_ = &main_;
-  bool has_aside_ = false;
   cudaEvent_t event_ = nullptr;
   int64_t launches_ = 0;
   Failure failure_;

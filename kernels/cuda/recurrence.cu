@@ -1,4 +1,4 @@
-// One direction of a layer. A single product covers the inputs of all steps.
+// One direction of a layer. A single GEMM covers the inputs of all steps.
 
 #include <algorithm>
 #include <cstddef>
@@ -10,12 +10,12 @@
 namespace rnnvm::kernels::cuda {
 namespace {
 
-// A step of a layer, with gx and y at step 0, and how they move.
+// The first step of a layer, and the strides that lead to the others.
 struct Layer {
   __host__ __device__ CellOperation StepAt(int64_t i) const {
     CellOperation result = first;
     result.step = reverse ? steps - 1 - i : i;
-    result.state.gx.product.data += result.step * gx_stride;
+    result.state.gx.gemm.data += result.step * gx_stride;
     if (result.destination.y.data != nullptr)
       result.destination.y.data += result.step * y_stride;
     return result;
@@ -65,7 +65,7 @@ __global__ void __launch_bounds__(kMaxPersistentThreads)
 
   for (int64_t i = 0; i < job.layer.steps; ++i) {
     CellOperation step = job.layer.StepAt(i);
-    step.state.gh.product = {gh, 0, 1};
+    step.state.gh.gemm = {gh, 0, 1};
     step.state.h = step.destination.h = {h, 0, 1};
     step.state.c = {c, 0, 1};
     // Neighbouring threads read neighbouring weights, and so different banks.
@@ -93,14 +93,13 @@ Tensor ScratchMatrix(Launcher& launcher, int64_t rows, int64_t columns) {
   return launcher.Scratch({.rank = 2, .sizes = {rows, columns}});
 }
 
-// For each step, cuBLAS and then one kernel. The second matrix adds one of
-// each.
+// Each step is a GEMM and a cell kernel. A projection adds one more of each.
 void RunStepwise(const Call& call, Layer layer, const Tensor& r,
                  Launcher& launcher) {
   const Tensor& state = call.tensors[recurrence::kH];
   const int64_t batch = state.sizes[0];
   const int64_t units = layer.first.cell.units;
-  const Tensor second =
+  const Tensor projection =
       Multiplicand(call.tensors[recurrence::kProjection],
                    call.tensors[recurrence::kProjectionScale], launcher);
   // cuBLAS must be able to read h where it is.
@@ -110,25 +109,25 @@ void RunStepwise(const Call& call, Layer layer, const Tensor& r,
   const Tensor h = staged ? launcher.Dense(state, {}) : state;
   const Tensor gh = ScratchMatrix(launcher, batch, r.sizes[1]);
   const Tensor middle =
-      ScratchMatrix(launcher, second.present ? batch : 0, units);
+      ScratchMatrix(launcher, projection.present ? batch : 0, units);
   const Tensor after =
-      ScratchMatrix(launcher, second.present ? batch : 0, h.sizes[1]);
-  if (launcher.rehearsing()) return;
+      ScratchMatrix(launcher, projection.present ? batch : 0, h.sizes[1]);
+  if (launcher.dry_run()) return;
 
   layer.first.state.h = layer.first.destination.h = Plane::Of(h);
-  layer.first.state.gh.product = Plane::Of(gh);
+  layer.first.state.gh.gemm = Plane::Of(gh);
   layer.first.state.candidate = Plane::Of(after);
   for (int64_t i = 0; i < layer.steps && launcher.queue().ok(); ++i) {
     const CellOperation step = layer.StepAt(i);
     Multiply(gh, h, r, launcher);
-    if (second.present) {
+    if (projection.present) {
       CellOperation half = step;
       half.next = Plane::Of(middle);
       half.resets = step.cell.kind == cell::kGruResetBefore;
       ForEach(launcher, batch * units, half);
-      Multiply(after, middle, second, launcher);
+      Multiply(after, middle, projection, launcher);
     }
-    if (second.present && cell::IsLstm(step.cell.kind)) {
+    if (projection.present && cell::IsLstm(step.cell.kind)) {
       ForEach(launcher, h.Count(),
               AdvanceOperation{step.destination, Plane::Of(after), step.lengths,
                                step.step, h.sizes[1]});

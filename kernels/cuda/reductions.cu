@@ -30,7 +30,7 @@ struct Reduction {
     for (int64_t i = team.rank; i < length; i += team.size) {
       result = Apply(
           kFunction, result,
-          Total{Element<T>(in, start + OffsetOf(in, i, out.rank, in.rank))});
+          Total{ElementAt<T>(in, start + OffsetOf(in, i, out.rank, in.rank))});
     }
     return team.Reduce(result, Join<kFunction>());
   }
@@ -50,7 +50,7 @@ struct Reduction {
 
   __device__ void operator()(int64_t row, const Team& team) const {
     const auto result = static_cast<T>(Result(row, team));
-    if (team.rank == 0) Element<T>(out, OffsetOf(out, row)) = result;
+    if (team.rank == 0) ElementAt<T>(out, OffsetOf(out, row)) = result;
   }
 
   Tensor out;
@@ -63,18 +63,9 @@ struct Reduction {
 template <typename T>
 struct Selection {
   struct Order {
-    __device__ static bool Less(T a, T b) {
-      return IsNan(b) ? !IsNan(a) : a < b;
-    }
-
-    __device__ bool Precedes(int64_t i, int64_t j) const {
-      if (Less(row[j], row[i])) return largest;
-      return Less(row[i], row[j]) ? !largest : i < j;
-    }
-
     // The better of two indices, where -1 is none.
     __device__ int64_t operator()(int64_t i, int64_t j) const {
-      return j < 0 || (i >= 0 && Precedes(i, j)) ? i : j;
+      return j < 0 || (i >= 0 && RanksBefore(row, i, j, largest)) ? i : j;
     }
 
     Row<T> row;
@@ -82,13 +73,14 @@ struct Selection {
   };
 
   __device__ void operator()(int64_t row, const Team& team) const {
-    const Order order = {Row<T>(in, row), largest};
-    const Row<T> best_values(values, row);
-    const Row<int64_t> best_indices(indices, row);
+    const Order order = {RowAt<T>(in, row), largest};
+    const auto best_values = RowAt<T>(values, row);
+    const auto best_indices = RowAt<int64_t>(indices, row);
     for (int64_t k = 0, last = -1; k < best_values.size(); ++k) {
       int64_t best = -1;
       for (int64_t i = team.rank; i < order.row.size(); i += team.size) {
-        if (last < 0 || order.Precedes(last, i)) best = order(best, i);
+        if (last < 0 || RanksBefore(order.row, last, i, largest))
+          best = order(best, i);
       }
       last = team.Reduce(best, order);
       // None is left only if a crafted program lays an output over the input.
@@ -107,8 +99,8 @@ struct Selection {
 template <typename T>
 struct RunningSum {
   __device__ void operator()(int64_t row) const {
-    const Row<T> terms(in, row);
-    const Row<T> sums(out, row);
+    const auto terms = RowAt<T>(in, row);
+    const auto sums = RowAt<T>(out, row);
     std::conditional_t<std::is_integral_v<T>, uint64_t, double> sum = 0;
     for (int64_t i = 0; i < terms.size(); ++i) {
       sum += terms[i];
@@ -122,8 +114,8 @@ struct RunningSum {
 
 struct SoftmaxOperation {
   __device__ void operator()(int64_t row, const Team& team) const {
-    const Row<float> x(in, row);
-    const Row<float> result(out, row);
+    const auto x = RowAt<float>(in, row);
+    const auto result = RowAt<float>(out, row);
     float largest = -INFINITY;
     for (int64_t i = team.rank; i < x.size(); i += team.size)
       largest = Apply(Function::kMax, largest, x[i]);
@@ -145,8 +137,8 @@ struct SoftmaxOperation {
 
 struct Normalization {
   __device__ void operator()(int64_t row, const Team& team) const {
-    const Row<float> x(in, row);
-    const Row<float> result(out, row);
+    const auto x = RowAt<float>(in, row);
+    const auto result = RowAt<float>(out, row);
     const auto count = static_cast<float>(x.size());
     float sum = 0;
     for (int64_t i = team.rank; i < x.size(); i += team.size) sum += x[i];

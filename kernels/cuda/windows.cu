@@ -2,11 +2,10 @@
 
 #include <cstdint>
 
-#include "kernels/reference/window.h"
-
 #include "kernels/cuda/elements.cuh"
 #include "kernels/cuda/kernels.h"
 #include "kernels/reference/scalar_math.h"
+#include "kernels/reference/window.h"
 
 namespace rnnvm::kernels::cuda {
 namespace {
@@ -25,56 +24,9 @@ struct Pixel {
   int64_t image;
 };
 
-// Sizes and attributes fit 32 bits, so none of this overflows.
-struct Axis {
-  __device__ int64_t Position(int64_t window, int64_t tap) const {
-    return window * stride - pad + tap * dilation;
-  }
-
-  __device__ Interval TapsInside(int64_t window, int64_t taps,
-                                 int64_t size) const {
-    const int64_t start = Position(window, 0);
-    const int64_t last = size > start ? (size - start - 1) / dilation + 1 : 0;
-    return {start >= 0 ? 0 : (dilation - 1 - start) / dilation,
-            last < taps ? last : taps};
-  }
-
-  // The window in [0, windows) that has this tap at `position`, or -1.
-  __device__ int64_t WindowWith(int64_t tap, int64_t position,
-                                int64_t windows) const {
-    const int64_t start = position + pad - tap * dilation;
-    return start >= 0 && start % stride == 0 && start / stride < windows
-               ? start / stride
-               : -1;
-  }
-
-  int64_t stride;
-  int64_t dilation;
-  int64_t pad;
-};
-
-Axis Vertical(const Call& call) {
-  return {call.scalars[window::kStrideY], call.scalars[window::kDilationY],
-          call.scalars[window::kPadTop]};
-}
-
-Axis Horizontal(const Call& call) {
-  return {call.scalars[window::kStrideX], call.scalars[window::kDilationX],
-          call.scalars[window::kPadLeft]};
-}
-
 template <bool kTransposed>
-struct Convolution {
-  explicit Convolution(const Call& call)
-      : out(call.tensors[conv::kOut]),
-        in(call.tensors[conv::kIn]),
-        weights(call.tensors[conv::kWeights]),
-        bias(call.tensors[conv::kBias]),
-        activation(call.ActivationAt(conv::kActivation, conv::kAlpha)),
-        rows(Vertical(call)),
-        columns(Horizontal(call)),
-        inputs(in.sizes[1] / call.ints[conv::kGroups]),
-        outputs(out.sizes[1] / call.ints[conv::kGroups]) {}
+struct Convolution : ConvOperands {
+  using ConvOperands::ConvOperands;
 
   // The sum over the channels of a group, for tap (i, j) at the input (y, x).
   __device__ float Tap(const Pixel& at, int64_t i, int64_t j, int64_t y,
@@ -120,16 +72,6 @@ struct Convolution {
         (inputs > 0 ? Sum(at) : 0) + (bias.present ? At(bias, at.channel) : 0);
     At(out, at.image, at.channel, at.y, at.x) = Activate(activation, sum);
   }
-
-  Tensor out;
-  Tensor in;
-  Tensor weights;
-  Tensor bias;
-  Activation activation;
-  Axis rows;
-  Axis columns;
-  int64_t inputs;  // Channels in each group.
-  int64_t outputs;
 };
 
 struct Pooling {
@@ -152,8 +94,8 @@ struct Pooling {
 
   Tensor out;
   Tensor in;
-  Axis rows;
-  Axis columns;
+  WindowAxis rows;
+  WindowAxis columns;
   int64_t height;
   int64_t width;
   bool largest;
@@ -173,9 +115,9 @@ void Pool(const Call& call, Launcher& launcher) {
   const Tensor& out = call.tensors[pool::kOut];
   ForEach(
       launcher, out.Count(),
-      Pooling{out, call.tensors[pool::kIn], Vertical(call), Horizontal(call),
-              call.ints[pool::kHeight], call.ints[pool::kWidth],
-              call.ints[pool::kKind] == pool::kMax});
+      Pooling{out, call.tensors[pool::kIn], WindowAxis::Vertical(call),
+              WindowAxis::Horizontal(call), call.ints[pool::kHeight],
+              call.ints[pool::kWidth], call.ints[pool::kKind] == pool::kMax});
 }
 
 }  // namespace rnnvm::kernels::cuda

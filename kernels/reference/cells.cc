@@ -7,31 +7,6 @@
 namespace rnnvm::kernels::reference {
 namespace {
 
-// The three activations of a cell, each with its input clipped.
-class Activations {
- public:
-  explicit Activations(const Call& call)
-      : f_(call.ActivationAt(cell::kGate, cell::kGateAlpha)),
-        g_(call.ActivationAt(cell::kCandidate, cell::kCandidateAlpha)),
-        k_(call.ActivationAt(cell::kOutput, cell::kOutputAlpha)),
-        clip_(call.floats[cell::kClip]) {}
-
-  double F(double x) const { return Activate(f_, Clip(x)); }
-  double G(double x) const { return Activate(g_, Clip(x)); }
-  double K(double x) const { return Activate(k_, Clip(x)); }
-
- private:
-  double Clip(double x) const {
-    if (x > clip_) return clip_;
-    return x < -clip_ ? -clip_ : x;
-  }
-
-  Activation f_;
-  Activation g_;
-  Activation k_;
-  double clip_;
-};
-
 double SumAt(const Tensor& gx, const Tensor& gh, int64_t row, int64_t column) {
   return double{At(gx, row, column)} + At(gh, row, column);
 }
@@ -54,16 +29,16 @@ void FillUnits(const Tensor& out, const Value& value) {
 }  // namespace
 
 Fault RnnCell(const Call& call) {
-  const Activations apply(call);
+  const auto apply = CellActivations::Of(call);
   FillUnits(call.tensors[rnn_cell::kNext], [&](int64_t row, int64_t unit) {
-    return apply.F(SumAt(call.tensors[rnn_cell::kGx],
-                         call.tensors[rnn_cell::kGh], row, unit));
+    return apply.Gate(SumAt(call.tensors[rnn_cell::kGx],
+                            call.tensors[rnn_cell::kGh], row, unit));
   });
   return {};
 }
 
 Fault LstmCell(const Call& call) {
-  const Activations apply(call);
+  const auto apply = CellActivations::Of(call);
   const Tensor& next = call.tensors[lstm_cell::kNext];
   const Tensor& peepholes = call.tensors[lstm_cell::kPeepholes];
   const bool coupled = call.ints[cell::kKind] == cell::kLstmCoupled;
@@ -79,19 +54,20 @@ Fault LstmCell(const Call& call) {
       return peepholes.present ? At(peepholes, k, unit) * state : 0;
     };
     float& c = At(call.tensors[lstm_cell::kC], row, unit);
-    const double input = apply.F(gate(0) + peek(0, c));
-    const double forget = coupled ? 1 - input : apply.F(gate(1) + peek(1, c));
-    const double state = forget * c + input * apply.G(gate(2));
+    const double input = apply.Gate(gate(0) + peek(0, c));
+    const double forget =
+        coupled ? 1 - input : apply.Gate(gate(1) + peek(1, c));
+    const double state = forget * c + input * apply.Candidate(gate(2));
     c = static_cast<float>(state);
-    return apply.F(gate(3) + peek(2, state)) * apply.K(state);
+    return apply.Gate(gate(3) + peek(2, state)) * apply.Output(state);
   });
   return {};
 }
 
 Fault GruReset(const Call& call) {
-  const Activations apply(call);
+  const auto apply = CellActivations::Of(call);
   FillUnits(call.tensors[gru_reset::kOut], [&](int64_t row, int64_t unit) {
-    const double reset = apply.F(SumAt(
+    const double reset = apply.Gate(SumAt(
         call.tensors[gru_reset::kGx], call.tensors[gru_reset::kGh], row, unit));
     return reset * At(call.tensors[gru_reset::kH], row, unit);
   });
@@ -99,18 +75,20 @@ Fault GruReset(const Call& call) {
 }
 
 Fault GruCell(const Call& call) {
-  const Activations apply(call);
+  const auto apply = CellActivations::Of(call);
   const Tensor& next = call.tensors[gru_cell::kNext];
   const Tensor& gx = call.tensors[gru_cell::kGx];
   const Tensor& gh = call.tensors[gru_cell::kGh];
   const int64_t width = next.sizes[1];
   FillUnits(next, [&](int64_t row, int64_t unit) {
-    const double update = apply.F(SumAt(gx, gh, row, width + unit));
+    const double update = apply.Gate(SumAt(gx, gh, row, width + unit));
     const double hidden =
         call.ints[cell::kKind] == cell::kGruResetBefore
             ? At(call.tensors[gru_cell::kCandidate], row, unit)
-            : apply.F(SumAt(gx, gh, row, unit)) * At(gh, row, 2 * width + unit);
-    const double candidate = apply.G(At(gx, row, 2 * width + unit) + hidden);
+            : apply.Gate(SumAt(gx, gh, row, unit)) *
+                  At(gh, row, 2 * width + unit);
+    const double candidate =
+        apply.Candidate(At(gx, row, 2 * width + unit) + hidden);
     return (1 - update) * candidate +
            update * At(call.tensors[gru_cell::kH], row, unit);
   });

@@ -25,38 +25,14 @@ void FillImages(const Tensor& out, const Value& value) {
   }
 }
 
-// The operands that Conv and ConvTranspose share.
-struct Convolution {
-  explicit Convolution(const Call& call)
-      : out(call.tensors[conv::kOut]),
-        in(call.tensors[conv::kIn]),
-        weights(call.tensors[conv::kWeights]),
-        bias(call.tensors[conv::kBias]),
-        activation(call.ActivationAt(conv::kActivation, conv::kAlpha)),
-        rows(WindowAxis::Vertical(call)),
-        columns(WindowAxis::Horizontal(call)),
-        inputs(in.sizes[1] / call.ints[conv::kGroups]),
-        outputs(out.sizes[1] / call.ints[conv::kGroups]) {}
-
-  double Finish(double sum, int64_t m) const {
-    return Activate(activation, bias.present ? sum + At(bias, m) : sum);
-  }
-
-  Tensor out;
-  Tensor in;
-  Tensor weights;
-  Tensor bias;
-  Activation activation;
-  WindowAxis rows;
-  WindowAxis columns;
-  int64_t inputs;  // Channels in each group.
-  int64_t outputs;
-};
+double Finish(const ConvOperands& op, double sum, int64_t m) {
+  return Activate(op.activation, op.bias.present ? sum + At(op.bias, m) : sum);
+}
 
 }  // namespace
 
 Fault Conv(const Call& call) {
-  const Convolution op(call);
+  const ConvOperands op(call);
   FillImages(op.out, [&](int64_t n, int64_t m, int64_t y, int64_t x) {
     const Interval ys =
         op.rows.TapsInside(y, op.weights.sizes[2], op.in.sizes[2]);
@@ -73,15 +49,15 @@ Fault Conv(const Call& call) {
         }
       }
     }
-    return op.Finish(sum, m);
+    return Finish(op, sum, m);
   });
   return {};
 }
 
 Fault ConvTranspose(const Call& call) {
-  const Convolution op(call);
+  const ConvOperands op(call);
   FillImages(op.out, [&](int64_t n, int64_t m, int64_t y, int64_t x) {
-    if (op.weights.Count() == 0) return op.Finish(0, m);
+    if (op.weights.Count() == 0) return Finish(op, 0, m);
     const int64_t first = m / op.outputs * op.inputs;
     double sum = 0;
     for (int64_t i = 0; i < op.weights.sizes[2]; ++i) {
@@ -96,7 +72,7 @@ Fault ConvTranspose(const Call& call) {
         }
       }
     }
-    return op.Finish(sum, m);
+    return Finish(op, sum, m);
   });
   return {};
 }

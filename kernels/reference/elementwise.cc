@@ -16,18 +16,12 @@ namespace {
 template <typename T>
 Fault MapIn(const Call& call) {
   const MapCode code(call);
-  constexpr bool kFloat = std::is_floating_point_v<T>;
   const Tensor& out = call.tensors[map::kOut];
   std::array<T, MapCode::kMaxInputs + MapCode::kMaxOps> slots = {};
   for (Odometer at(out); !at.done(); at.Next()) {
     int filled = 0;
     for (const Tensor& in : call.tensors.subspan(map::kFirstInput)) {
-      const void* address = AddressAt(in, at.Offset(in));
-      if constexpr (kFloat) {
-        slots[filled++] = static_cast<T>(LoadFloat(address, in.dtype));
-      } else {
-        slots[filled++] = LoadInteger(address, in.dtype);
-      }
+      slots[filled++] = LoadAs<T>(AddressAt(in, at.Offset(in)), in.dtype);
     }
     for (size_t i = 0; i < code.size(); ++i) {
       const MapOp op = code[i];
@@ -36,18 +30,13 @@ Fault MapIn(const Call& call) {
         continue;
       }
       const auto [a, b, c] = op.slots;
-      if constexpr (!kFloat) {
+      if constexpr (std::is_integral_v<T>) {
         if (DividesByZero(op.function, slots[b]))
           return {.kind = Fault::Kind::kDivisionByZero};
       }
       slots[filled++] = ApplyExactly(op.function, slots[a], slots[b], slots[c]);
     }
-    void* address = AddressAt(out, at.Offset(out));
-    if constexpr (kFloat) {
-      StoreFloat(address, out.dtype, slots[filled - 1]);
-    } else {
-      StoreInteger(address, out.dtype, slots[filled - 1]);
-    }
+    StoreAs(AddressAt(out, at.Offset(out)), out.dtype, slots[filled - 1]);
   }
   return {};
 }

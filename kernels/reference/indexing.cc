@@ -1,5 +1,4 @@
 #include <array>
-#include <cstddef>
 #include <cstdint>
 #include <cstring>
 
@@ -45,7 +44,7 @@ Fault VisitSlices(const Tensor& data, const Tensor& indices,
   return {};
 }
 
-// Likewise for GatherElements and ScatterElements.
+// The same visit, for GatherElements and ScatterElements.
 template <typename Visit>
 Fault VisitElements(const Tensor& data, const Tensor& indices,
                     const Tensor& dense, const Visit& visit) {

@@ -6,6 +6,7 @@
 #include <array>
 #include <cstdint>
 
+#include "kernels/reference/element.h"
 #include "schema/call.h"
 
 namespace rnnvm::kernels {
@@ -61,13 +62,17 @@ template <typename T>
 class Row {
  public:
   Row(const Tensor& tensor, const Odometer& at)
+      : Row(tensor, at.Offset(tensor)) {}
+  RNNVM_HOST_DEVICE Row(const Tensor& tensor, int64_t offset)
       : data_(static_cast<T*>(tensor.data)),
-        offset_(at.Offset(tensor)),
+        offset_(offset),
         stride_(tensor.strides[tensor.rank - 1]),
         size_(tensor.sizes[tensor.rank - 1]) {}
 
-  int64_t size() const { return size_; }
-  T& operator[](int64_t i) const { return data_[offset_ + i * stride_]; }
+  RNNVM_HOST_DEVICE int64_t size() const { return size_; }
+  RNNVM_HOST_DEVICE T& operator[](int64_t i) const {
+    return data_[offset_ + i * stride_];
+  }
 
  private:
   T* data_;

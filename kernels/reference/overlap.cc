@@ -56,12 +56,6 @@ struct Footprint {
 
 }  // namespace
 
-bool MayOverlap(const Tensor& a, const Tensor& b) {
-  return MayOverlap(
-      a, b,
-      reinterpret_cast<intptr_t>(b.data) - reinterpret_cast<intptr_t>(a.data));
-}
-
 bool MayOverlap(const Tensor& a, const Tensor& b, int64_t distance) {
   if (!a.present || !b.present || a.Count() == 0 || b.Count() == 0)
     return false;

@@ -1,4 +1,4 @@
-// Whether two kernels may run at once.
+// Tests whether two strided tensors share memory, to let kernels run at once.
 
 #ifndef RNNVM_KERNELS_REFERENCE_OVERLAP_H_
 #define RNNVM_KERNELS_REFERENCE_OVERLAP_H_
@@ -9,11 +9,9 @@
 
 namespace rnnvm::kernels {
 
-// False only if no byte is in both. Windows of one shape that interleave, as
-// the two directions of a layer do in its output, are told apart.
-bool MayOverlap(const Tensor& a, const Tensor& b);
-
-// Likewise before they have addresses: `b` starts `distance` bytes after `a`.
+// False only if no byte is in both, when `b` starts `distance` bytes after `a`.
+// Views of one shape that interleave, as the two directions of a layer do in
+// its output, are told apart.
 bool MayOverlap(const Tensor& a, const Tensor& b, int64_t distance);
 
 }  // namespace rnnvm::kernels

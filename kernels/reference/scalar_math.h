@@ -8,14 +8,9 @@
 #include <cstdint>
 #include <type_traits>
 
+#include "kernels/reference/element.h"
 #include "kernels/reference/half.h"
-#include "schema/functions.h"
-
-#ifdef __CUDACC__
-#define RNNVM_HOST_DEVICE __host__ __device__
-#else
-#define RNNVM_HOST_DEVICE
-#endif
+#include "schema/operands.h"
 
 namespace rnnvm::kernels {
 
@@ -182,6 +177,15 @@ T ApplyExactly(Function function, T a, T b, T c = 0) {
   }
 }
 
+// Whether TopK lists row[i] before row[j].
+template <typename Row>
+RNNVM_HOST_DEVICE bool RanksBefore(const Row& row, int64_t i, int64_t j,
+                                   bool largest) {
+  const auto less = [](auto a, auto b) { return IsNan(b) ? !IsNan(a) : a < b; };
+  if (less(row[j], row[i])) return largest;
+  return less(row[i], row[j]) ? !largest : i < j;
+}
+
 constexpr bool DividesByZero(Function function, int64_t b) {
   return b == 0 && (function == Function::kDiv || function == Function::kMod ||
                     function == Function::kFmod);
@@ -210,6 +214,34 @@ RNNVM_HOST_DEVICE T Activate(const Activation& activation, T x) {
   }
   return x;
 }
+
+// The three activations of a recurrent cell, each with its input clipped.
+struct CellActivations {
+  static CellActivations Of(const Call& call) {
+    return {call.ActivationAt(cell::kGate, cell::kGateAlpha),
+            call.ActivationAt(cell::kCandidate, cell::kCandidateAlpha),
+            call.ActivationAt(cell::kOutput, cell::kOutputAlpha),
+            call.floats[cell::kClip]};
+  }
+
+  template <typename T>
+  RNNVM_HOST_DEVICE T Gate(T x) const {
+    return Activate(gate, Clamp(x, -clip, clip));
+  }
+  template <typename T>
+  RNNVM_HOST_DEVICE T Candidate(T x) const {
+    return Activate(candidate, Clamp(x, -clip, clip));
+  }
+  template <typename T>
+  RNNVM_HOST_DEVICE T Output(T x) const {
+    return Activate(output, Clamp(x, -clip, clip));
+  }
+
+  Activation gate;
+  Activation candidate;
+  Activation output;
+  float clip = 0;
+};
 
 }  // namespace rnnvm::kernels
 

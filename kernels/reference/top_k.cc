@@ -1,10 +1,10 @@
 #include <algorithm>
-#include <cmath>
 #include <cstdint>
 #include <utility>
 
 #include "kernels/reference/kernels.h"
 #include "kernels/reference/odometer.h"
+#include "kernels/reference/scalar_math.h"
 
 namespace rnnvm::kernels::reference {
 namespace {
@@ -33,12 +33,8 @@ class Selection {
   }
 
  private:
-  static bool Less(T a, T b) { return std::isnan(b) ? !std::isnan(a) : a < b; }
-
   bool Precedes(int64_t i, int64_t j) const {
-    if (Less(in_[j], in_[i])) return largest_;
-    if (Less(in_[i], in_[j])) return !largest_;
-    return i < j;
+    return RanksBefore(in_, i, j, largest_);
   }
 
   void SiftDown(int64_t parent, int64_t count) const {

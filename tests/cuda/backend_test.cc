@@ -4,10 +4,12 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
+#include <dlfcn.h>
 #include <cstdlib>
 #include <vector>
 
 #include "tests/support/programs.h"
+#include "vm/backends/cuda/entry.h"
 
 namespace rnnvm::test {
 namespace {
@@ -217,6 +219,16 @@ TEST_F(CudaTest, SaysWhenThereIsNoDeviceOrLibrary) {
   setenv("RNNVM_CUDA_LIBRARY", "librnnvm_missing.so", 1);
   EXPECT_THAT(FailureToCreate(Totals()).message,
               HasSubstr("cannot load the CUDA back end"));
+}
+
+TEST_F(CudaTest, ThePluginRefusesARuntimeOfItsReleaseWithOtherHeaders) {
+  void* plugin = dlopen(RNNVM_STAND_IN, RTLD_NOW | RTLD_LOCAL);
+  ASSERT_NE(plugin, nullptr);
+  const auto create = reinterpret_cast<vm::cuda::CreateFunction>(
+      dlsym(plugin, vm::cuda::kCreateSymbol));
+  vm::Error error = {};
+  EXPECT_EQ(create(rnnvm_version(), 0, &error), nullptr);
+  EXPECT_THAT(error.message, HasSubstr("Install both from one build"));
 }
 
 TEST_F(CudaTest, SaysWhenDeviceMemoryRunsOutAndRecovers) {

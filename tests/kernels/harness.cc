@@ -61,10 +61,10 @@ class Placement {
     for (size_t i = 0; i < operands_.size(); ++i)
       device_->Download(operands_[i].Storage().data, blocks_[i].data(),
                         Bytes(i));
-    vm::Accelerator::Finding finding;
+    vm::Accelerator::FaultReport report;
     vm::Error error = {};
-    EXPECT_TRUE(device_->Inspect(finding, error)) << error.message;
-    fault = finding.fault;
+    EXPECT_TRUE(device_->WaitForFault(report, error)) << error.message;
+    fault = report.fault;
   }
 
  private:

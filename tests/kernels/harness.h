@@ -8,6 +8,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <ostream>
 #include <random>
 #include <string>
 #include <vector>
@@ -16,6 +17,13 @@
 #include "schema/opcodes.h"
 #include "schema/operands.h"
 #include "vm/backends/cpu/cpu_backend.h"
+
+namespace rnnvm::kernels::cpu {
+
+// Keeps a dump of the parameter's bytes out of the tests' names.
+inline void PrintTo(Isa isa, std::ostream* out) { *out << NameOf(isa); }
+
+}  // namespace rnnvm::kernels::cpu
 
 namespace rnnvm::kernels::test {
 

@@ -13,13 +13,18 @@ namespace {
 
 std::array<float, 1000> memory;
 
-Tensor Window(int64_t offset, std::array<int64_t, 3> sizes,
-              std::array<int64_t, 3> strides) {
+Tensor View(int64_t offset, std::array<int64_t, 3> sizes,
+            std::array<int64_t, 3> strides) {
   return {.data = &memory[500 + offset],
           .present = true,
           .rank = 3,
           .sizes = {sizes[0], sizes[1], sizes[2]},
           .strides = {strides[0], strides[1], strides[2]}};
+}
+
+bool MayOverlap(const Tensor& a, const Tensor& b) {
+  return kernels::MayOverlap(
+      a, b, static_cast<char*>(b.data) - static_cast<char*>(a.data));
 }
 
 bool ShareAnElement(const Tensor& a, const Tensor& b) {
@@ -35,7 +40,7 @@ bool ShareAnElement(const Tensor& a, const Tensor& b) {
 
 TEST(OverlapTest, TellsInterleavedHalvesApart) {
   const auto half = [](int64_t offset) {
-    return Window(offset, {5, 2, 4}, {16, 8, 1});
+    return View(offset, {5, 2, 4}, {16, 8, 1});
   };
   EXPECT_FALSE(MayOverlap(half(0), half(4)));
   EXPECT_TRUE(MayOverlap(half(0), half(3)));
@@ -51,8 +56,8 @@ TEST(OverlapTest, NeverMissesAnOverlap) {
     const std::array sizes = {between(1, 3), between(1, 3), between(1, 3)};
     const std::array strides = {between(-30, 30), between(-9, 9),
                                 between(-2, 2)};
-    const Tensor a = Window(0, sizes, strides);
-    const Tensor b = Window(
+    const Tensor a = View(0, sizes, strides);
+    const Tensor b = View(
         between(-40, 40), sizes,
         i % 4 == 0 ? std::array{strides[1], -strides[0], strides[2]} : strides);
     ASSERT_TRUE(MayOverlap(a, b) || !ShareAnElement(a, b)) << i;

@@ -2,6 +2,8 @@
 #include <cmath>
 #include <cstdint>
 #include <limits>
+#include <string>
+#include <utility>
 #include <vector>
 
 #include "kernels/cpu/blas_loader.h"
@@ -29,6 +31,8 @@ struct Shape {
 
 class RecurrenceTest : public KernelTest {
  protected:
+  // The paths must not depend on the cache of the machine.
+  RecurrenceTest() { settings_.cache_bytes = 2 << 20; }
   Instruction Layer(const Shape& shape) {
     const auto layout = [&] {
       return shape.any_layout ? AnyLayout() : Layout::kDense;
@@ -73,6 +77,25 @@ class RecurrenceTest : public KernelTest {
     operands[recurrence::kHiddenBias] =
         Random({hidden_gates}, layout()).Constant();
     return layer;
+  }
+
+  // Also checks which CPU kernel runs the layer.
+  testing::AssertionResult MatchesAs(const std::string& kernel,
+                                     const Instruction& layer,
+                                     Tolerance tolerance = {}) const {
+    const std::string chosen =
+        TestsCuda() ? kernel : RunOnCpu(layer, settings_).kernel;
+    if (chosen != kernel)
+      return testing::AssertionFailure()
+             << "'" << chosen << "' ran, not '" << kernel << "'";
+    return Matches(layer, tolerance);
+  }
+
+  // Only AVX-512 has the registers for it.
+  static std::string LookaheadKernel() {
+    const bool has_it =
+        GetParam() == cpu::Isa::kAvx512 || GetParam() == cpu::Isa::kAvx512Vnni;
+    return has_it ? "fused gemv lookahead" : "fused gemv";
   }
 
   void AddLengths(Instruction& layer) {
@@ -141,21 +164,36 @@ TEST_P(RecurrenceTest, SeveralBlocksOfSteps) {
   }
 }
 
-TEST_P(RecurrenceTest, WeightsThatOutgrowTheCoresCache) {
-  for (const cell::Kind kind : {cell::kLstm, cell::kGru})
-    EXPECT_TRUE(
-        Matches(Layer({.kind = kind, .steps = 2, .batch = 1, .units = 530})));
+TEST_P(RecurrenceTest, TheShapeChoosesThePath) {
+  EXPECT_TRUE(MatchesAs("fused gemv inputs", Layer({})));
+  EXPECT_TRUE(MatchesAs("fused gemv", Layer({.inputs = 40})));
+  EXPECT_TRUE(MatchesAs("fused gemm", Layer({.batch = 5})));
+  EXPECT_TRUE(MatchesAs("fused gemm", Layer({.kind = cell::kRnn})));
 }
 
-TEST_P(RecurrenceTest, InputProductsThatRunAhead) {
+TEST_P(RecurrenceTest, WeightsThatOutgrowTheCacheArePrefetched) {
+  for (const cell::Kind kind : {cell::kLstm, cell::kGru}) {
+    const Instruction layer = Layer({.kind = kind, .steps = 20, .units = 100});
+    settings_.cache_bytes = 64 << 10;
+    EXPECT_TRUE(MatchesAs("fused gemv prefetch", layer));
+    // They fit, but leave no room for the input weights of a lookahead.
+    settings_.cache_bytes = 200 << 10;
+    EXPECT_TRUE(MatchesAs("fused gemv", layer));
+  }
+}
+
+TEST_P(RecurrenceTest, InputGemmsRunAhead) {
   for (int i = 0; i < 30; ++i) {
     Instruction layer = Layer({.kind = Pick({cell::kLstm, cell::kGru}),
-                               .steps = Pick({12, 16, 17, 27}),
+                               .steps = Pick({16, 17, 24, 27}),
                                .inputs = Pick({9, 64, 130}),
                                .units = Pick({64, 65, 100}),
                                .any_layout = Coin()});
     if (Coin()) layer.operands[recurrence::kInputBias] = Operand();
-    ASSERT_TRUE(Matches(layer));
+    const bool contiguous_y =
+        layer.operands[recurrence::kY].tensor().strides[2] == 1;
+    ASSERT_TRUE(
+        MatchesAs(contiguous_y ? LookaheadKernel() : "fused gemm", layer));
   }
 }
 
@@ -187,22 +225,29 @@ TEST_P(RecurrenceTest, WithOpenBlas) {
 
 TEST_P(RecurrenceTest, ThreadsShareUnitsOrRows) {
   settings_.threads = 3;
-  for (const Shape& shape : std::vector<Shape>{
-           {.steps = 5, .units = 150},
-           {.steps = 19, .units = 150},
-           {.kind = cell::kGru, .steps = 15, .units = 200},
-           {.kind = cell::kGru, .steps = 5, .batch = 3, .units = 200},
-           {.kind = cell::kGruResetBefore, .steps = 5, .units = 210},
-           {.steps = 5, .batch = 2, .units = 200, .projection = 130},
-           {.steps = 5, .batch = 14, .units = 90},
-           {.steps = 500, .batch = 4, .units = 16, .any_layout = true}}) {
+  for (const auto& [kernel, shape] : std::vector<std::pair<std::string, Shape>>{
+           {"fused gemv by units", {.steps = 5, .units = 150}},
+           {LookaheadKernel() + " by units", {.steps = 19, .units = 150}},
+           {LookaheadKernel() + " by units",
+            {.kind = cell::kGru, .steps = 15, .units = 200}},
+           {"fused gemm by units",
+            {.kind = cell::kGru, .steps = 5, .batch = 3, .units = 200}},
+           {"fused gemm by units",
+            {.kind = cell::kGruResetBefore, .steps = 5, .units = 270}},
+           {"fused gemm by units",
+            {.steps = 5, .batch = 2, .units = 200, .projection = 130}},
+           {"fused gemm by rows", {.steps = 5, .batch = 14, .units = 90}},
+           {"fused gemv inputs by rows",
+            {.steps = 500, .batch = 4, .units = 16}}}) {
     Instruction layer = Layer(shape);
-    ASSERT_TRUE(Matches(layer));
+    ASSERT_TRUE(MatchesAs(kernel, layer)) << shape.units << " units";
     AddLengths(layer);
     ASSERT_TRUE(Matches(layer));
   }
-  EXPECT_TRUE(Matches(Layer({.steps = 5, .units = 260, .weights = DType::kI8}),
-                      {0.01, 0.01}));
+  EXPECT_TRUE(Matches(Layer({.steps = 500, .batch = 4, .any_layout = true})));
+  EXPECT_TRUE(MatchesAs(
+      "fused gemm by units",
+      Layer({.steps = 5, .units = 260, .weights = DType::kI8}), {0.01, 0.01}));
 }
 
 TEST_P(RecurrenceTest, HugeInputsSaturateAndNanStaysInItsRow) {
@@ -243,13 +288,27 @@ TEST_P(RecurrenceTest, ScratchDoesNotGrowWithTheLength) {
   EXPECT_LE(scratch(4320), scratch(432));
 }
 
-TEST_P(RecurrenceTest, LeavesChangingWeightsToTheSteps) {
-  Instruction layer = Layer({});
-  layer.operands[recurrence::kR] = Random({16, 64});
-  EXPECT_EQ(RunOnCpu(layer, settings_).kernel, "");
+TEST_P(RecurrenceTest, VariableWeightsArePackedOnEachRun) {
+  for (int i = 0; i < 80; ++i) {
+    const bool blas = i % 4 == 0 && cpu::BuiltWithBlas();
+    settings_.gemm = blas ? RNNVM_GEMM_BLAS : RNNVM_GEMM_PACKED;
+    Instruction layer = AnyLayer();
+    Operand& weight =
+        layer.operands[Pick({recurrence::kW, recurrence::kR,
+                             recurrence::kProjection, recurrence::kInputBias,
+                             recurrence::kHiddenBias, recurrence::kPeepholes})];
+    const Tensor& old = weight.tensor();
+    if (!old.present) continue;
+    weight = Random({old.sizes.begin(), old.sizes.begin() + old.rank},
+                    AnyLayout(), 0.2);
+    ASSERT_TRUE(RunOnCpu(layer, settings_).kernel.starts_with("fused"));
+    ASSERT_TRUE(Matches(layer));
+  }
 }
 
 TEST_P(RecurrenceTest, CellInstructions) {
+  if (!TestsCuda())
+    GTEST_SKIP() << "the CPU runs these on the reference kernels";
   for (int i = 0; i < 60; ++i) {
     const Instruction layer = AnyLayer();
     const int64_t kind = layer.ints[cell::kKind];

@@ -41,7 +41,7 @@ Outcome RunStepwise(const Instruction& layer) {
   const int64_t kind = layer.ints[cell::kKind];
   const int64_t steps = operand(recurrence::kX).sizes[0];
   const Tensor h = operand(recurrence::kH);
-  const Tensor second = operand(recurrence::kProjection);
+  const Tensor projection = operand(recurrence::kProjection);
   const Tensor lengths = operand(recurrence::kLengths);
   const Operand cell_result = Operand::Of(
       {h.sizes[0], operand(recurrence::kW).sizes[1] / cell::GateCount(kind)},
@@ -53,8 +53,9 @@ Outcome RunStepwise(const Instruction& layer) {
                          const std::vector<Tensor>& tensors) {
       kernel({tensors, {&t, 1}, layer.ints, layer.floats});
     };
-    const auto times_second = [&] {
-      return Multiply(next, second, {}, operand(recurrence::kProjectionScale));
+    const auto project = [&] {
+      return Multiply(next, projection, {},
+                      operand(recurrence::kProjectionScale));
     };
     const Operand gx =
         Multiply(StepOf(operand(recurrence::kX), t), operand(recurrence::kW),
@@ -73,12 +74,11 @@ Outcome RunStepwise(const Instruction& layer) {
     } else {
       run(reference::GruReset, {next, gx.tensor(), gh.tensor(), h});
       run(reference::GruCell,
-          {next, gx.tensor(), gh.tensor(), h, times_second().tensor()});
+          {next, gx.tensor(), gh.tensor(), h, project().tensor()});
     }
-    const bool projects = cell::IsLstm(kind) && second.present;
-    run(reference::Advance,
-        {h, StepOf(operand(recurrence::kY), t),
-         projects ? times_second().tensor() : next, lengths});
+    const bool projects = cell::IsLstm(kind) && projection.present;
+    run(reference::Advance, {h, StepOf(operand(recurrence::kY), t),
+                             projects ? project().tensor() : next, lengths});
   }
   return outcome;
 }

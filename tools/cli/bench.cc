@@ -98,13 +98,13 @@ void Print(const BenchReport& report, std::ostream& out) {
       report.median_us, report.min_us, report.p99_us, report.runs,
       WithPrefix(report.memory_bytes));
   if (report.profile.empty()) return;
-  out << absl::StrFormat("\n%6s %10s %6s %8s %6s  %-14s %-20s %s\n", "share",
+  out << absl::StrFormat("\n%6s %10s %6s %8s %6s  %-14s %-29s %s\n", "share",
                          "us", "times", "GFLOP/s", "index", "instruction",
                          "kernel", "source");
   for (const ProfileRow& row : report.profile) {
     const double rate =
         row.microseconds > 0 ? row.flops / row.microseconds / 1e3 : 0;
-    out << absl::StrFormat("%5.1f%% %10.2f %6.0f %8.1f %6d  %-14s %-20s %s\n",
+    out << absl::StrFormat("%5.1f%% %10.2f %6.0f %8.1f %6d  %-14s %-29s %s\n",
                            100 * row.share, row.microseconds, row.executions,
                            rate, row.instruction, row.opcode, row.kernel,
                            PlainText(row.source));

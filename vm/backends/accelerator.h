@@ -1,4 +1,5 @@
-// A device with memory of its own, which works through a queue.
+// The interface of a device, such as a GPU, that has its own memory and runs
+// work asynchronously from a queue.
 
 #ifndef RNNVM_VM_BACKENDS_ACCELERATOR_H_
 #define RNNVM_VM_BACKENDS_ACCELERATOR_H_
@@ -8,23 +9,23 @@
 #include <memory>
 #include <span>
 
-#include "schema/operands.h"
+#include "schema/call.h"
 #include "vm/error.h"
 #include "vm/memory.h"
 
 namespace rnnvm::vm {
 
-// Its kernels and copies only join the queue. What goes wrong in any of them is
-// reported by the next function that takes an Error.
+// Kernels and copies are only enqueued. An error in one of them is reported by
+// the next function that takes an Error.
 class Accelerator : public Allocator {
  public:
-  // What a kernel found wrong in its data, and Workspace::instruction then.
-  struct Finding {
+  // A fault that a kernel reported, such as a bad index, and its instruction.
+  struct FaultReport {
     Fault fault;
     int instruction = 0;
   };
 
-  // Tells the devices of a machine apart.
+  // The device's number, as in cudaSetDevice.
   virtual int ordinal() const = 0;
 
   // A copy of `bytes` that any context on this device may read, and that may
@@ -35,27 +36,29 @@ class Accelerator : public Allocator {
   // Whether `address` is memory of this device.
   virtual bool Holds(const void* address) = 0;
 
-  // The host's memory is free again when each of these two returns.
+  // The caller may reuse the host buffer as soon as either of these returns.
   virtual void Upload(void* to, const void* from, size_t bytes) = 0;
   virtual void Download(void* to, const void* from, size_t bytes) = 0;
   virtual void WriteScalar(void* to, int64_t value) = 0;
 
   // Waits until the queue is empty.
   virtual bool Wait(Error& error) = 0;
-  // Likewise, and takes the first finding since the last call.
-  virtual bool Inspect(Finding& finding, Error& error) = 0;
-  // Whether any kernel that was prepared can have a finding.
-  virtual bool MayFind() const = 0;
+  // Waits too, and returns the first fault reported since the last call.
+  virtual bool WaitForFault(FaultReport& report, Error& error) = 0;
+  // Whether any prepared kernel can report a fault.
+  virtual bool MayFault() const = 0;
 
-  // Orders the queue after what is in the caller's stream now, and the reverse.
-  virtual void Follow(void* stream) = 0;
-  virtual bool Lead(void* stream, Error& error) = 0;
+  // The first makes the queue wait for the work now in the caller's stream. The
+  // second makes that stream wait for the work now in the queue.
+  virtual void WaitForStream(void* stream) = 0;
+  virtual bool MakeStreamWait(void* stream, Error& error) = 0;
 
   // How many kernels have been queued or recorded so far.
   virtual int64_t launches() const = 0;
 
-  // Between these two, work is recorded and not run. Nothing may then wait,
-  // allocate, upload or download. The recording is null on failure.
+  // Graph capture: between BeginRecording and EndRecording work is recorded,
+  // not run, and nothing may wait, allocate, upload or download. Null on
+  // failure.
   class Recording {
    public:
     virtual ~Recording() = default;

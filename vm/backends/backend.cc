@@ -15,7 +15,7 @@ namespace rnnvm::vm {
 
 namespace {
 
-// A library of its own, because loading cuBLAS takes a tenth of a second.
+// The back end is a plug-in because loading cuBLAS takes a tenth of a second.
 std::unique_ptr<Backend> CreateCudaBackend(size_t weight_limit, Error& error) {
   const char* chosen = secure_getenv("RNNVM_CUDA_LIBRARY");
   std::string problem;
@@ -31,11 +31,11 @@ std::unique_ptr<Backend> CreateCudaBackend(size_t weight_limit, Error& error) {
     return nullptr;
   }
   return std::unique_ptr<Backend>(reinterpret_cast<cuda::CreateFunction>(
-      create)(RNNVM_VERSION, weight_limit, &error));
+      create)(RNNVM_PLUGIN_INTERFACE, weight_limit, &error));
 }
 
-// Padding and several layouts make packed weights larger than plain ones, and
-// only a broadcast makes them this much larger.
+// The cap on packed weights. Padding and extra layouts stay well within kGrowth
+// times the file's size; only weights that are a broadcast can exceed it.
 size_t PackedLimit(const rnnvm_options& options, size_t program_bytes) {
   constexpr size_t kGrowth = 64;
   size_t limit = 0;
@@ -56,7 +56,8 @@ std::unique_ptr<Backend> CreateBackend(const rnnvm_options& options,
          "cannot run on %d threads. Ask for 1 or more.", options.threads);
     return nullptr;
   }
-  if (static_cast<unsigned>(options.gemm) > RNNVM_GEMM_BLAS) {
+  if (options.gemm != RNNVM_GEMM_AUTO && options.gemm != RNNVM_GEMM_PACKED &&
+      options.gemm != RNNVM_GEMM_BLAS) {
     Fail(error, RNNVM_INVALID_ARGUMENT,
          "there is no gemm number %d. Use a value of rnnvm_gemm.",
          static_cast<int>(options.gemm));

@@ -1,9 +1,10 @@
-// What the interpreter asks of a device: a kernel for each instruction.
+// The interface of a back end, which chooses a kernel for each instruction.
 
 #ifndef RNNVM_VM_BACKENDS_BACKEND_H_
 #define RNNVM_VM_BACKENDS_BACKEND_H_
 
 #include <algorithm>
+#include <array>
 #include <cstddef>
 #include <memory>
 
@@ -23,7 +24,7 @@ class WeightCache;
 struct Workspace {
   std::byte* scratch = nullptr;  // Aligned, and shared by all kernels.
   Fault fault;                   // Set by a kernel that returns false.
-  int instruction = 0;  // On an accelerator: the one that is being queued.
+  int instruction = 0;  // The index that an accelerator's faults report.
   kernels::cpu::Interrupt* interrupt = nullptr;  // If the run can be stopped.
 };
 
@@ -45,7 +46,14 @@ struct Request {
   Call call;
 };
 
-// Serves one context.
+// Tuned kernels leave such a call to simpler code.
+inline bool HasEmptyOperand(const Call& call) {
+  return std::ranges::any_of(call.tensors, [](const Tensor& tensor) {
+    return tensor.present && tensor.Count() == 0;
+  });
+}
+
+// Each context has its own back end.
 class Backend {
  public:
   virtual ~Backend() = default;
@@ -59,20 +67,22 @@ class Backend {
   virtual bool Prepare(const Request& request, PlanMemory& memory,
                        Kernel& kernel, Error& error) = 0;
 
-  // Chooses one kernel for two Recurrences of the same sizes, of which neither
-  // writes what the other uses. Its `data` holds the `data` of each. If they
-  // are better run in turn, it leaves `kernel.run` null.
+  // Chooses one kernel that runs two independent Recurrences of the same sizes
+  // concurrently. Its `data` is two pointers, to the `data` of each layer. It
+  // leaves `kernel.run` null if they are better run one after the other.
+  // That includes a reserved context: a pair needs more memory than its layers
+  // in turn, and smaller shapes might pair where the reserved ones did not.
   virtual bool PreparePair(const Request& /*first*/, const Request& /*second*/,
                            PlanMemory& /*memory*/, Kernel& /*kernel*/,
                            Error& /*error*/) {
     return true;
   }
 
-  // From now on it chooses only kernels that take no lock and no memory.
+  // After this call, the chosen kernels must neither lock nor allocate.
   virtual void BeginReserve() {}
 
-  // Does now whatever a later Prepare of this instruction could need a lock or
-  // memory for, at any shapes. Only constant tensors have their sizes here.
+  // Packs the instruction's weights in every layout that a later Prepare could
+  // choose. Only the constant tensors of `request` have sizes.
   virtual bool Prepack(const Request& /*request*/, Error& /*error*/) {
     return true;
   }
@@ -111,6 +121,26 @@ struct KeptCall {
 
   Call call;
   Tensor* tensors = nullptr;
+};
+
+// The plan of Backend::PreparePair: two layers, with separate scratch memory.
+struct KernelPair {
+  size_t ScratchBytes() const {
+    return ScratchOffset(1) + layers[1].scratch_bytes;
+  }
+  size_t ScratchOffset(int k) const {
+    constexpr size_t kGpuAlignment = 256;
+    return k * AlignUp(layers[0].scratch_bytes, kGpuAlignment);
+  }
+
+  // A layer never faults.
+  void Run(int k, void* const* data, Workspace workspace) const {
+    workspace.scratch += ScratchOffset(k);
+    layers[k].run(layers[k].plan, static_cast<void* const*>(data[k]),
+                  workspace);
+  }
+
+  std::array<Kernel, 2> layers;
 };
 
 // Null, with `error` set, if the options cannot be met. `weights` is shared by

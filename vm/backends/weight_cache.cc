@@ -35,8 +35,8 @@ size_t WeightCache::bytes() const {
   return bytes_;
 }
 
-// Small pages land anywhere in a cache, so weights that would just fit it evict
-// each other. Large entries therefore lie one after the other on huge pages.
+// Large entries are laid end to end on huge pages. Small pages map to arbitrary
+// cache sets, so weights that would just fit the cache would evict each other.
 std::byte* WeightCache::Allocate(size_t bytes) {
   constexpr size_t kHugePage = size_t{2} << 20;
   constexpr size_t kLarge = size_t{256} << 10;

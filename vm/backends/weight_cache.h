@@ -29,8 +29,8 @@ class WeightCache {
   const std::byte* FindOrAdd(const WeightKey& key, size_t bytes,
                              const std::function<void(std::byte*)>& fill);
 
-  // The program's copy on a device, which `make` makes if there is none yet.
-  // Null if that fails.
+  // The copy of the program's file on `device`, from `make` if there is none
+  // yet. Null if that fails.
   std::byte* FindOrAddOnDevice(
       int device, const std::function<std::shared_ptr<std::byte>()>& make);
 
@@ -48,7 +48,8 @@ class WeightCache {
   size_t bytes_ = 0;
 };
 
-// One context's view of the cache: what it has seen costs no lock or memory.
+// A context's private index of the cache, so that looking up weights that it
+// has used before neither locks nor allocates.
 class WeightMemo {
  public:
   explicit WeightMemo(WeightCache& cache) : cache_(cache) {}

@@ -48,7 +48,7 @@ bool DeviceRunner::CheckPlace(const void* address, Stream stream,
 
 bool DeviceRunner::SendInputs(std::span<const rnnvm_input> inputs,
                               Stream stream, Error& error) {
-  if (stream) device_.Follow(*stream);
+  if (stream) device_.WaitForStream(*stream);
   for (size_t k = 0; k < inputs.size(); ++k) {
     const Port& port = machine_.program.inputs[k];
     Slot& slot = machine_.slots[port.reg];
@@ -109,7 +109,7 @@ bool DeviceRunner::Queue(std::vector<ProfileEvent>* events, Error& error) {
 bool DeviceRunner::Run(std::vector<ProfileEvent>* events, Error& error) {
   const bool queued = Queue(events, error);
   // Only a run that cannot fail may change the state before it has finished.
-  if (queued && !device_.MayFind()) return true;
+  if (queued && !device_.MayFault()) return true;
   // What a kernel found came before whatever stopped the interpreter.
   return machine_.AwaitDevice(error) && queued;
 }
@@ -137,7 +137,7 @@ bool DeviceRunner::FetchOutputs(std::span<rnnvm_output> outputs, Stream stream,
     }
     outputs[k].data = buffer;
   }
-  return stream ? device_.Lead(*stream, error) : device_.Wait(error);
+  return stream ? device_.MakeStreamWait(*stream, error) : device_.Wait(error);
 }
 
 }  // namespace rnnvm::vm

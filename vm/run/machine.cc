@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <cinttypes>
-#include <climits>
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
@@ -97,15 +96,6 @@ Machine::Machine(const Program& program, std::unique_ptr<Backend> backend,
       temporaries.push_back(reg);
     }
   }
-  // Two layers can run at once only if their states do not share memory.
-  for (const Instruction& instruction : program.instructions) {
-    if (accelerator == nullptr || instruction.opcode() != Opcode::kRecurrence)
-      continue;
-    for (const int state : {recurrence::kH, recurrence::kC}) {
-      const int view = instruction.tensors[state];
-      if (view >= 0) slots[program.views[view].reg].kept_until = INT_MAX;
-    }
-  }
   std::ranges::sort(temporaries, {},
                     [&](int reg) { return program.registers[reg].first_use; });
   live.reserve(temporaries.size());
@@ -147,12 +137,12 @@ void Machine::Fetch(void* to, const std::byte* from, size_t bytes) const {
 }
 
 bool Machine::AwaitDevice(Error& error) const {
-  Accelerator::Finding finding;
+  Accelerator::FaultReport report;
   if (accelerator == nullptr) return true;
-  if (!accelerator->Inspect(finding, error)) return false;
-  if (finding.fault.ok()) return true;
-  const Instruction& instruction = program.instructions[finding.instruction];
-  return FailData(finding.fault, instruction, error) ||
+  if (!accelerator->WaitForFault(report, error)) return false;
+  if (report.fault.ok()) return true;
+  const Instruction& instruction = program.instructions[report.instruction];
+  return FailData(report.fault, instruction, error) ||
          Blame(instruction, error);
 }
 

@@ -74,7 +74,8 @@ bool HaveSameSizes(const Accesses& a, const Accesses& b) {
 }  // namespace
 
 bool PairLayers(Machine& machine, size_t& scratch_bytes, Error& error) {
-  if (machine.options.threads == 1) return true;
+  if (machine.options.threads == 1 && machine.accelerator == nullptr)
+    return true;
   std::vector<Step>& steps = machine.steps;
   const Step second = steps.back();
   const auto before = std::find_if_not(

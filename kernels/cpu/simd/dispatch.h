@@ -1,5 +1,5 @@
-// Picks one of the functions that Highway compiled, without its library.
-// Comes before any header of Highway.
+// Chooses Highway's targets and dispatches among them, without linking its
+// library. Include it before any header of Highway.
 
 #ifndef RNNVM_KERNELS_CPU_SIMD_DISPATCH_H_
 #define RNNVM_KERNELS_CPU_SIMD_DISPATCH_H_
@@ -22,8 +22,9 @@ namespace rnnvm::kernels::cpu {
 // A build for a later CPU than the baseline has no code for earlier ones.
 template <typename Function>
 Function ForIsa(Isa isa, Function baseline, Function avx2, Function avx512) {
-  if (isa >= Isa::kAvx512 && avx512 != nullptr) return avx512;
-  return isa >= Isa::kAvx2 && avx2 != nullptr ? avx2 : baseline;
+  const bool has_avx512 = isa == Isa::kAvx512 || isa == Isa::kAvx512Vnni;
+  if (has_avx512 && avx512 != nullptr) return avx512;
+  return isa != Isa::kBaseline && avx2 != nullptr ? avx2 : baseline;
 }
 
 }  // namespace rnnvm::kernels::cpu
@@ -32,6 +33,12 @@ Function ForIsa(Isa isa, Function baseline, Function avx2, Function avx512) {
   ForIsa<decltype(&HWY_STATIC_DISPATCH(name))>(               \
       isa, &HWY_STATIC_DISPATCH(name), HWY_CHOOSE_AVX2(name), \
       HWY_CHOOSE_AVX3(name))
+
+// Defines `name`, which calls this file's Install for an instruction set.
+#define RNNVM_EXPORT_INSTALL(name)                              \
+  void rnnvm::kernels::cpu::name(Isa isa, Routines& routines) { \
+    RNNVM_FOR_ISA(isa, Install)(routines);                      \
+  }
 
 // Unrolls a loop of constant length, so that arrays of vectors are registers.
 #define RNNVM_UNROLLED _Pragma("GCC unroll 32")

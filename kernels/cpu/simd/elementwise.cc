@@ -1,4 +1,4 @@
-// The steps of a map, and activations in place.
+// The ops of a Map, and activations in place.
 
 #include <algorithm>
 #include <array>
@@ -165,12 +165,12 @@ HWY_INLINE Vector Compute(Function function, Vector a, Vector b, Vector c) {
 }
 
 template <Function kFunction>
-void Step(const std::array<Strip, 4>& strips, float* const* addresses,
-          int64_t rows, int64_t columns) {
+void RunOp(const std::array<Strip, 4>& strips, float* const* addresses,
+           int64_t rows, int64_t columns) {
   constexpr int kOperands = std::max(1, InfoOf(kFunction).operands);
   float* out = addresses[strips[0].slot];
   const float* in[kOperands];
-  int64_t masks[kOperands];  // Of the column.
+  int64_t masks[kOperands];  // ANDed with the column: 0 for a broadcast.
   RNNVM_UNROLLED for (int k = 0; k < kOperands; ++k) {
     in[k] = addresses[strips[1 + k].slot];
     masks[k] = strips[1 + k].repeats ? 0 : -1;
@@ -187,7 +187,7 @@ void Step(const std::array<Strip, 4>& strips, float* const* addresses,
     for (; column + kLanes <= columns; column += kLanes)
       Write(compute(column, kLanes), out + column);
     if (const int64_t rest = columns - column; kLanes > 1 && rest > 0) {
-      // A whole store can be forwarded to the next step's load.
+      // A whole store can be forwarded to the next op's load.
       Write(compute(column, rest), out + column,
             strips[0].padded ? kLanes : rest);
     }
@@ -198,13 +198,13 @@ void Step(const std::array<Strip, 4>& strips, float* const* addresses,
   }
 }
 
-MapStep StepFor(Function function) {
-  static constexpr std::array<MapStep, kFunctions.size()> kSteps = {
-#define X(name, ...) Step<Function::k##name>,
+MapRoutine RoutineFor(Function function) {
+  static constexpr std::array<MapRoutine, kFunctions.size()> kRoutines = {
+#define X(name, ...) RunOp<Function::k##name>,
       RNNVM_MAP_FUNCTIONS(X)
 #undef X
   };
-  return kSteps[static_cast<int>(function)];
+  return kRoutines[static_cast<int>(function)];
 }
 
 HWY_INLINE void ActivateAs(ActivationKind kind, const Activation& activation,
@@ -234,7 +234,7 @@ void ActivateRows(const Activation& activation, Rows<float> values,
 }
 
 void Install(Routines& routines) {
-  routines.map_step = StepFor;
+  routines.map_routine = RoutineFor;
   routines.activate = ActivateRows;
 }
 
@@ -243,7 +243,5 @@ void Install(Routines& routines) {
 HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
-void rnnvm::kernels::cpu::InstallElementwise(Isa isa, Routines& routines) {
-  RNNVM_FOR_ISA(isa, Install)(routines);
-}
+RNNVM_EXPORT_INSTALL(InstallElementwise)
 #endif

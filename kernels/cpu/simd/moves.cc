@@ -112,7 +112,5 @@ void Install(Routines& routines) { routines.move = Copy; }
 HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
-void rnnvm::kernels::cpu::InstallMoves(Isa isa, Routines& routines) {
-  RNNVM_FOR_ISA(isa, Install)(routines);
-}
+RNNVM_EXPORT_INSTALL(InstallMoves)
 #endif

@@ -264,7 +264,5 @@ void Install(Routines& routines) {
 HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
-void rnnvm::kernels::cpu::InstallReductions(Isa isa, Routines& routines) {
-  RNNVM_FOR_ISA(isa, Install)(routines);
-}
+RNNVM_EXPORT_INSTALL(InstallReductions)
 #endif

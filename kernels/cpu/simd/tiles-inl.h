@@ -1,4 +1,4 @@
-// Covers a product with tiles whose sums fit the registers.
+// Covers a GEMM with tiles whose sums fit the registers.
 
 #if defined(RNNVM_KERNELS_CPU_SIMD_TILES_INL_H_) == defined(HWY_TARGET_TOGGLE)
 #ifdef RNNVM_KERNELS_CPU_SIMD_TILES_INL_H_
@@ -26,7 +26,7 @@ struct PanelWork {
 };
 
 // Computes `count` tiles, one below the other, from `row` on.
-using TileFunction = void (*)(const Product& product, const PanelWork& panel,
+using TileFunction = void (*)(const Gemm& gemm, const PanelWork& panel,
                               int64_t row, int64_t count);
 
 inline constexpr int kMaxTileRows = 8;
@@ -38,22 +38,22 @@ HWY_INLINE int64_t LanesOf(const PanelWork& panel, int vector) {
 
 // Adds the bias and the addend to the sums of a tile, and stores them.
 template <int kRows, int kVectors>
-HWY_INLINE void FinishTile(const Product& product, const PanelWork& panel,
+HWY_INLINE void FinishTile(const Gemm& gemm, const PanelWork& panel,
                            int64_t row, Vector (&sums)[kRows][kVectors]) {
   // Copies, because a vector store may alias anything.
   const PanelWork at = panel;
-  const Rows<float> out = {product.out[row] + at.column, product.out.stride};
-  if (product.bias != nullptr) {
+  const Rows<float> out = {gemm.out[row] + at.column, gemm.out.stride};
+  if (gemm.bias != nullptr) {
     RNNVM_UNROLLED for (int v = 0; v < kVectors; ++v) {
       const Vector bias =
-          Read(product.bias + at.column + v * kLanes, LanesOf<kVectors>(at, v));
+          Read(gemm.bias + at.column + v * kLanes, LanesOf<kVectors>(at, v));
       RNNVM_UNROLLED for (int r = 0; r < kRows; ++r) sums[r][v] =
           hn::Add(sums[r][v], bias);
     }
   }
-  if (product.addend.data != nullptr) {
+  if (gemm.addend.data != nullptr) {
     RNNVM_UNROLLED for (int r = 0; r < kRows; ++r) {
-      const float* addend = product.addend[row + r] + at.column;
+      const float* addend = gemm.addend[row + r] + at.column;
       RNNVM_UNROLLED for (int v = 0; v < kVectors; ++v) {
         sums[r][v] = hn::Add(
             sums[r][v], Read(addend + v * kLanes, LanesOf<kVectors>(at, v)));
@@ -79,33 +79,32 @@ constexpr auto TileTable(std::integer_sequence<int, kIndices...> /*indices*/) {
 
 // Finishes each panel before the next, so that it is read from memory once.
 template <typename Family>
-HWY_INLINE void MultiplyInTiles(const Panels& b, const Product& product,
+HWY_INLINE void MultiplyInTiles(const Panels& b, const Gemm& gemm,
                                 const QuantizedRows* quantized) {
   static constexpr auto kTiles = TileTable<Family>(
       std::make_integer_sequence<int, kPanelVectors * kMaxTileRows>());
   constexpr int kWidth = kPanelVectors * kLanes;
-  const int64_t rows = product.rows;
+  const int64_t rows = gemm.rows;
   const int64_t panels =
-      DivideUp(product.columns.last - product.columns.first, kWidth);
+      DivideUp(gemm.columns.last - gemm.columns.first, kWidth);
   for (int64_t i = 0; i < panels; ++i) {
-    const int64_t column = product.columns.first +
-                           (product.backwards ? panels - 1 - i : i) * kWidth;
-    const int64_t width =
-        std::min<int64_t>(kWidth, product.columns.last - column);
+    const int64_t column =
+        gemm.columns.first + (gemm.backwards ? panels - 1 - i : i) * kWidth;
+    const int64_t width = std::min<int64_t>(kWidth, gemm.columns.last - column);
     const auto vectors = static_cast<int>(DivideUp(width, kLanes));
     const PanelWork panel = {&b, quantized, column,
                              width - (vectors - 1) * kLanes};
     const TileFunction* tiles = &kTiles[(vectors - 1) * kMaxTileRows];
     if (rows <= Family::MaxRows(vectors)) {
-      tiles[rows - 1](product, panel, 0, 1);
+      tiles[rows - 1](gemm, panel, 0, 1);
       continue;
     }
-    // Near-equal heights, because a thin last tile would wait for its loads.
+    // Near-equal heights, because a short last tile would wait for its loads.
     const int64_t count = DivideUp(rows, Family::MaxRows(vectors));
     const int64_t height = rows / count;
     const int64_t taller = rows % count;
-    if (taller != 0) tiles[height](product, panel, 0, taller);
-    tiles[height - 1](product, panel, taller * (height + 1), count - taller);
+    if (taller != 0) tiles[height](gemm, panel, 0, taller);
+    tiles[height - 1](gemm, panel, taller * (height + 1), count - taller);
   }
 }
 

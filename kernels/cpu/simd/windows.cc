@@ -28,11 +28,11 @@ HWY_INLINE void Windows(const WindowLine& line, int64_t position,
   for (int64_t i = 0; i < line.outer.count; ++i) {
     for (int64_t j = 0; j < line.inner.count; ++j) {
       const int64_t tap =
-          channel + i * line.outer.input_step + j * line.inner.input_step;
+          channel + i * line.outer.input_stride + j * line.inner.input_stride;
       Vector weight = Zeros();
       if constexpr (kOperation == Operation::kWeigh) {
-        weight = Read(line.weights + channel + i * line.outer.weight_step +
-                      j * line.inner.weight_step);
+        weight = Read(line.weights + channel + i * line.outer.weight_stride +
+                      j * line.inner.weight_stride);
       }
       RNNVM_UNROLLED for (int p = 0; p < kPositions; ++p) {
         const Vector x = Read(line.in[position + p] + tap, count);
@@ -87,7 +87,5 @@ void Install(Routines& routines) {
 HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
-void rnnvm::kernels::cpu::InstallWindows(Isa isa, Routines& routines) {
-  RNNVM_FOR_ISA(isa, Install)(routines);
-}
+RNNVM_EXPORT_INSTALL(InstallWindows)
 #endif

@@ -1,30 +1,37 @@
 #include "vm/backends/cpu/cpu_backend.h"
 
-#include <algorithm>
 #include <utility>
 
-#include "vm/backends/cpu/device.h"
 #include "vm/backends/cpu/planner.h"
+#include "vm/backends/cpu/resources.h"
 
 namespace rnnvm::vm::cpu {
 namespace {
 
-bool HasEmptyOperand(const Call& call) {
-  return std::any_of(call.tensors.begin(), call.tensors.end(),
-                     [](const Tensor& tensor) {
-                       return tensor.present && tensor.Count() == 0;
-                     });
+// Two layers, each on a thread of its own.
+struct PairPlan {
+  kernels::cpu::Team team;
+  KernelPair pair;
+};
+
+bool RunPair(const void* erased, void* const* data, Workspace& workspace) {
+  const auto& plan = *static_cast<const PairPlan*>(erased);
+  plan.team.Run([&](int part) { plan.pair.Run(part, data, workspace); },
+                workspace.interrupt);
+  return true;
 }
 
 class CpuBackend final : public Backend {
  public:
-  explicit CpuBackend(Device device) : device_(std::move(device)) {}
+  explicit CpuBackend(CpuResources resources)
+      : resources_(std::move(resources)) {}
 
   bool Prepare(const Request& request, PlanMemory& memory, Kernel& kernel,
                Error& error) override {
     kernel = {};
-    Planner planner(device_, request, memory, kernel, error);
-    // There is then next to no arithmetic, and the reference knows the result.
+    Planner planner(resources_, request, memory, kernel, error);
+    // The tuned kernels take no empty operand, and there is no work to speed
+    // up.
     if (HasEmptyOperand(request.call)) return planner.FinishWithReference();
     switch (request.opcode) {
       case Opcode::kRecurrence:
@@ -48,13 +55,6 @@ class CpuBackend final : public Backend {
       case Opcode::kGather:
       case Opcode::kScatter:
         return PlanGatherOrScatter(planner);
-      case Opcode::kRnnCell:
-      case Opcode::kLstmCell:
-      case Opcode::kGruReset:
-      case Opcode::kGruCell:
-        return PlanCell(planner);
-      case Opcode::kAdvance:
-        return PlanAdvance(planner);
       default:
         return planner.FinishWithReference();
     }
@@ -62,27 +62,38 @@ class CpuBackend final : public Backend {
 
   bool PreparePair(const Request& first, const Request& second,
                    PlanMemory& memory, Kernel& kernel, Error& error) override {
-    return PlanPair(device_, {&first, &second}, memory, kernel, error);
+    if (resources_.reserved() || !PrefersOwnThread(resources_, first.call))
+      return true;
+    auto* plan = memory.New<PairPlan>();
+    if (plan == nullptr) return FailForPlanMemory(error);
+    plan->team = resources_.TeamOf(2);
+    for (const int k : {0, 1}) {
+      Planner planner(resources_, k == 0 ? first : second, memory,
+                      plan->pair.layers[k], error);
+      if (!PlanRecurrence(planner, Threads::kOne)) return false;
+    }
+    kernel = {RunPair, plan, plan->pair.ScratchBytes(), "fused pair"};
+    return true;
   }
 
-  void BeginReserve() override { device_.MarkReserved(); }
+  void BeginReserve() override { resources_.MarkReserved(); }
 
   bool Prepack(const Request& request, Error& error) override {
     switch (request.opcode) {
       case Opcode::kRecurrence:
-        return PrepackRecurrence(device_, request.call, error);
+        return PrepackRecurrence(resources_, request.call, error);
       case Opcode::kMatMul:
-        return PrepackMatMul(device_, request.call, error);
+        return PrepackMatMul(resources_, request.call, error);
       case Opcode::kConv:
       case Opcode::kConvTranspose:
-        return PrepackConvolution(device_, request, error);
+        return PrepackConvolution(resources_, request, error);
       default:
         return true;
     }
   }
 
  private:
-  Device device_;
+  CpuResources resources_;
 };
 
 }  // namespace
@@ -102,7 +113,7 @@ std::unique_ptr<Backend> CreateCpuBackend(const Settings& settings,
     }
   }
   return std::make_unique<CpuBackend>(
-      Device(settings, weights, std::move(pool)));
+      CpuResources(settings, weights, std::move(pool)));
 }
 
 }  // namespace rnnvm::vm::cpu

@@ -1,4 +1,4 @@
-// Chooses among the kernels of kernels/cpu.
+// The CPU back end, which chooses among the tuned kernels of kernels/cpu.
 
 #ifndef RNNVM_VM_BACKENDS_CPU_CPU_BACKEND_H_
 #define RNNVM_VM_BACKENDS_CPU_CPU_BACKEND_H_
@@ -16,7 +16,8 @@ struct Settings {
   kernels::cpu::Isa isa = kernels::cpu::BestIsa();
   rnnvm_gemm gemm = RNNVM_GEMM_AUTO;
   int threads = 1;  // Started whether or not there are cores for them.
-  size_t packed_limit = SIZE_MAX;  // In bytes.
+  size_t packed_limit = SIZE_MAX;                        // In bytes.
+  int64_t cache_bytes = kernels::cpu::CoreCacheBytes();  // One core's L2.
 };
 
 // Null, with `error` set, if the settings cannot be met.

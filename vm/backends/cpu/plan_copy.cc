@@ -33,7 +33,7 @@ struct SlicesPlan {
   int element_bytes;
   int depth;
   int64_t index_stride;
-  std::array<int64_t, kMaxRank> sizes;  // Of the indexed tensor.
+  std::array<int64_t, kMaxRank> sizes;  // The indexed tensor's.
   std::array<int64_t, kMaxRank> strides;
   Copier copy;
   kernels::cpu::Loops<2> slices;
@@ -70,7 +70,7 @@ bool RunSlices(const void* erased, void* const* data, Workspace& workspace) {
 
 bool PlanCopy(Planner& planner) {
   const Tensor& out = planner.tensor(copy::kOut);
-  return planner.Finish(Copier(planner.device().routines(), out,
+  return planner.Finish(Copier(planner.resources().routines(), out,
                                planner.tensor(copy::kIn), out.rank),
                         "copy", RunCopy);
 }
@@ -90,7 +90,7 @@ bool PlanGatherOrScatter(Planner& planner) {
       .index_stride = indices.strides[leading],
       .sizes = indexed.sizes,
       .strides = indexed.strides,
-      .copy = {planner.device().routines(), gathers ? dense : indexed,
+      .copy = {planner.resources().routines(), gathers ? dense : indexed,
                gathers ? indexed : dense, dense.rank - leading}};
   // Not coalesced: where indices repeat, their order decides the result.
   for (int axis = leading - 1; axis >= 0; --axis) {

@@ -31,10 +31,10 @@ MapLoops LoopsOf(std::span<const Tensor> tensors) {
   return loops;
 }
 
-// The axis to lay vectors along: the one that costs least for each element.
-int ChooseColumns(const MapLoops& loops, size_t tensors, size_t steps,
+// Picks the axis to vectorise: the one with the lowest cost per element.
+int ChooseColumns(const MapLoops& loops, size_t tensors, size_t ops,
                   int lanes) {
-  constexpr double kRowCost = 2;  // In units of one vector of one step.
+  constexpr double kRowCost = 2;  // In units of one op on one vector.
   constexpr double kGatherCost = 0.5;
   int best = -1;
   double lowest = 0;
@@ -42,7 +42,7 @@ int ChooseColumns(const MapLoops& loops, size_t tensors, size_t steps,
     const auto& axis = loops.axes[i];
     const auto vectors =
         static_cast<double>(kernels::cpu::DivideUp(axis.size, lanes));
-    double cost = static_cast<double>(steps) * (vectors + kRowCost) /
+    double cost = static_cast<double>(ops) * (vectors + kRowCost) /
                   static_cast<double>(axis.size);
     for (size_t k = 0; k < tensors; ++k)
       cost += axis.strides[k] == 0 || axis.strides[k] == 1 ? 0 : kGatherCost;
@@ -60,19 +60,19 @@ class MapPlanner {
       : planner_(planner),
         tensors_(planner.call().tensors),
         code_(planner.call()),
-        step_count_(code_.size()),
+        op_count_(code_.size()),
         operands_(planner.New<MapPlan::Operand>(tensors_.size())),
-        steps_(planner.New<MapPlan::Step>(step_count_ + 1)) {
-    plan_.addresses = planner.New<float*>(tensors_.size() + step_count_);
+        ops_(planner.New<MapPlan::Op>(op_count_ + 1)) {
+    plan_.addresses = planner.New<float*>(tensors_.size() + op_count_);
   }
 
   bool Plan() {
-    if (operands_ == nullptr || steps_ == nullptr || plan_.addresses == nullptr)
+    if (operands_ == nullptr || ops_ == nullptr || plan_.addresses == nullptr)
       return planner_.FailForMemory();
     ChooseAxes();
     ChooseBlocks();
     for (size_t i = 0; i < tensors_.size(); ++i) PlaceOperand(i);
-    AddSteps();
+    AddOps();
     return planner_.Finish(plan_, "map");
   }
 
@@ -80,10 +80,10 @@ class MapPlanner {
   void ChooseAxes() {
     MapLoops loops = LoopsOf(tensors_);
     const auto columns =
-        loops.Take(ChooseColumns(loops, tensors_.size(), step_count_ + 1,
-                                 planner_.device().routines().lanes));
+        loops.Take(ChooseColumns(loops, tensors_.size(), op_count_ + 1,
+                                 planner_.resources().routines().lanes));
     const auto rows = loops.Take(loops.Longest());
-    plan_.routines = &planner_.device().RoutinesFor(columns.size);
+    plan_.routines = &planner_.resources().RoutinesFor(columns.size);
     plan_.rows = rows.size;
     plan_.columns = columns.size;
     for (size_t i = 0; i < tensors_.size(); ++i) {
@@ -106,7 +106,7 @@ class MapPlanner {
     constexpr int64_t kCachedFloats = 6144;
     constexpr int64_t kLanes = kernels::cpu::kMaxLanes;
     const int64_t floats = kCachedFloats /
-                           static_cast<int64_t>(tensors_.size() + step_count_) /
+                           static_cast<int64_t>(tensors_.size() + op_count_) /
                            kLanes * kLanes;
     plan_.block_columns = std::min(plan_.columns, floats);
     buffer_stride_ =
@@ -152,46 +152,46 @@ class MapPlanner {
            *plan_.addresses[strip.slot] == value;
   }
 
-  void AddSteps() {
+  void AddOps() {
     // The bytecode numbers its slots from the first input.
     auto slot = static_cast<uint8_t>(tensors_.size() - 1);
     size_t count = 0;
-    for (size_t i = 0; i < step_count_; ++i) {
-      const MapOp op = code_[i];
-      Function function = op.function;
+    for (size_t i = 0; i < op_count_; ++i) {
+      const MapOp encoded = code_[i];
+      Function function = encoded.function;
       ++slot;
       if (function == Function::kConstant) {
-        AddConstant(slot, code_.ValueOf<float>(op));
+        AddConstant(slot, code_.ValueOf<float>(encoded));
         continue;
       }
-      MapPlan::Step& step = steps_[count++];
+      MapPlan::Op& op = ops_[count++];
       for (int k = 1; k <= InfoOf(function).operands; ++k)
-        step.strips[k] = strips_[op.slots[k - 1] + map::kFirstInput];
-      if (function == Function::kPow && IsConstant(step.strips[2], 2)) {
+        op.strips[k] = strips_[encoded.slots[k - 1] + map::kFirstInput];
+      if (function == Function::kPow && IsConstant(op.strips[2], 2)) {
         function = Function::kMul;
-        step.strips[2] = step.strips[1];
+        op.strips[2] = op.strips[1];
       }
-      step.function = plan_.routines->map_step(function);
-      if (i + 1 == step_count_) {
-        step.strips[0] = strips_[map::kOut];
-        plan_.steps = {steps_, count};
+      op.function = plan_.routines->map_routine(function);
+      if (i + 1 == op_count_) {
+        op.strips[0] = strips_[map::kOut];
+        plan_.ops = {ops_, count};
         return;
       }
-      step.strips[0] = strips_[slot] = Buffer(slot);
-      step.buffer = AddBuffer();
+      op.strips[0] = strips_[slot] = Buffer(slot);
+      op.buffer = AddBuffer();
     }
     // The result is an input or a constant.
-    steps_[0] = {plan_.routines->map_step(Function::kConstant),
-                 {strips_[map::kOut], strips_[slot]}};
-    plan_.steps = {steps_, 1};
+    ops_[0] = {plan_.routines->map_routine(Function::kConstant),
+               {strips_[map::kOut], strips_[slot]}};
+    plan_.ops = {ops_, 1};
   }
 
   Planner& planner_;
   std::span<const Tensor> tensors_;
   MapCode code_;
-  size_t step_count_;
+  size_t op_count_;
   MapPlan::Operand* operands_;
-  MapPlan::Step* steps_;
+  MapPlan::Op* ops_;
   MapPlan plan_;
   std::array<Strip, kMapTensors + MapCode::kMaxOps> strips_;
   int64_t buffer_stride_ = 0;

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cassert>
 #include <cstdint>
 #include <limits>
 #include <utility>
@@ -31,14 +32,14 @@ Tensor Transposed(Tensor tensor) {
   return tensor;
 }
 
-// Weights on the left are packed as those of the transposed product.
+// Only b can be packed, so with constant a the kernel computes b' a' instead.
 bool HasWeightsOnTheLeft(const Call& call) {
   return IsWeightMatrix(call.tensors[matmul::kA]) &&
          !call.tensors[matmul::kB].constant &&
          !call.tensors[matmul::kBias].present;
 }
 
-void TransposeProduct(Planner& planner) {
+void TransposeGemm(Planner& planner) {
   planner.SwapOperands(matmul::kA, matmul::kB);
   for (const int operand :
        {matmul::kOut, matmul::kA, matmul::kB, matmul::kAddend}) {
@@ -46,8 +47,8 @@ void TransposeProduct(Planner& planner) {
   }
 }
 
-// OpenBLAS rearranges its operands on every call, which only a large product
-// repays. Without constant weights the packed kernels do the same.
+// OpenBLAS packs its operands on every call, which only a large GEMM repays.
+// The bar is lower if b is not constant, because our kernels then pack it too.
 bool WantsBlas(rnnvm_gemm gemm, const Tensor& b, int64_t rows) {
   const MatrixSource shape = MatrixSource::Of(b);
   if (std::max(shape.Depth(), shape.Columns()) > kLargestBlasSize) return false;
@@ -58,19 +59,18 @@ bool WantsBlas(rnnvm_gemm gemm, const Tensor& b, int64_t rows) {
                            : weights >= 128 * 128;
 }
 
-bool PackWeights(Device& device, const Tensor& b, const Tensor& scale,
+bool PackWeights(CpuResources& resources, const Tensor& b, const Tensor& scale,
                  bool for_blas, kernels::cpu::Matrix& matrix, Error& error) {
   const MatrixSource source = ScaledSource(b, scale);
   const Encoding encoding =
       for_blas ? Encoding::kRows : PanelEncodingOf(source);
-  return device.PackMatrix(
-      source, {encoding, &device.RoutinesFor(source.Columns(), b.dtype)},
-      matrix, error);
-}
-
-bool IsPlainFloat(const Call& call) {
-  return call.tensors[matmul::kB].dtype == DType::kF32 &&
-         !call.tensors[matmul::kScale].present;
+  const kernels::cpu::PackedLayout layout = {
+      encoding, &resources.RoutinesFor(source.Columns(), b.dtype)};
+  const std::byte* packed = resources.Pack(source, layout, error);
+  if (packed == nullptr) return false;
+  matrix = kernels::cpu::Matrix::Of(source, layout, packed);
+  if (for_blas) matrix.sgemm = RequireBlas(error);
+  return !for_blas || matrix.sgemm != nullptr;
 }
 
 // Lets OpenBLAS read b where it is, if it can.
@@ -92,19 +92,19 @@ bool UseInPlace(Planner& planner, MatMulPlan& plan) {
   const auto& outer = transposed ? b.columns[0] : b.depth[0];
   const auto& inner = transposed ? b.depth[0] : b.columns[0];
   plan.source = MatMulPlan::Source::kInPlace;
-  plan.b = {.routines = &planner.device().routines(),
+  plan.b = {.routines = &planner.resources().routines(),
             .encoding = Encoding::kRows,
             .panels = {nullptr, b.Depth(), b.Columns()},
-            .gemm = RequireBlas(planner.error()),
+            .sgemm = RequireBlas(planner.error()),
             .stride = outer.size == 1 ? inner.size : outer.strides[0],
             .transposed = transposed};
-  return plan.b.gemm != nullptr;
+  return plan.b.sgemm != nullptr;
 }
 
 void PackOnEachRun(Planner& planner, MatMulPlan& plan) {
   const MatrixSource b = MatrixSource::Of(planner.tensor(matmul::kB));
   plan.source = MatMulPlan::Source::kPacked;
-  plan.b = {.routines = &planner.device().RoutinesFor(b.Columns()),
+  plan.b = {.routines = &planner.resources().RoutinesFor(b.Columns()),
             .panels = {nullptr, b.Depth(), b.Columns()}};
   plan.b_row_stride = b.depth[0].strides[0];
   plan.b_column_stride = b.columns[0].strides[0];
@@ -112,8 +112,8 @@ void PackOnEachRun(Planner& planner, MatMulPlan& plan) {
       kernels::cpu::RoundUp(b.Columns(), plan.b.routines->lanes), b.Depth());
 }
 
-// Every axis that b does not change along can supply the rows of a product.
-// Returns the longest, and leaves the others in `loops`.
+// Any axis along which b is broadcast can serve as the GEMM's M. Returns the
+// longest, and leaves the others in `loops` as batch axes.
 auto TakeRows(const Planner& planner,
               kernels::cpu::Loops<MatMulPlan::kStridedCount>& loops) {
   const Tensor& out = planner.tensor(matmul::kOut);
@@ -132,15 +132,16 @@ auto TakeRows(const Planner& planner,
 
 void ShareAmongThreads(Planner& planner, MatMulPlan& plan) {
   constexpr int64_t kRowsPerThread = 12;
-  // A thin product is bound by reading its weights, not by arithmetic.
+  // With few rows a GEMM is bound by reading its weights, not by arithmetic.
   constexpr int64_t kRowsThatReadingCosts = 4;
-  const int64_t rows = plan.product.rows;
+  const int64_t rows = plan.gemm.rows;
   const int64_t row_parts = rows / kRowsPerThread;
   const int64_t column_parts = plan.b.panels.columns / plan.b.PanelWidth();
   const double work =
       static_cast<double>(std::max(rows, kRowsThatReadingCosts)) *
       static_cast<double>(plan.b.panels.depth * plan.b.panels.columns);
-  plan.team = planner.device().TeamFor(work, std::max(row_parts, column_parts));
+  plan.team =
+      planner.resources().TeamFor(work, std::max(row_parts, column_parts));
   plan.split_rows = row_parts >= plan.team.parts;
   plan.part_bytes =
       kernels::cpu::ScratchLayout::Aligned(plan.b.ScratchBytes(rows));
@@ -151,25 +152,24 @@ void ShareAmongThreads(Planner& planner, MatMulPlan& plan) {
 }  // namespace
 
 bool PlanMatMul(Planner& planner) {
-  if (HasWeightsOnTheLeft(planner.call())) TransposeProduct(planner);
+  if (HasWeightsOnTheLeft(planner.call())) TransposeGemm(planner);
   const Tensor& b = planner.tensor(matmul::kB);
   const Tensor& scale = planner.tensor(matmul::kScale);
-  const bool has_weights =
-      IsWeightMatrix(b) && (!scale.present || scale.constant);
-  if (!has_weights && !IsPlainFloat(planner.call()))
-    return planner.FinishWithReference();
+  const bool has_weights = IsWeightMatrix(b);
+  assert(has_weights || b.dtype == DType::kF32);
   planner.RequireContiguous(matmul::kOut, -1, Use::kWrite);
   planner.RequireContiguous(matmul::kBias, -1, Use::kRead);
   planner.RequireContiguous(matmul::kAddend, -1, Use::kRead);
 
   MatMulPlan plan = {.activation = planner.call().ActivationAt(
                          matmul::kActivation, matmul::kAlpha)};
-  const bool blas = WantsBlas(planner.device().gemm(), b,
+  const bool blas = WantsBlas(planner.resources().gemm(), b,
                               TakeRows(planner, plan.batches).size);
-  if (blas && IsPlainFloat(planner.call())) {
+  if (blas && b.dtype == DType::kF32) {
     if (!UseInPlace(planner, plan)) return false;
   } else if (has_weights) {
-    if (!PackWeights(planner.device(), b, scale, blas, plan.b, planner.error()))
+    if (!PackWeights(planner.resources(), b, scale, blas, plan.b,
+                     planner.error()))
       return false;
   } else {
     PackOnEachRun(planner, plan);
@@ -179,18 +179,18 @@ bool PlanMatMul(Planner& planner) {
 
   const Tensor& a = planner.tensor(matmul::kA);
   const auto rows = TakeRows(planner, plan.batches);
-  plan.product = {.rows = rows.size,
-                  .depth = plan.b.panels.depth,
-                  .columns = {0, plan.b.panels.columns},
-                  .a = {nullptr, rows.strides[MatMulPlan::kA]},
-                  .a_step = a.strides[a.rank - 1],
-                  .out = {nullptr, rows.strides[MatMulPlan::kOut]},
-                  .addend = {nullptr, rows.strides[MatMulPlan::kAddend]}};
+  plan.gemm = {.rows = rows.size,
+               .depth = plan.b.panels.depth,
+               .columns = {0, plan.b.panels.columns},
+               .a = {nullptr, rows.strides[MatMulPlan::kA]},
+               .a_depth_stride = a.strides[a.rank - 1],
+               .out = {nullptr, rows.strides[MatMulPlan::kOut]},
+               .addend = {nullptr, rows.strides[MatMulPlan::kAddend]}};
   ShareAmongThreads(planner, plan);
   return planner.Finish(plan, blas ? "blas" : "packed");
 }
 
-bool PrepackMatMul(Device& device, const Call& call, Error& error) {
+bool PrepackMatMul(CpuResources& resources, const Call& call, Error& error) {
   const Tensor b = HasWeightsOnTheLeft(call)
                        ? Transposed(call.tensors[matmul::kA])
                        : call.tensors[matmul::kB];
@@ -198,10 +198,10 @@ bool PrepackMatMul(Device& device, const Call& call, Error& error) {
   if (!IsWeightMatrix(b) || b.Count() == 0 ||
       (scale.present && !scale.constant))
     return true;
-  const bool blas = WantsBlas(device.gemm(), b, 1);
+  const bool blas = WantsBlas(resources.gemm(), b, 1);
   kernels::cpu::Matrix unused;
-  return (blas && IsPlainFloat(call)) ||
-         PackWeights(device, b, scale, blas, unused, error);
+  return (blas && b.dtype == DType::kF32) ||
+         PackWeights(resources, b, scale, blas, unused, error);
 }
 
 }  // namespace rnnvm::vm::cpu

@@ -1,4 +1,6 @@
 #include <algorithm>
+#include <array>
+#include <cassert>
 #include <cstdint>
 #include <numeric>
 
@@ -14,19 +16,37 @@ using kernels::cpu::MatrixSource;
 using kernels::cpu::RecurrencePlan;
 using kernels::cpu::RecurrenceWeights;
 
-// Weights that change from run to run are left to the steps.
-bool HasConstantWeights(const Call& call) {
-  for (const int operand :
-       {recurrence::kW, recurrence::kR, recurrence::kProjection,
-        recurrence::kInputBias, recurrence::kHiddenBias, recurrence::kPeepholes,
-        recurrence::kWScale, recurrence::kRScale,
-        recurrence::kProjectionScale}) {
-    const Tensor& tensor = call.tensors[operand];
-    if (tensor.present &&
-        (!tensor.constant || tensor.rank == 0 || tensor.Count() == 0))
-      return false;
-  }
-  return true;
+using kernels::cpu::VariableWeight;
+
+struct WeightOperand {
+  kernels::cpu::Matrix RecurrenceWeights::*matrix;
+  int operand;
+  int scales = -1;  // Only the right-hand sides of GEMMs have any.
+};
+
+constexpr std::array<WeightOperand, 6> kWeightOperands = {{
+    {&RecurrenceWeights::w, recurrence::kW, recurrence::kWScale},
+    {&RecurrenceWeights::r, recurrence::kR, recurrence::kRScale},
+    {&RecurrenceWeights::projection, recurrence::kProjection,
+     recurrence::kProjectionScale},
+    {&RecurrenceWeights::input_bias, recurrence::kInputBias},
+    {&RecurrenceWeights::hidden_bias, recurrence::kHiddenBias},
+    {&RecurrenceWeights::peepholes, recurrence::kPeepholes},
+}};
+
+// Prepack sees shapes that nothing has checked yet.
+bool IsVariable(const Tensor& tensor) {
+  return tensor.present &&
+         (!tensor.constant || tensor.rank == 0 || tensor.Count() == 0);
+}
+
+// The matrices' sizes choose every layout. If one is variable, Prepack cannot
+// know them, so each run packs all the weights.
+bool HasVariableMatrix(const Call& call) {
+  return std::ranges::any_of(kWeightOperands, [&](const WeightOperand& weight) {
+    return weight.scales >= 0 && (IsVariable(call.tensors[weight.operand]) ||
+                                  IsVariable(call.tensors[weight.scales]));
+  });
 }
 
 int64_t UnitsOf(const Call& call) {
@@ -34,30 +54,37 @@ int64_t UnitsOf(const Call& call) {
          cell::GateCount(call.ints[cell::kKind]);
 }
 
-const kernels::cpu::Routines& RoutinesOf(const Device& device,
+const kernels::cpu::Routines& RoutinesOf(const CpuResources& resources,
                                          const Call& call) {
   const auto& tensors = call.tensors;
   const bool has_int8 = tensors[recurrence::kW].dtype == DType::kI8 ||
                         tensors[recurrence::kR].dtype == DType::kI8 ||
                         (tensors[recurrence::kProjection].present &&
                          tensors[recurrence::kProjection].dtype == DType::kI8);
-  return device.RoutinesFor(UnitsOf(call), has_int8 ? DType::kI8 : DType::kF32);
+  return resources.RoutinesFor(UnitsOf(call),
+                               has_int8 ? DType::kI8 : DType::kF32);
 }
 
-// Which products the thin routines compute.
-enum class Thin : uint8_t {
-  kNeither,
-  kHidden,
-  kBoth,
-  kLookingAhead,  // Both, with that of the input a block ahead.
+// The routines that multiply x and h. Each path has its own weight layouts.
+enum class Path : uint8_t {
+  kGemm,               // A GEMM for a block of x, and one for h in each step.
+  kGemv,               // The GEMV routines take over h.
+  kGemvWithInputs,     // They also multiply x, in the same step.
+  kGemvWithLookahead,  // They also multiply x, a block ahead.
 };
 
-// Whether the thin routines can run a layer of these weights, at some shapes.
-bool MayBeThin(const Device& device, const Call& call) {
-  const kernels::cpu::Cell attributes = kernels::cpu::Cell::Of(call);
-  return attributes.standard &&
-         (attributes.kind == cell::kLstm || attributes.kind == cell::kGru) &&
-         device.gemm() != RNNVM_GEMM_BLAS &&
+// Null if the cell has no GEMV routine.
+auto GemvRoutineOf(const CpuResources& resources, const Call& call) {
+  const int64_t kind = call.ints[cell::kKind];
+  if (kind == cell::kLstm) return RoutinesOf(resources, call).gemv_lstm;
+  return kind == cell::kGru ? RoutinesOf(resources, call).gemv_gru : nullptr;
+}
+
+// Whether the GEMV routines can run this layer at some input shapes.
+bool MayUseGemv(const CpuResources& resources, const Call& call) {
+  return kernels::cpu::Cell::Of(call).standard &&
+         GemvRoutineOf(resources, call) != nullptr &&
+         resources.gemm() != RNNVM_GEMM_BLAS &&
          call.tensors[recurrence::kW].dtype == DType::kF32 &&
          call.tensors[recurrence::kR].dtype == DType::kF32 &&
          !call.tensors[recurrence::kProjection].present &&
@@ -65,68 +92,91 @@ bool MayBeThin(const Device& device, const Call& call) {
          !call.tensors[recurrence::kLengths].present;
 }
 
-// A single step of a larger layer runs as fast without the thin routines, and
-// needs no further copy of the weights.
-bool MayBeThinInBoth(const Call& call) {
+// With larger input weights a single step is as fast on the GEMM routines,
+// which saves keeping those weights in one more layout.
+bool MayUseGemvForInputs(const Call& call) {
   constexpr int64_t kMostInputWeights = 256 << 10;
   return call.tensors[recurrence::kW].Count() < kMostInputWeights;
 }
 
-// How many times each of `parts` threads fills its cache with hidden weights.
-double CacheFills(const Call& call, int parts) {
+// Each thread's share of the recurrent weights, as a multiple of its L2 cache.
+double CacheFills(const CpuResources& resources, const Call& call, int parts) {
   return static_cast<double>(call.tensors[recurrence::kR].Count()) *
-         sizeof(float) /
-         static_cast<double>(parts * kernels::cpu::CoreCacheBytes());
+         sizeof(float) / static_cast<double>(parts * resources.cache_bytes());
 }
 
-// Smaller weights stay in the first-level cache, and keep the multipliers busy.
-// Larger ones would be pushed out of the second by those of the input.
-bool MayLookAhead(const Device& device, const Call& call, int parts) {
+// Lookahead pays for mid-sized layers. Smaller recurrent weights stay in L1 and
+// keep the FMA units busy; larger ones would be evicted from L2 by the input
+// weights.
+bool MayLookAhead(const CpuResources& resources, const Call& call, int parts) {
   constexpr int64_t kFewestUnits = 64;
-  return CacheFills(call, parts) <= 0.5 &&
-         RoutinesOf(device, call).looks_ahead && UnitsOf(call) >= kFewestUnits;
+  return CacheFills(resources, call, parts) <= 0.5 &&
+         RoutinesOf(resources, call).looks_ahead &&
+         UnitsOf(call) >= kFewestUnits;
 }
 
 int64_t LookaheadSteps(const RecurrencePlan& plan) {
-  return cell::GateCount(plan.cell.kind) * kernels::cpu::kThinPanelVectors;
+  return cell::GateCount(plan.cell.kind) * kernels::cpu::kGemvPanelVectors;
 }
 
-bool PackWeights(Device& device, const Call& call, Thin thin,
-                 RecurrenceWeights& weights, Error& error) {
-  const auto& tensors = call.tensors;
-  const kernels::cpu::Routines& routines = RoutinesOf(device, call);
-  const auto matrix = [&](int operand, int scale, int gates,
-                          kernels::cpu::Matrix& packed) {
-    if (!tensors[operand].present) return true;
-    const MatrixSource source = ScaledSource(tensors[operand], tensors[scale]);
-    const Encoding encoding = device.gemm() == RNNVM_GEMM_BLAS
-                                  ? Encoding::kRows
-                                  : PanelEncodingOf(source);
-    kernels::cpu::PackedLayout layout = {encoding, &routines, gates};
-    if (thin == Thin::kBoth ||
-        (thin != Thin::kNeither && operand == recurrence::kR)) {
-      layout.panel_vectors = gates * kernels::cpu::kThinPanelVectors;
-    } else if (thin == Thin::kLookingAhead) {
-      layout.panel_vectors = 1;
+MatrixSource SourceOf(const Call& call, const WeightOperand& weight) {
+  return ScaledSource(
+      call.tensors[weight.operand],
+      weight.scales < 0 ? Tensor() : call.tensors[weight.scales]);
+}
+
+kernels::cpu::PackedLayout LayoutOf(const CpuResources& resources,
+                                    const Call& call, Path path,
+                                    const WeightOperand& weight) {
+  const int operand = weight.operand;
+  const cell::KindInfo kind = cell::InfoOf(call.ints[cell::kKind]);
+  kernels::cpu::PackedLayout layout = {Encoding::kRows,
+                                       &RoutinesOf(resources, call), 1};
+  if (operand == recurrence::kW || operand == recurrence::kInputBias)
+    layout.gates = kind.gates;
+  if (operand == recurrence::kR || operand == recurrence::kHiddenBias)
+    layout.gates = kind.hidden_gates;
+  if (weight.scales < 0 || resources.gemm() == RNNVM_GEMM_BLAS) return layout;
+  layout.encoding = PanelEncodingOf(SourceOf(call, weight));
+  if (path == Path::kGemvWithInputs ||
+      (path != Path::kGemm && operand == recurrence::kR)) {
+    layout.panel_vectors = layout.gates * kernels::cpu::kGemvPanelVectors;
+  } else if (path == Path::kGemvWithLookahead) {
+    layout.panel_vectors = 1;
+  }
+  return layout;
+}
+
+// Packs the constant weights now, and plans to pack the others on each run.
+bool PlaceWeights(Planner& planner, Path path, RecurrencePlan& plan) {
+  const Call& call = planner.call();
+  const bool all_vary = HasVariableMatrix(call);
+  std::array<VariableWeight, kWeightOperands.size()> variable;
+  size_t count = 0;
+  for (const WeightOperand& weight : kWeightOperands) {
+    if (!call.tensors[weight.operand].present) continue;
+    const MatrixSource source = SourceOf(call, weight);
+    const auto layout = LayoutOf(planner.resources(), call, path, weight);
+    const std::byte* packed = nullptr;
+    if (all_vary || IsVariable(call.tensors[weight.operand])) {
+      variable[count++] = {
+          weight.matrix, weight.operand, source, layout,
+          planner.scratch().Add<std::byte>(layout.MatrixBytes(source))};
+    } else {
+      packed = planner.resources().Pack(source, layout, planner.error());
+      if (packed == nullptr) return false;
     }
-    return device.PackMatrix(source, layout, packed, error);
-  };
-  const auto rows = [&](int operand, int gates, const float*& packed) {
-    if (!tensors[operand].present) return true;
-    packed = reinterpret_cast<const float*>(
-        device.Pack(MatrixSource::Of(tensors[operand]),
-                    {Encoding::kRows, &routines, gates}, error));
-    return packed != nullptr;
-  };
-  const int gates = cell::GateCount(call.ints[cell::kKind]);
-  const int hidden_gates = cell::HiddenGateCount(call.ints[cell::kKind]);
-  return matrix(recurrence::kW, recurrence::kWScale, gates, weights.w) &&
-         matrix(recurrence::kR, recurrence::kRScale, hidden_gates, weights.r) &&
-         matrix(recurrence::kProjection, recurrence::kProjectionScale, 1,
-                weights.second) &&
-         rows(recurrence::kInputBias, gates, weights.input_bias) &&
-         rows(recurrence::kHiddenBias, hidden_gates, weights.hidden_bias) &&
-         rows(recurrence::kPeepholes, 1, weights.peepholes.data);
+    kernels::cpu::Matrix& matrix = plan.weights.*weight.matrix;
+    matrix = kernels::cpu::Matrix::Of(source, layout, packed);
+    // This cannot fail: the back end loaded OpenBLAS when it was created.
+    if (planner.resources().gemm() == RNNVM_GEMM_BLAS)
+      matrix.sgemm = RequireBlas(planner.error());
+  }
+  if (count == 0) return true;
+  auto* kept = planner.New<VariableWeight>(count);
+  if (kept == nullptr) return planner.FailForMemory();
+  plan.variable_weights = {kept, std::copy_n(variable.begin(), count, kept)};
+  return true;
 }
 
 int64_t WeightCount(const Call& call) {
@@ -135,7 +185,7 @@ int64_t WeightCount(const Call& call) {
 }
 
 // The part of the plan that involves no choice.
-RecurrencePlan Describe(const Device& device, const Call& call) {
+RecurrencePlan Describe(const CpuResources& resources, const Call& call) {
   const Tensor& x = call.tensors[recurrence::kX];
   const Tensor& y = call.tensors[recurrence::kY];
   const Tensor& lengths = call.tensors[recurrence::kLengths];
@@ -146,7 +196,7 @@ RecurrencePlan Describe(const Device& device, const Call& call) {
                          .batch = x.sizes[1],
                          .units = UnitsOf(call),
                          .lengths_stride = lengths.strides[0]};
-  const int lanes = RoutinesOf(device, call).lanes;
+  const int lanes = RoutinesOf(resources, call).lanes;
   plan.padded_units = kernels::cpu::RoundUp(plan.units, lanes);
   plan.padded_outputs =
       kernels::cpu::RoundUp(call.tensors[recurrence::kR].sizes[0], lanes);
@@ -159,8 +209,8 @@ RecurrencePlan Describe(const Device& device, const Call& call) {
   return plan;
 }
 
-// With fewer rows than this a product is bound by reading the weights, and
-// then each thread should read only its share of them.
+// With fewer rows than this a GEMM is bound by reading the weights, so threads
+// should split the weights and not the rows.
 constexpr int64_t kRowsPerThread = 4;
 
 double WorkOf(const Call& call, const RecurrencePlan& plan) {
@@ -169,27 +219,27 @@ double WorkOf(const Call& call, const RecurrencePlan& plan) {
          static_cast<double>(WeightCount(call));
 }
 
-void ShareAmongThreads(const Device& device, const Call& call,
+void ShareAmongThreads(const CpuResources& resources, const Call& call,
                        RecurrencePlan& plan) {
-  // The least work in a step that repays meeting after it.
+  // The least work in a step that repays a barrier after it.
   constexpr int64_t kStepWorkPerThread = 96 << 10;
   const int64_t step_work = std::max(plan.batch, kRowsPerThread) *
                             call.tensors[recurrence::kR].Count();
   const double work = WorkOf(call, plan);
 
-  const kernels::cpu::Routines& routines = RoutinesOf(device, call);
+  const kernels::cpu::Routines& routines = RoutinesOf(resources, call);
   const int gates = call.tensors[recurrence::kProjection].present
                         ? 1
                         : cell::GateCount(plan.cell.kind);
-  // Shares end between the panels of every matrix, thin ones included.
+  // A thread's units must end on a panel boundary in every weight layout.
   plan.unit_granule =
-      routines.lanes * std::lcm(kernels::cpu::kThinPanelVectors,
+      routines.lanes * std::lcm(kernels::cpu::kGemvPanelVectors,
                                 routines.panel_vectors /
                                     std::gcd(gates, routines.panel_vectors));
   const auto by_units =
-      device.TeamFor(work, std::min(step_work / kStepWorkPerThread,
-                                    plan.padded_units / plan.unit_granule));
-  const auto by_rows = device.TeamFor(
+      resources.TeamFor(work, std::min(step_work / kStepWorkPerThread,
+                                       plan.padded_units / plan.unit_granule));
+  const auto by_rows = resources.TeamFor(
       work, by_units.parts > 1 ? plan.batch / kRowsPerThread : plan.batch);
   if (by_rows.parts >= by_units.parts) {
     plan.row_team = by_rows;
@@ -198,29 +248,31 @@ void ShareAmongThreads(const Device& device, const Call& call,
   }
 }
 
-Thin ChooseThin(const Device& device, const Call& call,
+Path ChoosePath(const CpuResources& resources, const Call& call,
                 const RecurrencePlan& plan, int64_t rows, bool contiguous_x) {
   const Tensor& y = call.tensors[recurrence::kY];
-  // Rows share their loads in the tiles of a product, which pays once the
-  // weights outgrow the first-level cache, or there are many rows.
+  // A GEMM tile loads each weight once for several rows. That beats one GEMV
+  // per row once the weights outgrow L1, or there are many rows.
   const bool few_rows = rows == 1 || (rows <= 4 && plan.units <= 32);
-  if (!few_rows || (y.present && y.strides[2] != 1) || !MayBeThin(device, call))
-    return Thin::kNeither;
-  // A small input product is free while a step waits for the one before it.
+  if (!few_rows || (y.present && y.strides[2] != 1) ||
+      !MayUseGemv(resources, call))
+    return Path::kGemm;
+  // A small input GEMV hides in the latency of the previous step.
   constexpr int64_t kFreeInputWeights = 1024;
   const bool worth_hoisting =
       plan.steps > 1 &&
       call.tensors[recurrence::kW].Count() > kFreeInputWeights;
   if (!worth_hoisting && contiguous_x)
-    return MayBeThinInBoth(call) ? Thin::kBoth : Thin::kNeither;
+    return MayUseGemvForInputs(call) ? Path::kGemvWithInputs : Path::kGemm;
   return rows == 1 && plan.steps >= 2 * LookaheadSteps(plan) &&
-                 MayLookAhead(device, call, plan.unit_team.parts)
-             ? Thin::kLookingAhead
-             : Thin::kHidden;
+                 MayLookAhead(resources, call, plan.unit_team.parts)
+             ? Path::kGemvWithLookahead
+             : Path::kGemv;
 }
 
-// Small weights stay in the first-level cache with a small block of gates.
-// Large ones evict each other, so they take turns as seldom as memory allows.
+// The rows of x that one input GEMM covers. Small weights stay in L1 beside a
+// small block of gates. Large input and recurrent weights evict each other, so
+// the kernel switches between them as seldom as scratch memory allows.
 int64_t BlockRows(const Call& call, const RecurrencePlan& plan) {
   constexpr int64_t kSmallWeights = 8 << 10;
   constexpr int64_t kSmallBlockFloats = 2 << 10;
@@ -232,9 +284,9 @@ int64_t BlockRows(const Call& call, const RecurrencePlan& plan) {
 
 int64_t BlockSteps(const Call& call, const RecurrencePlan& plan, int64_t rows) {
   if (plan.looks_ahead) return LookaheadSteps(plan);
-  // These need no blocks, except that an interrupt is seen between them.
+  // There is no input GEMM here, but interrupts are polled between blocks.
   constexpr int64_t kMostSteps = 4096;
-  if (plan.thin_inputs) return std::min(plan.steps, kMostSteps);
+  if (plan.gemv_inputs) return std::min(plan.steps, kMostSteps);
   return DivideUp(
       plan.steps,
       DivideUp(plan.steps, std::max<int64_t>(1, BlockRows(call, plan) / rows)));
@@ -242,23 +294,24 @@ int64_t BlockSteps(const Call& call, const RecurrencePlan& plan, int64_t rows) {
 
 void LayOutScratch(Planner& planner, RecurrencePlan& plan, int64_t rows) {
   const RecurrenceWeights& weights = plan.weights;
-  int64_t block_rows = plan.thin_inputs ? 0 : plan.block_steps * rows;
-  // What a reserved context asks for must also do for any smaller shape.
-  const bool reserved = planner.device().reserved();
+  int64_t block_rows = plan.gemv_inputs ? 0 : plan.block_steps * rows;
+  // A reserved context's scratch memory must also suffice for smaller shapes.
+  const bool reserved = planner.resources().reserved();
   if (reserved)
     block_rows = std::max(
         block_rows, std::min(plan.steps * plan.batch,
                              std::max(rows, BlockRows(planner.call(), plan))));
   const int64_t ahead_rows =
       plan.looks_ahead || reserved ? LookaheadSteps(plan) : 0;
-  const bool has_second = weights.second.routines != nullptr;
+  const bool has_projection = weights.projection.routines != nullptr;
   kernels::cpu::ScratchLayout part;
   plan.sequences = part.Add<RecurrencePlan::Sequence>(rows);
   for (auto& h : plan.h) h = part.Add<float>(plan.padded_outputs, rows);
   plan.c = part.Add<float>(plan.padded_units, rows);
   plan.gh = part.Add<float>(weights.r.panels.columns, rows);
-  plan.middle = part.Add<float>(plan.padded_units, has_second ? rows : 0);
-  plan.candidate = part.Add<float>(plan.padded_units, has_second ? rows : 0);
+  plan.middle = part.Add<float>(plan.padded_units, has_projection ? rows : 0);
+  plan.candidate =
+      part.Add<float>(plan.padded_units, has_projection ? rows : 0);
   plan.inputs = part.Add<float>(
       weights.w.panels.depth, plan.gathers_inputs || reserved ? block_rows : 0);
   plan.gx = part.Add<float>(weights.w.panels.columns, block_rows);
@@ -266,35 +319,46 @@ void LayOutScratch(Planner& planner, RecurrencePlan& plan, int64_t rows) {
   plan.next_x = part.Add<float>(weights.w.panels.depth, ahead_rows);
   plan.unit_part_bytes = kernels::cpu::ScratchLayout::Aligned(std::max(
       {weights.w.ScratchBytes(block_rows), weights.r.ScratchBytes(rows),
-       weights.second.ScratchBytes(rows)}));
-  plan.product_scratch =
+       weights.projection.ScratchBytes(rows)}));
+  plan.gemm_scratch =
       part.Add<std::byte>(plan.unit_part_bytes, plan.unit_team.parts);
   plan.row_part_bytes = part.bytes();
-  planner.scratch().Add<std::byte>(part.bytes(), plan.row_team.parts);
+  plan.row_parts =
+      planner.scratch().Add<std::byte>(part.bytes(), plan.row_team.parts);
+}
+
+// The name in profiles: the path, and how threads split the layer.
+const char* KernelName(const RecurrencePlan& plan) {
+  const int split =
+      plan.row_team.parts > 1 ? 1 : (plan.unit_team.parts > 1 ? 2 : 0);
+#define NAME(path) std::array{path, path " by rows", path " by units"}[split]
+  if (plan.weights.r.encoding == Encoding::kRows) return NAME("fused blas");
+  if (plan.gemv_layer == nullptr) return NAME("fused gemm");
+  if (plan.gemv_inputs) return NAME("fused gemv inputs");
+  if (plan.looks_ahead) return NAME("fused gemv lookahead");
+  return plan.prefetches ? NAME("fused gemv prefetch") : NAME("fused gemv");
+#undef NAME
 }
 
 }  // namespace
 
 bool PlanRecurrence(Planner& planner, Threads threads) {
   const Call& call = planner.call();
-  if (!HasConstantWeights(call)) return true;
   const Tensor& x = call.tensors[recurrence::kX];
-  const kernels::cpu::Routines& routines = RoutinesOf(planner.device(), call);
-  RecurrencePlan plan = Describe(planner.device(), call);
-  if (threads == Threads::kAll) ShareAmongThreads(planner.device(), call, plan);
+  RecurrencePlan plan = Describe(planner.resources(), call);
+  if (threads == Threads::kAll)
+    ShareAmongThreads(planner.resources(), call, plan);
   const int64_t rows = DivideUp(plan.batch, plan.row_team.parts);
   const bool contiguous_x = x.sizes[2] == 1 || x.strides[2] == 1;
-  const Thin thin =
-      ChooseThin(planner.device(), call, plan, rows, contiguous_x);
-  if (thin != Thin::kNeither)
-    plan.thin_layer =
-        plan.cell.kind == cell::kLstm ? routines.thin_lstm : routines.thin_gru;
-  plan.thin_inputs = thin == Thin::kBoth;
-  if (!PackWeights(planner.device(), call, thin, plan.weights, planner.error()))
-    return false;
-  plan.looks_ahead = thin == Thin::kLookingAhead;
-  plan.prefetches =
-      thin == Thin::kHidden && CacheFills(call, plan.unit_team.parts) > 1;
+  const Path path =
+      ChoosePath(planner.resources(), call, plan, rows, contiguous_x);
+  if (path != Path::kGemm)
+    plan.gemv_layer = GemvRoutineOf(planner.resources(), call);
+  plan.gemv_inputs = path == Path::kGemvWithInputs;
+  if (!PlaceWeights(planner, path, plan)) return false;
+  plan.looks_ahead = path == Path::kGemvWithLookahead;
+  plan.prefetches = path == Path::kGemv && CacheFills(planner.resources(), call,
+                                                      plan.unit_team.parts) > 1;
   plan.block_steps = BlockSteps(planner.call(), plan, rows);
   plan.block_flops = 2 * static_cast<double>(plan.block_steps * rows) *
                      static_cast<double>(WeightCount(call));
@@ -303,33 +367,40 @@ bool PlanRecurrence(Planner& planner, Threads threads) {
       (plan.row_team.parts == 1 && x.strides[0] == rows * x.strides[1]);
   plan.gathers_inputs = call.tensors[recurrence::kLengths].present ||
                         !evenly_spaced || !contiguous_x;
+  assert(plan.block_steps > 0 && (!plan.looks_ahead || rows == 1));
   LayOutScratch(planner, plan, rows);
-  return planner.Finish(plan, plan.weights.r.encoding == Encoding::kRows
-                                  ? "fused blas"
-                                  : "fused");
+  return planner.Finish(plan, KernelName(plan));
 }
 
-bool PrefersOwnThread(const Device& device, const Call& layer) {
-  RecurrencePlan plan = Describe(device, layer);
-  if (device.TeamFor(2 * WorkOf(layer, plan), 2).parts < 2) return false;
-  ShareAmongThreads(device, layer, plan);
+bool PrefersOwnThread(const CpuResources& resources, const Call& layer) {
+  RecurrencePlan plan = Describe(resources, layer);
+  if (resources.TeamFor(2 * WorkOf(layer, plan), 2).parts < 2) return false;
+  ShareAmongThreads(resources, layer, plan);
   if (std::max(plan.row_team.parts, plan.unit_team.parts) > 2) return false;
-  // Meeting after each step pays only where whole weights crowd the cache.
-  return plan.unit_team.parts == 1 || CacheFills(layer, 1) <= 0.5;
+  // Splitting the units costs a barrier per step, which pays only if the whole
+  // of the recurrent weights would crowd one core's L2.
+  return plan.unit_team.parts == 1 || CacheFills(resources, layer, 1) <= 0.5;
 }
 
-bool PrepackRecurrence(Device& device, const Call& call, Error& error) {
-  RecurrenceWeights unused;
-  if (!HasConstantWeights(call)) return true;
-  const auto pack = [&](Thin thin) {
-    return PackWeights(device, call, thin, unused, error);
+bool PrepackRecurrence(CpuResources& resources, const Call& call,
+                       Error& error) {
+  if (HasVariableMatrix(call)) return true;
+  const auto pack = [&](Path path) {
+    return std::ranges::all_of(
+        kWeightOperands, [&](const WeightOperand& weight) {
+          const Tensor& tensor = call.tensors[weight.operand];
+          return !tensor.present || IsVariable(tensor) ||
+                 resources.Pack(SourceOf(call, weight),
+                                LayoutOf(resources, call, path, weight),
+                                error) != nullptr;
+        });
   };
-  if (!pack(Thin::kNeither)) return false;
-  return !MayBeThin(device, call) ||
-         (pack(Thin::kHidden) &&
-          (!MayBeThinInBoth(call) || pack(Thin::kBoth)) &&
-          (!MayLookAhead(device, call, device.threads()) ||
-           pack(Thin::kLookingAhead)));
+  if (!pack(Path::kGemm)) return false;
+  return !MayUseGemv(resources, call) ||
+         (pack(Path::kGemv) &&
+          (!MayUseGemvForInputs(call) || pack(Path::kGemvWithInputs)) &&
+          (!MayLookAhead(resources, call, resources.threads()) ||
+           pack(Path::kGemvWithLookahead)));
 }
 
 }  // namespace rnnvm::vm::cpu

@@ -93,7 +93,7 @@ bool PlanReduce(Planner& planner) {
   if (reduction.kind == reduce::kMean)
     reduction.divisor = static_cast<float>(reduction.more.Count());
 
-  // Joining the lanes of a vector costs about as much as gathering this many.
+  // A horizontal reduction costs about as much as gathering this many elements.
   constexpr int64_t kShortLine = 6;
   const int contiguous = reduction.more.Find(0, 1);
   reduction.along =
@@ -108,7 +108,7 @@ bool PlanReduce(Planner& planner) {
     lines = -1;
   reduction.lines = plan.outer.Take(lines);
   if (reduction.lines.size == 1) reduction.lines.strides = {1, 1};
-  plan.routines = &planner.device().RoutinesFor(
+  plan.routines = &planner.resources().RoutinesFor(
       reduction.along ? reduction.line.size : reduction.lines.size);
   return planner.Finish(plan, "reduce");
 }
@@ -120,7 +120,7 @@ bool PlanSoftmaxOrNormalize(Planner& planner) {
   RowsPlan plan = {.normalizes = planner.opcode() == Opcode::kNormalize,
                    .columns = out.sizes[out.rank - 1],
                    .outer = LeadingLoops(planner, out.rank - 1)};
-  plan.routines = &planner.device().RoutinesFor(plan.columns);
+  plan.routines = &planner.resources().RoutinesFor(plan.columns);
   plan.rows = plan.outer.Take(plan.outer.Longest());
   if (plan.normalizes) {
     planner.RequireContiguous(normalize::kScale, 0, Use::kRead);

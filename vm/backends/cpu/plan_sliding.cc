@@ -33,7 +33,7 @@ Axis<1> AxisOf(const Tensor& tensor, int axis, int64_t groups = 1) {
 }
 
 // How the weights become matrices. Depthwise ones become a row for each tap.
-Filters DescribeFilters(const Device& device, const Tensor& weights,
+Filters DescribeFilters(const CpuResources& resources, const Tensor& weights,
                         int64_t groups, Form form) {
   Filters filters = {.source = {.data = weights.data}};
   kernels::cpu::MatrixSource& source = filters.source;
@@ -68,17 +68,16 @@ Filters DescribeFilters(const Device& device, const Tensor& weights,
                        {groups > 1 ? grouped.size * grouped.strides[0] : 0}};
   }
   filters.layout = {depthwise ? Encoding::kRows : Encoding::kF32,
-                    &device.RoutinesFor(source.Columns())};
+                    &resources.RoutinesFor(source.Columns())};
   filters.groups = source.matrices.size;
   filters.group_bytes = filters.layout.MatrixBytes(source);
-  filters.matrix = {filters.layout.routines, filters.layout.encoding,
-                    filters.layout.PanelsAt(source, nullptr)};
+  filters.matrix = kernels::cpu::Matrix::Of(source, filters.layout, nullptr);
   return filters;
 }
 
 bool PlaceFilters(Planner& planner, Form form, Filters& filters) {
   const Tensor& weights = planner.tensor(conv::kWeights);
-  filters = DescribeFilters(planner.device(), weights,
+  filters = DescribeFilters(planner.resources(), weights,
                             planner.call().ints[conv::kGroups], form);
   if (!weights.constant) {
     filters.packed =
@@ -86,13 +85,13 @@ bool PlaceFilters(Planner& planner, Form form, Filters& filters) {
     return true;
   }
   filters.matrix.panels.data =
-      planner.device().Pack(filters.source, filters.layout, planner.error());
+      planner.resources().Pack(filters.source, filters.layout, planner.error());
   return filters.matrix.panels.data != nullptr;
 }
 
 // The windows along one axis of the images.
 struct Windows {
-  // Neighbours that have the same taps inside the input.
+  // Consecutive windows that have the same taps inside the input.
   struct Run {
     Interval outputs;
     Interval taps;
@@ -104,16 +103,17 @@ struct Windows {
 
   Run RunFrom(int64_t first) const {
     Run run = {{first, first + 1}, TapsOf(first)};
-    // Both ends of the taps only fall, so equal ones are neighbours, and steps
-    // that double find the end of a long run quickly. Empty windows may recur.
+    // The range of taps moves monotonically, so a galloping search finds the
+    // end of the run. Empty ranges occur at both edges, so those are walked
+    // singly.
     const bool empty = run.taps.first == run.taps.last;
-    for (int64_t step = 1; step > 0;) {
-      const int64_t probe = run.outputs.last + step - 1;
+    for (int64_t jump = 1; jump > 0;) {
+      const int64_t probe = run.outputs.last + jump - 1;
       if (probe < outputs && TapsOf(probe) == run.taps) {
         run.outputs.last = probe + 1;
-        if (!empty) step *= 2;
+        if (!empty) jump *= 2;
       } else {
-        step /= 2;
+        jump /= 2;
       }
     }
     return run;
@@ -135,7 +135,8 @@ struct Windows {
 
 class PatchPlanner {
  public:
-  // A tap takes `tap_weights` rows of a dense matrix, or floats of a depthwise.
+  // `tap_weights` is the size of one tap: rows of a dense filter matrix, or
+  // floats of a depthwise one.
   PatchPlanner(Planner& planner, const WindowAxis& vertical,
                const WindowAxis& horizontal, int64_t height, int64_t width,
                int64_t tap_weights)
@@ -157,7 +158,7 @@ class PatchPlanner {
       for (Windows::Run x; x.outputs.last < columns_.outputs; ++patch) {
         x = columns_.RunFrom(x.outputs.last);
         *patch = PatchOf(y, x);
-        if (plan.windows == nullptr) CompleteProduct(plan, patch->product);
+        if (plan.windows == nullptr) CompleteGemm(plan, patch->gemm);
       }
     }
     // Without a sum over channels, each tap waits for a load of its own.
@@ -167,7 +168,7 @@ class PatchPlanner {
                         static_cast<double>(rows_.taps) *
                         static_cast<double>(columns_.taps) * depth;
     constexpr int64_t kPositionsPerThread = 8;
-    plan.team = planner_.device().TeamFor(
+    plan.team = planner_.resources().TeamFor(
         work, out_.Count() / out_.sizes[kChannels] / kPositionsPerThread);
     return planner_.Finish(plan, name);
   }
@@ -178,7 +179,7 @@ class PatchPlanner {
     const bool reads = y.taps.first < y.taps.last && x.taps.first < x.taps.last;
     kernels::cpu::Loops<2> loops;
     const auto add = [&](const Windows& windows, const Windows::Run& run,
-                         ImageAxis axis, int64_t weight_step) {
+                         ImageAxis axis, int64_t weight_stride) {
       const int64_t size = run.outputs.last - run.outputs.first;
       const int64_t taps = reads ? run.taps.last - run.taps.first : 0;
       const int64_t stride = reads ? in_.strides[axis] : 0;
@@ -188,12 +189,13 @@ class PatchPlanner {
       patch.out_offset += run.outputs.first * out_.strides[axis];
       patch.in_offset +=
           windows.geometry.Position(run.outputs.first, run.taps.first) * stride;
-      patch.product.first_weight_row += run.taps.first * weight_step;
+      patch.gemm.first_weight_row += run.taps.first * weight_stride;
       return kernels::cpu::Taps{
-          taps, taps > 1 ? windows.geometry.dilation * stride : 0, weight_step};
+          taps, taps > 1 ? windows.geometry.dilation * stride : 0,
+          weight_stride};
     };
-    patch.product.inner = add(columns_, x, kWidth, tap_weights_);
-    patch.product.outer = add(rows_, y, kHeight, columns_.taps * tap_weights_);
+    patch.gemm.inner = add(columns_, x, kWidth, tap_weights_);
+    patch.gemm.outer = add(rows_, y, kHeight, columns_.taps * tap_weights_);
     loops.Add(
         {out_.sizes[kBatch], {out_.strides[kBatch], in_.strides[kBatch]}});
     loops.Coalesce();
@@ -206,17 +208,17 @@ class PatchPlanner {
     return patch;
   }
 
-  // Taps that continue the channels evenly become part of the innermost loop.
-  void CompleteProduct(const SlidingPlan& plan,
-                       kernels::cpu::Product& product) const {
-    product.columns = {0, plan.channels};
-    product.depth = tap_weights_;
-    product.a_step = in_.strides[kChannels];
-    for (kernels::cpu::Taps* taps : {&product.inner, &product.outer}) {
-      if (taps->count <= 1 || taps->weight_step != product.depth) continue;
-      if (product.depth == 1) product.a_step = taps->input_step;
-      if (taps->input_step != product.depth * product.a_step) continue;
-      product.depth *= taps->count;
+  // Folds an axis of taps into the GEMM's depth where its stride continues that
+  // of the channels.
+  void CompleteGemm(const SlidingPlan& plan, kernels::cpu::Gemm& gemm) const {
+    gemm.columns = {0, plan.channels};
+    gemm.depth = tap_weights_;
+    gemm.a_depth_stride = in_.strides[kChannels];
+    for (kernels::cpu::Taps* taps : {&gemm.inner, &gemm.outer}) {
+      if (taps->count <= 1 || taps->weight_stride != gemm.depth) continue;
+      if (gemm.depth == 1) gemm.a_depth_stride = taps->input_stride;
+      if (taps->input_stride != gemm.depth * gemm.a_depth_stride) continue;
+      gemm.depth *= taps->count;
       *taps = {};
     }
   }
@@ -235,15 +237,7 @@ WindowAxis Mirrored(WindowAxis axis, int64_t taps) {
 }
 
 bool PlanSpreading(Planner& planner) {
-  const Call& call = planner.call();
-  SpreadingPlan plan = {
-      .out = call.tensors[conv::kOut],
-      .in = call.tensors[conv::kIn],
-      .vertical = WindowAxis::Vertical(call),
-      .horizontal = WindowAxis::Horizontal(call),
-      .height = call.tensors[conv::kWeights].sizes[kHeight],
-      .width = call.tensors[conv::kWeights].sizes[kWidth],
-      .activation = call.ActivationAt(conv::kActivation, conv::kAlpha)};
+  SpreadingPlan plan = {kernels::ConvOperands(planner.call())};
   if (!PlaceFilters(planner, Form::kSpreading, plan.filters)) return false;
   plan.windows = planner.scratch().Add<float>(
       plan.filters.matrix.panels.columns,
@@ -256,11 +250,11 @@ bool PlanSpreading(Planner& planner) {
 bool PlanConvolution(Planner& planner) {
   planner.RequireContiguous(conv::kOut, kChannels, Use::kWrite);
   planner.RequireContiguous(conv::kBias, 0, Use::kRead);
-  const Call& call = planner.call();
-  WindowAxis vertical = WindowAxis::Vertical(call);
-  WindowAxis horizontal = WindowAxis::Horizontal(call);
-  const int64_t height = call.tensors[conv::kWeights].sizes[kHeight];
-  const int64_t width = call.tensors[conv::kWeights].sizes[kWidth];
+  const kernels::ConvOperands op(planner.call());
+  WindowAxis vertical = op.rows;
+  WindowAxis horizontal = op.columns;
+  const int64_t height = op.weights.sizes[kHeight];
+  const int64_t width = op.weights.sizes[kWidth];
   const bool transposed = planner.opcode() == Opcode::kConvTranspose;
   if (transposed) {
     if (vertical.stride != 1 || horizontal.stride != 1)
@@ -269,9 +263,7 @@ bool PlanConvolution(Planner& planner) {
     horizontal = Mirrored(horizontal, width);
   }
 
-  SlidingPlan plan = {
-      .has_filters = true,
-      .activation = call.ActivationAt(conv::kActivation, conv::kAlpha)};
+  SlidingPlan plan = {.has_filters = true, .activation = op.activation};
   if (!PlaceFilters(planner, transposed ? Form::kFlipped : Form::kForward,
                     plan.filters))
     return false;
@@ -285,10 +277,8 @@ bool PlanConvolution(Planner& planner) {
     return PatchPlanner(planner, vertical, horizontal, height, width, row)
         .Finish(plan, "depthwise");
   }
-  const Tensor& in = call.tensors[conv::kIn];
-  const int64_t inputs = in.sizes[kChannels] / plan.filters.groups;
-  plan.group_stride = inputs * in.strides[kChannels];
-  return PatchPlanner(planner, vertical, horizontal, height, width, inputs)
+  plan.group_stride = op.inputs * op.in.strides[kChannels];
+  return PatchPlanner(planner, vertical, horizontal, height, width, op.inputs)
       .Finish(plan, "packed");
 }
 
@@ -299,7 +289,7 @@ bool PlanPool(Planner& planner) {
   const Call& call = planner.call();
   SlidingPlan plan = {.channels = call.tensors[pool::kOut].sizes[kChannels]};
   const kernels::cpu::Routines& routines =
-      planner.device().RoutinesFor(plan.channels);
+      planner.resources().RoutinesFor(plan.channels);
   plan.windows = call.ints[pool::kKind] == pool::kMax ? routines.max_pool
                                                       : routines.sum_pool;
   return PatchPlanner(planner, WindowAxis::Vertical(call),
@@ -308,7 +298,8 @@ bool PlanPool(Planner& planner) {
       .Finish(plan, "pool");
 }
 
-bool PrepackConvolution(Device& device, const Request& request, Error& error) {
+bool PrepackConvolution(CpuResources& resources, const Request& request,
+                        Error& error) {
   const Tensor& weights = request.call.tensors[conv::kWeights];
   const int64_t groups = request.call.ints[conv::kGroups];
   // Nothing has checked these shapes yet, and Prepare will never see bad ones.
@@ -316,8 +307,8 @@ bool PrepackConvolution(Device& device, const Request& request, Error& error) {
       groups < 1 || weights.sizes[0] % groups != 0)
     return true;
   const auto pack = [&](Form form) {
-    const Filters filters = DescribeFilters(device, weights, groups, form);
-    return device.Pack(filters.source, filters.layout, error) != nullptr;
+    const Filters filters = DescribeFilters(resources, weights, groups, form);
+    return resources.Pack(filters.source, filters.layout, error) != nullptr;
   };
   // The strides, which choose between the transposed forms, are not known yet.
   return request.opcode == Opcode::kConv

@@ -1,14 +1,16 @@
 #include "vm/backends/cpu/planner.h"
 
 #include <algorithm>
+#include <cassert>
 #include <numeric>
 #include <utility>
 
+#include "kernels/cpu/copy.h"
 #include "vm/backends/reference_backend.h"
 
 namespace rnnvm::vm::cpu {
 
-// One direction of copying between an operand and its stage.
+// A copy from an operand to its staging buffer, or back.
 struct Planner::Staged {
   const Staged* next;
   int operand;
@@ -24,9 +26,9 @@ struct Planner::StagedPlan {
   std::array<uint8_t, kMaxOperands> sources;
 };
 
-Planner::Planner(Device& device, const Request& request, PlanMemory& memory,
-                 Kernel& kernel, Error& error)
-    : device_(device),
+Planner::Planner(CpuResources& resources, const Request& request,
+                 PlanMemory& memory, Kernel& kernel, Error& error)
+    : resources_(resources),
       request_(request),
       memory_(memory),
       kernel_(kernel),
@@ -34,6 +36,7 @@ Planner::Planner(Device& device, const Request& request, PlanMemory& memory,
       call_(request.call) {
   static_assert(kMaxOperands >= recurrence::kTensorCount &&
                 kMaxOperands > MapCode::kMaxInputs);
+  assert(RecordOf(request.opcode).has_valid_shapes(call_));
   std::copy(call_.tensors.begin(), call_.tensors.end(), tensors_.begin());
   std::iota(sources_.begin(), sources_.end(), 0);
   call_.tensors = {tensors_.data(), call_.tensors.size()};
@@ -55,6 +58,7 @@ void Planner::RequireContiguous(int operand, int axis, Use use) {
 
 void Planner::Stage(int operand, int axis, Use use, int expanded_axis) {
   Tensor original = tensors_[operand];
+  assert(original.present && original.rank > 0);
   Tensor dense = original;
   if (axis < 0) axis += dense.rank;
   dense.strides[axis] = 1;
@@ -75,18 +79,16 @@ void Planner::Stage(int operand, int axis, Use use, int expanded_axis) {
   tensors_[operand].data = nullptr;
 
   original.sizes = dense.sizes;
-  for (const bool writes_back : {false, true}) {
-    if (use == (writes_back ? Use::kRead : Use::kWrite)) continue;
-    auto* staged = New<Staged>();
-    if (staged == nullptr) return;
-    *staged = {staged_,
-               operand,
-               writes_back,
-               area,
-               {device_.routines(), writes_back ? original : dense,
-                writes_back ? dense : original, dense.rank}};
-    staged_ = staged;
-  }
+  auto* staged = New<Staged>();
+  if (staged == nullptr) return;
+  const bool writes_back = use == Use::kWrite;
+  *staged = {staged_,
+             operand,
+             writes_back,
+             area,
+             {resources_.routines(), writes_back ? original : dense,
+              writes_back ? dense : original, dense.rank}};
+  staged_ = staged;
 }
 
 bool Planner::RunStaged(const void* erased, void* const* data,

@@ -1,4 +1,4 @@
-// The state of planning one instruction.
+// Builds the plan of one CPU kernel, and declares the planner of each opcode.
 
 #ifndef RNNVM_VM_BACKENDS_CPU_PLANNER_H_
 #define RNNVM_VM_BACKENDS_CPU_PLANNER_H_
@@ -7,24 +7,23 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "kernels/cpu/copy.h"
 #include "kernels/cpu/scratch.h"
 #include "vm/backends/backend.h"
-#include "vm/backends/cpu/device.h"
+#include "vm/backends/cpu/resources.h"
 
 namespace rnnvm::vm::cpu {
 
-// Kernels want some axes contiguous. An operand that lies otherwise is staged:
+// Kernels need some axes contiguous. An operand with other strides is staged:
 // the kernel sees a dense copy in scratch memory, made before it runs or
-// written back after. So each kernel needs only its fast form.
+// written back after. So no kernel needs a strided fallback.
 class Planner {
  public:
-  enum class Use : uint8_t { kRead, kWrite, kUpdate };
+  enum class Use : uint8_t { kRead, kWrite };
 
-  Planner(Device& device, const Request& request, PlanMemory& memory,
+  Planner(CpuResources& resources, const Request& request, PlanMemory& memory,
           Kernel& kernel, Error& error);
 
-  Device& device() const { return device_; }
+  CpuResources& resources() const { return resources_; }
   Error& error() const { return error_; }
   Opcode opcode() const { return request_.opcode; }
   kernels::cpu::ScratchLayout& scratch() { return scratch_; }
@@ -33,14 +32,15 @@ class Planner {
   const Call& call() const { return call_; }
   const Tensor& tensor(int operand) const { return tensors_[operand]; }
 
-  // To see an operand differently, over the same elements, before it is staged.
+  // For changing an operand's view, such as transposing it, before staging.
   Tensor& Reinterpret(int operand) { return tensors_[operand]; }
   void SwapOperands(int a, int b);
 
   // Stages an operand, if it is present, unless `axis` is contiguous already. A
   // negative axis counts from the end.
   void RequireContiguous(int operand, int axis, Use use);
-  // Stages it in any case. A broadcast stays one, except along `expanded_axis`.
+  // Stages an operand unconditionally. Broadcast axes keep their zero stride,
+  // except `expanded_axis`.
   void Stage(int operand, int axis, Use use, int expanded_axis = -1);
 
   // Null if there is no memory, which Finish then reports.
@@ -51,8 +51,8 @@ class Planner {
     return items;
   }
 
-  // Ends with a kernel that calls Run(plan, data, scratch). One that may take
-  // long has the interrupt as a fourth parameter.
+  // Completes the kernel, which calls Run(plan, data, scratch), or Run(plan,
+  // data, scratch, interrupt) if that is the overload for this plan.
   template <typename Plan>
   bool Finish(const Plan& plan, const char* name) {
     return Finish(
@@ -75,7 +75,7 @@ class Planner {
     return FinishKernel({.run = run, .plan = stored, .name = name});
   }
 
-  // Ends with the reference kernel, on the operands as they were requested.
+  // Falls back on the reference kernel, with the original operands.
   bool FinishWithReference();
 
   bool FailForMemory() const;
@@ -88,7 +88,7 @@ class Planner {
                         Workspace& workspace);
   bool FinishKernel(Kernel kernel);
 
-  Device& device_;
+  CpuResources& resources_;
   const Request& request_;
   PlanMemory& memory_;
   Kernel& kernel_;
@@ -114,21 +114,16 @@ bool PlanConvolution(Planner& planner);
 bool PlanPool(Planner& planner);
 bool PlanReduce(Planner& planner);
 bool PlanSoftmaxOrNormalize(Planner& planner);
-bool PlanCell(Planner& planner);
-bool PlanAdvance(Planner& planner);
-// This one may also leave the planner unfinished, for the steps to run.
 bool PlanRecurrence(Planner& planner, Threads threads);
 
 // Whether two such layers are faster on a thread each than in turn on all.
-bool PrefersOwnThread(const Device& device, const Call& layer);
-// Backend::PreparePair.
-bool PlanPair(Device& device, std::array<const Request*, 2> layers,
-              PlanMemory& memory, Kernel& kernel, Error& error);
+bool PrefersOwnThread(const CpuResources& resources, const Call& layer);
 
-// Each packs the constant weights that any shapes could need.
-bool PrepackMatMul(Device& device, const Call& call, Error& error);
-bool PrepackConvolution(Device& device, const Request& request, Error& error);
-bool PrepackRecurrence(Device& device, const Call& call, Error& error);
+// Backend::Prepack, for the opcodes that have weights.
+bool PrepackMatMul(CpuResources& resources, const Call& call, Error& error);
+bool PrepackConvolution(CpuResources& resources, const Request& request,
+                        Error& error);
+bool PrepackRecurrence(CpuResources& resources, const Call& call, Error& error);
 
 }  // namespace rnnvm::vm::cpu
 

@@ -1,4 +1,22 @@
-# The CUDA back end: a library that the runtime loads for --device cuda.
+# The CUDA back end: a plug-in that the runtime loads for --device cuda.
+
+# The runtime and the plug-in exchange C++ objects. Each is compiled with the
+# release and a hash of the headers that define those, and the two must match.
+function(rnnvm_identify_plugin_interface target)
+  set(headers kernels/cpu/interrupt.h schema/call.h schema/functions.h schema/map_code.h
+    schema/opcodes.h schema/operands.h schema/types.h vm/backends/accelerator.h
+    vm/backends/backend.h vm/backends/cuda/entry.h vm/error.h vm/include/rnnvm/rnnvm.h vm/memory.h)
+  list(TRANSFORM headers PREPEND ${PROJECT_SOURCE_DIR}/)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${headers})
+  set(hash "")
+  foreach(header IN LISTS headers)
+    file(SHA256 ${header} part)
+    string(SHA256 hash "${hash}${part}")
+  endforeach()
+  string(SUBSTRING ${hash} 0 12 hash)
+  target_compile_definitions(${target} PRIVATE RNNVM_PLUGIN_INTERFACE="${PROJECT_VERSION}+${hash}")
+endfunction()
+rnnvm_identify_plugin_interface(rnnvm_vm)
 
 # The tests build the same sources for the host, under another name.
 function(rnnvm_add_cuda_backend target)
@@ -6,11 +24,11 @@ function(rnnvm_add_cuda_backend target)
   file(GLOB sources CONFIGURE_DEPENDS
     ${root}/kernels/cuda/*.cc ${root}/kernels/cuda/*.cu ${root}/vm/backends/cuda/*.cc)
   add_library(${target} MODULE ${sources}
-    ${root}/kernels/reference/overlap.cc ${root}/vm/error.cc ${root}/vm/memory.cc
+    ${root}/vm/error.cc ${root}/vm/memory.cc
     $<TARGET_OBJECTS:rnnvm_schema>)
   rnnvm_may_include(${target} vm schema kernels)
   target_include_directories(${target} PRIVATE ${root}/vm/include)
-  target_compile_definitions(${target} PRIVATE RNNVM_VERSION="${PROJECT_VERSION}")
+  rnnvm_identify_plugin_interface(${target})
   target_link_options(${target} PRIVATE LINKER:--exclude-libs,ALL)
 endfunction()
 

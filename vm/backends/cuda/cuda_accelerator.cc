@@ -18,8 +18,7 @@ class Graph final : public Accelerator::Recording {
   void Replay() override {
     const Queue::Scope scope(queue_.device());
     if (queue_.ok())
-      queue_.Check(cudaGraphLaunch(graph_, queue_.JoinedStream()),
-                   "cudaGraphLaunch");
+      queue_.Check(cudaGraphLaunch(graph_, queue_.stream()), "cudaGraphLaunch");
   }
 
  private:
@@ -90,7 +89,6 @@ void CudaAccelerator::Download(void* to, const void* from, size_t bytes) {
 }
 
 void CudaAccelerator::WriteScalar(void* to, int64_t value) {
-  queue_.Join();
   launcher_.BeginRun(nullptr, 0);
   kernels::cuda::WriteScalar(static_cast<int64_t*>(to), value, launcher_);
 }
@@ -100,29 +98,29 @@ bool CudaAccelerator::Wait(Error& error) {
   return Report(error);
 }
 
-bool CudaAccelerator::Inspect(Finding& finding, Error& error) {
+bool CudaAccelerator::WaitForFault(FaultReport& report, Error& error) {
   const kernels::cuda::FaultRecord record = launcher_.TakeFault();
-  finding = {{static_cast<Fault::Kind>(record.kind), record.value, record.low,
-              record.high},
-             record.site};
+  report = {{static_cast<Fault::Kind>(record.kind), record.value, record.low,
+             record.high},
+            record.site};
   return Report(error);
 }
 
-void CudaAccelerator::Follow(void* stream) {
-  queue_.Order(static_cast<cudaStream_t>(stream), queue_.JoinedStream());
+void CudaAccelerator::WaitForStream(void* stream) {
+  queue_.Order(static_cast<cudaStream_t>(stream), queue_.stream());
 }
 
-bool CudaAccelerator::Lead(void* stream, Error& error) {
-  queue_.Order(queue_.JoinedStream(), static_cast<cudaStream_t>(stream));
+bool CudaAccelerator::MakeStreamWait(void* stream, Error& error) {
+  queue_.Order(queue_.stream(), static_cast<cudaStream_t>(stream));
   return Report(error);
 }
 
 void CudaAccelerator::BeginRecording() {
   const Queue::Scope scope(ordinal());
   // Thread-local, so that the host's other threads may still allocate.
-  queue_.Check(cudaStreamBeginCapture(queue_.JoinedStream(),
-                                      cudaStreamCaptureModeThreadLocal),
-               "cudaStreamBeginCapture");
+  queue_.Check(
+      cudaStreamBeginCapture(queue_.stream(), cudaStreamCaptureModeThreadLocal),
+      "cudaStreamBeginCapture");
 }
 
 std::unique_ptr<Accelerator::Recording> CudaAccelerator::EndRecording(
@@ -130,7 +128,7 @@ std::unique_ptr<Accelerator::Recording> CudaAccelerator::EndRecording(
   const Queue::Scope scope(ordinal());
   cudaGraph_t graph = nullptr;
   cudaGraphExec_t executable = nullptr;
-  queue_.Check(cudaStreamEndCapture(queue_.JoinedStream(), &graph),
+  queue_.Check(cudaStreamEndCapture(queue_.stream(), &graph),
                "cudaStreamEndCapture");
   if (queue_.ok())
     queue_.Check(cudaGraphInstantiateWithFlags(&executable, graph, 0),

@@ -30,10 +30,10 @@ class CudaAccelerator final : public Accelerator {
   void Download(void* to, const void* from, size_t bytes) override;
   void WriteScalar(void* to, int64_t value) override;
   bool Wait(Error& error) override;
-  bool Inspect(Finding& finding, Error& error) override;
-  bool MayFind() const override { return launcher_.may_fault(); }
-  void Follow(void* stream) override;
-  bool Lead(void* stream, Error& error) override;
+  bool WaitForFault(FaultReport& report, Error& error) override;
+  bool MayFault() const override { return launcher_.may_fault(); }
+  void WaitForStream(void* stream) override;
+  bool MakeStreamWait(void* stream, Error& error) override;
   int64_t launches() const override { return queue_.launches(); }
   void BeginRecording() override;
   std::unique_ptr<Recording> EndRecording(Error& error) override;

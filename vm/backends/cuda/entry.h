@@ -1,4 +1,4 @@
-// What the runtime asks of the library that holds the CUDA back end.
+// The entry point of the CUDA plug-in.
 
 #ifndef RNNVM_VM_BACKENDS_CUDA_ENTRY_H_
 #define RNNVM_VM_BACKENDS_CUDA_ENTRY_H_
@@ -7,10 +7,11 @@
 
 namespace rnnvm::vm::cuda {
 
-// The two share C++ types, so they must be of one release. The caller owns the
+// The runtime and the plug-in share C++ types, so the plug-in refuses an
+// `interface_id` other than its own: see CMakeLists.txt. The caller owns the
 // result, which is null on failure.
-using CreateFunction = Backend* (*)(const char* release, size_t weight_limit,
-                                    Error* error);
+using CreateFunction = Backend* (*)(const char* interface_id,
+                                    size_t weight_limit, Error* error);
 inline constexpr const char* kCreateSymbol = "rnnvm_cuda_create_backend";
 
 }  // namespace rnnvm::vm::cuda

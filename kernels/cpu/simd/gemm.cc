@@ -1,4 +1,4 @@
-// Products with f32 and f16 panels.
+// GEMMs with f32 and f16 panels.
 
 #include <algorithm>
 #include <cstdint>
@@ -7,7 +7,7 @@
 #include "kernels/cpu/simd/dispatch.h"
 
 #undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "kernels/cpu/simd/products.cc"
+#define HWY_TARGET_INCLUDE "kernels/cpu/simd/gemm.cc"
 #include <hwy/foreach_target.h>
 
 #include "kernels/cpu/simd/tiles-inl.h"
@@ -24,11 +24,11 @@ HWY_INLINE Vector ReadWeights(const hwy::float16_t* from) {
 }
 
 template <typename Weight, int kVectors>
-HWY_INLINE const Weight* FirstWeights(const Product& product,
+HWY_INLINE const Weight* FirstWeights(const Gemm& gemm,
                                       const PanelWork& panel) {
   return reinterpret_cast<const Weight*>(panel.b->data) +
          panel.column * panel.b->depth +
-         product.first_weight_row * kVectors * kLanes;
+         gemm.first_weight_row * kVectors * kLanes;
 }
 
 // sums += a column of `a` times a row of the panel.
@@ -53,40 +53,39 @@ struct FloatFamily {
   }
 
   template <int kRows, int kVectors>
-  static void Tiles(const Product& product, const PanelWork& panel, int64_t row,
+  static void Tiles(const Gemm& gemm, const PanelWork& panel, int64_t row,
                     int64_t count) {
     // A small tile has too few sums to hide the latency of a multiply-add, so
     // it keeps several sets of them, which take turns.
     constexpr int kSums = kRows * kVectors;
     constexpr int kSets = kSums > 6 ? 1 : (kSums > 3 ? 2 : 4);
     constexpr int kWidth = kVectors * kLanes;
-    const Weight* first_weights =
-        FirstWeights<Weight, kVectors>(product, panel);
-    const int64_t a_row = product.a.stride;
-    const int64_t a_step = product.a_step;
+    const Weight* first_weights = FirstWeights<Weight, kVectors>(gemm, panel);
+    const int64_t a_row = gemm.a.stride;
+    const int64_t a_depth_stride = gemm.a_depth_stride;
     for (; count > 0; --count, row += kRows) {
       Vector sums[kSets][kRows][kVectors];
       RNNVM_UNROLLED for (int i = 0; i < kSets * kSums; ++i) {
         sums[i / kSums][i / kVectors % kRows][i % kVectors] = Zeros();
       }
-      for (int64_t i = 0; i < product.outer.count; ++i) {
-        for (int64_t j = 0; j < product.inner.count; ++j) {
-          const float* a = product.a[row] + i * product.outer.input_step +
-                           j * product.inner.input_step;
-          const Weight* b = first_weights + (i * product.outer.weight_step +
-                                             j * product.inner.weight_step) *
+      for (int64_t i = 0; i < gemm.outer.count; ++i) {
+        for (int64_t j = 0; j < gemm.inner.count; ++j) {
+          const float* a = gemm.a[row] + i * gemm.outer.input_stride +
+                           j * gemm.inner.input_stride;
+          const Weight* b = first_weights + (i * gemm.outer.weight_stride +
+                                             j * gemm.inner.weight_stride) *
                                                 kWidth;
-          int64_t left = product.depth;
+          int64_t left = gemm.depth;
           for (; left >= kSets; left -= kSets) {
             RNNVM_UNROLLED for (int set = 0; set < kSets; ++set) {
               AddOuterProduct(a, a_row, b, sums[set]);
-              a += a_step;
+              a += a_depth_stride;
               b += kWidth;
             }
           }
           RNNVM_UNROLLED for (int set = 0; set + 1 < kSets; ++set) {
             if (set < left)
-              AddOuterProduct(a + set * a_step, a_row, b + set * kWidth,
+              AddOuterProduct(a + set * a_depth_stride, a_row, b + set * kWidth,
                               sums[set]);
           }
         }
@@ -95,42 +94,41 @@ struct FloatFamily {
         Vector& sum = sums[0][i / kVectors % kRows][i % kVectors];
         sum = hn::Add(sum, sums[i / kSums][i / kVectors % kRows][i % kVectors]);
       }
-      FinishTile(product, panel, row, sums[0]);
+      FinishTile(gemm, panel, row, sums[0]);
     }
   }
 };
 
 #if HWY_TARGET == HWY_AVX3
 // AMD processors widen halves into two 256-bit registers in half the time that
-// they take for one of 512 bits. That bounds a product of one row.
+// they take for one of 512 bits. That bounds a GEMM of one row.
 struct SplitHalfFamily {
   using Whole = FloatFamily<hwy::float16_t>;
   static constexpr int MaxRows(int vectors) { return Whole::MaxRows(vectors); }
 
   template <int kRows, int kVectors>
-  static void Tiles(const Product& product, const PanelWork& panel, int64_t row,
+  static void Tiles(const Gemm& gemm, const PanelWork& panel, int64_t row,
                     int64_t count) {
     if constexpr (kRows == 1 && kVectors >= 3) {
-      if (count == 1 && product.outer.count == 1 && product.inner.count == 1)
-        return OneRow<kVectors>(product, panel, row);
+      if (count == 1 && gemm.outer.count == 1 && gemm.inner.count == 1)
+        return OneRow<kVectors>(gemm, panel, row);
     }
-    Whole::Tiles<kRows, kVectors>(product, panel, row, count);
+    Whole::Tiles<kRows, kVectors>(gemm, panel, row, count);
   }
 
   template <int kVectors>
-  static void OneRow(const Product& product, const PanelWork& panel,
-                     int64_t row) {
+  static void OneRow(const Gemm& gemm, const PanelWork& panel, int64_t row) {
     constexpr int kAhead = 1024;
     using HalfTag = hn::Half<FloatTag>;
     const HalfTag half;
     const hn::Rebind<hwy::float16_t, HalfTag> stored;
-    const float* a = product.a[row];
+    const float* a = gemm.a[row];
     const hwy::float16_t* b =
-        FirstWeights<hwy::float16_t, kVectors>(product, panel);
+        FirstWeights<hwy::float16_t, kVectors>(gemm, panel);
     hn::Vec<HalfTag> pieces[2 * kVectors];
     RNNVM_UNROLLED for (auto& piece : pieces) piece = hn::Zero(half);
-    for (int64_t k = 0; k < product.depth;
-         ++k, a += product.a_step, b += kVectors * kLanes) {
+    for (int64_t k = 0; k < gemm.depth;
+         ++k, a += gemm.a_depth_stride, b += kVectors * kLanes) {
       // Loads this narrow fill the queue before they reach the next lines.
       __builtin_prefetch(b + kAhead);
       __builtin_prefetch(b + kAhead + 2 * kLanes);
@@ -144,30 +142,14 @@ struct SplitHalfFamily {
     Vector sums[1][kVectors];
     RNNVM_UNROLLED for (int v = 0; v < kVectors; ++v) sums[0][v] =
         hn::Combine(kFloats, pieces[2 * v + 1], pieces[2 * v]);
-    FinishTile(product, panel, row, sums);
+    FinishTile(gemm, panel, row, sums);
   }
 };
 #endif
 
 template <typename Family>
-void Multiply(const Panels& b, const Product& product) {
-  MultiplyInTiles<Family>(b, product, nullptr);
-}
-
-int64_t Saturate(int64_t rounds, float* sink) {
-  constexpr int kSums = kRegisters * 3 / 4;
-  const Vector factor = Splat(*sink);
-  Vector sums[kSums];
-  RNNVM_UNROLLED for (int i = 0; i < kSums; ++i) sums[i] =
-      Splat(static_cast<float>(i));
-  for (int64_t round = 0; round < rounds; ++round) {
-    RNNVM_UNROLLED for (Vector& sum : sums) sum =
-        hn::MulAdd(sum, factor, factor);
-  }
-  RNNVM_UNROLLED for (int i = 1; i < kSums; ++i) sums[0] =
-      hn::Add(sums[0], sums[i]);
-  *sink = SumOf(sums[0]);
-  return rounds * kSums * kLanes * 2;
+void Multiply(const Panels& b, const Gemm& gemm) {
+  MultiplyInTiles<Family>(b, gemm, nullptr);
 }
 
 void Install(Routines& routines) {
@@ -179,7 +161,6 @@ void Install(Routines& routines) {
   if (__builtin_cpu_is("amd"))
     routines.multiply_f16 = Multiply<SplitHalfFamily>;
 #endif
-  routines.saturate = Saturate;
 }
 
 }  // namespace
@@ -187,7 +168,5 @@ void Install(Routines& routines) {
 HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
-void rnnvm::kernels::cpu::InstallProducts(Isa isa, Routines& routines) {
-  RNNVM_FOR_ISA(isa, Install)(routines);
-}
+RNNVM_EXPORT_INSTALL(InstallGemm)
 #endif

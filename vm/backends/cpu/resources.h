@@ -1,12 +1,13 @@
-// What the kernels of one context share.
+// What the CPU kernels of one context share: SIMD routines, threads and
+// weights.
 
-#ifndef RNNVM_VM_BACKENDS_CPU_DEVICE_H_
-#define RNNVM_VM_BACKENDS_CPU_DEVICE_H_
+#ifndef RNNVM_VM_BACKENDS_CPU_RESOURCES_H_
+#define RNNVM_VM_BACKENDS_CPU_RESOURCES_H_
 
 #include <cstdint>
 #include <memory>
 
-#include "kernels/cpu/matrix.h"
+#include "kernels/blas/blas.h"
 #include "kernels/cpu/packing.h"
 #include "kernels/cpu/routines.h"
 #include "kernels/cpu/thread_pool.h"
@@ -16,20 +17,22 @@
 
 namespace rnnvm::vm::cpu {
 
-class Device {
+class CpuResources {
  public:
-  Device(const Settings& settings, WeightCache& weights,
-         std::unique_ptr<kernels::cpu::ThreadPool> pool);
+  CpuResources(const Settings& settings, WeightCache& weights,
+               std::unique_ptr<kernels::cpu::ThreadPool> pool);
 
   const kernels::cpu::Routines& routines() const { return routines_; }
 
-  // The routines for rows of this width, multiplied as this type.
+  // The best routines for rows of `width` floats and weights of this type.
   const kernels::cpu::Routines& RoutinesFor(int64_t width,
                                             DType weights = DType::kF32) const;
 
+  int64_t cache_bytes() const { return cache_bytes_; }
   rnnvm_gemm gemm() const { return gemm_; }
 
-  // From now on OpenBLAS, which locks and allocates, is used only if forced.
+  // In a reserved context OpenBLAS, which locks and allocates, runs only if the
+  // options force it.
   void MarkReserved();
   int threads() const { return pool_ != nullptr ? pool_->threads() : 1; }
   bool reserved() const { return reserved_; }
@@ -42,13 +45,9 @@ class Device {
   const std::byte* Pack(const kernels::cpu::MatrixSource& source,
                         const kernels::cpu::PackedLayout& layout, Error& error);
 
-  // Likewise, ready to multiply: by OpenBLAS if the layout is one of rows.
-  bool PackMatrix(const kernels::cpu::MatrixSource& source,
-                  const kernels::cpu::PackedLayout& layout,
-                  kernels::cpu::Matrix& matrix, Error& error);
-
  private:
   kernels::cpu::Isa isa_;
+  int64_t cache_bytes_;
   const kernels::cpu::Routines& routines_;
   rnnvm_gemm gemm_;
   size_t packed_limit_;
@@ -66,4 +65,4 @@ kernels::cpu::MatrixSource ScaledSource(const Tensor& weights,
 
 }  // namespace rnnvm::vm::cpu
 
-#endif  // RNNVM_VM_BACKENDS_CPU_DEVICE_H_
+#endif  // RNNVM_VM_BACKENDS_CPU_RESOURCES_H_

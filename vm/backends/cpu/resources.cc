@@ -1,6 +1,7 @@
-#include "vm/backends/cpu/device.h"
+#include "vm/backends/cpu/resources.h"
 
 #include <algorithm>
+#include <cassert>
 #include <string>
 #include <utility>
 
@@ -10,7 +11,6 @@
 namespace rnnvm::vm::cpu {
 namespace {
 
-using kernels::cpu::Encoding;
 using kernels::cpu::Isa;
 using kernels::cpu::MatrixSource;
 using kernels::cpu::PackedLayout;
@@ -36,9 +36,10 @@ WeightKey KeyOf(const MatrixSource& source, const PackedLayout& layout) {
 
 }  // namespace
 
-Device::Device(const Settings& settings, WeightCache& weights,
-               std::unique_ptr<kernels::cpu::ThreadPool> pool)
+CpuResources::CpuResources(const Settings& settings, WeightCache& weights,
+                           std::unique_ptr<kernels::cpu::ThreadPool> pool)
     : isa_(settings.isa),
+      cache_bytes_(settings.cache_bytes),
       routines_(kernels::cpu::RoutinesFor(settings.isa)),
       gemm_(settings.gemm),
       packed_limit_(settings.packed_limit),
@@ -49,9 +50,9 @@ Device::Device(const Settings& settings, WeightCache& weights,
     gemm_ = RNNVM_GEMM_PACKED;
 }
 
-const kernels::cpu::Routines& Device::RoutinesFor(int64_t width,
-                                                  DType weights) const {
-  if (isa_ < Isa::kAvx512) return routines_;
+const kernels::cpu::Routines& CpuResources::RoutinesFor(int64_t width,
+                                                        DType weights) const {
+  if (isa_ != Isa::kAvx512 && isa_ != Isa::kAvx512Vnni) return routines_;
   // A half-empty vector costs as much as a full one, and is slower to store.
   const bool narrow = width <= routines_.lanes / 2;
   const bool lacks_vnni = weights == DType::kI8 && isa_ != Isa::kAvx512Vnni;
@@ -59,13 +60,14 @@ const kernels::cpu::Routines& Device::RoutinesFor(int64_t width,
                               : routines_;
 }
 
-void Device::MarkReserved() {
+void CpuResources::MarkReserved() {
   reserved_ = true;
   if (gemm_ == RNNVM_GEMM_AUTO) gemm_ = RNNVM_GEMM_PACKED;
 }
 
-kernels::cpu::Team Device::TeamFor(double multiply_adds, int64_t limit) const {
-  // Some ten microseconds, against the several that it takes to wake a thread.
+kernels::cpu::Team CpuResources::TeamFor(double multiply_adds,
+                                         int64_t limit) const {
+  // About ten microseconds of work. Waking a thread takes several.
   constexpr double kWorthAThread = 1 << 19;
   if (pool_ == nullptr) return {};
   const double parts =
@@ -74,8 +76,9 @@ kernels::cpu::Team Device::TeamFor(double multiply_adds, int64_t limit) const {
   return {pool_.get(), std::max(1, static_cast<int>(parts))};
 }
 
-const std::byte* Device::Pack(const MatrixSource& source,
-                              const PackedLayout& layout, Error& error) {
+const std::byte* CpuResources::Pack(const MatrixSource& source,
+                                    const PackedLayout& layout, Error& error) {
+  assert(source.data != nullptr);
   const WeightKey key = KeyOf(source, layout);
   if (const std::byte* known = weights_.Find(key)) return known;
   kernels::cpu::ScratchLayout size;
@@ -94,18 +97,6 @@ const std::byte* Device::Pack(const MatrixSource& source,
     Fail(error, RNNVM_OUT_OF_MEMORY,
          "no memory for %zu bytes of packed weights.", size.bytes());
   return packed;
-}
-
-bool Device::PackMatrix(const MatrixSource& source, const PackedLayout& layout,
-                        kernels::cpu::Matrix& matrix, Error& error) {
-  const std::byte* packed = Pack(source, layout, error);
-  if (packed == nullptr) return false;
-  matrix = {layout.routines, layout.encoding, layout.PanelsAt(source, packed)};
-  if (layout.encoding != Encoding::kRows) return true;
-  matrix.stride =
-      kernels::cpu::RoundUp(matrix.panels.columns, layout.routines->lanes);
-  matrix.gemm = RequireBlas(error);
-  return matrix.gemm != nullptr;
 }
 
 kernels::blas::GemmFunction RequireBlas(Error& error) {

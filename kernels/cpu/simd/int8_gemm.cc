@@ -1,4 +1,4 @@
-// Products with i8 panels. The integer sums are exact, so every instruction set
+// GEMMs with i8 panels. The integer sums are exact, so every instruction set
 // gives the same ones.
 
 #include <algorithm>
@@ -9,7 +9,7 @@
 #include "kernels/cpu/simd/dispatch.h"
 
 #undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "kernels/cpu/simd/int8_products.cc"
+#define HWY_TARGET_INCLUDE "kernels/cpu/simd/int8_gemm.cc"
 #include <hwy/foreach_target.h>
 
 #include "kernels/cpu/simd/tiles-inl.h"
@@ -99,12 +99,12 @@ HWY_INLINE float Range(const float* values, int64_t count) {
 }
 
 // Scales each row on its own to [-127, 127].
-void Quantize(const Product& product, const QuantizedRows& a) {
+void Quantize(const Gemm& gemm, const QuantizedRows& a) {
   constexpr float kSmallestRange = 1e-35F;  // Below it the inverse overflows.
   const hn::Rebind<uint8_t, FloatTag> bytes;
-  const int64_t depth = product.depth;
-  for (int64_t row = 0; row < product.rows; ++row) {
-    const float* in = product.a[row];
+  const int64_t depth = gemm.depth;
+  for (int64_t row = 0; row < gemm.rows; ++row) {
+    const float* in = gemm.a[row];
     uint8_t* out = a.values[row];
     const float range = Range(in, depth);
     a.scales[row] = range / 127;
@@ -134,9 +134,9 @@ struct Int8Family {
   }
 
   template <int kRows, int kVectors>
-  static void Tiles(const Product& product, const PanelWork& panel, int64_t row,
+  static void Tiles(const Gemm& gemm, const PanelWork& panel, int64_t row,
                     int64_t count) {
-    const int64_t groups = DivideUp(product.depth, kInt8Group);
+    const int64_t groups = DivideUp(gemm.depth, kInt8Group);
     const int32_t* weights =
         reinterpret_cast<const int32_t*>(panel.b->data) + panel.column * groups;
     const int64_t a_row = panel.quantized->values.stride;
@@ -177,13 +177,13 @@ struct Int8Family {
               hn::Mul(hn::ConvertTo(kFloats, dots[r][v]), scales), row_scale);
         }
       }
-      FinishTile(product, panel, row, sums);
+      FinishTile(gemm, panel, row, sums);
     }
   }
 };
 
-void Multiply(const Panels& b, const Product& product, const QuantizedRows& a) {
-  MultiplyInTiles<Int8Family>(b, product, &a);
+void Multiply(const Panels& b, const Gemm& gemm, const QuantizedRows& a) {
+  MultiplyInTiles<Int8Family>(b, gemm, &a);
 }
 
 void Install(Routines& routines) {
@@ -196,7 +196,5 @@ void Install(Routines& routines) {
 HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
-void rnnvm::kernels::cpu::InstallInt8Products(Isa isa, Routines& routines) {
-  RNNVM_FOR_ISA(isa, Install)(routines);
-}
+RNNVM_EXPORT_INSTALL(InstallInt8Gemm)
 #endif

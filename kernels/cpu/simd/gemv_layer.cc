@@ -1,7 +1,7 @@
-// Whole steps of an LSTM or a GRU for one sequence or a few.
+// The GEMV path: whole steps of an LSTM or a GRU for one sequence or a few.
 //
 // Such a step is bound by latency and by reading the weights. So its gates go
-// from the product to the cell in registers, the arithmetic of one panel hides
+// from the GEMM to the cell in registers, the arithmetic of one panel hides
 // behind the loads of the next, and there is no call between steps.
 
 #include <algorithm>
@@ -12,7 +12,7 @@
 #include "kernels/cpu/simd/dispatch.h"
 
 #undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "kernels/cpu/simd/thin_layer.cc"
+#define HWY_TARGET_INCLUDE "kernels/cpu/simd/gemv_layer.cc"
 #include <hwy/foreach_target.h>
 
 #include "kernels/cpu/simd/math-inl.h"
@@ -44,8 +44,8 @@ HWY_INLINE void AddRow(float factor, const float* row,
 
 // sums += h times a panel.
 template <int kColumns>
-HWY_INLINE void AddProduct(const float* h, const float* panel, int64_t depth,
-                           Vector (&sums)[kColumns]) {
+HWY_INLINE void AddGemv(const float* h, const float* panel, int64_t depth,
+                        Vector (&sums)[kColumns]) {
   constexpr int kWidth = kColumns * kLanes;
   int64_t k = 0;
   if constexpr (kColumns <= 4) {
@@ -62,10 +62,10 @@ HWY_INLINE void AddProduct(const float* h, const float* panel, int64_t depth,
   for (; k < depth; ++k) AddRow(h[k], panel + k * kWidth, sums);
 }
 
-// Like AddProduct, for a panel that comes from the shared cache or from memory.
+// Like AddGemv, for a panel that comes from the shared cache or from memory.
 template <int kColumns>
-HWY_INLINE void AddDistantProduct(const float* h, const float* panel,
-                                  int64_t depth, Vector (&sums)[kColumns]) {
+HWY_INLINE void AddGemvPrefetching(const float* h, const float* panel,
+                                   int64_t depth, Vector (&sums)[kColumns]) {
   constexpr int kFloatsAhead = 512;
   for (int64_t k = 0; k < depth; ++k, panel += kColumns * kLanes) {
     RNNVM_UNROLLED for (int at = 0; at < kColumns * kLanes; at += kMaxLanes)
@@ -74,13 +74,12 @@ HWY_INLINE void AddDistantProduct(const float* h, const float* panel,
   }
 }
 
-// Like AddProduct, but also computes the vector of columns `column` of the
+// Like AddGemv, but also computes the vector of columns `column` of the
 // lookahead, for kSteps steps.
 template <int kSteps, int kColumns>
-HWY_INLINE void AddProductLookingAhead(const float* h, const float* panel,
-                                       int64_t depth, const Lookahead& ahead,
-                                       int64_t column,
-                                       Vector (&sums)[kColumns]) {
+HWY_INLINE void AddGemvLookingAhead(const float* h, const float* panel,
+                                    int64_t depth, const Lookahead& ahead,
+                                    int64_t column, Vector (&sums)[kColumns]) {
   constexpr int kRowsAhead = 16;
   const float* w =
       reinterpret_cast<const float*>(ahead.w.data) + column * ahead.w.depth;
@@ -103,7 +102,7 @@ HWY_INLINE void AddProductLookingAhead(const float* h, const float* panel,
 
 // Advances the kVectors vectors of units from `unit` on.
 template <int kGates, int kVectors>
-HWY_INLINE void AdvancePanel(const ThinLayer& layer, const Sequence& sequence,
+HWY_INLINE void AdvancePanel(const GemvLayer& layer, const Sequence& sequence,
                              int64_t unit) {
   constexpr int kColumns = kGates * kVectors;
   Vector sums[kColumns];
@@ -112,9 +111,9 @@ HWY_INLINE void AdvancePanel(const ThinLayer& layer, const Sequence& sequence,
   RNNVM_UNROLLED for (int v = 0; v < kColumns; ++v) sums[v] =
       start != nullptr ? Read(start + unit * kGates + v * kLanes) : Zeros();
   if (layer.input_panels != nullptr) {
-    AddProduct(sequence.inputs,
-               layer.input_panels + unit * kGates * layer.input_depth,
-               layer.input_depth, sums);
+    AddGemv(sequence.inputs,
+            layer.input_panels + unit * kGates * layer.input_depth,
+            layer.input_depth, sums);
   }
   // The reset gate of a GRU scales only the hidden part of its candidate.
   Vector inner[kVectors];
@@ -130,13 +129,13 @@ HWY_INLINE void AdvancePanel(const ThinLayer& layer, const Sequence& sequence,
   }
   const float* panel = layer.panels + unit * kGates * layer.units;
   if (kLooksAhead && layer.lookahead.x != nullptr && sequence.step < kColumns) {
-    AddProductLookingAhead<kGates * kThinPanelVectors>(
+    AddGemvLookingAhead<kGates * kGemvPanelVectors>(
         sequence.h, panel, layer.units, layer.lookahead,
         unit * kGates + sequence.step * kLanes, sums);
   } else if (layer.prefetches) {
-    AddDistantProduct(sequence.h, panel, layer.units, sums);
+    AddGemvPrefetching(sequence.h, panel, layer.units, sums);
   } else {
-    AddProduct(sequence.h, panel, layer.units, sums);
+    AddGemv(sequence.h, panel, layer.units, sums);
   }
 
   // Stage by stage, so that the long chains of the vectors run side by side.
@@ -166,9 +165,9 @@ HWY_INLINE void AdvancePanel(const ThinLayer& layer, const Sequence& sequence,
 }
 
 template <int kGates>
-void RunSteps(const ThinLayer& layer) {
-  static_assert(kThinPanelVectors == 2);
-  constexpr int kPanelUnits = kThinPanelVectors * kLanes;
+void RunSteps(const GemvLayer& layer) {
+  static_assert(kGemvPanelVectors == 2);
+  constexpr int kPanelUnits = kGemvPanelVectors * kLanes;
   const int64_t padded = RoundUp(layer.units, kLanes);
   const int64_t panels =
       DivideUp(layer.share.last - layer.share.first, kPanelUnits);
@@ -200,8 +199,8 @@ void RunSteps(const ThinLayer& layer) {
 
 void Install(Routines& routines) {
   routines.looks_ahead = kLooksAhead;
-  routines.thin_lstm = RunSteps<kLstmGates>;
-  routines.thin_gru = RunSteps<kGruGates>;
+  routines.gemv_lstm = RunSteps<kLstmGates>;
+  routines.gemv_gru = RunSteps<kGruGates>;
 }
 
 }  // namespace
@@ -209,7 +208,5 @@ void Install(Routines& routines) {
 HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
-void rnnvm::kernels::cpu::InstallThinLayer(Isa isa, Routines& routines) {
-  RNNVM_FOR_ISA(isa, Install)(routines);
-}
+RNNVM_EXPORT_INSTALL(InstallGemvLayer)
 #endif

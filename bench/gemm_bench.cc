@@ -1,4 +1,4 @@
-// Gate products, packed beside OpenBLAS, and convolutions.
+// Gate GEMMs, packed beside OpenBLAS, and convolutions.
 
 #include <cstdint>
 #include <string>
@@ -45,8 +45,8 @@ void Convolution(benchmark::State& state, Settings settings) {
             2.0 * static_cast<double>(weights * height * width));
 }
 
-void RegisterProduct(const std::string& name, const Settings& settings,
-                     DType weights) {
+void RegisterGemm(const std::string& name, const Settings& settings,
+                  DType weights) {
   benchmark::RegisterBenchmark(("GateProduct/" + name).c_str(), GateProduct,
                                settings, weights)
       ->ArgNames({"rows", "hidden"})
@@ -54,12 +54,12 @@ void RegisterProduct(const std::string& name, const Settings& settings,
 }
 
 [[maybe_unused]] const bool kRegistered = [] {
-  RegisterProduct("blas/f32", {.gemm = RNNVM_GEMM_BLAS}, DType::kF32);
+  RegisterGemm("blas/f32", {.gemm = RNNVM_GEMM_BLAS}, DType::kF32);
   for (const auto isa : IsasToTime()) {
     const std::string name = NameOf(isa);
     const Settings settings = {.isa = isa, .gemm = RNNVM_GEMM_PACKED};
     for (const DType weights : {DType::kF32, DType::kF16, DType::kI8})
-      RegisterProduct(name + "/" + NameOf(weights), settings, weights);
+      RegisterGemm(name + "/" + NameOf(weights), settings, weights);
     benchmark::RegisterBenchmark(("Convolution/" + name).c_str(), Convolution,
                                  settings)
         ->ArgNames({"in", "out", "groups", "height", "width"})
