@@ -21,7 +21,7 @@ namespace rnnvm::kernels::test {
 namespace {
 
 std::string Describe(const Instruction& instruction) {
-  std::string text = schema::InfoOf(instruction.opcode).name;
+  std::string text = NameOf(instruction.opcode);
   for (const Operand& operand : instruction.operands) {
     const Tensor& tensor = operand.tensor();
     text += tensor.present ? std::string(tensor.constant ? " const " : " ") +
@@ -308,9 +308,8 @@ testing::AssertionResult KernelTest::Matches(const Instruction& instruction,
 
 std::vector<cpu::Isa> IsasOfThisMachine() {
   if (TestsCuda()) return {cpu::BestIsa()};
-  return {
-      cpu::kIsas.begin(),
-      std::upper_bound(cpu::kIsas.begin(), cpu::kIsas.end(), cpu::BestIsa())};
+  return {cpu::kIsas.begin(),
+          std::ranges::find(cpu::kIsas, cpu::BestIsa()) + 1};
 }
 
 }  // namespace rnnvm::kernels::test

@@ -2,6 +2,7 @@
 #include <cstdint>
 #include <vector>
 
+#include "schema/map_code.h"
 #include "tests/kernels/harness.h"
 
 namespace rnnvm::kernels::test {
