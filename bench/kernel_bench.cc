@@ -46,7 +46,7 @@ Tensor& KernelBench::Set(int operand, const std::vector<int64_t>& sizes,
   const double range = IsFloat(dtype) ? 0.1 : 127;
   std::uniform_real_distribution<double> uniform(-range, range);
   for (int64_t i = 0; i < count; ++i)
-    StoreFloat(AddressAt(tensor, i), dtype, uniform(random));
+    kernels::StoreFloat(kernels::AddressAt(tensor, i), dtype, uniform(random));
   return tensor;
 }
 

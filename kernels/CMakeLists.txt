@@ -18,6 +18,6 @@ set_source_files_properties(${simd_sources} PROPERTIES SKIP_UNITY_BUILD_INCLUSIO
 
 if(RNNVM_WITH_OPENBLAS)
   add_subdirectory(blas)
-  target_compile_definitions(rnnvm_kernels_cpu PRIVATE
-      RNNVM_BLAS_LIBRARY="$<TARGET_FILE_NAME:rnnvm_blas>")
+  set(blas_library $<TARGET_FILE_NAME:rnnvm_blas>)
 endif()
+target_compile_definitions(rnnvm_kernels_cpu PRIVATE RNNVM_BLAS_LIBRARY="${blas_library}")

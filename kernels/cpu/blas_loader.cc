@@ -12,11 +12,7 @@
 namespace rnnvm::kernels::cpu {
 namespace {
 
-#ifdef RNNVM_BLAS_LIBRARY
-constexpr const char* kLibrary = RNNVM_BLAS_LIBRARY;
-#else
-constexpr const char* kLibrary = "";
-#endif
+constexpr const char* kLibrary = RNNVM_BLAS_LIBRARY;  // Empty without it.
 
 ForkSafeMutex loading;
 std::atomic<blas::GemmFunction> loaded = nullptr;

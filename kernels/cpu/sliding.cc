@@ -132,9 +132,7 @@ Matrix Filters::Get(const void* operand, std::byte* scratch) const {
   MatrixSource current = source;
   current.data = static_cast<const float*>(operand) + source_offset;
   Pack(current, layout, packed.In(scratch));
-  Matrix result = matrix;
-  result.panels.data = packed.In(scratch);
-  return result;
+  return Matrix::Of(source, layout, packed.In(scratch));
 }
 
 void Run(const SlidingPlan& plan, void* const* data, std::byte* scratch,

@@ -306,6 +306,17 @@ TEST_P(RecurrenceTest, VariableWeightsArePackedOnEachRun) {
   }
 }
 
+TEST_P(RecurrenceTest, FewRowsDoNotRepayPackingLargeVariableWeights) {
+  if (!cpu::BuiltWithBlas()) GTEST_SKIP() << "built without OpenBLAS";
+  settings_.gemm = RNNVM_GEMM_AUTO;
+  for (const int64_t steps : {1, 5}) {
+    Instruction layer = Layer({.steps = steps, .units = 200});
+    layer.operands[recurrence::kR] = Random({200, 800});
+    EXPECT_EQ(RunOnCpu(layer, settings_).kernel,
+              steps == 1 ? "" : "fused gemv");
+  }
+}
+
 TEST_P(RecurrenceTest, CellInstructions) {
   if (!TestsCuda())
     GTEST_SKIP() << "the CPU runs these on the reference kernels";

@@ -15,7 +15,6 @@ using kernels::cpu::Encoding;
 using kernels::cpu::MatrixSource;
 using kernels::cpu::RecurrencePlan;
 using kernels::cpu::RecurrenceWeights;
-
 using kernels::cpu::VariableWeight;
 
 struct WeightOperand {
@@ -327,6 +326,17 @@ void LayOutScratch(Planner& planner, RecurrencePlan& plan, int64_t rows) {
       planner.scratch().Add<std::byte>(part.bytes(), plan.row_team.parts);
 }
 
+// Few rows do not repay packing large variable matrices, which the MatMuls of
+// the steps let OpenBLAS read in place. A reserve must serve any number of
+// rows.
+bool PrefersSteps(const CpuResources& resources, const Call& call) {
+  const Tensor& x = call.tensors[recurrence::kX];
+  const int64_t few_rows = resources.gemm() == RNNVM_GEMM_BLAS ? 16 : 4;
+  return resources.gemm() != RNNVM_GEMM_PACKED && !resources.reserved() &&
+         HasVariableMatrix(call) && x.sizes[0] * x.sizes[1] <= few_rows &&
+         WeightCount(call) >= 128 * 1024;
+}
+
 // The name in profiles: the path, and how threads split the layer.
 const char* KernelName(const RecurrencePlan& plan) {
   const int split =
@@ -344,6 +354,7 @@ const char* KernelName(const RecurrencePlan& plan) {
 
 bool PlanRecurrence(Planner& planner, Threads threads) {
   const Call& call = planner.call();
+  if (PrefersSteps(planner.resources(), call)) return true;
   const Tensor& x = call.tensors[recurrence::kX];
   RecurrencePlan plan = Describe(planner.resources(), call);
   if (threads == Threads::kAll)

@@ -231,11 +231,6 @@ class PatchPlanner {
   int64_t tap_weights_;
 };
 
-WindowAxis Mirrored(WindowAxis axis, int64_t taps) {
-  axis.pad = axis.Position(0, taps - 1);
-  return axis;
-}
-
 bool PlanSpreading(Planner& planner) {
   SpreadingPlan plan = {kernels::ConvOperands(planner.call())};
   if (!PlaceFilters(planner, Form::kSpreading, plan.filters)) return false;
@@ -259,8 +254,8 @@ bool PlanConvolution(Planner& planner) {
   if (transposed) {
     if (vertical.stride != 1 || horizontal.stride != 1)
       return PlanSpreading(planner);
-    vertical = Mirrored(vertical, height);
-    horizontal = Mirrored(horizontal, width);
+    vertical.pad = vertical.Position(0, height - 1);  // For the mirrored taps.
+    horizontal.pad = horizontal.Position(0, width - 1);
   }
 
   SlidingPlan plan = {.has_filters = true, .activation = op.activation};

@@ -114,6 +114,7 @@ bool PlanConvolution(Planner& planner);
 bool PlanPool(Planner& planner);
 bool PlanReduce(Planner& planner);
 bool PlanSoftmaxOrNormalize(Planner& planner);
+// This one may also leave the planner unfinished, for the steps to run.
 bool PlanRecurrence(Planner& planner, Threads threads);
 
 // Whether two such layers are faster on a thread each than in turn on all.
