@@ -34,8 +34,7 @@ Planner::Planner(CpuResources& resources, const Request& request,
       kernel_(kernel),
       error_(error),
       call_(request.call) {
-  static_assert(kMaxOperands >= recurrence::kTensorCount &&
-                kMaxOperands > MapCode::kMaxInputs);
+  assert(call_.tensors.size() <= tensors_.size());
   assert(RecordOf(request.opcode).has_valid_shapes(call_));
   std::copy(call_.tensors.begin(), call_.tensors.end(), tensors_.begin());
   std::iota(sources_.begin(), sources_.end(), 0);
