@@ -21,7 +21,7 @@ namespace rnnvm::kernels::test {
 namespace {
 
 std::string Describe(const Instruction& instruction) {
-  std::string text = schema::InfoOf(instruction.opcode).name;
+  std::string text = NameOf(instruction.opcode);
   for (const Operand& operand : instruction.operands) {
     const Tensor& tensor = operand.tensor();
     text += tensor.present ? std::string(tensor.constant ? " const " : " ") +
@@ -61,10 +61,10 @@ class Placement {
     for (size_t i = 0; i < operands_.size(); ++i)
       device_->Download(operands_[i].Storage().data, blocks_[i].data(),
                         Bytes(i));
-    vm::Accelerator::Finding finding;
+    vm::Accelerator::FaultReport report;
     vm::Error error = {};
-    EXPECT_TRUE(device_->Inspect(finding, error)) << error.message;
-    fault = finding.fault;
+    EXPECT_TRUE(device_->WaitForFault(report, error)) << error.message;
+    fault = report.fault;
   }
 
  private:
@@ -308,9 +308,8 @@ testing::AssertionResult KernelTest::Matches(const Instruction& instruction,
 
 std::vector<cpu::Isa> IsasOfThisMachine() {
   if (TestsCuda()) return {cpu::BestIsa()};
-  return {
-      cpu::kIsas.begin(),
-      std::upper_bound(cpu::kIsas.begin(), cpu::kIsas.end(), cpu::BestIsa())};
+  return {cpu::kIsas.begin(),
+          std::ranges::find(cpu::kIsas, cpu::BestIsa()) + 1};
 }
 
 }  // namespace rnnvm::kernels::test

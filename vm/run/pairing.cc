@@ -73,7 +73,8 @@ bool HaveSameSizes(const Accesses& a, const Accesses& b) {
 }  // namespace
 
 bool PairLayers(Machine& machine, size_t& scratch_bytes, Error& error) {
-  if (machine.options.threads == 1) return true;
+  if (machine.options.threads == 1 && machine.accelerator == nullptr)
+    return true;
   std::vector<BoundOp>& ops = machine.ops;
   const BoundOp second = ops.back();
   const auto before = std::find_if_not(
