@@ -24,8 +24,8 @@ absl::Status ImportBytes(const std::string& path, const std::string& bytes,
   return onnx::ImportModel(path, bytes, options, graph);
 }
 
-// What depends on a size shows only while it is a symbol. So a model whose size
-// has become another number is imported once more, with that size dynamic.
+// A dependence on a size is visible only while the size is symbolic. So if
+// --input changes a size to another number, import again with it dynamic.
 absl::Status JudgeChangedNumbers(const std::string& path,
                                  const std::string& bytes, Options options,
                                  const ir::Graph& first,

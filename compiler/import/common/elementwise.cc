@@ -6,7 +6,7 @@
 namespace rnnvm::compiler {
 
 Value Like(Builder& b, Value x, double number) {
-  // Unlike a cast to float16, this keeps the digits that the arithmetic has.
+  // Unlike a cast to f16, this does not round: f16 is computed in f32.
   return b.Scalar(number, x.dtype());
 }
 
@@ -69,7 +69,7 @@ Value Gelu(Builder& b, Value x, bool tanh_approximation) {
 }
 
 Value Elu(Builder& b, Value x, double alpha) {
-  // An activation's parameters are floats.
+  // Activate() takes f32 parameters, which would lose precision in f64.
   if (x.dtype() == DType::kF64) {
     return b.Where(b.Map(Function::kLess, {x, Like(b, x, 0)}),
                    Scale(b, b.Map(Function::kExpm1, {x}), alpha), x);

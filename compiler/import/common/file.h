@@ -16,18 +16,18 @@ namespace rnnvm::compiler {
 // The size of the largest file, archive member or stored tensor that is read.
 inline constexpr int64_t kMaxFileBytes = int64_t{1} << 31;
 
-// Contents and where they came from, so that a pipe is read only once.
+// A file's path and contents, kept together so that a pipe is read only once.
 struct File {
   std::string path;
   std::string bytes;
 };
 
-// Calls `on_signal` when a signal interrupts its wait for a pipe, and goes on
+// Calls `on_signal` when a signal interrupts a blocking read, then retries
 // unless that throws.
 absl::StatusOr<std::string> ReadFile(
     const std::string& path, const std::function<void()>& on_signal = [] {});
 
-// The number of elements, unless a size is negative or it is above `limit`.
+// The element count; empty if a size is negative or the count exceeds `limit`.
 std::optional<int64_t> CountElements(const std::vector<int64_t>& shape,
                                      int64_t limit = kMaxFileBytes);
 

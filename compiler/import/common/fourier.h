@@ -1,5 +1,5 @@
-// Fourier transforms as products with a constant matrix. A complex tensor has
-// a last axis of 2: the real and the imaginary part.
+// Lowers a Fourier transform to a GEMM with a constant DFT matrix. A complex
+// tensor has a last axis of 2: the real and the imaginary part.
 
 #ifndef RNNVM_COMPILER_IMPORT_COMMON_FOURIER_H_
 #define RNNVM_COMPILER_IMPORT_COMMON_FOURIER_H_

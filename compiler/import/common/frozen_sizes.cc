@@ -23,7 +23,7 @@ using ir::Node;
 using ir::Op;
 using Kind = Literal::Kind;
 
-// The value with each changed size as exported, except `varied` at `size`.
+// `x` with each changed size set to its exported value, and `varied` to `size`.
 Expr AsExported(const ir::Graph& graph, const Expr& x, const Expr& varied = {},
                 int64_t size = 0) {
   return x.Substitute([&](int id) -> std::optional<Expr> {
@@ -43,10 +43,10 @@ bool IsAmong(int64_t number, std::initializer_list<int64_t> candidates) {
   return std::ranges::count(candidates, number) > 0;
 }
 
-// Up to here, a number that equals a size is more likely a coincidence.
-constexpr int64_t kSmall = 4;
+// A literal up to this that equals a size is probably a coincidence.
+constexpr int64_t kSmallSize = 4;
 
-// Whether authors write this number or its reciprocal as a scale of their own.
+// Whether this number or its reciprocal is a common hand-written scale factor.
 bool IsCommonScale(double number) {
   const double large = std::max(number, 1 / number);
   const double whole = std::round(large);
@@ -83,13 +83,13 @@ class Judge {
     if (literal.kind == Kind::kSize) {
       const double excess = literal.number - static_cast<double>(exported_);
       return !graph_.reads_its_sizes && exported_ > 1 &&
-             (excess == 0 || (exported_ > kSmall && std::abs(excess) == 1));
+             (excess == 0 || (exported_ > kSmallSize && std::abs(excess) == 1));
     }
     return Uses(literal.axis, size_) && std::abs(literal.number) <= kMaxSize &&
            IsSuspectPosition(literal);
   }
 
-  // A literal of the new shape that may have been the size, or a part of it.
+  // A literal in a reshape's target that may be the size, or a factor of it.
   std::optional<int64_t> SuspectInReshape(const Shape& from,
                                           const Shape& to) const {
     for (const ir::AxisGroup& group : ir::MatchAxes(from, to)) {
@@ -107,8 +107,8 @@ class Judge {
     return LostUnitAxis(from, to) ? std::optional<int64_t>(1) : std::nullopt;
   }
 
-  // The amount of a padding that may fill the axis up to a fixed length or to a
-  // multiple. Such a padding is at the end alone, and nothing takes it back.
+  // The amount of a padding that may round the axis up to a fixed length or a
+  // multiple. Such a padding is only at the end, and is not cropped later.
   std::optional<int64_t> SuspectPadding(const Node& node) const {
     const bool pads = node.op == Op::kUpdate && node.inputs[0].AsUniform() &&
                       node.inputs[0].rank() == node.inputs[1].rank();
@@ -127,11 +127,11 @@ class Judge {
     return std::nullopt;
   }
 
-  // Whether the node may join the steps of a Python loop over the size, as a
-  // decoder does that is not fed the input.
+  // Whether the node may concatenate the steps of an unrolled loop over the
+  // size, as in a decoder that does not read the input.
   bool JoinsAsManyParts(const Node& node) const {
-    return node.op == Op::kConcat && exported_ > kSmall && !is_also_a_width_ &&
-           std::ssize(node.inputs) == exported_ &&
+    return node.op == Op::kConcat && exported_ > kSmallSize &&
+           !is_also_a_width_ && std::ssize(node.inputs) == exported_ &&
            node.outputs[0].dim(static_cast<int>(node.ints[0])) == exported_ &&
            std::ranges::none_of(graph_.inputs, [&](const ir::Port& input) {
              return Has(input.value, exported_);
@@ -143,8 +143,7 @@ class Judge {
     return std::ranges::count(x.shape(), size) > 0;
   }
 
-  // The size that a gather or a scatter indexes with computed positions; else
-  // 0.
+  // The size that a gather or scatter indexes with run-time indices, or 0.
   static Expr IndexedSize(const Node& node) {
     const bool by_element =
         node.Is(Opcode::kGatherElements) || node.Is(Opcode::kScatterElements);
@@ -155,7 +154,7 @@ class Judge {
                : node.inputs[0].dim(by_element ? -1 : 0);
   }
 
-  // As view(B, -1, H) does after view(-1, H).
+  // Whether the reshape undoes view(-1, H), as view(B, -1, H) does.
   bool SplitsOffBatch(const Expr& merged, const Shape& to) const {
     return to.size() > 1 && to[1] == size_.symbol && to[0] != exported_ &&
            merged == to[0] * to[1] &&
@@ -183,18 +182,18 @@ class Judge {
     const auto at = static_cast<int64_t>(literal.number);
     const int64_t length =
         AsExported(graph_, literal.axis).AsConstant().value_or(exported_);
-    // It only undoes a padding or a concatenation.
+    // The slice only undoes a padding or a concatenation.
     if (literal.kept == size_.symbol) return false;
     const bool is_trace = graph_.reads_its_sizes;
     if (literal.kind == Kind::kWindow) {
       const int64_t extent = std::abs(at);
       return (extent > 1 && IsAmong(extent, {length, exported_})) ||
-             (extent > kSmall &&
+             (extent > kSmallSize &&
               IsAmong(extent, {length - 1, length / 2, 2 * length}));
     }
-    // The larger part of the axis, unless it is all that was joined to the
-    // size.
-    if (literal.kind == Kind::kStart && -at > kSmall && -at < length &&
+    // A slice of the last half or more, unless that is exactly the part that
+    // was concatenated to the changed size.
+    if (literal.kind == Kind::kStart && -at > kSmallSize && -at < length &&
         -2 * at >= length && -at != length - exported_)
       return true;
     if (at < 0) {
@@ -214,8 +213,8 @@ class Judge {
            (at > 2 && IsAmong(at, {length / 3, length / 4}));
   }
 
-  // The literal among `axes` that covers the start of a changed axis, which has
-  // `outer` positions before it, or that equals its length.
+  // The literal size among `axes` that equals the changed axis's `length`, or
+  // spans its start. `outer` is the product of the sizes before that axis.
   std::optional<int64_t> LiteralOver(const Shape& to,
                                      const std::vector<int>& axes,
                                      int64_t outer, int64_t length) const {
@@ -262,20 +261,20 @@ class Judge {
       return is(std::sqrt(count)) && (count != size || !is_also_a_width_);
     };
     // Even a trace freezes what passes through the math module.
-    if (is_rare && exported_ > kSmall &&
+    if (is_rare && exported_ > kSmallSize &&
         (is(std::log(size)) || is_root_of(size)))
       return true;
     if (!graph_.reads_its_sizes) {
       // Small numbers and powers of two are common scales in their own right.
       const bool is_distinctive =
-          exported_ > kSmall && !std::has_single_bit<uint64_t>(exported_);
+          exported_ > kSmallSize && !std::has_single_bit<uint64_t>(exported_);
       const bool counts = !literal.operand.is_float();
       if (counts && is_indexed_by_data_ && literal.kind != Kind::kTerm &&
           (is(size) || is(size - 1)))
         return true;
       if (is(size) && (is_distinctive || (counts && exported_ > 2)))
         return true;
-      if (exported_ > kSmall && (is_rare || counts) &&
+      if (exported_ > kSmallSize && (is_rare || counts) &&
           (is(size - 1) || is(size + 1)))
         return true;
     }
@@ -316,7 +315,7 @@ class Judge {
     }
   }
 
-  // Finds what is computed from a sum over the size, or is a term of one.
+  // Marks the values that derive from a sum over the size, or feed one.
   void FindSums() {
     const auto mark = [&](const Node& node, const Values& values) {
       const std::optional<Expr> terms = TermCount(node);
@@ -346,14 +345,14 @@ class Judge {
   ChangedSize size_;
   int64_t exported_;
   std::vector<const Node*> nodes_;
-  // Whether a product has a fixed inner size that equals the exported size.
+  // Whether some GEMM has a fixed inner size equal to the exported size.
   bool is_also_a_width_ = false;
   bool is_indexed_by_data_ = false;
-  // By value: the numbers of terms of those sums, as exported.
+  // For each value that FindSums() marks: the exported term counts of its sums.
   std::map<int, std::set<int64_t>> sums_;
 };
 
-// Says which number of the model may stand for the exported size, if any may.
+// Describes the first literal that may stand for the exported size, if any.
 std::optional<std::string> FindSuspect(const ir::Graph& graph,
                                        const ChangedSize& size) {
   const Judge judge(graph, size);
@@ -410,12 +409,12 @@ void NoteReshape(Builder& b, Value x, Value result) {
 
 void NoteFill(Builder& b, Value fill) {
   if (b.graph().changed_sizes.empty()) return;
-  if (const auto number = fill.AsUniform(); number && *number > kSmall)
+  if (const auto number = fill.AsUniform(); number && *number > kSmallSize)
     b.Note({Kind::kSize, *number});
 }
 
 void NoteExpansion(Builder& b, Value x, const Shape& shape) {
-  // Zeros mostly start a state, whose layers and units may equal any size.
+  // Zeros are usually an initial state, whose sizes may match by coincidence.
   if (b.graph().changed_sizes.empty() || x.AsUniform() == 0) return;
   NoteFill(b, x);
   for (int k = 1; k <= shape.size(); ++k) {
@@ -425,7 +424,7 @@ void NoteExpansion(Builder& b, Value x, const Shape& shape) {
 }
 
 void NoteZeros(Builder& b, const Shape& shape) {
-  // The last axis counts features, which may equal any size.
+  // The last axis counts features, which may match a size by coincidence.
   for (size_t axis = 0; axis + 1 < shape.size(); ++axis) {
     if (const auto size = shape[axis].AsConstant())
       b.Note({.kind = Kind::kZeros,
@@ -436,7 +435,7 @@ void NoteZeros(Builder& b, const Shape& shape) {
 
 void ForgetZeros(Builder& b, Value zeros) {
   std::erase_if(b.graph().literals, [&](const Literal& literal) {
-    // A cell's state has been given an axis of layers.
+    // A cell's state has gained a leading axis of layers since it was noted.
     return literal.kind == Kind::kZeros &&
            (literal.zeros == zeros.shape() ||
             (zeros.dim(0) == 1 && literal.zeros == SubShape(zeros.shape(), 1)));

@@ -1,4 +1,4 @@
-// Whether a model depends on an input size that its export froze.
+// Refuses a model that may depend on an input size that its export froze.
 //
 // An exporter writes x.size(1) as a number, so the file cannot tell that number
 // from one that the author wrote. When a size is changed, each literal that may
@@ -13,11 +13,11 @@
 
 namespace rnnvm::compiler {
 
-// Notes the literal bounds of x[..., start:end], which `window` shows.
+// Notes the literal bounds of x[..., start:end], whose view is `spec`.
 void NoteSlice(Builder& b, const Shape& shape, int axis, const Expr& start,
                const Expr& end, const ir::ViewSpec& spec);
 
-// Notes `number`, if it is a constant. `axis` is the size that it is along.
+// Notes `number` if it is constant. `axis` is the size of the axis it is on.
 void NoteInteger(Builder& b, ir::Literal::Kind kind, const Expr& number,
                  const Expr& axis = {});
 
@@ -27,14 +27,14 @@ void NoteReshape(Builder& b, Value x, Value result);
 // Notes the number that a new tensor is filled with.
 void NoteFill(Builder& b, Value fill);
 
-// Notes the sizes that a broadcast of `x` to `shape` makes up.
+// Notes the sizes that a broadcast of `x` to `shape` introduces.
 void NoteExpansion(Builder& b, Value x, const Shape& shape);
 
 // Notes the sizes of a new tensor of zeros.
 void NoteZeros(Builder& b, const Shape& shape);
 
-// Takes back the note on zeros that start a recurrent layer, which ignores
-// their sizes.
+// Drops the note on zeros that are a recurrent layer's initial state, since the
+// layer ignores their sizes.
 void ForgetZeros(Builder& b, Value zeros);
 
 // Notes a uniform constant among the two operands of an elementwise function.

@@ -6,7 +6,7 @@
 namespace rnnvm::compiler {
 namespace {
 
-// Such as the length of x[:, -1:], which only an empty x changes.
+// True for a size like that of x[:, -1:], which is 1 unless x is empty.
 bool IsUsuallyOne(const Expr& size) {
   return size.bounds().high <= 1 || (!size.AsSymbol() && Estimate(size) == 1);
 }

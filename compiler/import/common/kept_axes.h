@@ -1,7 +1,7 @@
-// A squeeze of a dynamic size. Ranks are fixed while compiling, so the axis is
-// kept, where the framework would drop it if its size were 1. That is harmless
-// as long as only the rank of an output differs. Any other use of the tensor
-// makes the program check that the size is not 1.
+// Handles squeeze on an axis of dynamic size. Ranks are static, so the axis is
+// kept even when its size is 1 and the framework would drop it. That is
+// harmless if only the rank of an output differs. Any other use of the tensor
+// adds a run-time check that the size is not 1.
 
 #ifndef RNNVM_COMPILER_IMPORT_COMMON_KEPT_AXES_H_
 #define RNNVM_COMPILER_IMPORT_COMMON_KEPT_AXES_H_
@@ -25,11 +25,11 @@ struct Squeezed {
   KeptAxes kept;
 };
 
-// Drops those of `axes` that have size 1 whenever the inputs are not tiny.
+// Drops each of `axes` whose size is 1 for all but tiny inputs.
 Squeezed SqueezeAxes(Builder& b, const Shape& shape,
                      const std::vector<int>& axes);
 
-// For a use that would notice the kept axes.
+// Checks that no kept axis has size 1, for a use that depends on the rank.
 void RequireKeptAxes(Builder& b, const KeptAxes& kept);
 
 struct KeptOperand {

@@ -10,23 +10,23 @@
 
 namespace rnnvm::compiler {
 
-// Of graphs, calls, blocks, expressions and pickled containers.
+// The deepest nesting of graphs, calls, blocks, expressions and containers.
 inline constexpr int kMaxNesting = 100;
 
-// Of a list that is built while compiling.
+// The longest list that may be built at compile time.
 inline constexpr int64_t kMaxListLength = 1 << 16;
 
-// Counts the nodes and statements that an importer evaluates.
-class StepBudget {
+// Limits an importer's work. One unit is about one node or statement.
+class WorkBudget {
  public:
-  static constexpr int64_t kMaxSteps = 2'000'000;
+  static constexpr int64_t kMaxUnits = 2'000'000;
 
-  // False, after refusing the model, once the steps are used up.
-  bool Spend(ir::Builder& b, int64_t steps = 1) {
-    spent_ += steps;
-    if (spent_ <= kMaxSteps) return true;
+  // Refuses the model and returns false once the budget is used up.
+  bool Spend(ir::Builder& b, int64_t units = 1) {
+    spent_ += units;
+    if (spent_ <= kMaxUnits) return true;
     b.Refuse(absl::StrCat("reading the model takes more than the limit of ",
-                          kMaxSteps,
+                          kMaxUnits,
                           " steps. Write long repetitions as loops."));
     return false;
   }

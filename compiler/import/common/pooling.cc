@@ -104,7 +104,7 @@ Value AveragePool(Builder& b, Value x, const Pooling& pooling,
                   bool count_padding) {
   const Value sums = Pool(b, pool::kSum, x, pooling);
   if (!b.ok()) return {};
-  // The divisor is the same pooling of ones, which cover what counts.
+  // The divisor pools a tensor of ones that covers the counted positions.
   ir::WindowOptions outside = WithCeiling(x, pooling);
   Shape counted = {1, 1};
   bool all_count = true;

@@ -74,7 +74,7 @@ Labelled SumUnless(Builder& b, const Labelled& x, const std::string& needed) {
   return {Sum(b, x.value, axes, /*keep_axes=*/false), kept};
 }
 
-// One batched product, which sums over the shared labels that are not `needed`.
+// One batched GEMM, which sums over the shared labels that are not `needed`.
 Labelled Contract(Builder& b, Labelled left, Labelled right,
                   const std::string& needed) {
   left = SumUnless(b, left, needed + right.labels);

@@ -1,4 +1,4 @@
-// Matrix products that are not primitives.
+// Linear layers and einsum, lowered to GEMMs.
 
 #ifndef RNNVM_COMPILER_IMPORT_COMMON_PRODUCTS_H_
 #define RNNVM_COMPILER_IMPORT_COMMON_PRODUCTS_H_

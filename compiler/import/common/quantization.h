@@ -11,7 +11,7 @@ namespace rnnvm::compiler {
 // `axis`, or null.
 Value Dequantize(Builder& b, Value x, Value scale, Value zero_point, int axis);
 
-// The reverse, rounding halves to even and saturating to u8 or i8.
+// Inverts Dequantize(), rounding halves to even and saturating to u8 or i8.
 Value Quantize(Builder& b, Value x, Value scale, Value zero_point, int axis,
                DType dtype);
 

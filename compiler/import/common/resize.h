@@ -31,8 +31,8 @@ struct Interpolation {
   bool exclude_outside = false;
   // Rounds the ratio of the sizes to a float first, as PyTorch does.
   bool rounds_ratio = false;
-  // When the scale gives way to the ratio of the sizes, as it does in engines
-  // that copy where the length stays or doubles.
+  // The condition under which the ratio of the sizes replaces the scale. Some
+  // engines do that when the length is unchanged or doubles.
   Expr ignores_scale = 0;
 };
 
@@ -40,7 +40,7 @@ struct Interpolation {
 // Runtime, and f64 in PyTorch.
 Expr ScaledSize(Builder& b, const Expr& size, double scale, DType precision);
 
-// Without `scale`, it is the ratio of the sizes.
+// `scale` defaults to the ratio of the new size to the old.
 Value ResizeAxis(Builder& b, Value x, int axis, const Expr& size,
                  std::optional<double> scale, const Interpolation& how);
 

@@ -11,13 +11,13 @@ void Sequence::AppendSteps(Builder& b, const Values& stacked) {
   pieces.push_back({stacked.size() == 1
                         ? stacked[0]
                         : MergeAxes(b, b.Stack(stacked, 1), 0, 1),
-                    /*is_run=*/true});
+                    /*is_stacked=*/true});
 }
 
 Expr Sequence::Length() const {
   Expr length = 0;
   for (const Piece& piece : pieces)
-    length = length + (piece.is_run ? piece.value.dim(0) : 1);
+    length = length + (piece.is_stacked ? piece.value.dim(0) : 1);
   return length;
 }
 
@@ -27,7 +27,7 @@ Value Sequence::At(Builder& b, const Expr& position) const {
     const int64_t count = pieces.size();
     for (int64_t k = 0; k < count; ++k) {
       const Piece& piece = pieces[*known < 0 ? count - 1 - k : k];
-      if (piece.is_run) break;
+      if (piece.is_stacked) break;
       if (*known == k || *known == -1 - k) return piece.value;
     }
   }
@@ -36,22 +36,22 @@ Value Sequence::At(Builder& b, const Expr& position) const {
 
 Value Sequence::Stack(Builder& b, int axis) const {
   if (pieces.empty()) return b.Fail("the list of tensors is empty");
-  axis = b.Axis(axis, pieces[0].value.rank() + !pieces[0].is_run);
+  axis = b.Axis(axis, pieces[0].value.rank() + !pieces[0].is_stacked);
   Values parts;
   for (const Piece& piece : pieces) {
-    parts.push_back(piece.is_run ? b.MoveAxis(piece.value, 0, axis)
-                                 : b.Unsqueeze(piece.value, axis));
+    parts.push_back(piece.is_stacked ? b.MoveAxis(piece.value, 0, axis)
+                                     : b.Unsqueeze(piece.value, axis));
   }
   return b.Concat(parts, axis);
 }
 
 Value Sequence::Concat(Builder& b, int axis) const {
   if (pieces.empty()) return b.Fail("the list of tensors is empty");
-  axis = b.Axis(axis, pieces[0].value.rank() - pieces[0].is_run);
+  axis = b.Axis(axis, pieces[0].value.rank() - pieces[0].is_stacked);
   Values parts;
   for (const Piece& piece : pieces) {
     parts.push_back(
-        piece.is_run
+        piece.is_stacked
             ? MergeAxes(b, b.MoveAxis(piece.value, 0, axis), axis, axis + 1)
             : piece.value);
   }

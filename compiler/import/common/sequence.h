@@ -10,14 +10,14 @@
 namespace rnnvm::compiler {
 
 struct Sequence {
-  // One element, or with `is_run` as many as its first axis has.
+  // One element, or with `is_stacked` several along the first axis.
   struct Piece {
     Value value;
-    bool is_run = false;
+    bool is_stacked = false;
   };
   std::vector<Piece> pieces;
 
-  // Adds what a loop appended: each step gave one element of each of `stacked`.
+  // Appends a loop's scan outputs, interleaved in the order of its steps.
   void AppendSteps(Builder& b, const Values& stacked);
 
   Expr Length() const;

@@ -132,22 +132,22 @@ Value Tile(Builder& b, Value x, const std::vector<Expr>& repeats) {
   return x;
 }
 
-ir::ViewSpec FramesWindow(Builder& b, const Shape& shape, int axis,
-                          const Expr& size, int64_t step) {
+ir::ViewSpec FramesSpec(Builder& b, const Shape& shape, int axis,
+                        const Expr& size, int64_t hop) {
   ir::ViewSpec spec = ir::ViewSpec::Identity(shape);
   axis = b.Axis(axis, static_cast<int>(shape.size()));
-  if (step < 1 || step > kMaxSize)
+  if (hop < 1 || hop > kMaxSize)
     b.Fail("the step between frames must be positive");
   if (!b.ok()) return spec;
   b.Check(And(LessEqual(0, size), LessEqual(size, shape[axis])),
           "a frame of {} does not fit the size {}", {size, shape[axis]});
-  spec.axes[axis] = {FloorDiv(shape[axis] - size, step) + 1, axis, step};
+  spec.axes[axis] = {FloorDiv(shape[axis] - size, hop) + 1, axis, hop};
   spec.axes.push_back({size, axis, 1});
   return spec;
 }
 
-Value Frames(Builder& b, Value x, int axis, const Expr& size, int64_t step) {
-  return b.View(x, FramesWindow(b, x.shape(), axis, size, step));
+Value Frames(Builder& b, Value x, int axis, const Expr& size, int64_t hop) {
+  return b.View(x, FramesSpec(b, x.shape(), axis, size, hop));
 }
 
 Value IntegerRange(Builder& b, const Expr& start, const Expr& limit,

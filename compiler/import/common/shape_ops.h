@@ -1,4 +1,4 @@
-// Ways of building and rearranging tensors that are not primitives.
+// Shape helpers, and layout operators that are composed from primitives.
 
 #ifndef RNNVM_COMPILER_IMPORT_COMMON_SHAPE_OPS_H_
 #define RNNVM_COMPILER_IMPORT_COMMON_SHAPE_OPS_H_
@@ -13,7 +13,7 @@ namespace rnnvm::compiler {
 
 // first, first + 1, ..., end - 1.
 std::vector<int> AxesBetween(int first, int end);
-// Each in 0..rank-1. Fails on a repeat.
+// Maps each axis into 0..rank-1. Fails on a repeat.
 std::vector<int> NormalizeAxes(Builder& b, const std::vector<int64_t>& axes,
                                int rank);
 // The sizes from `first` up to `end`, as far as `shape` has them.
@@ -32,22 +32,22 @@ Value MergeAxes(Builder& b, Value x, int first, int last);
 // Consecutive parts, whose sizes add up to that of the axis.
 Values Split(Builder& b, Value x, int axis, const std::vector<Expr>& sizes);
 Value Tile(Builder& b, Value x, const std::vector<Expr>& repeats);
-// Windows of `size` positions every `step` along `axis`, in a new last axis.
-ir::ViewSpec FramesWindow(Builder& b, const Shape& shape, int axis,
-                          const Expr& size, int64_t step);
-Value Frames(Builder& b, Value x, int axis, const Expr& size, int64_t step);
+// Sliding windows of `size` every `hop` along `axis`, in a new last axis.
+ir::ViewSpec FramesSpec(Builder& b, const Shape& shape, int axis,
+                        const Expr& size, int64_t hop);
+Value Frames(Builder& b, Value x, int axis, const Expr& size, int64_t hop);
 
 // i64 start, start + step, ... short of `limit`.
 Value IntegerRange(Builder& b, const Expr& start, const Expr& limit,
                    const Expr& step);
-// The same for rank-0 floats, computed in f64 and of the type of `start`.
+// A range of floats, computed in f64. It has the type of the rank-0 `start`.
 Value FloatRange(Builder& b, Value start, Value limit, Value step);
 // Each element's column minus its row, for a matrix of these sizes.
 Value DiagonalNumbers(Builder& b, const Expr& rows, const Expr& columns);
 // Zeroes what is below (`upper`) or above a diagonal of the last two axes.
 Value Triangle(Builder& b, Value x, const Expr& diagonal, bool upper);
 
-// Carries out the negative amounts of a padding, and sets them to 0.
+// Crops `x` by the negative amounts of a padding, and sets those to 0.
 Value Crop(Builder& b, Value x, std::vector<Expr>& before,
            std::vector<Expr>& after);
 

@@ -54,7 +54,7 @@ absl::StatusOr<DeclaredInput> ParseInputFlag(std::string text) {
   for (const auto piece : absl::StrSplit(text, ',')) {
     const std::string word(absl::StripAsciiWhitespace(piece));
     int64_t size = 0;
-    // As a name, Keras's None would make all its unknown sizes equal.
+    // Keras's None is no name: it would make all unknown sizes equal.
     if (IsIdentifier(word) && word != "None") {
       flag.shape->push_back({.name = word});
     } else if (absl::SimpleAtoi(word, &size) && size >= 0 && size <= kMaxSize) {

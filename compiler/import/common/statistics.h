@@ -30,8 +30,8 @@ std::pair<Value, Value> Extreme(Builder& b, Value x, int axis, bool largest,
 Value CumulativeProduct(Builder& b, Value x, int axis);
 Value CumulativeLogSumExp(Builder& b, Value x, int axis);
 
-// In these, x is [N, C, ...], the others are [C], and `scale` and `bias` may be
-// null.
+// Normalisations of x[N, C, ...]. The other tensors are [C], and `scale` and
+// `bias` may be null.
 Value ScaleChannels(Builder& b, Value x, Value scale, Value bias);
 Value BatchNorm(Builder& b, Value x, Value mean, Value variance, Value scale,
                 Value bias, double epsilon);

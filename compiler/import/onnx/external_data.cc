@@ -40,7 +40,7 @@ absl::StatusOr<File> ReadExternalData(
                    "Give the path of the model's file.");
   }
   const fs::path file = fs::weakly_canonical(folder / location, error);
-  // Download caches make both files links into one other folder.
+  // In a download cache, both files are symlinks into one other folder.
   const fs::path real_folder = fs::canonical(model_path, error).parent_path();
   if (!IsWithin(file, folder) && !IsWithin(file, real_folder)) {
     return Invalid(title,

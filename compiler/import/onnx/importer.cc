@@ -28,7 +28,7 @@ constexpr int64_t kNewestOpset = 29;
 struct Scope {
   const Graph& graph;
   const Scope* outer = nullptr;
-  // Those of the call, inside a function.
+  // Inside a function: the attributes of the calling node.
   const NodeContext::AttributeRefs* attributes = nullptr;
   int depth = 0;
   std::map<std::string, Item> items;
@@ -187,17 +187,17 @@ class Importer {
                          " is not supported. Export the model without it.");
         continue;
       }
-      // Each version of a sequence is kept, so a long one costs more steps.
-      constexpr size_t kPiecesPerStep = 8;
+      // Every version of a sequence is kept, so charge for its length.
+      constexpr size_t kPiecesPerUnit = 8;
       if (const auto& sequence = results[index].sequence)
-        budget_.Spend(b_, sequence->pieces.size() / kPiecesPerStep);
+        budget_.Spend(b_, sequence->pieces.size() / kPiecesPerUnit);
       scope.items[name] = std::move(results[index]);
     }
   }
 
   const Model& model_;
   Builder& b_;
-  StepBudget budget_;
+  WorkBudget budget_;
   std::map<const Graph*, std::vector<const Node*>> schedules_;
   std::map<const Tensor*, Value> constants_;
 };
@@ -282,7 +282,7 @@ absl::Status BuildModel(const Model& model, const Options& options,
     port.is_tensor &= static_cast<bool>(value);
     RNNVM_RETURN_IF_ERROR(CheckPort(port, "output"));
     b.SetSource(absl::StrCat("output '", port.name, "'"));
-    // f16 is computed as f32, so the declaration decides.
+    // f16 is computed in f32, so cast to the declared type.
     const DType declared = DTypeOf(port.data_type).value_or(value.dtype());
     if (value.is_float() && IsFloat(declared)) value = b.Cast(value, declared);
     b.AddOutput(port.name, value);

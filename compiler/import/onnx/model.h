@@ -17,9 +17,9 @@
 
 namespace rnnvm::compiler::onnx {
 
-// For a TensorProto.DataType that the IR has.
+// The IR's type for a TensorProto.DataType, if it has one.
 std::optional<DType> DTypeOf(int64_t data_type);
-// Such as "string".
+// The name of a TensorProto.DataType, such as "string".
 std::string DataTypeName(int64_t data_type);
 
 struct Tensor {

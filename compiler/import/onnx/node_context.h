@@ -27,8 +27,8 @@ struct Item {
 
   Value tensor;
   std::optional<Sequence> sequence;
-  // Not 0 for a sequence that a loop carries, of which `sequence` is only what
-  // this step has appended. It tells such sequences apart.
+  // Nonzero for a loop-carried sequence, which it identifies. `sequence` then
+  // holds only what the current step has appended.
   int carried_id = 0;
   KeptAxes kept;
 };
@@ -47,9 +47,9 @@ using GraphBuilder = std::function<Items(const Graph&, const Items& arguments)>;
 
 Value BuildConstant(Builder& b, const Tensor& tensor);
 
-// The accessors record what was read, so that an attribute or an input which a
-// lowering does not know is refused. On an error they fail the builder and
-// return something harmless.
+// The accessors record what they read, so that an attribute or input that the
+// lowering ignores is refused. On an error they fail the builder and return a
+// placeholder.
 class NodeContext {
  public:
   using AttributeRefs = std::map<std::string, const Attribute*>;
@@ -99,7 +99,7 @@ class NodeContext {
 
   // A list that was an attribute in older opsets and is an input in newer ones.
   std::optional<std::vector<Expr>> Exprs(const std::string& name, int index);
-  // The same, which must be known while compiling.
+  // Exprs() for a list that must be known at compile time.
   std::optional<std::vector<int64_t>> KnownInts(const std::string& name,
                                                 int index);
 

@@ -41,7 +41,7 @@ Value Stacked(Builder& b, const Item& item) {
 }
 
 Item Unstacked(Value value, bool is_sequence) {
-  return is_sequence ? SequenceItem({{{value, /*is_run=*/true}}}) : value;
+  return is_sequence ? SequenceItem({{{value, /*is_stacked=*/true}}}) : value;
 }
 
 Items If(NodeContext& n) {
@@ -84,8 +84,8 @@ bool OnlyAppends(const Graph& body, const std::string& name,
   return versions.contains(result);
 }
 
-// What each step appends to a sequence is stacked by the IR loop. A sequence
-// with other uses is carried as one tensor, which may grow.
+// An append-only sequence becomes a scan output of the IR loop. Any other
+// sequence is carried as one tensor, which may grow.
 class LoopLowering {
  public:
   LoopLowering(NodeContext& n, const Graph& body) : n_(n), body_(body) {
@@ -186,7 +186,7 @@ class LoopLowering {
   const Graph& body_;
   Items start_;
   std::vector<bool> only_appended_;
-  std::vector<size_t> appended_;  // By each step, to each of start_.
+  std::vector<size_t> appended_;  // Per step, for each of start_.
 };
 
 Items Loop(NodeContext& n) {

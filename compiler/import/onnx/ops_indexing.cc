@@ -22,8 +22,8 @@ Value Gather(NodeContext& n) {
   return n.b.Gather(data, n.Input(1), n.Axis("axis", 0, data.rank()));
 }
 
-// The axis of GatherElements or ScatterElements. It also notes the furthest of
-// constant indices, as which torch.export writes a frozen position.
+// The axis of GatherElements or ScatterElements. Also notes the largest
+// constant index, since torch.export writes a frozen position that way.
 int ElementAxis(NodeContext& n) {
   const Value data = n.Input(0);
   const int axis = n.Axis("axis", 0, data.rank());

@@ -53,13 +53,13 @@ Value Stft(NodeContext& n) {
   Builder& b = n.b;
   Value signal = n.Input(0);
   if (signal.rank() == 2) signal = b.Unsqueeze(signal, 2);
-  const auto step = n.KnownInts("frame_step", 1);
+  const auto hop = n.KnownInts("frame_step", 1);
   const Value window = n.OptionalInput(2);
   const Value length = n.OptionalInput(3);
-  if (!step || step->size() != 1 || (!window && !length))
+  if (!hop || hop->size() != 1 || (!window && !length))
     return b.Refuse("it needs frame_step, and window or frame_length");
   const Expr size = length ? b.ToExpr(length) : window.dim(0);
-  Value frames = Frames(b, signal, 1, size, (*step)[0]);
+  Value frames = Frames(b, signal, 1, size, (*hop)[0]);
   if (window) frames = b.Mul(frames, window);
   return Dft(b, SwapAxes(b, frames, -1, -2), size, n.Flag("onesided", true),
              /*inverse=*/false);

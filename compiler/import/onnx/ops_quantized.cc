@@ -55,16 +55,16 @@ Items DynamicQuantizeLinear(NodeContext& n) {
       Clamp(b, b.Reduce(reduce::kMin, x, axes, /*keep_axes=*/false), {}, zero);
   const Value high =
       Clamp(b, b.Reduce(reduce::kMax, x, axes, /*keep_axes=*/false), zero, {});
-  const Value step = b.Div(b.Sub(high, low), b.Scalar(255));
+  const Value quantum = b.Div(b.Sub(high, low), b.Scalar(255));
   const Value scale =
-      b.Where(b.Map(Function::kEqual, {step, zero}), b.Scalar(1), step);
+      b.Where(b.Map(Function::kEqual, {quantum, zero}), b.Scalar(1), quantum);
   const Value zero_point =
       Quantize(b, b.Map(Function::kNeg, {low}), scale, {}, 0, DType::kU8);
   return Values{Quantize(b, x, scale, zero_point, 0, DType::kU8), scale,
                 zero_point};
 }
 
-// Input `index` as floats, with its parameters at the other two positions.
+// Dequantizes input `index`. `scale` and `zero_point` are input positions.
 Value RealInput(NodeContext& n, int index, std::optional<int> scale,
                 int zero_point, int axis) {
   return Dequantize(n.b, n.Input(index), scale ? n.Input(*scale) : Value(),

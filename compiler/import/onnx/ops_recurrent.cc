@@ -221,7 +221,7 @@ Items Recur(NodeContext& n, cell::Kind kind, Value w, Value r) {
     h.push_back(result.h);
     c.push_back(result.c);
   }
-  // Exporters put the directions side by side next, which then cancels this.
+  // Exporters follow this with a transpose and reshape that cancel this layout.
   const Value all = b.Reshape(
       b.Concat(y, 2), {in.x.dim(0), in.x.dim(1), directions, in.hidden});
   const Value sequence =

@@ -61,7 +61,7 @@ Value ArgExtreme(NodeContext& n, bool largest) {
 }
 
 Items TopK(NodeContext& n) {
-  n.Ignore("sorted");  // Without it any order will do, so a sorted one does.
+  n.Ignore("sorted");  // Sorted output is valid either way.
   const Value x = n.Input(0);
   const Expr k = n.Has("k") ? n.Int("k") : n.b.ToExpr(n.Input(1));
   const int axis = n.Axis("axis", -1, x.rank());
@@ -74,8 +74,7 @@ Items TopK(NodeContext& n) {
 Value CumSum(NodeContext& n) {
   Builder& b = n.b;
   Value x = n.Input(0);
-  // The specification has no bools here, but PyTorch exports them to be
-  // counted.
+  // The specification excludes bools, but PyTorch exports sums of them.
   if (x.dtype() == DType::kBool) x = b.Cast(x, DType::kI64);
   const auto given = n.KnownInts("axis", 1);
   if (!given || given->size() != 1)
@@ -93,7 +92,7 @@ Value CumSum(NodeContext& n) {
   return reverse ? b.Flip(x, axis) : x;
 }
 
-// Before opset 13 these took all the axes from `axis` on as one.
+// Before opset 13, softmax and its kin flatten the axes from `axis` on.
 Lowering AlongOneAxis(
     const std::function<Value(Builder&, Value, int axis)>& apply) {
   return [apply](NodeContext& n) {

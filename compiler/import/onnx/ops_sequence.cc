@@ -19,7 +19,7 @@ Items SequenceOf(const Values& elements) {
 }
 
 Items SequenceEmpty(NodeContext& n) {
-  n.Ignore("dtype");  // The elements bring their own.
+  n.Ignore("dtype");  // The elements have their own type.
   return SequenceOf({});
 }
 
@@ -37,11 +37,11 @@ Items Splice(NodeContext& n, const Expr& position, int removed,
   int64_t index = start.AsConstant().value_or(-1);
   if (index < 0 ||
       std::any_of(pieces.begin(), pieces.end(),
-                  [](const auto& piece) { return piece.is_run; })) {
+                  [](const auto& piece) { return piece.is_stacked; })) {
     const Value all = sequence.Stack(b, 0);
-    pieces = {{b.Narrow(all, 0, 0, start), /*is_run=*/true},
+    pieces = {{b.Narrow(all, 0, 0, start), /*is_stacked=*/true},
               {b.Narrow(all, 0, start + removed, length - start - removed),
-               /*is_run=*/true}};
+               /*is_stacked=*/true}};
     index = 1;
   } else {
     pieces.erase(pieces.begin() + index, pieces.begin() + index + removed);
@@ -75,11 +75,11 @@ Items SplitToSequence(NodeContext& n) {
     return SequenceOf(Split(b, x, axis, b.ToExprs(split)));
   const Expr part = split ? b.ToExpr(split) : 1;
   if (part == 1) {
-    // The specification ignores keepdims beside a split, but PyTorch writes
-    // unbind so, and ONNX Runtime drops the axis.
-    const Value run = b.MoveAxis(x, axis, 0);
-    return {SequenceItem({{{keep ? b.Unsqueeze(run, axis + 1) : run,
-                            /*is_run=*/true}}})};
+    // The specification ignores keepdims when split is given, but PyTorch
+    // exports unbind this way, and ONNX Runtime drops the axis.
+    const Value items = b.MoveAxis(x, axis, 0);
+    return {SequenceItem({{{keep ? b.Unsqueeze(items, axis + 1) : items,
+                            /*is_stacked=*/true}}})};
   }
   const auto known = ir::AsConstants({x.dim(axis), part});
   if (!known || (*known)[1] < 1 || (*known)[0] / (*known)[1] > kMaxListLength) {

@@ -155,14 +155,14 @@ Value Slice(NodeContext& n) {
     return n.b.Fail("starts, ends, axes and steps must have one length");
   }
   for (size_t k = 0; k < count; ++k) {
-    // Going backwards from before the first element takes it, unlike in Python.
+    // Unlike in Python, a backward slice clamps its start to the first element.
     Expr start = (*starts)[k];
     if (steps[k] < 0 && start.bounds().low < -1)
       start = Max(start, -x.dim(axes[k]));
-    const ir::ViewSpec window =
+    const ir::ViewSpec spec =
         n.b.SliceSpec(x.shape(), axes[k], start, (*ends)[k], steps[k]);
-    NoteSlice(n.b, x.shape(), axes[k], (*starts)[k], (*ends)[k], window);
-    x = n.b.View(x, window);
+    NoteSlice(n.b, x.shape(), axes[k], (*starts)[k], (*ends)[k], spec);
+    x = n.b.View(x, spec);
   }
   return x;
 }
@@ -219,7 +219,7 @@ Value Trilu(NodeContext& n) {
                   n.Flag("upper", true));
 }
 
-// Trades channels for blocks of pixels, or the reverse.
+// DepthToSpace, or without `to_space` SpaceToDepth.
 Value MoveBlocks(NodeContext& n, bool to_space) {
   Builder& b = n.b;
   const Value x = n.Input(0);

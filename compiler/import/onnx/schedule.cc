@@ -37,7 +37,7 @@ std::vector<std::string> NamesRead(const Node& node) {
 
 using Edges = std::vector<std::vector<size_t>>;
 
-// The nodes that `pending` depend on, each with the number of its sources.
+// The nodes that `pending` depend on, each with its in-degree.
 std::map<size_t, size_t> FindLive(const Edges& sources,
                                   std::vector<size_t> pending) {
   std::map<size_t, size_t> live;

@@ -1,4 +1,4 @@
-// Orders a graph's nodes, since real files do not always.
+// Sorts a graph's nodes topologically, since real files are not always sorted.
 
 #ifndef RNNVM_COMPILER_IMPORT_ONNX_SCHEDULE_H_
 #define RNNVM_COMPILER_IMPORT_ONNX_SCHEDULE_H_

@@ -22,7 +22,7 @@ AutoPad ReadAutoPad(NodeContext& n) {
 
 bool IsSame(AutoPad mode) { return mode >= AutoPad::kSameUpper; }
 
-// With the pads as the node spells them out.
+// Reads strides, dilations and explicit pads, but not auto_pad.
 Pooling ReadWindow(NodeContext& n, Value x, std::vector<int64_t> kernel) {
   const size_t spatial = std::max(x.rank() - 2, 0);
   const std::vector<int64_t> ones(spatial, 1);

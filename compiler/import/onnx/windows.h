@@ -1,4 +1,4 @@
-// The attributes that convolutions and pooling share.
+// Reads the window attributes that convolutions and pooling share.
 
 #ifndef RNNVM_COMPILER_IMPORT_ONNX_WINDOWS_H_
 #define RNNVM_COMPILER_IMPORT_ONNX_WINDOWS_H_

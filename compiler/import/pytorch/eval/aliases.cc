@@ -4,21 +4,21 @@
 
 namespace rnnvm::compiler::torch {
 
-const AliasGraph::Node& AliasGraph::NodeOf(Cell cell) const {
+const AliasGraph::Node& AliasGraph::NodeOf(HeapSlot slot) const {
   static const auto* const unlinked = new Node();
-  const auto found = nodes_.find(cell);
+  const auto found = nodes_.find(slot);
   return found == nodes_.end() ? *unlinked : found->second;
 }
 
-void AliasGraph::Link(Cell copy, Cell source) {
+void AliasGraph::Link(HeapSlot copy, HeapSlot source) {
   nodes_[copy].sources.push_back(source);
   nodes_[source].copies.push_back(copy);
 }
 
-void AliasGraph::Choose(Cell copy, Choice choice) {
+void AliasGraph::Choose(HeapSlot copy, Choice choice) {
   // A write follows every path through the choices.
   constexpr int kDeepest = 8;
-  const Cell source = choice.source.storage;
+  const HeapSlot source = choice.source.storage;
   const int depth = NodeOf(source).choice_depth + 1;
   if (depth > kDeepest) return Link(copy, source);
   Node& node = nodes_[copy];
@@ -27,14 +27,14 @@ void AliasGraph::Choose(Cell copy, Choice choice) {
   nodes_[source].copies.push_back(copy);
 }
 
-std::vector<AliasGraph::Choice> AliasGraph::ChoicesOf(Cell copy) const {
+std::vector<AliasGraph::Choice> AliasGraph::ChoicesOf(HeapSlot copy) const {
   return NodeOf(copy).choices;
 }
 
-std::set<Cell> AliasGraph::Origins(Cell cell) const {
-  std::set<Cell> origins;
-  for (std::vector<Cell> pending = {cell}; !pending.empty();) {
-    const Cell next = pending.back();
+std::set<HeapSlot> AliasGraph::Origins(HeapSlot slot) const {
+  std::set<HeapSlot> origins;
+  for (std::vector<HeapSlot> pending = {slot}; !pending.empty();) {
+    const HeapSlot next = pending.back();
     pending.pop_back();
     if (!origins.insert(next).second) continue;
     const Node& node = NodeOf(next);
@@ -45,20 +45,21 @@ std::set<Cell> AliasGraph::Origins(Cell cell) const {
   return origins;
 }
 
-AliasGraph::Effect AliasGraph::EffectOfWrite(Cell cell,
+AliasGraph::Effect AliasGraph::EffectOfWrite(HeapSlot slot,
                                              bool follows_choices) const {
-  std::set<Cell> reached;
-  for (const Cell source : NodeOf(cell).sources) reached.merge(Origins(source));
-  if (!follows_choices) reached.merge(Origins(cell));
-  reached.erase(cell);
+  std::set<HeapSlot> reached;
+  for (const HeapSlot source : NodeOf(slot).sources)
+    reached.merge(Origins(source));
+  if (!follows_choices) reached.merge(Origins(slot));
+  reached.erase(slot);
   Effect effect = {{reached.begin(), reached.end()}};
-  reached.insert(cell);
-  std::vector<Cell> pending(reached.begin(), reached.end());
+  reached.insert(slot);
+  std::vector<HeapSlot> pending(reached.begin(), reached.end());
   while (!pending.empty()) {
-    const Cell source = pending.back();
+    const HeapSlot source = pending.back();
     pending.pop_back();
-    for (const Cell copy : NodeOf(source).copies) {
-      if (copy == cell || AreSeparate(copy, cell)) continue;
+    for (const HeapSlot copy : NodeOf(source).copies) {
+      if (copy == slot || AreSeparate(copy, slot)) continue;
       const bool is_exact =
           std::ranges::count(NodeOf(copy).sources, source) == 0;
       (is_exact ? effect.outdated : effect.unreadable).push_back(copy);

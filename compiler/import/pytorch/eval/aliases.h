@@ -1,9 +1,9 @@
-// Which storages and lists may be one in PyTorch, though they are apart here.
+// Alias analysis: which storages and lists may be the same in PyTorch.
 //
-// A loop, a branch or module state hands a tensor on as a plain value, which is
-// then given a storage of its own: a copy. Each copy is linked to the storages
-// that it may really be. A write makes those unreadable, so an alias that is
-// dead costs nothing, and one that is read later is refused.
+// A tensor leaves a loop, a branch or module state as an SSA value, and gets a
+// new storage: a copy. Each copy is linked to the storages that it may alias. A
+// write poisons those, so a dead alias costs nothing, and one that is read
+// later is refused.
 
 #ifndef RNNVM_COMPILER_IMPORT_PYTORCH_EVAL_ALIASES_H_
 #define RNNVM_COMPILER_IMPORT_PYTORCH_EVAL_ALIASES_H_
@@ -19,46 +19,46 @@ namespace rnnvm::compiler::torch {
 
 class AliasGraph {
  public:
-  // A link that is exact: the copy is `source` if and only if `condition`
-  // holds. Reads and writes follow it.
+  // An exact link: the copy aliases `source` if and only if `condition` holds.
+  // Reads and writes follow it.
   struct Choice {
     Expr condition;
     Tensor source;
   };
 
-  void Link(Cell copy, Cell source);
+  void Link(HeapSlot copy, HeapSlot source);
   // Falls back on Link() where choices would nest too deeply.
-  void Choose(Cell copy, Choice choice);
-  // Two copies that are never one, although they may have the same sources.
-  void Separate(Cell a, Cell b) { separate_.insert(std::minmax(a, b)); }
-  bool AreSeparate(Cell a, Cell b) const {
+  void Choose(HeapSlot copy, Choice choice);
+  // Marks two copies that never alias each other, even if they share sources.
+  void Separate(HeapSlot a, HeapSlot b) { separate_.insert(std::minmax(a, b)); }
+  bool AreSeparate(HeapSlot a, HeapSlot b) const {
     return separate_.contains(std::minmax(a, b));
   }
 
-  std::vector<Choice> ChoicesOf(Cell copy) const;
-  // The cell, and all that it may be a copy of.
-  std::set<Cell> Origins(Cell cell) const;
+  std::vector<Choice> ChoicesOf(HeapSlot copy) const;
+  // The slot, and all that it may be a copy of.
+  std::set<HeapSlot> Origins(HeapSlot slot) const;
 
   struct Effect {
-    std::vector<Cell> unreadable;
-    // Copies that must look at their choices from now on.
-    std::vector<Cell> outdated;
+    std::vector<HeapSlot> unreadable;
+    // Copies whose reads must follow their choices from now on.
+    std::vector<HeapSlot> outdated;
   };
-  // With `follows_choices`, the caller writes the cell's own choices too.
-  Effect EffectOfWrite(Cell cell, bool follows_choices) const;
+  // With `follows_choices`, the caller writes the slot's own choices too.
+  Effect EffectOfWrite(HeapSlot slot, bool follows_choices) const;
 
  private:
   struct Node {
-    std::vector<Cell> sources;
+    std::vector<HeapSlot> sources;
     std::vector<Choice> choices;
-    std::vector<Cell> copies;
+    std::vector<HeapSlot> copies;
     int choice_depth = 0;
   };
 
-  const Node& NodeOf(Cell cell) const;
+  const Node& NodeOf(HeapSlot slot) const;
 
-  std::map<Cell, Node> nodes_;
-  std::set<std::pair<Cell, Cell>> separate_;
+  std::map<HeapSlot, Node> nodes_;
+  std::set<std::pair<HeapSlot, HeapSlot>> separate_;
 };
 
 }  // namespace rnnvm::compiler::torch

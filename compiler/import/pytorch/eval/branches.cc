@@ -55,7 +55,7 @@ class Merger {
         b_(heap.b),
         condition_(condition),
         first_symbol_(b_.graph().symbol_count()),
-        first_cell_(heap.NextCell()) {}
+        first_slot_(heap.NextSlot()) {}
 
   void Evaluate(int index, const std::function<void()>& body) {
     Side& side = sides_[index];
@@ -64,14 +64,14 @@ class Merger {
   }
 
   void Join() {
-    std::map<Cell, Recipe> recipes;
+    std::map<HeapSlot, Recipe> recipes;
     if (!sides_[0].arm.failure.ok() || !sides_[1].arm.failure.ok()) {
       heap_.Apply(sides_[sides_[0].arm.failure.ok() ? 0 : 1].changes);
     } else {
       for (const Side& side : sides_) {
-        for (const auto& [cell, unused] : side.changes) {
-          if (!recipes.contains(cell))
-            recipes[cell] = Merge({Content(0, cell), Content(1, cell)}, 0);
+        for (const auto& [slot, unused] : side.changes) {
+          if (!recipes.contains(slot))
+            recipes[slot] = Merge({Content(0, slot), Content(1, slot)}, 0);
         }
       }
     }
@@ -79,7 +79,7 @@ class Merger {
                       sides_[1].arm, sides_[1].values);
     if (!b_.ok()) return;
     joined_.resize(sides_[0].values.size());
-    for (const auto& [cell, recipe] : recipes) heap_.Set(cell, recipe());
+    for (const auto& [slot, recipe] : recipes) heap_.Set(slot, recipe());
   }
 
  private:
@@ -89,9 +89,9 @@ class Merger {
     Values values;
   };
 
-  Object Content(int side, Cell cell) const {
-    const auto changed = sides_[side].changes.find(cell);
-    return changed == sides_[side].changes.end() ? heap_.Get(cell)
+  Object Content(int side, HeapSlot slot) const {
+    const auto changed = sides_[side].changes.find(slot);
+    return changed == sides_[side].changes.end() ? heap_.Get(slot)
                                                  : changed->second;
   }
 
@@ -115,19 +115,18 @@ class Merger {
                        [&](int id) { return id < first_symbol_; });
   }
 
-  // Whether the tensor can still be read once the branch has ended.
+  // Whether the tensor depends only on what was defined before the branch.
   bool IsFromOutside(const Tensor& tensor) const {
     std::vector<Expr> exprs;
-    for (const ViewStep& step :
-         tensor.steps ? *tensor.steps : std::vector<ViewStep>()) {
-      exprs.insert(exprs.end(), step.shape.begin(), step.shape.end());
-      if (!step.spec) continue;
-      exprs.insert(exprs.end(), step.spec->starts.begin(),
-                   step.spec->starts.end());
-      for (const ir::ViewSpec::Axis& axis : step.spec->axes)
+    for (const ViewOp& op :
+         tensor.view_ops ? *tensor.view_ops : std::vector<ViewOp>()) {
+      exprs.insert(exprs.end(), op.shape.begin(), op.shape.end());
+      if (!op.spec) continue;
+      exprs.insert(exprs.end(), op.spec->starts.begin(), op.spec->starts.end());
+      for (const ir::ViewSpec::Axis& axis : op.spec->axes)
         exprs.push_back(axis.step);
     }
-    return tensor.storage < first_cell_ &&
+    return tensor.storage < first_slot_ &&
            std::ranges::all_of(exprs,
                                [&](const Expr& x) { return IsFromOutside(x); });
   }
@@ -145,7 +144,7 @@ class Merger {
     for (const int side : {0, 1}) {
       if (pair[side].Is<Undefined>() || pair[side].Is<Poison>())
         return Just(pair[side]);
-      const std::optional<Cell> memory =
+      const std::optional<HeapSlot> memory =
           At(side, [&] { return heap_.MemoryOf(pair[side]); });
       if (memory && Content(side, *memory).Is<Poison>())
         return Just(Content(side, *memory));
@@ -233,12 +232,12 @@ class Merger {
     return copy;
   }
 
-  // The side `unused` has no value, so any of the other's form will do.
+  // The side `unused` has no value, so it gets zeros shaped like the other's.
   Recipe MergeWithUnused(Pair pair, int unused, int depth) {
     const Object used = pair[1 - unused];
-    const std::optional<Form> form =
-        At(1 - unused, [&] { return FormOf(heap_, used); });
-    if (!form)
+    const std::optional<TreeSpec> tree =
+        At(1 - unused, [&] { return TreeSpecOf(heap_, used); });
+    if (!tree)
       return used.Is<std::string>() || used.Is<std::shared_ptr<Instance>>()
                  ? Just(used)
                  : Unmergeable(pair);
@@ -250,14 +249,14 @@ class Merger {
     }
     pair[unused] = At(unused, [&] {
       Values zeros;
-      Flatten(heap_, *form, Uninitialized(), zeros);
+      Flatten(heap_, *tree, Uninitialized(), zeros);
       std::span<const Value> values = zeros;
-      return Unflatten(heap_, *form, values);
+      return Unflatten(heap_, *tree, values);
     });
     return Merge(pair, depth + 1);
   }
 
-  // Empty if an empty vector meets another vector, which needs no token.
+  // Merges into a Maybe. Empty if both are vectors, which need no token.
   std::optional<Recipe> MergeOptional(const Pair& pair, int depth) {
     Pair tokens;
     Pair values;
@@ -292,8 +291,9 @@ class Merger {
     std::vector<Recipe> items;
     size_t index = 0;
     for (; index < std::min(a.size(), b.size()); ++index) {
-      const bool line_up =
-          a.size() == b.size() && !a[index].Is<Run>() && !b[index].Is<Run>();
+      const bool line_up = a.size() == b.size() &&
+                           !a[index].Is<StackedItems>() &&
+                           !b[index].Is<StackedItems>();
       if (!line_up && !Identical(a[index], b[index])) break;
       items.push_back(Merge({a[index], b[index]}, depth + 1));
     }
@@ -311,11 +311,11 @@ class Merger {
     };
   }
 
-  // The ends of two lists become one run, of a length that the branch chooses.
+  // Stacks the tails of two lists into one tensor, whose length is dynamic.
   Recipe MergeTails(const std::array<Objects, 2>& tails) {
     const int filled = tails[0].empty() ? 1 : 0;
-    const std::optional<Form> element =
-        At(filled, [&] { return ElementForm(heap_, tails[filled][0]); });
+    const std::optional<TreeSpec> element =
+        At(filled, [&] { return ElementSpec(heap_, tails[filled][0]); });
     if (!element)
       return Just(
           Poison{"a branch that is taken while running can only append tensors "
@@ -325,19 +325,19 @@ class Merger {
     const Value b =
         At(1, [&] { return StackItems(heap_, tails[1], *element); });
     return [this, tails, leaf = element->leaf, stacked = JoinValues(a, b)] {
-      const Run run = {heap_.NewTensor(stacked()), leaf};
-      for (const Objects& tail : tails) heap_.MayAlias(run, tail);
-      return run;
+      const StackedItems stack = {heap_.NewTensor(stacked()), leaf};
+      for (const Objects& tail : tails) heap_.MayAlias(stack, tail);
+      return stack;
     };
   }
 
   Heap& heap_;
   Builder& b_;
   Expr condition_;
-  // Later symbols and cells exist only inside a side.
+  // Later symbols and slots exist only inside a side.
   int first_symbol_;
-  Cell first_cell_;
-  // So that two variables which are one tensor on each side stay one.
+  HeapSlot first_slot_;
+  // Memoised, so that variables that alias on both sides still alias after.
   std::vector<std::pair<Pair, Recipe>> merged_tensors_;
   std::array<Side, 2> sides_;
   Values joined_;

@@ -1,4 +1,4 @@
-// Evaluates both sides of a branch that is taken while running.
+// Evaluates both sides of a data-dependent branch, and merges them into an If.
 
 #ifndef RNNVM_COMPILER_IMPORT_PYTORCH_EVAL_BRANCHES_H_
 #define RNNVM_COMPILER_IMPORT_PYTORCH_EVAL_BRANCHES_H_
@@ -9,7 +9,7 @@
 
 namespace rnnvm::compiler::torch {
 
-// Afterwards each cell holds what the side that was taken left in it. A side
+// Afterwards each slot holds what the side that was taken left in it. A side
 // that cannot be reached is not evaluated.
 void Branch(Heap& heap, const Expr& condition,
             const std::function<void()>& then_body,

@@ -7,88 +7,94 @@
 namespace rnnvm::compiler::torch {
 namespace {
 
-void AddSlotsFrom(Heap& heap, const Form& form, const Object& given,
-                  CarriedAliases::Key& key, CarriedAliases::Slots& slots) {
+void AddMembersFrom(Heap& heap, const TreeSpec& tree, const Object& given,
+                    CarriedAliases::Key& key,
+                    CarriedAliases::Members& members) {
   const Object& object = given.Is<Maybe>() ? *given.As<Maybe>()->value : given;
-  if (object.Is<Tensor>() || object.Is<List>()) slots[key].push_back(object);
+  if (object.Is<Tensor>() || object.Is<List>()) members[key].push_back(object);
   ++key.second;
   const Tuple items =
       object.Is<Tuple>() || object.Is<List>() ? heap.Items(object) : Tuple();
-  for (size_t k = 0; k < form.items.size(); ++k)
-    AddSlotsFrom(heap, form.items[k], k < items.size() ? items[k] : None(), key,
-                 slots);
+  for (size_t k = 0; k < tree.items.size(); ++k)
+    AddMembersFrom(heap, tree.items[k], k < items.size() ? items[k] : None(),
+                   key, members);
 }
 
-bool Intersect(const std::set<Cell>& a, const std::set<Cell>& b) {
-  return std::ranges::any_of(a, [&](Cell cell) { return b.contains(cell); });
+bool Intersect(const std::set<HeapSlot>& a, const std::set<HeapSlot>& b) {
+  return std::ranges::any_of(a,
+                             [&](HeapSlot slot) { return b.contains(slot); });
 }
 
 }  // namespace
 
-void CarriedAliases::AddSlots(Heap& heap, Cell owner, const Form& form,
-                              const Object& object, Slots& slots) {
+void CarriedAliases::AddMembers(Heap& heap, HeapSlot owner,
+                                const TreeSpec& tree, const Object& object,
+                                Members& members) {
   Key key = {owner, 0};
-  AddSlotsFrom(heap, form, object, key, slots);
+  AddMembersFrom(heap, tree, object, key, members);
 }
 
-bool CarriedAliases::Learn(Heap& heap, const Slots& slots, Cell first_local) {
+bool CarriedAliases::Learn(Heap& heap, const Members& members,
+                           HeapSlot first_local) {
   bool is_new = false;
-  std::map<Cell, std::vector<std::pair<Key, Cell>>> holders;  // By origin.
-  for (const auto& [key, objects] : slots) {
+  std::map<HeapSlot, std::vector<std::pair<Key, HeapSlot>>>
+      holders;  // By origin.
+  for (const auto& [key, objects] : members) {
     for (const Object& object : objects) {
-      const std::optional<Cell> cell = heap.MemoryOf(object);
-      if (!cell) continue;
+      const std::optional<HeapSlot> slot = heap.MemoryOf(object);
+      if (!slot) continue;
       if (const auto* tensor = object.As<Tensor>();
           tensor && heap.Current(*tensor).strides != Contiguous())
         is_new |= strided_.insert(key.first).second;
-      for (const Cell origin : heap.aliases.Origins(*cell)) {
+      for (const HeapSlot origin : heap.aliases.Origins(*slot)) {
         if (!heap.Spend()) return false;
         if (origin < first_local) is_new |= sources_[key].insert(origin).second;
         for (const auto& [other_key, other] : holders[origin]) {
-          if (other_key != key && !heap.aliases.AreSeparate(*cell, other))
+          if (other_key != key && !heap.aliases.AreSeparate(*slot, other))
             is_new |= sharing_.emplace(other_key, key).second;
         }
-        holders[origin].emplace_back(key, *cell);
+        holders[origin].emplace_back(key, *slot);
       }
     }
   }
   return is_new;
 }
 
-Object CarriedAliases::Load(Heap& heap, Cell owner, const Form& form,
+Object CarriedAliases::Load(Heap& heap, HeapSlot owner, const TreeSpec& tree,
                             std::span<const Value>& values,
-                            Slots& copies) const {
+                            Members& copies) const {
   Object object =
-      Unflatten(heap, form, values,
+      Unflatten(heap, tree, values,
                 strided_.contains(owner) ? std::nullopt : Contiguous());
-  AddSlots(heap, owner, form, object, copies);
+  AddMembers(heap, owner, tree, object, copies);
   return object;
 }
 
-void CarriedAliases::Link(Heap& heap, const Slots& copies) const {
-  std::map<Key, Cell> cells;
+void CarriedAliases::Link(Heap& heap, const Members& copies) const {
+  std::map<Key, HeapSlot> slots;
   for (const auto& [key, objects] : copies) {
-    if (const std::optional<Cell> cell = heap.MemoryOf(objects[0]))
-      cells[key] = *cell;
+    if (const std::optional<HeapSlot> slot = heap.MemoryOf(objects[0]))
+      slots[key] = *slot;
   }
-  for (const auto& [key, cell] : cells) {
+  for (const auto& [key, slot] : slots) {
     const auto sources = sources_.find(key);
     if (sources == sources_.end()) continue;
-    for (const Cell source : sources->second) heap.aliases.Link(cell, source);
+    for (const HeapSlot source : sources->second)
+      heap.aliases.Link(slot, source);
     for (auto other = sources_.begin(); other != sources; ++other) {
-      if (cells.contains(other->first) &&
+      if (slots.contains(other->first) &&
           !sharing_.contains({other->first, key}) &&
           Intersect(other->second, sources->second)) {
-        heap.aliases.Separate(cells[other->first], cell);
+        heap.aliases.Separate(slots[other->first], slot);
       }
     }
   }
   for (const auto& [first, second] : sharing_) {
-    if (!cells.contains(first) || !cells.contains(second)) continue;
-    // It stands for whatever the previous step gave to both.
-    const Cell common = heap.New(None());
-    heap.aliases.Link(cells[first], common);
-    heap.aliases.Link(cells[second], common);
+    if (!slots.contains(first) || !slots.contains(second)) continue;
+    // A dummy source, for what the previous step assigned to both.
+    const HeapSlot common = heap.New(None());
+    heap.aliases.Link(slots[first], common);
+    heap.aliases.Link(slots[second], common);
   }
 }
 

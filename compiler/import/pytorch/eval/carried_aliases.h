@@ -1,6 +1,6 @@
-// What the objects that cross a back edge may alias: those that a loop hands to
-// its next step, or a module to its next call. The facts only grow, so learning
-// them and evaluating again comes to an end.
+// Alias facts for objects that cross a back edge: from a loop's step to the
+// next, or from a module's call to the next. Facts are only added, so
+// evaluating repeatedly reaches a fixed point.
 
 #ifndef RNNVM_COMPILER_IMPORT_PYTORCH_EVAL_CARRIED_ALIASES_H_
 #define RNNVM_COMPILER_IMPORT_PYTORCH_EVAL_CARRIED_ALIASES_H_
@@ -17,29 +17,30 @@ namespace rnnvm::compiler::torch {
 
 class CarriedAliases {
  public:
-  // The cell that is carried, and the position of a tensor or a list in it.
-  using Key = std::pair<Cell, int>;
-  // The tensors, runs and lists at each position.
-  using Slots = std::map<Key, Objects>;
+  // The slot that is carried, and the position of a tensor or a list in it.
+  using Key = std::pair<HeapSlot, int>;
+  // The tensors, stacked items and lists at each position.
+  using Members = std::map<Key, Objects>;
 
-  // Adds the tensors and lists of an object that has this form.
-  static void AddSlots(Heap& heap, Cell owner, const Form& form,
-                       const Object& object, Slots& slots);
+  // Adds the tensors and lists in `object`, whose structure is `tree`.
+  static void AddMembers(Heap& heap, HeapSlot owner, const TreeSpec& tree,
+                         const Object& object, Members& members);
 
-  // Cells from `first_local` on are made anew by each evaluation. True if there
-  // was anything new to learn.
-  bool Learn(Heap& heap, const Slots& slots, Cell first_local);
+  // Returns whether it found a new fact. Slots from `first_local` on are local
+  // to one evaluation.
+  bool Learn(Heap& heap, const Members& members, HeapSlot first_local);
 
   // Unflattens a carried object, with the strides that are known of it.
-  Object Load(Heap& heap, Cell owner, const Form& form,
-              std::span<const Value>& values, Slots& copies) const;
+  Object Load(Heap& heap, HeapSlot owner, const TreeSpec& tree,
+              std::span<const Value>& values, Members& copies) const;
   // Links the copies that stand for the carried objects.
-  void Link(Heap& heap, const Slots& copies) const;
+  void Link(Heap& heap, const Members& copies) const;
 
  private:
-  std::map<Key, std::set<Cell>> sources_;
+  std::map<Key, std::set<HeapSlot>> sources_;
   std::set<std::pair<Key, Key>> sharing_;
-  std::set<Cell> strided_;  // The owners of tensors that may not be contiguous.
+  std::set<HeapSlot>
+      strided_;  // The owners of tensors that may not be contiguous.
 };
 
 }  // namespace rnnvm::compiler::torch

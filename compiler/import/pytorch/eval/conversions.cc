@@ -27,7 +27,7 @@ void CollectOutputs(Heap& heap, const Object& given, int depth,
   if (!object.Is<Tuple>() && !object.Is<List>() && !object.Is<Dict>())
     return outputs.push_back(ToValue(heap, object));
   const Tuple items = heap.Items(object);
-  if (items.has_runs) {
+  if (items.has_stacked) {
     return outputs.push_back(ToSequence(heap, object).Stack(heap.b, 0));
   }
   const size_t stride = object.Is<Dict>() ? 2 : 1;
@@ -49,7 +49,7 @@ Expr SizeToken(Heap& heap, const Object& object) {
 }
 
 Object Resolve(Heap& heap, const Object& object) {
-  // They keep their values themselves, so nothing else would notice.
+  // These hold their values directly, so no read of a storage would see poison.
   if (const Poison* poison = object.Is<Packed>() || object.Is<Complex>()
                                  ? heap.FindPoison(object)
                                  : nullptr)
@@ -131,13 +131,13 @@ Sequence ToSequence(Heap& heap, const Object& list) {
   Sequence sequence;
   const Tuple items = heap.Items(list);
   for (const Object& item : *items.items) {
-    const auto* run = item.As<Run>();
-    const Value value = run ? heap.Read(run->stacked) : ToValue(heap, item);
-    if (run && !value && heap.b.ok())
+    const auto* stack = item.As<StackedItems>();
+    const Value value = stack ? heap.Read(stack->tensor) : ToValue(heap, item);
+    if (stack && !value && heap.b.ok())
       heap.Unknown(
           "a loop reads a list that it appends to. Keep the elements in a "
           "tensor instead.");
-    sequence.pieces.push_back({value, run != nullptr});
+    sequence.pieces.push_back({value, stack != nullptr});
   }
   return sequence;
 }

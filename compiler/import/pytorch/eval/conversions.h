@@ -1,5 +1,5 @@
-// Between objects and the IR. Each fails the builder on an object that does not
-// convert, and then returns something harmless.
+// Converts between Python objects and IR values. On an object that does not
+// convert, each function fails the builder and returns a placeholder.
 
 #ifndef RNNVM_COMPILER_IMPORT_PYTORCH_EVAL_CONVERSIONS_H_
 #define RNNVM_COMPILER_IMPORT_PYTORCH_EVAL_CONVERSIONS_H_
@@ -26,12 +26,12 @@ Value ToValue(Heap& heap, const Object& object);
 // A number, or a tensor of one element.
 Expr ToExpr(Heap& heap, const Object& object);
 Expr ToCondition(Heap& heap, const Object& object);
-// The same, which must be known while compiling.
+// A number that must be known at compile time; `what` names it in the error.
 int64_t ToKnownInt(Heap& heap, const Object& object, const std::string& what);
 double ToKnownReal(Heap& heap, const Object& object, const std::string& what);
 Sequence ToSequence(Heap& heap, const Object& list);
 
-// For the objects that one value stands for.
+// The kind of an object that is a single IR value, and the way back.
 std::optional<Leaf> LeafOf(const Object& object);
 Object FromValue(Heap& heap, Value value, Leaf leaf);
 // The Python number in a tensor of one element.

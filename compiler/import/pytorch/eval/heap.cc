@@ -16,7 +16,7 @@
 namespace rnnvm::compiler::torch {
 namespace {
 
-// Whether the window may show an element twice, as expand and unfold can.
+// Whether the view may show an element twice, as expand and unfold can.
 bool MayRepeat(const Builder& b, const ir::ViewSpec& spec) {
   for (auto axis = spec.axes.begin(); axis != spec.axes.end(); ++axis) {
     if (axis->size == 1) continue;
@@ -32,11 +32,11 @@ bool MayRepeat(const Builder& b, const ir::ViewSpec& spec) {
   return false;
 }
 
-std::vector<ViewStep> StepsOf(const Tensor& tensor) {
-  return tensor.steps ? *tensor.steps : std::vector<ViewStep>();
+std::vector<ViewOp> ViewOpsOf(const Tensor& tensor) {
+  return tensor.view_ops ? *tensor.view_ops : std::vector<ViewOp>();
 }
 
-// `chosen` if the condition holds, and then it has the shape of `otherwise`.
+// Selects `chosen` if the condition holds, which implies equal shapes.
 Value Choose(Builder& b, const Expr& condition, Value chosen, Value otherwise) {
   return b.If(
       condition,
@@ -57,30 +57,30 @@ Poison WrittenAlias(const Builder& b) {
 
 }  // namespace
 
-Cell Heap::New(Object content) {
-  cells_.push_back(std::move(content));
-  return static_cast<Cell>(cells_.size() - 1);
+HeapSlot Heap::New(Object content) {
+  slots_.push_back(std::move(content));
+  return static_cast<HeapSlot>(slots_.size() - 1);
 }
 
-void Heap::Set(Cell cell, Object content) {
-  Object& slot = cells_[static_cast<size_t>(cell)];
-  if (!journals_.empty() && cell < journals_.back().first_new)
-    journals_.back().originals.try_emplace(cell, slot);
-  slot = std::move(content);
+void Heap::Set(HeapSlot slot, Object content) {
+  Object& held = slots_[static_cast<size_t>(slot)];
+  if (!journals_.empty() && slot < journals_.back().first_new)
+    journals_.back().originals.try_emplace(slot, held);
+  held = std::move(content);
 }
 
 void Heap::Apply(const Changes& changes) {
-  for (const auto& [cell, content] : changes) Set(cell, content);
+  for (const auto& [slot, content] : changes) Set(slot, content);
 }
 
 Changes Heap::Isolate(const std::function<void()>& body) {
-  journals_.push_back({static_cast<Cell>(cells_.size())});
+  journals_.push_back({static_cast<HeapSlot>(slots_.size())});
   body();
   Changes changes;
-  for (auto& [cell, original] : journals_.back().originals) {
-    Object& slot = cells_[static_cast<size_t>(cell)];
-    if (!Identical(slot, original)) changes[cell] = std::move(slot);
-    slot = std::move(original);
+  for (auto& [slot, original] : journals_.back().originals) {
+    Object& held = slots_[static_cast<size_t>(slot)];
+    if (!Identical(held, original)) changes[slot] = std::move(held);
+    held = std::move(original);
   }
   journals_.pop_back();
   return changes;
@@ -102,10 +102,10 @@ Tuple Heap::Items(const Object& container) {
   return {};
 }
 
-void Heap::SetItems(Cell container, Objects items) {
-  // Each change copies the list, so a long one costs more steps.
-  constexpr int64_t kItemsPerStep = 64;
-  if (!Spend(items.size() / kItemsPerStep)) return;
+void Heap::SetItems(HeapSlot container, Objects items) {
+  // Each change copies the list, so charge for its length.
+  constexpr int64_t kItemsPerUnit = 64;
+  if (!Spend(items.size() / kItemsPerUnit)) return;
   InvalidateAliases(container, /*follows_choices=*/false);
   Set(container, NewTuple(std::move(items)));
 }
@@ -132,21 +132,22 @@ Tensor Heap::Current(Tensor tensor) const {
 }
 
 void Heap::ChangeShape(const Tensor& tensor, const Tensor& view) {
-  // A branch or a loop that does this must find a tensor here before it too.
-  Object& before = cells_[static_cast<size_t>(tensor.identity)];
+  // An enclosing branch or loop needs the old tensor here, to merge with.
+  Object& before = slots_[static_cast<size_t>(tensor.identity)];
   if (before.Is<None>()) before = tensor;
   // A copy that may be this very tensor would keep the old shape.
   InvalidateAliases(tensor.storage, /*follows_choices=*/false);
-  for (const Cell copy : aliases.EffectOfWrite(tensor.storage, false).outdated)
+  for (const HeapSlot copy :
+       aliases.EffectOfWrite(tensor.storage, false).outdated)
     Set(copy, WrittenAlias(b));
   Set(tensor.identity, view);
 }
 
-Value Heap::Follow(Value parent, const ViewStep& step) {
-  return step.spec ? b.View(parent, *step.spec) : b.Reshape(parent, step.shape);
+Value Heap::Follow(Value parent, const ViewOp& op) {
+  return op.spec ? b.View(parent, *op.spec) : b.Reshape(parent, op.shape);
 }
 
-Value Heap::ReadStorage(Cell storage) {
+Value Heap::ReadStorage(HeapSlot storage) {
   const Object& content = Get(storage);
   if (!content.Is<Value>()) return Mismatch(content, "a tensor");
   Value value = *content.As<Value>();
@@ -164,9 +165,9 @@ Value Heap::Read(const Tensor& given) {
     return Mismatch(Get(tensor.identity), "a tensor");
   RequireKeptAxes(b, tensor.kept);
   Value value = ReadStorage(tensor.storage);
-  if (!tensor.steps) return value;
+  if (!tensor.view_ops) return value;
   if (value == tensor.base) return tensor.value;
-  for (const ViewStep& step : *tensor.steps) value = Follow(value, step);
+  for (const ViewOp& op : *tensor.view_ops) value = Follow(value, op);
   return value;
 }
 
@@ -176,16 +177,15 @@ Tensor Heap::Write(const Tensor& tensor, Value value) {
 }
 
 Tensor Heap::Store(const Tensor& tensor, Value value,
-                   std::vector<Cell> writers) {
+                   std::vector<HeapSlot> writers) {
   Values chain = {ReadStorage(tensor.storage)};
-  const std::vector<ViewStep> steps = StepsOf(tensor);
-  for (const ViewStep& step : steps)
-    chain.push_back(Follow(chain.back(), step));
+  const std::vector<ViewOp> ops = ViewOpsOf(tensor);
+  for (const ViewOp& op : ops) chain.push_back(Follow(chain.back(), op));
   Tensor written = tensor;
   value = written.value =
       b.BroadcastTo(b.Cast(value, chain.back().dtype()), chain.back().shape());
-  for (size_t k = steps.size(); k-- > 0;) {
-    const std::optional<ir::ViewSpec>& spec = steps[k].spec;
+  for (size_t k = ops.size(); k-- > 0;) {
+    const std::optional<ir::ViewSpec>& spec = ops[k].spec;
     if (spec && MayRepeat(b, *spec)) {
       b.Fail(
           "a tensor that shows an element twice, as after expand or unfold, "
@@ -206,37 +206,36 @@ Tensor Heap::Store(const Tensor& tensor, Value value,
   return written;
 }
 
-void Heap::InvalidateAliases(Cell written, bool follows_choices,
-                             const std::vector<Cell>& writers) {
+void Heap::InvalidateAliases(HeapSlot written, bool follows_choices,
+                             const std::vector<HeapSlot>& writers) {
   const AliasGraph::Effect effect =
       aliases.EffectOfWrite(written, follows_choices);
-  constexpr int64_t kAliasesPerStep = 16;
-  Spend(std::ssize(effect.unreadable) / kAliasesPerStep);
-  for (const Cell cell : effect.unreadable) {
-    if (!Get(cell).Is<Poison>()) Set(cell, WrittenAlias(b));
+  constexpr int64_t kAliasesPerUnit = 16;
+  Spend(std::ssize(effect.unreadable) / kAliasesPerUnit);
+  for (const HeapSlot slot : effect.unreadable) {
+    if (!Get(slot).Is<Poison>()) Set(slot, WrittenAlias(b));
   }
-  for (const Cell cell : effect.outdated) {
-    if (std::ranges::count(writers, cell) == 0) outdated_.insert(cell);
+  for (const HeapSlot slot : effect.outdated) {
+    if (std::ranges::count(writers, slot) == 0) outdated_.insert(slot);
   }
 }
 
-Tensor Heap::Derive(const Tensor& tensor, ViewStep step) {
+Tensor Heap::Derive(const Tensor& tensor, ViewOp op) {
   Tensor view = NewIdentity(tensor);
   view.base = ReadStorage(tensor.storage);
-  view.value = Follow(Read(tensor), step);
+  view.value = Follow(Read(tensor), op);
   view.kept.clear();
   view.is_python_number = false;
   if (!b.ok()) return tensor;
-  std::vector<ViewStep> steps = StepsOf(tensor);
-  step.shape = view.value.shape();
-  if (!steps.empty() &&
-      steps.back().spec.has_value() == step.spec.has_value()) {
-    if (step.spec) step.spec = steps.back().spec->Then(*step.spec);
-    steps.pop_back();
+  std::vector<ViewOp> ops = ViewOpsOf(tensor);
+  op.shape = view.value.shape();
+  if (!ops.empty() && ops.back().spec.has_value() == op.spec.has_value()) {
+    if (op.spec) op.spec = ops.back().spec->Then(*op.spec);
+    ops.pop_back();
   }
-  steps.push_back(std::move(step));
-  Spend(steps.size() - 1);
-  view.steps = std::make_shared<const std::vector<ViewStep>>(std::move(steps));
+  ops.push_back(std::move(op));
+  Spend(ops.size() - 1);
+  view.view_ops = std::make_shared<const std::vector<ViewOp>>(std::move(ops));
   return view;
 }
 
@@ -261,9 +260,10 @@ Tensor Heap::Reshape(const Tensor& given, const Shape& shape) {
   return view;
 }
 
-std::optional<Cell> Heap::MemoryOf(const Object& object) const {
+std::optional<HeapSlot> Heap::MemoryOf(const Object& object) const {
   if (const auto* tensor = object.As<Tensor>()) return Current(*tensor).storage;
-  if (const auto* run = object.As<Run>()) return run->stacked.storage;
+  if (const auto* stack = object.As<StackedItems>())
+    return stack->tensor.storage;
   if (const auto* list = object.As<List>()) return list->items;
   if (const auto* packed = object.As<Packed>()) return packed->storage;
   if (const auto* complex = object.As<Complex>()) return complex->storage;
@@ -272,18 +272,17 @@ std::optional<Cell> Heap::MemoryOf(const Object& object) const {
 }
 
 void Heap::MayAlias(const Object& copy, const Objects& sources) {
-  const std::optional<Cell> cell = MemoryOf(copy);
+  const std::optional<HeapSlot> slot = MemoryOf(copy);
   for (const Object& source : sources) {
-    const std::optional<Cell> other = MemoryOf(source);
-    if (cell && other && cell != other) aliases.Link(*cell, *other);
+    const std::optional<HeapSlot> other = MemoryOf(source);
+    if (slot && other && slot != other) aliases.Link(*slot, *other);
   }
 }
 
 void Heap::AliasIf(const Tensor& copy, const Expr& condition, Tensor source) {
-  const bool repeats =
-      std::ranges::any_of(StepsOf(source), [&](const ViewStep& step) {
-        return step.spec && MayRepeat(b, *step.spec);
-      });
+  const bool repeats = std::ranges::any_of(
+      ViewOpsOf(source),
+      [&](const ViewOp& op) { return op.spec && MayRepeat(b, *op.spec); });
   if (repeats) return aliases.Link(copy.storage, source.storage);
   // The cached value may be local to a branch.
   source.base = {};
@@ -292,8 +291,8 @@ void Heap::AliasIf(const Tensor& copy, const Expr& condition, Tensor source) {
 }
 
 const Poison* Heap::FindPoison(const Object& object) const {
-  const std::optional<Cell> cell = MemoryOf(object);
-  return cell ? Get(*cell).As<Poison>() : nullptr;
+  const std::optional<HeapSlot> slot = MemoryOf(object);
+  return slot ? Get(*slot).As<Poison>() : nullptr;
 }
 
 Value Heap::Unknown(const std::string& message) {

@@ -1,6 +1,6 @@
-// Everything in a model that can change: storages, lists, attributes and
-// variables. Each is a cell that holds its present content, so this is the one
-// place where in-place operators and writes through views become SSA.
+// Holds a model's mutable state: storages, lists, attributes and variables.
+// Each is a slot with its current content. This is the one place where in-place
+// operators and writes through views are converted to SSA.
 
 #ifndef RNNVM_COMPILER_IMPORT_PYTORCH_EVAL_HEAP_H_
 #define RNNVM_COMPILER_IMPORT_PYTORCH_EVAL_HEAP_H_
@@ -23,8 +23,8 @@
 
 namespace rnnvm::compiler::torch {
 
-// The new contents of some cells.
-using Changes = std::map<Cell, Object>;
+// The new contents of some slots.
+using Changes = std::map<HeapSlot, Object>;
 
 struct LoopHint;
 
@@ -32,17 +32,17 @@ class Heap {
  public:
   explicit Heap(Builder& builder) : b(builder) {}
 
-  // ---- Cells ----
+  // ---- Slots ----
 
-  Cell New(Object content);
-  Cell NextCell() const { return static_cast<Cell>(cells_.size()); }
-  const Object& Get(Cell cell) const {
-    return cells_[static_cast<size_t>(cell)];
+  HeapSlot New(Object content);
+  HeapSlot NextSlot() const { return static_cast<HeapSlot>(slots_.size()); }
+  const Object& Get(HeapSlot slot) const {
+    return slots_[static_cast<size_t>(slot)];
   }
-  void Set(Cell cell, Object content);
+  void Set(HeapSlot slot, Object content);
   void Apply(const Changes& changes);
-  // Runs `body`, then undoes and returns what it did to the cells that existed
-  // before. Those that it made keep their contents.
+  // Runs `body`, then undoes and returns its writes to the slots that existed
+  // before. New slots keep their contents.
   Changes Isolate(const std::function<void()>& body);
 
   // ---- Containers ----
@@ -50,16 +50,16 @@ class Heap {
   // Refuses tuples that are too deep or too large.
   Object NewTuple(Objects items);
   List NewList(Objects items) { return {New(Tuple(std::move(items)))}; }
-  // The items of a tuple, a list or a dict; a list's may include runs.
+  // The items of a tuple, list or dict. A list's may include StackedItems.
   Tuple Items(const Object& container);
-  void SetItems(Cell container, Objects items);
+  void SetItems(HeapSlot container, Objects items);
 
   // ---- Tensors ----
 
   Tensor NewTensor(Value value, Strides strides = Contiguous());
-  // The same elements as another Python object, as detach() gives.
+  // A new Python object for the same elements, as detach() gives.
   Tensor NewIdentity(Tensor tensor);
-  // The tensor as in-place changes of its shape have left it.
+  // The tensor after any in-place changes of its shape.
   Tensor Current(Tensor tensor) const;
   Value Read(const Tensor& tensor);
   // Casts and broadcasts `value`. Every alias of the tensor sees it, or becomes
@@ -72,30 +72,30 @@ class Heap {
 
   // ---- Aliases ----
 
-  // The storage or the list's cell that a write to the object changes, if any.
-  std::optional<Cell> MemoryOf(const Object& object) const;
+  // The storage or the list's slot that a write to the object changes, if any.
+  std::optional<HeapSlot> MemoryOf(const Object& object) const;
   // Records that `copy` may really be any of `sources`, or a part of one.
   void MayAlias(const Object& copy, const Objects& sources);
   // Records that `copy` is `source` if `condition` holds, and not otherwise.
   void AliasIf(const Tensor& copy, const Expr& condition, Tensor source);
   // The poison in the object's memory, if a write to an alias has left any.
   const Poison* FindPoison(const Object& object) const;
-  // How many of the copies before `end` have a choice whose source was written.
-  size_t CountOutdated(Cell end) const {
+  // The number of copies before `end` whose conditional source was written.
+  size_t CountOutdated(HeapSlot end) const {
     return std::distance(outdated_.begin(), outdated_.lower_bound(end));
   }
 
   // ---- Errors ----
 
-  // For what can only be done with more known while compiling. During a trial
-  // this is no error yet, since unrolling the loop may make it known.
+  // Reports a value that is needed at compile time but is not known. In a trial
+  // this only fails the trial, since unrolling may make it known.
   Value Unknown(const std::string& message);
   // Builds `body` in a block of its own, which the caller may inline. Null if
   // it fails.
   std::optional<ir::Arm> Trial(const std::function<void()>& body);
-  // For an object that is not what its use needs.
+  // Reports an object of the wrong type, or the cause of its poison.
   Value Mismatch(const Object& object, const std::string& wanted);
-  bool Spend(int64_t steps = 1) { return b.ok() && budget_.Spend(b, steps); }
+  bool Spend(int64_t units = 1) { return b.ok() && budget_.Spend(b, units); }
 
   Builder& b;
   AliasGraph aliases;
@@ -110,23 +110,24 @@ class Heap {
       loop_hints;  // By source.
 
  private:
-  Value Follow(Value parent, const ViewStep& step);
-  Tensor Derive(const Tensor& tensor, ViewStep step);
-  Value ReadStorage(Cell storage);
+  Value Follow(Value parent, const ViewOp& op);
+  Tensor Derive(const Tensor& tensor, ViewOp op);
+  Value ReadStorage(HeapSlot storage);
   // `writers` are the copies through whose choices the write has come.
-  Tensor Store(const Tensor& tensor, Value value, std::vector<Cell> writers);
-  void InvalidateAliases(Cell written, bool follows_choices,
-                         const std::vector<Cell>& writers = {});
+  Tensor Store(const Tensor& tensor, Value value,
+               std::vector<HeapSlot> writers);
+  void InvalidateAliases(HeapSlot written, bool follows_choices,
+                         const std::vector<HeapSlot>& writers = {});
 
-  std::deque<Object> cells_;
+  std::deque<Object> slots_;
   // The old contents, for each Isolate() in progress.
   struct Journal {
-    Cell first_new;
+    HeapSlot first_new;
     Changes originals;
   };
   std::vector<Journal> journals_;
-  std::set<Cell> outdated_;
-  StepBudget budget_;
+  std::set<HeapSlot> outdated_;
+  WorkBudget budget_;
   int trials_ = 0;
   bool trial_lacks_knowledge_ = false;
 };

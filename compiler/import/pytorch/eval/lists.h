@@ -1,4 +1,4 @@
-// Reading lists, which may hold runs of unknown length.
+// Reads Python lists, whose length may be dynamic.
 
 #ifndef RNNVM_COMPILER_IMPORT_PYTORCH_EVAL_LISTS_H_
 #define RNNVM_COMPILER_IMPORT_PYTORCH_EVAL_LISTS_H_
@@ -10,8 +10,9 @@
 
 namespace rnnvm::compiler::torch {
 
-// One run in place of all the items, which have the form `element`.
-Run StackedRun(Heap& heap, const Objects& items, const Form& element);
+// All the items as one StackedItems. `element` describes each of them.
+StackedItems AsOneStack(Heap& heap, const Objects& items,
+                        const TreeSpec& element);
 
 Expr LengthOf(Heap& heap, const Object& list);
 // A negative index counts from the end.

@@ -12,14 +12,14 @@ namespace {
 
 // Up to this many steps, a loop is more likely over layers than over time.
 constexpr int64_t kAlwaysUnrolledSteps = 4;
-// Of such short loops within one another, together.
+// The limit on the product of the counts of nested short loops.
 constexpr int64_t kMostUnrolledSteps = 256;
 constexpr int64_t kMaxPeeledSteps = 1;
 
 void UnrollStep(Heap& heap, const PythonLoop& loop, const Expr& step) {
-  for (auto& [cell, content] : heap.Isolate([&] { loop.body(step); })) {
+  for (auto& [slot, content] : heap.Isolate([&] { loop.body(step); })) {
     // The body's own variables end with it.
-    if (!heap.Get(cell).Is<Undefined>()) heap.Set(cell, std::move(content));
+    if (!heap.Get(slot).Is<Undefined>()) heap.Set(slot, std::move(content));
   }
 }
 

@@ -15,9 +15,9 @@ struct PythonLoop {
   std::optional<Expr> count;
   std::function<Expr()> condition;  // Tested before each step.
   std::function<void(const Expr& step)> body;
-  // Those of the enclosing function, in the same order for each call of it.
-  std::function<std::vector<Cell>()> variables = [] {
-    return std::vector<Cell>();
+  // The enclosing function's variables, in the same order on each call.
+  std::function<std::vector<HeapSlot>()> variables = [] {
+    return std::vector<HeapSlot>();
   };
 };
 

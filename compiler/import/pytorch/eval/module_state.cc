@@ -53,35 +53,35 @@ absl::Status ModuleState::BuildModel(ir::Graph& graph,
                  " calls. Pass it in and out instead.");
 }
 
-void ModuleState::Watch(Heap& heap, const std::string& name, Cell cell,
+void ModuleState::Watch(Heap& heap, const std::string& name, HeapSlot slot,
                         const void* storage) {
-  watched_.push_back({name, cell, heap.Get(cell), storage});
+  watched_.push_back({name, slot, heap.Get(slot), storage});
 }
 
 void ModuleState::Begin(Heap& heap) {
-  first_local_ = heap.NextCell();
-  // One state may show another, so read all the saved values first.
+  first_local_ = heap.NextSlot();
+  // One state may be a view of another, so read all the saved values first.
   std::map<size_t, Values> initial;
-  CarriedAliases::Slots saved;
+  CarriedAliases::Members saved;
   for (const auto& [index, found] : found_) {
     const Watched& watched = watched_[index];
     if (found.start != Start::kSaved) continue;
-    Flatten(heap, found.form, watched.saved, initial[index]);
-    CarriedAliases::AddSlots(heap, watched.cell, found.form, watched.saved,
-                             saved);
+    Flatten(heap, found.tree, watched.saved, initial[index]);
+    CarriedAliases::AddMembers(heap, watched.slot, found.tree, watched.saved,
+                               saved);
   }
   aliases_.Learn(heap, saved, first_local_);
-  CarriedAliases::Slots copies;
+  CarriedAliases::Members copies;
   for (const auto& [index, found] : found_) {
     if (!heap.b.ok()) return;
     Watched& watched = watched_[index];
     watched.declared = Declare(heap, watched, found, initial[index], copies);
     if (found.start != Start::kPlaceholder)
-      heap.Set(watched.cell, watched.declared);
+      heap.Set(watched.slot, watched.declared);
   }
   aliases_.Link(heap, copies);
   for (const auto& [index, poison] : poisoned_)
-    heap.Set(watched_[index].cell, poison);
+    heap.Set(watched_[index].slot, poison);
 }
 
 Object ModuleState::Call(Heap& heap, const std::function<Object()>& forward) {
@@ -92,12 +92,12 @@ Object ModuleState::Call(Heap& heap, const std::function<Object()>& forward) {
   Builder& b = heap.b;
   has_run_ = AddState(b, "has_run", b.FromExpr(0), {}, Start::kSaved);
   b.SetNextState(has_run_, b.FromExpr(1));
-  const Cell result = heap.New(Undefined());
+  const HeapSlot result = heap.New(Undefined());
   const auto first_call = [&] { heap.Set(result, forward()); };
   const auto later_call = [&] {
     for (const auto& entry : found_) {
       const Watched& watched = watched_[entry.first];
-      if (is_placeholder(entry)) heap.Set(watched.cell, watched.declared);
+      if (is_placeholder(entry)) heap.Set(watched.slot, watched.declared);
     }
     first_call();
   };
@@ -118,10 +118,10 @@ Value ModuleState::AddState(Builder& b, const std::string& name, Value initial,
 }
 
 Object ModuleState::Declare(Heap& heap, Watched& watched, const Found& found,
-                            Values initial, CarriedAliases::Slots& copies) {
+                            Values initial, CarriedAliases::Members& copies) {
   Builder& b = heap.b;
   b.SetSource(absl::StrCat("attribute '", watched.name, "'"));
-  const std::vector<Form> leaves = found.form.Leaves();
+  const std::vector<TreeSpec> leaves = found.tree.Leaves();
   for (size_t index = 0; index < leaves.size(); ++index) {
     const Value start = found.start == Start::kSaved
                             ? initial[index]
@@ -130,7 +130,7 @@ Object ModuleState::Declare(Heap& heap, Watched& watched, const Found& found,
         AddState(b, watched.name, start, leaves[index].shape, found.start));
   }
   std::span<const Value> values = watched.current;
-  Object object = aliases_.Load(heap, watched.cell, found.form, values, copies);
+  Object object = aliases_.Load(heap, watched.slot, found.tree, values, copies);
   if (found.start != Start::kUnset) return object;
   watched.current.push_back(
       AddState(b, watched.name + ".is_set", b.FromExpr(0), {}, found.start));
@@ -147,20 +147,20 @@ ModuleState::Found ModuleState::Classify(Heap& heap,
         "forward writes it, and it shares its memory with another saved "
         "tensor. Give each a clone() of its own.");
   }
-  const Object now = heap.Get(watched.cell);
+  const Object now = heap.Get(watched.slot);
   Start start = IsUnset(heap, watched.saved) ? Start::kUnset : Start::kSaved;
   // The saved tensor's own storage may have been written since.
   const auto* tensor = watched.saved.As<Tensor>();
-  std::optional<Form> form =
-      FormOf(heap, tensor ? heap.NewTensor(tensor->value) : watched.saved);
+  std::optional<TreeSpec> tree =
+      TreeSpecOf(heap, tensor ? heap.NewTensor(tensor->value) : watched.saved);
   if (Values unused;
-      start == Start::kSaved && form && !Flatten(heap, *form, now, unused))
+      start == Start::kSaved && tree && !Flatten(heap, *tree, now, unused))
     start = Start::kPlaceholder;
   if (start != Start::kSaved)
-    form = FormOf(heap, now.Is<Maybe>() ? *now.As<Maybe>()->value : now);
-  if (!form) RefuseState(heap.b);
-  Found found = {form.value_or(Form()), start};
-  for (const Form& leaf : found.form.Leaves()) {
+    tree = TreeSpecOf(heap, now.Is<Maybe>() ? *now.As<Maybe>()->value : now);
+  if (!tree) RefuseState(heap.b);
+  Found found = {tree.value_or(TreeSpec()), start};
+  for (const TreeSpec& leaf : found.tree.Leaves()) {
     if (!Product(leaf.shape).KnownAtBind()) RefuseState(heap.b);
   }
   return found;
@@ -168,10 +168,10 @@ ModuleState::Found ModuleState::Classify(Heap& heap,
 
 bool ModuleState::FindNewState(Heap& heap) {
   bool is_new = false;
-  CarriedAliases::Slots slots;
+  CarriedAliases::Members members;
   for (size_t index = 0; index < watched_.size(); ++index) {
     const Watched& watched = watched_[index];
-    const Object now = heap.Get(watched.cell);
+    const Object now = heap.Get(watched.slot);
     if (poisoned_.contains(index) ||
         (!found_.contains(index) && Identical(now, watched.saved)))
       continue;
@@ -182,28 +182,28 @@ bool ModuleState::FindNewState(Heap& heap) {
       found_.erase(index);
       is_new = true;
     } else if (found_.contains(index)) {
-      CarriedAliases::AddSlots(heap, watched.cell, found_[index].form, now,
-                               slots);
+      CarriedAliases::AddMembers(heap, watched.slot, found_[index].tree, now,
+                                 members);
     } else if (!IsUnset(heap, watched.saved) || !IsUnset(heap, now)) {
       found_[index] = Classify(heap, watched);
       is_new = true;
     }
   }
-  return aliases_.Learn(heap, slots, first_local_) || is_new;
+  return aliases_.Learn(heap, members, first_local_) || is_new;
 }
 
 void ModuleState::SetNextValues(Heap& heap, const Watched& watched,
                                 const Found& found) {
   Builder& b = heap.b;
   b.SetSource(absl::StrCat("attribute '", watched.name, "'"));
-  const Object& now = heap.Get(watched.cell);
+  const Object& now = heap.Get(watched.slot);
   const auto* maybe = now.As<Maybe>();
   const bool starts_unset = found.start == Start::kUnset;
   Values next;
   if (starts_unset && IsUnset(heap, now)) {
     next = watched.current;
     next.back() = b.FromExpr(0);
-  } else if (!Flatten(heap, found.form,
+  } else if (!Flatten(heap, found.tree,
                       maybe && starts_unset ? *maybe->value : now, next)) {
     return RefuseState(b);
   } else if (starts_unset) {

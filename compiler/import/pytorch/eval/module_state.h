@@ -1,8 +1,8 @@
 // Turns the buffers and attributes that a module writes into program state.
 //
-// Which ones it writes shows only by evaluating it. So the model is built with
-// all of them constant, and built again with those that changed as state, until
-// no other changes.
+// Only evaluation reveals which ones it writes. So the model is built with all
+// of them constant, then rebuilt with the written ones as state, up to a fixed
+// point.
 
 #ifndef RNNVM_COMPILER_IMPORT_PYTORCH_EVAL_MODULE_STATE_H_
 #define RNNVM_COMPILER_IMPORT_PYTORCH_EVAL_MODULE_STATE_H_
@@ -24,12 +24,12 @@ class ModuleState {
  public:
   using BuildFunction = std::function<absl::Status(Heap&, ModuleState&)>;
 
-  // `build` must add the inputs, Watch() the same cells in the same order each
+  // `build` must add the inputs, Watch() the same slots in the same order each
   // time, call Begin(), evaluate the model through Call() and add its outputs.
   static absl::Status BuildModel(ir::Graph& graph, const BuildFunction& build);
 
-  // The cell holds what was saved in the file; for a tensor, from `storage`.
-  void Watch(Heap& heap, const std::string& name, Cell cell,
+  // The slot holds what was saved in the file; for a tensor, from `storage`.
+  void Watch(Heap& heap, const std::string& name, HeapSlot slot,
              const void* storage = nullptr);
   void Begin(Heap& heap);
   // If the first call changes the type or rank of an attribute, `forward` is
@@ -39,10 +39,10 @@ class ModuleState {
  private:
   struct Watched {
     std::string name;
-    Cell cell;
+    HeapSlot slot;
     Object saved;
     const void* storage = nullptr;
-    Values current;   // Of a state; the last is the token, if it starts unset.
+    Values current;   // The state's values, then its token if it starts unset.
     Object declared;  // What `current` stands for.
   };
   enum class Start : uint8_t {
@@ -51,27 +51,26 @@ class ModuleState {
     kPlaceholder,  // As a value of another type or rank, such as tensor(0).
   };
   struct Found {
-    Form form;
+    TreeSpec tree;
     Start start = Start::kSaved;
   };
 
   Value AddState(Builder& b, const std::string& name, Value initial,
                  const Shape& shape, Start start);
   Object Declare(Heap& heap, Watched& watched, const Found& found,
-                 Values initial, CarriedAliases::Slots& copies);
+                 Values initial, CarriedAliases::Members& copies);
   Found Classify(Heap& heap, const Watched& watched) const;
-  // Whether this evaluation took any state for constant, or missed an alias.
+  // Whether this evaluation treated a state as constant, or missed an alias.
   bool FindNewState(Heap& heap);
   void SetNextValues(Heap& heap, const Watched& watched, const Found& found);
 
   std::vector<Watched> watched_;
-  std::map<size_t, Found> found_;  // By position in watched_.
-  std::map<size_t, Poison>
-      poisoned_;  // Likewise: what a call leaves unreadable.
+  std::map<size_t, Found> found_;      // By position in watched_.
+  std::map<size_t, Poison> poisoned_;  // Unreadable after a call; same keys.
   std::set<std::string> names_;
   CarriedAliases aliases_;
-  Cell first_local_{};  // Earlier cells are the same in each evaluation.
-  Value has_run_;       // The state that Call() branches on.
+  HeapSlot first_local_{};  // Earlier slots are the same in each evaluation.
+  Value has_run_;           // The state that Call() branches on.
 };
 
 }  // namespace rnnvm::compiler::torch

@@ -28,7 +28,7 @@ bool Same(const Real& a, const Real& b) {
 bool Same(const std::string& a, const std::string& b) { return a == b; }
 bool Same(const Value& a, const Value& b) { return a == b; }
 bool Same(const Tensor& a, const Tensor& b) {
-  return a.storage == b.storage && a.steps == b.steps && a.kept == b.kept;
+  return a.storage == b.storage && a.view_ops == b.view_ops && a.kept == b.kept;
 }
 bool Same(const Tuple& a, const Tuple& b) {
   return a.items == b.items ||
@@ -37,7 +37,9 @@ bool Same(const Tuple& a, const Tuple& b) {
 }
 bool Same(const List& a, const List& b) { return a.items == b.items; }
 bool Same(const Dict& a, const Dict& b) { return a.items == b.items; }
-bool Same(const Run& a, const Run& b) { return Same(a.stacked, b.stacked); }
+bool Same(const StackedItems& a, const StackedItems& b) {
+  return Same(a.tensor, b.tensor);
+}
 bool Same(const Packed& a, const Packed& b) {
   return a.padded == b.padded && a.lengths == b.lengths;
 }
@@ -63,7 +65,7 @@ Tuple::Tuple(Objects elements)
     : items(std::make_shared<const Objects>(std::move(elements))) {
   for (const Object& item : *items) {
     const Tuple* inner = item.As<Tuple>();
-    has_runs |= item.Is<Run>();
+    has_stacked |= item.Is<StackedItems>();
     weight += inner ? inner->weight : 1;
     if (inner) depth = std::max(depth, inner->depth + 1);
   }

@@ -1,5 +1,5 @@
-// The Python values of a model, as the compiler sees them. An object never
-// changes. Whatever can change is a cell of the Heap, which objects refer to.
+// The Python values of a model, as the compiler sees them. Objects are
+// immutable. Mutable data lives in slots of the Heap, which objects refer to.
 
 #ifndef RNNVM_COMPILER_IMPORT_PYTORCH_EVAL_OBJECT_H_
 #define RNNVM_COMPILER_IMPORT_PYTORCH_EVAL_OBJECT_H_
@@ -23,14 +23,14 @@ struct Object;
 using Objects = std::vector<Object>;
 
 // An index into the heap.
-enum class Cell : int32_t {};
+enum class HeapSlot : int32_t {};
 
 struct None {};
 // A variable before its first assignment.
 struct Undefined {};
 // TorchScript's placeholder on a path that never uses the value.
 struct Uninitialized {};
-// What cannot be represented. It is an error only when used.
+// A value that cannot be represented. It is an error only when used.
 struct Poison {
   std::string cause;
 };
@@ -47,23 +47,23 @@ struct Real {
   Value computed;
 };
 
-// One step from a storage towards a view: the window, or else a reshape.
-struct ViewStep {
+// One operation on the way from a storage to a view: `spec`, or else a reshape.
+struct ViewOp {
   std::optional<ir::ViewSpec> spec;
   Shape shape;
 };
 
 struct Tensor {
-  Cell storage{};                                      // Holds a Value.
-  std::shared_ptr<const std::vector<ViewStep>> steps;  // Null if not a view.
-  // What the view shows for as long as the storage holds `base`.
+  HeapSlot storage{};                                   // Holds a Value.
+  std::shared_ptr<const std::vector<ViewOp>> view_ops;  // Null if not a view.
+  // `value` caches the view, and is valid while the storage holds `base`.
   Value base;
   Value value;
   Strides strides;
   // Holds the tensor that this one has become, if an operator such as
   // unsqueeze_ has changed its shape. Views and detach() have an identity of
   // their own.
-  Cell identity{};
+  HeapSlot identity{};
   KeptAxes kept;
   // A trace wraps Python numbers in tensors. They still promote as numbers.
   bool is_python_number = false;
@@ -77,28 +77,28 @@ struct Tuple {
   const Object& operator[](size_t index) const;
 
   std::shared_ptr<const Objects> items;
-  std::shared_ptr<const std::vector<std::string>> fields;  // Of a NamedTuple.
-  // Of the tree of tuples below this one, so that both can be limited.
+  std::shared_ptr<const std::vector<std::string>> fields;  // If a NamedTuple.
+  // The depth and leaf count of the nested tuples, which are limited.
   int depth = 1;
   int64_t weight = 1;
-  bool has_runs = false;
+  bool has_stacked = false;
 };
 
 struct List {
-  Cell items{};  // Holds a Tuple.
+  HeapSlot items{};  // Holds a Tuple.
 };
 
 struct Dict {
-  Cell items{};  // Holds a Tuple of keys and values in turn.
+  HeapSlot items{};  // Holds a Tuple of keys and values in turn.
 };
 
 // What one IR value stands for.
 enum class Leaf : uint8_t { kTensor, kInt, kBool, kReal, kStorage };
 
-// In a list: as many elements as the first axis of `stacked` has. A null value
-// stands for those that earlier steps of the enclosing loop have appended.
-struct Run {
-  Tensor stacked;
+// A list entry for several items, along the first axis of `tensor`. A null
+// value stands for those that earlier steps of the enclosing loop appended.
+struct StackedItems {
+  Tensor tensor;
   Leaf element = Leaf::kTensor;
   // Whether the elements are views of `stacked`, and not copied into it.
   bool is_view = false;
@@ -111,19 +111,19 @@ struct Packed {
   Expr steps;     // T
   Expr longest;
   bool is_zero_padded = false;
-  std::optional<Cell> storage;  // Holds nothing, unless a write poisons it.
+  std::optional<HeapSlot> storage;  // Holds nothing, unless a write poisons it.
 };
 
 // A complex tensor, which can only be rearranged and taken apart.
 struct Complex {
   Value real;
   Value imaginary;
-  std::optional<Cell> storage;  // As for Packed.
+  std::optional<HeapSlot> storage;  // As for Packed.
 };
 
-// `value` once something was assigned, and until then None or an empty tensor.
+// Lazily initialised state: None or an empty tensor, until `value` is assigned.
 struct Maybe {
-  // 0 until then, and afterwards the SizeToken() that the value had.
+  // 0 while unset; afterwards the SizeToken() of the assigned value.
   Expr token;
   std::shared_ptr<const Object> value;
   bool starts_as_none = false;
@@ -132,7 +132,7 @@ struct Maybe {
 struct Instance {
   std::string class_name;
   std::string path;  // Such as "encoder.rnn".
-  std::map<std::string, Cell> attributes;
+  std::map<std::string, HeapSlot> attributes;
 };
 
 // A dotted name, such as a function's; with `self`, the name of a method.
@@ -144,8 +144,8 @@ struct Symbol {
 // A bare Value is the content of a storage, or a new tensor that has none yet.
 struct Object
     : std::variant<None, Undefined, Uninitialized, Poison, Int, Bool, Real,
-                   std::string, Value, Tensor, Tuple, List, Dict, Run, Packed,
-                   Complex, Maybe, std::shared_ptr<Instance>, Symbol> {
+                   std::string, Value, Tensor, Tuple, List, Dict, StackedItems,
+                   Packed, Complex, Maybe, std::shared_ptr<Instance>, Symbol> {
   using variant::variant;
 
   template <typename T>
@@ -162,7 +162,7 @@ struct Object
   }
 };
 
-// Whether the two are known to be one object, or equal and immutable.
+// Whether the two are known to be the same object, or equal and immutable.
 bool Identical(const Object& a, const Object& b);
 
 // Such as "a tensor", for messages.

@@ -12,7 +12,7 @@ namespace rnnvm::compiler::torch {
 Packed Pack(Builder& b, Value padded, Value lengths);
 // The tensor that PyTorch would have.
 Value Materialize(Builder& b, const Packed& packed);
-// The reverse, for `data` whose rows belong to the sequences of `layout`.
+// Inverts Materialize(), for `data` that is packed like `layout`.
 Packed Repad(Builder& b, Value data, const Packed& layout);
 // [steps, B, ...], with `fill` past each row's length.
 Value Unpack(Builder& b, const Packed& packed, const Expr& steps, double fill);

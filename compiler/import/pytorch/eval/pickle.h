@@ -28,7 +28,7 @@ struct Pickled {
     kList,      // `items`
     kDict,      // `items`: keys and values in turn.
     kGlobal,    // `text`: a qualified name.
-    kInstance,  // Of the class `text`; items[0] is its state, if it has any.
+    kInstance,  // Class `text`; items[0] is its state, if it has any.
     kStorage,   // `tensor`, with only its type and storage.
     kTensor,    // `tensor`; items[0] holds its quantization, if it has any.
   };

@@ -1,5 +1,5 @@
-// The structure of an object, apart from the values in it. Loops, branches and
-// state hand objects on as flat lists of values of one form.
+// Flattens nested tuples and lists into IR values and back, as PyTorch's pytree
+// does. Loops, branches and state pass objects on in the flat form.
 
 #ifndef RNNVM_COMPILER_IMPORT_PYTORCH_EVAL_PYTREE_H_
 #define RNNVM_COMPILER_IMPORT_PYTORCH_EVAL_PYTREE_H_
@@ -15,7 +15,7 @@
 
 namespace rnnvm::compiler::torch {
 
-struct Form {
+struct TreeSpec {
   enum class Kind : uint8_t { kNone, kLeaf, kTuple, kList };
   Kind kind = Kind::kNone;
 
@@ -23,32 +23,33 @@ struct Form {
   DType dtype = DType::kF32;
   Shape shape;
 
-  std::vector<Form> items;
+  std::vector<TreeSpec> items;
   std::shared_ptr<const std::vector<std::string>> fields;
 
   // In the order of the flat list.
-  std::vector<Form> Leaves() const;
+  std::vector<TreeSpec> Leaves() const;
 };
 
 // Empty unless the object is made of tensors, numbers and None.
-std::optional<Form> FormOf(Heap& heap, const Object& object);
+std::optional<TreeSpec> TreeSpecOf(Heap& heap, const Object& object);
 
-// Appends the object's values. False unless it has the form, sizes apart.
-bool Flatten(Heap& heap, const Form& form, const Object& object,
+// Appends the object's values. False unless it matches `tree`, sizes apart.
+bool Flatten(Heap& heap, const TreeSpec& tree, const Object& object,
              Values& values);
 
 // Takes its values from the front of `values`. Each tensor is new, and is
 // contiguous or of unknown strides.
-Object Unflatten(Heap& heap, const Form& form, std::span<const Value>& values,
+Object Unflatten(Heap& heap, const TreeSpec& tree,
+                 std::span<const Value>& values,
                  const Strides& strides = Contiguous());
 
-// Zeros of a leaf's form, for a path that never reads them.
-Value Placeholder(Builder& b, const Form& leaf);
+// Zeros that match `leaf`, for a path that never reads them.
+Value Placeholder(Builder& b, const TreeSpec& leaf);
 
-// The elements of a list along a new first axis; each has the form `element`.
-Value StackItems(Heap& heap, const Objects& items, const Form& element);
-// The form of an element, or of those in a run.
-std::optional<Form> ElementForm(Heap& heap, const Object& item);
+// Stacks a list's items along a new first axis. `element` describes each.
+Value StackItems(Heap& heap, const Objects& items, const TreeSpec& element);
+// Describes a single item, or each of some StackedItems.
+std::optional<TreeSpec> ElementSpec(Heap& heap, const Object& item);
 
 }  // namespace rnnvm::compiler::torch
 

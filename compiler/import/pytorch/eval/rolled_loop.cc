@@ -13,8 +13,8 @@ namespace {
 using Mode = Carried::Mode;
 
 // The positions in CarriedAliases of a list that grows, and of its items.
-constexpr int kListSlot = 0;
-constexpr int kItemsSlot = 1;
+constexpr int kListKey = 0;
+constexpr int kItemsKey = 1;
 
 bool StartsWith(const Tuple& list, const Tuple& prefix) {
   return list.size() >= prefix.size() &&
@@ -49,29 +49,29 @@ void RolledLoop::Refuse() {
   }
 }
 
-std::vector<std::optional<Cell>> RolledLoop::Reachable() const {
-  std::vector<std::optional<Cell>> cells;
-  for (const Cell variable : loop_.variables())
-    cells.insert(cells.end(), {variable, heap_.MemoryOf(heap_.Get(variable))});
-  return cells;
+std::vector<std::optional<HeapSlot>> RolledLoop::Reachable() const {
+  std::vector<std::optional<HeapSlot>> slots;
+  for (const HeapSlot variable : loop_.variables())
+    slots.insert(slots.end(), {variable, heap_.MemoryOf(heap_.Get(variable))});
+  return slots;
 }
 
-// Carrying a cell that does not change is harmless.
+// Carrying a slot that does not change is harmless.
 void RolledLoop::TakeHint() {
   if (!b_.IsDeeplyNested()) return heap_.loop_hints.clear();
   const std::shared_ptr<const LoopHint> hint = heap_.loop_hints[source_];
   if (!hint) return;
-  const std::vector<std::optional<Cell>> cells = Reachable();
+  const std::vector<std::optional<HeapSlot>> slots = Reachable();
   for (const auto& [position, carried] : hint->carried) {
-    const std::optional<Cell> cell =
-        position < cells.size() ? cells[position] : std::nullopt;
-    if (!cell || carried.mode == Mode::kPoisoned) continue;
-    const Object content = heap_.Get(*cell);
+    const std::optional<HeapSlot> slot =
+        position < slots.size() ? slots[position] : std::nullopt;
+    if (!slot || carried.mode == Mode::kPoisoned) continue;
+    const Object content = heap_.Get(*slot);
     if (carried.mode == Mode::kWhole) {
-      const std::optional<Form> form = FormOf(heap_, content);
-      if (form) carried_[*cell].form = *form;
+      const std::optional<TreeSpec> tree = TreeSpecOf(heap_, content);
+      if (tree) carried_[*slot].tree = *tree;
     } else if (content.Is<Tuple>()) {
-      carried_[*cell] = carried;
+      carried_[*slot] = carried;
     }
   }
 }
@@ -79,9 +79,9 @@ void RolledLoop::TakeHint() {
 void RolledLoop::LeaveHint() {
   if (!b_.IsDeeplyNested()) return;
   LoopHint hint;
-  const std::vector<std::optional<Cell>> cells = Reachable();
-  for (size_t position = 0; position < cells.size(); ++position) {
-    const auto found = carried_.find(cells[position].value_or(first_cell_));
+  const std::vector<std::optional<HeapSlot>> slots = Reachable();
+  for (size_t position = 0; position < slots.size(); ++position) {
+    const auto found = carried_.find(slots[position].value_or(first_slot_));
     if (found != carried_.end()) hint.carried[position] = found->second;
   }
   heap_.loop_hints[source_] = std::make_shared<const LoopHint>(std::move(hint));
@@ -89,7 +89,7 @@ void RolledLoop::LeaveHint() {
 
 bool RolledLoop::GrowLists() {
   bool changed = false;
-  for (auto& [cell, carried] : carried_) {
+  for (auto& [slot, carried] : carried_) {
     if (carried.mode != Mode::kAppended) continue;
     carried.mode = Mode::kGrowing;
     changed = true;
@@ -99,12 +99,12 @@ bool RolledLoop::GrowLists() {
 
 void RolledLoop::Build() {
   Values start;
-  CarriedAliases::Slots slots;
-  for (const auto& [cell, carried] : carried_)
-    Save(cell, carried, start, slots);
-  aliases_.Learn(heap_, slots, first_cell_);
+  CarriedAliases::Members members;
+  for (const auto& [slot, carried] : carried_)
+    Save(slot, carried, start, members);
+  aliases_.Learn(heap_, members, first_slot_);
   has_learned_ = false;
-  const size_t outdated = heap_.CountOutdated(first_cell_);
+  const size_t outdated = heap_.CountOutdated(first_slot_);
   const std::optional<Expr> count =
       loop_.count ? std::optional(*loop_.count - first_step_) : std::nullopt;
   const ir::LoopResult result =
@@ -116,9 +116,9 @@ void RolledLoop::Build() {
                 return step;
               });
   has_learned_ |=
-      !discovered_.empty() || heap_.CountOutdated(first_cell_) > outdated;
-  for (auto& [cell, carried] : std::exchange(discovered_, {}))
-    carried_[cell] = std::move(carried);
+      !discovered_.empty() || heap_.CountOutdated(first_slot_) > outdated;
+  for (auto& [slot, carried] : std::exchange(discovered_, {}))
+    carried_[slot] = std::move(carried);
   if (b_.ok() && !has_learned_) Finish(result);
 }
 
@@ -130,74 +130,74 @@ ir::LoopStep RolledLoop::Step(const Expr& number, const Values& values) {
     step.proceed = loop_.condition();
   });
   Changes before;
-  for (const auto& [cell, unused] : changes) before[cell] = heap_.Get(cell);
+  for (const auto& [slot, unused] : changes) before[slot] = heap_.Get(slot);
   heap_.Apply(changes);
   if (!b_.ok()) return {};
   b_.SetSource(source_);
-  for (const auto& [cell, content] : before) {
-    if (cell < first_cell_ && !content.Is<Undefined>()) Discover(cell, content);
+  for (const auto& [slot, content] : before) {
+    if (slot < first_slot_ && !content.Is<Undefined>()) Discover(slot, content);
   }
-  CarriedAliases::Slots slots;
-  for (auto& [cell, carried] : carried_) {
-    Save(cell, carried, step.carried, slots);
+  CarriedAliases::Members members;
+  for (auto& [slot, carried] : carried_) {
+    Save(slot, carried, step.carried, members);
     carried.appended_per_step = 0;
-    if (carried.mode == Mode::kAppended && before.contains(cell))
-      Collect(cell, heap_.Items(before[cell]), carried, step.stacked, slots);
+    if (carried.mode == Mode::kAppended && before.contains(slot))
+      Collect(slot, heap_.Items(before[slot]), carried, step.stacked, members);
   }
-  has_learned_ |= aliases_.Learn(heap_, slots, first_cell_);
+  has_learned_ |= aliases_.Learn(heap_, members, first_slot_);
   return step;
 }
 
-void RolledLoop::Save(Cell cell, const Carried& carried, Values& values,
-                      CarriedAliases::Slots& slots) {
-  const Object content = heap_.Get(cell);
+void RolledLoop::Save(HeapSlot slot, const Carried& carried, Values& values,
+                      CarriedAliases::Members& members) {
+  const Object content = heap_.Get(slot);
   if (carried.mode == Mode::kGrowing) {
     const Objects items = *heap_.Items(content).items;
-    values.push_back(StackItems(heap_, items, carried.form));
-    slots[{cell, kListSlot}] = {content};
-    slots[{cell, kItemsSlot}] = items;
+    values.push_back(StackItems(heap_, items, carried.tree));
+    members[{slot, kListKey}] = {content};
+    members[{slot, kItemsKey}] = items;
   } else if (carried.mode == Mode::kWhole) {
-    if (!Flatten(heap_, carried.form, content, values))
+    if (!Flatten(heap_, carried.tree, content, values))
       return RefuseChange(content);
-    CarriedAliases::AddSlots(heap_, cell, carried.form, content, slots);
+    CarriedAliases::AddMembers(heap_, slot, carried.tree, content, members);
   }
 }
 
 void RolledLoop::Load(std::span<const Value> values,
-                      std::map<Cell, Value> appended) {
-  CarriedAliases::Slots copies;
-  for (const auto& [cell, carried] : carried_) {
+                      std::map<HeapSlot, Value> appended) {
+  CarriedAliases::Members copies;
+  for (const auto& [slot, carried] : carried_) {
     if (carried.mode == Mode::kPoisoned) {
-      heap_.Set(cell, carried.poison);
+      heap_.Set(slot, carried.poison);
     } else if (carried.mode == Mode::kWhole) {
-      heap_.Set(cell, aliases_.Load(heap_, cell, carried.form, values, copies));
+      heap_.Set(slot, aliases_.Load(heap_, slot, carried.tree, values, copies));
     } else if (carried.mode == Mode::kGrowing) {
       const Objects items = {
-          Run{heap_.NewTensor(values.front()), carried.form.leaf}};
+          StackedItems{heap_.NewTensor(values.front()), carried.tree.leaf}};
       values = values.subspan(1);
-      // The cell is the list's own, or a variable that is given new lists.
-      heap_.Set(cell, heap_.Get(cell).Is<List>() ? Object(heap_.NewList(items))
+      // The slot is the list's own, or a variable that is assigned new lists.
+      heap_.Set(slot, heap_.Get(slot).Is<List>() ? Object(heap_.NewList(items))
                                                  : Tuple(items));
-      copies[{cell, kListSlot}] = {heap_.Get(cell)};
-      copies[{cell, kItemsSlot}] = items;
-    } else if (appended.empty() || appended[cell]) {
-      Objects items = *heap_.Items(heap_.Get(cell)).items;
-      items.push_back(
-          Run{heap_.NewTensor(appended.empty() ? Value() : appended[cell]),
-              carried.form.leaf});
-      copies[{cell, kItemsSlot}] = {items.back()};
-      heap_.Set(cell, heap_.NewTuple(std::move(items)));
+      copies[{slot, kListKey}] = {heap_.Get(slot)};
+      copies[{slot, kItemsKey}] = items;
+    } else if (appended.empty() || appended[slot]) {
+      Objects items = *heap_.Items(heap_.Get(slot)).items;
+      items.push_back(StackedItems{
+          heap_.NewTensor(appended.empty() ? Value() : appended[slot]),
+          carried.tree.leaf});
+      copies[{slot, kItemsKey}] = {items.back()};
+      heap_.Set(slot, heap_.NewTuple(std::move(items)));
     }
   }
   aliases_.Link(heap_, copies);
 }
 
-void RolledLoop::Discover(Cell cell, const Object& before) {
-  const Object after = heap_.Get(cell);
-  const auto known = carried_.find(cell);
+void RolledLoop::Discover(HeapSlot slot, const Object& before) {
+  const Object after = heap_.Get(slot);
+  const auto known = carried_.find(slot);
   if (const auto* poison = after.As<Poison>()) {
     if (known == carried_.end() || known->second.mode != Mode::kPoisoned)
-      discovered_[cell] = {.mode = Mode::kPoisoned, .poison = *poison};
+      discovered_[slot] = {.mode = Mode::kPoisoned, .poison = *poison};
     return;
   }
   if (known != carried_.end()) return;
@@ -206,43 +206,43 @@ void RolledLoop::Discover(Cell cell, const Object& before) {
   const Tuple old_items = are_lists ? heap_.Items(before) : Tuple();
   const Tuple new_items = are_lists ? heap_.Items(after) : Tuple();
   Carried carried;
-  std::optional<Form> form;
-  if (new_items.has_runs || new_items.size() > old_items.size()) {
+  std::optional<TreeSpec> tree;
+  if (new_items.has_stacked || new_items.size() > old_items.size()) {
     const bool only_appends =
         after.Is<Tuple>() && StartsWith(new_items, old_items);
     carried.mode = only_appends ? Mode::kAppended : Mode::kGrowing;
-    form = ElementForm(heap_, new_items.items->back());
+    tree = ElementSpec(heap_, new_items.items->back());
   } else {
-    form = FormOf(heap_, before.Is<Uninitialized>() ? after : before);
+    tree = TreeSpecOf(heap_, before.Is<Uninitialized>() ? after : before);
   }
-  if (!form) return RefuseChange(after);
-  carried.form = *std::move(form);
-  discovered_[cell] = std::move(carried);
+  if (!tree) return RefuseChange(after);
+  carried.tree = *std::move(tree);
+  discovered_[slot] = std::move(carried);
 }
 
-void RolledLoop::Collect(Cell list, const Tuple& before, Carried& carried,
-                         Values& stacked, CarriedAliases::Slots& slots) {
+void RolledLoop::Collect(HeapSlot list, const Tuple& before, Carried& carried,
+                         Values& stacked, CarriedAliases::Members& members) {
   const Tuple after = heap_.Items(heap_.Get(list));
   if (!StartsWith(after, before)) return RefuseChange(after);
-  // The run of the earlier steps comes last, and a write may have reached it.
-  heap_.Read(before.items->back().As<Run>()->stacked);
+  // The last entry stacks the earlier steps' items. Fail if it is poisoned.
+  heap_.Read(before.items->back().As<StackedItems>()->tensor);
   carried.appended_per_step = after.size() - before.size();
-  slots[{list, kItemsSlot}].assign(after.items->begin() + before.size() - 1,
-                                   after.items->end());
+  members[{list, kItemsKey}].assign(after.items->begin() + before.size() - 1,
+                                    after.items->end());
   for (size_t index = before.size(); index < after.size(); ++index)
     stacked.push_back(ToValue(heap_, after[index]));
 }
 
 void RolledLoop::Finish(const ir::LoopResult& result) {
-  std::map<Cell, Value> appended;
+  std::map<HeapSlot, Value> appended;
   auto stacked = result.stacked.begin();
-  for (const auto& [cell, carried] : carried_) {
+  for (const auto& [slot, carried] : carried_) {
     if (carried.mode != Mode::kAppended) continue;
     Sequence sequence;
     sequence.AppendSteps(b_,
                          Values(stacked, stacked + carried.appended_per_step));
     stacked += carried.appended_per_step;
-    appended[cell] =
+    appended[slot] =
         sequence.pieces.empty() ? Value() : sequence.pieces[0].value;
   }
   Load(result.carried, std::move(appended));

@@ -1,7 +1,7 @@
 // Builds the steps of a Python loop as one IR loop.
 //
-// What the body changes shows only by evaluating it. So the loop is built on
-// trial, and again with what that found, until nothing more is found.
+// Only evaluating the body reveals what it changes. So the loop is built on
+// trial, then rebuilt with what the trial found, up to a fixed point.
 
 #ifndef RNNVM_COMPILER_IMPORT_PYTORCH_EVAL_ROLLED_LOOP_H_
 #define RNNVM_COMPILER_IMPORT_PYTORCH_EVAL_ROLLED_LOOP_H_
@@ -16,23 +16,22 @@
 
 namespace rnnvm::compiler::torch {
 
-// How a loop hands on a cell that its body changes.
+// How a loop carries a slot that its body writes.
 struct Carried {
   enum class Mode : uint8_t {
     kWhole,
-    kAppended,  // A list that the body only appends to: the IR stacks those.
-    kGrowing,   // A list that it also reads, as one tensor that grows.
-    kPoisoned,  // The body leaves it unreadable, so nothing is handed on.
+    kAppended,  // An append-only list, which becomes a scan output.
+    kGrowing,   // A list that is also read: one tensor that grows.
+    kPoisoned,  // The body leaves it unreadable, so nothing is carried.
   };
 
   Mode mode = Mode::kWhole;
-  Form form;  // Of the content, or of an element of the list.
+  TreeSpec tree;  // Describes the content, or one item of the list.
   size_t appended_per_step = 0;
   Poison poison;
 };
 
-// What the last build of a loop carried, by position in
-// RolledLoop::Reachable().
+// What a loop's last build carried, by position in RolledLoop::Reachable().
 struct LoopHint {
   std::map<size_t, Carried> carried;
 };
@@ -44,30 +43,30 @@ class RolledLoop {
         b_(heap.b),
         loop_(loop),
         first_step_(first_step),
-        first_cell_(heap.NextCell()),
+        first_slot_(heap.NextSlot()),
         source_(heap.b.source()) {}
 
   // False, with no effect, if the steps do not fit an IR loop.
   bool TryEmit();
-  // For after TryEmit() has failed: reports why.
+  // Reports why TryEmit() failed.
   void Refuse();
 
  private:
   // The loop's variables, and the storages and lists that they hold.
-  std::vector<std::optional<Cell>> Reachable() const;
+  std::vector<std::optional<HeapSlot>> Reachable() const;
   void TakeHint();
   void LeaveHint();
   bool GrowLists();
 
   void Build();
   ir::LoopStep Step(const Expr& number, const Values& values);
-  void Save(Cell cell, const Carried& carried, Values& values,
-            CarriedAliases::Slots& slots);
-  // `appended` has a run for each list in Mode::kAppended.
-  void Load(std::span<const Value> values, std::map<Cell, Value> appended);
-  void Discover(Cell cell, const Object& before);
-  void Collect(Cell list, const Tuple& before, Carried& carried,
-               Values& stacked, CarriedAliases::Slots& slots);
+  void Save(HeapSlot slot, const Carried& carried, Values& values,
+            CarriedAliases::Members& members);
+  // `appended` has the stacked items of each list in Mode::kAppended.
+  void Load(std::span<const Value> values, std::map<HeapSlot, Value> appended);
+  void Discover(HeapSlot slot, const Object& before);
+  void Collect(HeapSlot list, const Tuple& before, Carried& carried,
+               Values& stacked, CarriedAliases::Members& members);
   void Finish(const ir::LoopResult& result);
   void RefuseChange(const Object& content);
 
@@ -75,11 +74,11 @@ class RolledLoop {
   Builder& b_;
   const PythonLoop& loop_;
   int64_t first_step_;
-  Cell first_cell_;  // This one and later ones are local to a step.
+  HeapSlot first_slot_;  // This one and later ones are local to a step.
   std::string source_;
-  std::map<Cell, Carried> carried_;
-  // They join carried_ only once the builder has finished with the loop.
-  std::map<Cell, Carried> discovered_;
+  std::map<HeapSlot, Carried> carried_;
+  // Moved to carried_ only once the builder has finished the loop.
+  std::map<HeapSlot, Carried> discovered_;
   CarriedAliases aliases_;
   // Whether the latest build found something that it had not assumed.
   bool has_learned_ = false;

@@ -1,4 +1,4 @@
-// A tensor as PyTorch saves it: a strided window on a storage.
+// Loads a tensor as PyTorch saves it: a strided view of a storage.
 
 #ifndef RNNVM_COMPILER_IMPORT_PYTORCH_EVAL_STORED_TENSOR_H_
 #define RNNVM_COMPILER_IMPORT_PYTORCH_EVAL_STORED_TENSOR_H_
@@ -32,7 +32,7 @@ enum ScalarType : uint8_t {
   kBFloat16,
 };
 
-// For a scalar type that the IR has.
+// The IR's type for a scalar type, if it has one.
 std::optional<DType> DTypeOf(int64_t scalar_type);
 ScalarType ScalarTypeOf(DType dtype);
 
@@ -47,7 +47,7 @@ struct StoredTensor {
 
 Strides StridesOf(const StoredTensor& tensor);
 
-// Checks that the window lies inside the storage. Quantized types give their
+// Checks that the view lies inside the storage. Quantized types give their
 // integers, and bfloat16 and int16 are widened.
 absl::StatusOr<Value> LoadTensor(Builder& b, const StoredTensor& tensor);
 

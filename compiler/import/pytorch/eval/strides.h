@@ -1,4 +1,4 @@
-// The strides that PyTorch gives a tensor. They say nothing about our own
+// Tracks the strides that PyTorch would give a tensor. They do not affect our
 // layout, but decide whether reshape() and contiguous() alias or copy.
 
 #ifndef RNNVM_COMPILER_IMPORT_PYTORCH_EVAL_STRIDES_H_
@@ -19,7 +19,7 @@ inline Strides Contiguous() { return Shape(); }
 Strides StridesThrough(const Strides& strides, const Shape& shape,
                        const ir::ViewSpec& spec);
 
-// Of the result of view().
+// The strides of the result of view().
 Strides StridesAfterReshape(const Strides& strides, const Shape& from,
                             const Shape& to);
 

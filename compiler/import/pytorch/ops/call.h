@@ -12,7 +12,7 @@
 
 namespace rnnvm::compiler::torch {
 
-// It has a name, a position, or both.
+// An argument has a name, a position, or both.
 struct Argument {
   Object object;
   std::string name;
@@ -40,7 +40,7 @@ class Call {
   bool Has(int position, const char* name = "") {
     return !Raw(position, name).Is<None>();
   }
-  // For arguments that cannot affect the result, from this position on.
+  // Marks arguments from `position` on as read: they cannot affect the result.
   void IgnoreFrom(int position);
 
   // The first argument, as an alias and as its present value.

@@ -71,9 +71,10 @@ Object CallOnParts(Heap& heap, const std::string& name, Arguments arguments) {
 }
 
 Object Detached(Heap& heap, const Object& result) {
-  if (const auto* run = result.As<Run>())
-    return Run{heap.NewTensor(heap.Read(run->stacked)), run->element,
-               /*is_view=*/true};
+  if (const auto* stack = result.As<StackedItems>())
+    return StackedItems{heap.NewTensor(heap.Read(stack->tensor)),
+                        stack->element,
+                        /*is_view=*/true};
   if (!result.Is<List>()) return heap.NewTensor(ToValue(heap, result));
   Objects items = *heap.Items(result).items;
   for (Object& item : items) item = Detached(heap, item);
@@ -86,8 +87,8 @@ bool MayReturnView(const std::string& name) {
          name == "einsum";
 }
 
-// Python's arithmetic on numbers that are known only while running borrows the
-// tensors' lowerings, in f64 unless it stays among integers.
+// Python arithmetic on run-time numbers reuses the tensor lowerings. It is
+// computed in f64, unless operands and result are integers.
 Object ComputeWhileRunning(Heap& heap, const Match& match,
                            Arguments arguments) {
   const std::string& name = match.name;
@@ -187,7 +188,7 @@ Object CallOperator(Heap& heap, const std::string& name, Arguments arguments) {
     if (sources.size() == 1) heap.MayAlias(result, sources);
   }
   if (auto* tensor = std::get_if<Tensor>(&result); tensor && !kept.empty()) {
-    // A reduction has taken an axis from behind them.
+    // A reduction has removed an axis after the kept ones.
     const Object first = call.Raw(0);
     const int lost =
         first.Is<Tensor>()

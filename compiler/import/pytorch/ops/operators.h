@@ -1,5 +1,5 @@
-// The one table of ATen operators. A name has no overload: the lowering tells
-// them apart by their arguments. Each ops_*.cc file adds one family.
+// The table of ATen operators, for .pt2 and TorchScript. One lowering serves
+// all overloads of a name. Each ops_*.cc file adds one family.
 
 #ifndef RNNVM_COMPILER_IMPORT_PYTORCH_OPS_OPERATORS_H_
 #define RNNVM_COMPILER_IMPORT_PYTORCH_OPS_OPERATORS_H_

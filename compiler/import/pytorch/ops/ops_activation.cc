@@ -41,7 +41,7 @@ Value Prelu(Call& call) {
 }
 
 Value Softplus(Call& call) {
-  // From here on the two forms are equal in f32.
+  // Above this threshold, softplus(x) equals x in f32.
   constexpr double kDefaultThreshold = 20;
   Builder& b = call.b;
   const Value x = call.Input();

@@ -85,7 +85,7 @@ Lowering AddScaled(Function function, bool swapped = false) {
   };
 }
 
-// The rounded quotient may be a whole number that the exact one is just below.
+// Not floor(left / right): the division may round up to a whole number.
 Value FloorQuotient(Builder& b, Value left, Value right) {
   const Value zero = Like(b, left, 0);
   const auto is = [&](Function relation, Value x) {

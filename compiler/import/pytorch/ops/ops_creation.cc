@@ -111,8 +111,8 @@ Value Linspace(Call& call) {
   const DType dtype = call.Type(Call::kKeyword, DType::kF32);
   const Expr steps = call.Size(2, "steps");
   NoteInteger(b, ir::Literal::Kind::kSize, steps);
-  // As PyTorch does: each half counts from its own end, by a rounded step, with
-  // a fused multiply-add.
+  // Matches PyTorch's rounding: each half counts from its own end, by a rounded
+  // increment, with a fused multiply-add.
   const auto bound = [&](int position, const char* name) {
     const Value given = b.Cast(call.TensorAt(position, name), dtype);
     return IsFloat(dtype) ? given : b.Cast(given, DType::kF64);
@@ -129,7 +129,7 @@ Value Linspace(Call& call) {
   const auto times = [&](Value part) {
     return b.Mul(b.Cast(offset, DType::kF64), part);
   };
-  // Integers are truncated, so split the step into parts with exact products.
+  // Integers are truncated, so split the increment to make the products exact.
   const Value high =
       IsFloat(dtype) ? step : b.Cast(b.Cast(step, DType::kF32), DType::kF64);
   Value sum = b.Add(b.Where(is_early, start, end), times(high));
@@ -285,8 +285,8 @@ Object Unfold(Call& call) {
   const int axis = call.Axis(1, "dimension", x.rank());
   const Expr size = call.Size(2, "size");
   NoteInteger(call.b, ir::Literal::Kind::kWindow, size, x.dim(axis));
-  return call.heap.View(call.Self(), FramesWindow(call.b, x.shape(), axis, size,
-                                                  call.Integer(3, "step")));
+  return call.heap.View(call.Self(), FramesSpec(call.b, x.shape(), axis, size,
+                                                call.Integer(3, "step")));
 }
 
 // The amounts come in pairs, from the last axis backwards.

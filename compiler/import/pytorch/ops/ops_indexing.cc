@@ -91,7 +91,7 @@ struct AdvancedIndex {
   std::vector<int> order;  // Moves the indexed axes to the front.
   Value coordinates;       // [selection..., indexed axes]
   int selection_rank = 0;
-  int position = 0;  // Of the selection's axes in the result.
+  int position = 0;  // Where the selection's axes go in the result.
 
   // Moves the selection's axes from the front to their position, or back.
   Value Place(Builder& b, Value x, bool back) const {

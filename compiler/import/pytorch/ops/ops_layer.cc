@@ -157,8 +157,7 @@ Value ChannelNorm(Call& call, std::optional<int> training, bool per_instance) {
   const Value weight = call.OptionalTensor(1, "weight");
   const Value bias = call.OptionalTensor(2, "bias");
   const double epsilon = call.Number(momentum + 1, "eps");
-  call.IgnoreFrom(
-      momentum);  // Momentum is for training, and the last for cuDNN.
+  call.IgnoreFrom(momentum);  // Momentum and the cuDNN flag do not matter.
   const bool has_statistics = training != 3 && call.Has(3, "running_mean");
   if (!training || !call.Flag(*training, "training"))
     return BatchNorm(b, x, call.TensorAt(3), call.TensorAt(4), weight, bias,

@@ -11,7 +11,7 @@
 namespace rnnvm::compiler::torch {
 namespace {
 
-// The padded data stands in for packed data where only its type matters.
+// Argument 0 where only its type matters, without unpacking or resolving it.
 Value Typical(Call& call) {
   const Object self = call.Raw(0);
   if (const auto* packed = self.As<Packed>())
@@ -153,8 +153,7 @@ void AddPropertyOperators(OperatorTable& table) {
   table["dtype"] = [](Call& call) {
     return Int{ScalarTypeOf(Typical(call).dtype())};
   };
-  // As in Python by default. Modules then keep off their fused inference
-  // kernels.
+  // Python's default, which keeps modules off their fused inference kernels.
   table["is_grad_enabled"] = Answer(Bool{1});
   table["requires_grad"] = [](Call& call) {
     return Bool{Typical(call).is_constant()};

@@ -93,9 +93,9 @@ Values RunStack(Builder& b, ir::RecurrentLayer layer, const Values& state,
 // PyTorch computes time-major, and returns a transposed view.
 Object BatchFirst(Heap& heap, Value time_major) {
   if (!heap.b.ok()) return None();
-  ir::ViewSpec window = ir::ViewSpec::Identity(time_major.shape());
-  std::swap(window.axes[0], window.axes[1]);
-  return heap.View(heap.NewTensor(time_major), window);
+  ir::ViewSpec spec = ir::ViewSpec::Identity(time_major.shape());
+  std::swap(spec.axes[0], spec.axes[1]);
+  return heap.View(heap.NewTensor(time_major), spec);
 }
 
 // Argument 0 as packed data whose batch sizes are argument 1.

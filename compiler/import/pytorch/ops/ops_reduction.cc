@@ -74,7 +74,7 @@ Lowering ArgExtremum(bool largest) {
 
 Object TopK(Call& call) {
   call.Flag(4,
-            "sorted");  // Without it any order will do, so a sorted one does.
+            "sorted");  // Sorted output is valid either way.
   const Value x = call.Input();
   const Expr k = call.Size(1, "k");
   const int axis = call.Axis(2, "dim", x.rank(), -1);
@@ -86,7 +86,7 @@ Object TopK(Call& call) {
 }
 
 Tuple Sort(Call& call) {
-  call.Flag(Call::kKeyword, "stable");  // It always is.
+  call.Flag(Call::kKeyword, "stable");  // The sort is always stable.
   const Value x = call.Input();
   const int axis = call.Axis(1, "dim", x.rank(), -1);
   const auto [values, indices] =

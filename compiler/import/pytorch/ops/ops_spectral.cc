@@ -27,7 +27,7 @@ Complex ComplexInput(Call& call) {
   return {real, call.b.Full(real.shape(), 0, real.dtype())};
 }
 
-// Of real values along `axis`, divided by `length` to the power `exponent`.
+// The DFT of real values along `axis`, divided by pow(length, exponent).
 Complex Transform(Builder& b, Value x, int axis, const Expr& length,
                   bool one_sided, double exponent) {
   const Value pairs = Dft(b, b.Unsqueeze(b.MoveAxis(x, axis, -1), -1), length,
@@ -73,7 +73,7 @@ Object RealFft(Call& call) {
                                      : 0);
 }
 
-// What the others decompose to.
+// _fft_r2c, to which the other transforms decompose.
 Object RealToComplex(Call& call) {
   const Value x = call.Input();
   const std::vector<int> axes = call.Axes(1, "dim", x.rank());

@@ -20,8 +20,8 @@ namespace {
 
 using ir::ViewSpec;
 
-// A view through the window that `choose` makes from the input.
-Lowering Windowed(const std::function<ViewSpec(Call&, Value)>& choose) {
+// Lowers to the view that `choose` describes.
+Lowering Viewing(const std::function<ViewSpec(Call&, Value)>& choose) {
   return [choose](Call& call) {
     return call.heap.View(call.Self(), choose(call, call.Input()));
   };
@@ -45,7 +45,7 @@ ViewSpec SelectSpec(Call& call, Value x, int first) {
   return call.b.SelectSpec(x.shape(), axis, index);
 }
 
-// The functional form of a write through such a window.
+// The functional form of a write through such a view.
 Lowering Scattered(ViewSpec (*choose)(Call&, Value, int first)) {
   return [choose](Call& call) {
     const Value x = call.Input();
@@ -275,15 +275,14 @@ Object SplitOperator(Call& call) {
   const Expr count = DivideExactly(total, size).value_or(CeilDiv(total, size));
   if (const auto known = count.AsConstant())
     return EqualParts(call, axis, size, std::max<int64_t>(*known, 1));
-  // A run needs parts of one shape, so a last part that may be short stands
-  // apart.
+  // Stacked parts have one shape, so a possibly short last part is separate.
   const bool is_even = DivideExactly(total, size).has_value();
   const Expr whole = is_even ? count : FloorDiv(Max(total, 1) - 1, size);
   ViewSpec parts = ViewSpec::Identity(x.shape());
   parts.axes[axis].size = size;
   parts.axes.insert(parts.axes.begin(), {whole, axis, size});
-  Objects items = {
-      Run{call.heap.View(call.Self(), parts), Leaf::kTensor, /*is_view=*/true}};
+  Objects items = {StackedItems{call.heap.View(call.Self(), parts),
+                                Leaf::kTensor, /*is_view=*/true}};
   if (!is_even) {
     ViewSpec last = ViewSpec::Identity(x.shape());
     last.starts[axis] = whole * size;
@@ -304,8 +303,8 @@ Object Unbind(Call& call) {
     ViewSpec rows = ViewSpec::Identity(x.shape());
     std::rotate(rows.axes.begin(), rows.axes.begin() + axis,
                 rows.axes.begin() + axis + 1);
-    return call.heap.NewList({Run{call.heap.View(call.Self(), rows),
-                                  Leaf::kTensor, /*is_view=*/true}});
+    return call.heap.NewList({StackedItems{call.heap.View(call.Self(), rows),
+                                           Leaf::kTensor, /*is_view=*/true}});
   }
   Objects parts;
   for (int64_t index = 0; index < *count; ++index)
@@ -319,21 +318,21 @@ Object Unbind(Call& call) {
 void AddViewOperators(OperatorTable& table) {
   table["as_strided"] = AsStrided;
   table["chunk"] = table["unsafe_chunk"] = Chunk;
-  table["expand"] = table["broadcast_to"] = Windowed([](Call& call, Value x) {
+  table["expand"] = table["broadcast_to"] = Viewing([](Call& call, Value x) {
     call.Flag(2, "implicit");  // It only says who asked for the expansion.
     const Shape shape = call.Sizes(1, "size");
     NoteExpansion(call.b, x, shape);
     return Expanded(call.b, x, shape);
   });
-  table["expand_as"] = Windowed([](Call& call, Value x) {
+  table["expand_as"] = Viewing([](Call& call, Value x) {
     return Expanded(call.b, x, call.TensorAt(1, "other").shape());
   });
   table["flatten"] = FlattenAxes;
   table["mT"] =
-      Windowed([](Call& call, Value x) { return Swapped(call.b, x, -1, -2); });
-  table["movedim"] = table["moveaxis"] = Windowed(MoveDim);
-  table["narrow"] = Windowed(Narrow);
-  table["permute"] = Windowed([](Call& call, Value x) {
+      Viewing([](Call& call, Value x) { return Swapped(call.b, x, -1, -2); });
+  table["movedim"] = table["moveaxis"] = Viewing(MoveDim);
+  table["narrow"] = Viewing(Narrow);
+  table["permute"] = Viewing([](Call& call, Value x) {
     return Permuted(call.b, x, call.Axes(1, "dims", x.rank()));
   });
   table["reshape"] = [](Call& call) {
@@ -346,18 +345,18 @@ void AddViewOperators(OperatorTable& table) {
   table["select"] = SelectOperator;
   table["select_scatter"] = Scattered(SelectSpec);
   table["slice"] =
-      Windowed([](Call& call, Value x) { return SliceSpec(call, x, 1); });
+      Viewing([](Call& call, Value x) { return SliceSpec(call, x, 1); });
   table["slice_scatter"] = Scattered(SliceSpec);
   table["split"] = table["split_with_sizes"] = table["unsafe_split"] =
       table["unsafe_split_with_sizes"] = SplitOperator;
   table["squeeze"] = Squeeze;
-  table["t"] = table["numpy_T"] = Windowed(Reversed);
-  table["transpose"] = table["swapaxes"] = Windowed([](Call& call, Value x) {
+  table["t"] = table["numpy_T"] = Viewing(Reversed);
+  table["transpose"] = table["swapaxes"] = Viewing([](Call& call, Value x) {
     return Swapped(call.b, x, call.Integer(1, "dim0"), call.Integer(2, "dim1"));
   });
   table["unbind"] = Unbind;
   table["unflatten"] = UnflattenAxes;
-  table["unsqueeze"] = Windowed(Unsqueeze);
+  table["unsqueeze"] = Viewing(Unsqueeze);
   table["view"] = table["_unsafe_view"] = View;
   table["view_as"] = [](Call& call) {
     return Reshaped(call, call.TensorAt(1, "other").shape(),

@@ -47,9 +47,9 @@ std::vector<StridedShape> TensorOperands(Heap& heap, const Objects& objects) {
       for (const Object& item : *heap.Items(object).items) {
         if (item.Is<Tensor>())
           operands.push_back(TensorOperands(heap, {item})[0]);
-        if (item.Is<Run>())
-          operands.push_back({item.As<Run>()->stacked.strides,
-                              item.As<Run>()->stacked.value.shape()});
+        if (item.Is<StackedItems>())
+          operands.push_back({item.As<StackedItems>()->tensor.strides,
+                              item.As<StackedItems>()->tensor.value.shape()});
       }
     }
   }
@@ -88,8 +88,8 @@ Strides StridesOfResult(Heap& heap, const std::string& name,
   return std::ranges::all_of(operands, IsInOrder) ? Contiguous() : std::nullopt;
 }
 
-// How many last axes of its first argument the operator works on, if it treats
-// the others alike.
+// How many trailing axes of its first argument the operator mixes, if the
+// others are batch axes.
 std::optional<int> MixedAxes(Heap& heap, const std::string& name,
                              const Arguments& arguments) {
   static const auto* const along_one_axis = new Names{

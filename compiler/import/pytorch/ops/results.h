@@ -1,5 +1,5 @@
-// What the result of an operator has besides its value: PyTorch's strides, and
-// the axes that an earlier squeeze has kept.
+// Tracks what an operator's result has besides its value: PyTorch's strides,
+// and the axes that an earlier squeeze has kept.
 
 #ifndef RNNVM_COMPILER_IMPORT_PYTORCH_OPS_RESULTS_H_
 #define RNNVM_COMPILER_IMPORT_PYTORCH_OPS_RESULTS_H_

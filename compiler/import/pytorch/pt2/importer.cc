@@ -161,7 +161,7 @@ class Scope {
 
   // cond(predicate, then, else, operands)
   Object Cond(const Node& node, const Arguments& arguments) {
-    const Cell result = heap_.New(Undefined());
+    const HeapSlot result = heap_.New(Undefined());
     const auto side = [&](size_t index) {
       return [&, index] {
         heap_.Set(result, CallGraph(node, index, arguments[3].object));
@@ -173,7 +173,7 @@ class Scope {
 
   // while_loop(condition, body, carried, others)
   Object WhileLoop(const Node& node, const Arguments& arguments) {
-    const Cell carried = heap_.New(heap_.Items(arguments[2].object));
+    const HeapSlot carried = heap_.New(heap_.Items(arguments[2].object));
     const Tuple others = heap_.Items(arguments[3].object);
     const auto call = [&](size_t index) {
       Objects operands = *heap_.Items(heap_.Get(carried)).items;
@@ -193,7 +193,7 @@ class Scope {
   std::map<std::string, Object> objects_;
 };
 
-// By their stored names.
+// Loads the weights and buffers, keyed by their stored names.
 absl::StatusOr<std::map<std::string, Tensor>> LoadTensors(
     Heap& heap, const exported::Contents& contents, ModuleState& state) {
   std::map<std::string, Tensor> tensors;

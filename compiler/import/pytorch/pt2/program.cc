@@ -25,7 +25,7 @@
 namespace rnnvm::compiler::torch::exported {
 namespace {
 
-// Its accessors throw on a missing or mistyped field. Decode() catches that.
+// Json's accessors throw on a missing or mistyped field. Decode() catches that.
 using Json = nlohmann::json;
 
 // Quotes the bare Infinity and NaN that Python writes, which are not JSON, and

@@ -131,8 +131,7 @@ class Parser {
   bool ok_ = true;
 };
 
-// The size is `factor * symbol + offset`, with the symbol in its recorded
-// range.
+// Checks that the size is `factor * symbol + offset`, with the symbol in range.
 void CheckRange(Builder& b, const Program& program, const std::string& formula,
                 const Expr& size) {
   std::string symbol;
@@ -185,7 +184,8 @@ void CheckGuard(Builder& b, const Program& program, const Values& inputs,
     return inputs[found->input].dim(static_cast<int>(found->axis));
   };
   const std::optional<Expr> condition = Parser(guard, lookup).Parse();
-  // An equation on frozen sizes is the freezing itself, which --input may undo.
+  // An equality on static sizes only records the example, which --input may
+  // change.
   if (!condition || (!has_dynamic_size && absl::StrContains(guard, "] == ")))
     return;
   b.Check(*condition,

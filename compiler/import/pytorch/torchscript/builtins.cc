@@ -19,7 +19,7 @@
 namespace rnnvm::compiler::torch::script {
 namespace {
 
-// Of a string, so that formatting one into itself cannot fill the memory.
+// The longest string, so that repeated formatting cannot exhaust memory.
 constexpr size_t kMaxTextLength = 4096;
 
 std::string ToText(Heap& heap, const Object& object, int depth = 0) {
@@ -62,10 +62,11 @@ Expr IsSame(Call& call) {
   if (!a.Is<Tensor>() || !b.Is<Tensor>()) return Identical(a, b);
   const Tensor x = call.heap.Current(*a.As<Tensor>());
   const Tensor y = call.heap.Current(*b.As<Tensor>());
-  const std::set<Cell> origins = call.heap.aliases.Origins(x.storage);
+  const std::set<HeapSlot> origins = call.heap.aliases.Origins(x.storage);
   if (x.storage != y.storage &&
-      std::ranges::any_of(call.heap.aliases.Origins(y.storage),
-                          [&](Cell cell) { return origins.contains(cell); })) {
+      std::ranges::any_of(
+          call.heap.aliases.Origins(y.storage),
+          [&](HeapSlot slot) { return origins.contains(slot); })) {
     call.heap.Unknown(
         "whether these two are one tensor cannot be known while compiling. "
         "Keep "
@@ -77,12 +78,13 @@ Expr IsSame(Call& call) {
 Object TensorToList(Heap& heap, Value x) {
   if (x.rank() == 0) return ToNumber(heap, x);
   if (x.rank() == 1)
-    return heap.NewList(
-        {Run{heap.NewTensor(x), x.is_float()                ? Leaf::kReal
-                                : x.dtype() == DType::kBool ? Leaf::kBool
-                                                            : Leaf::kInt}});
+    return heap.NewList({StackedItems{
+        heap.NewTensor(x), x.is_float()                ? Leaf::kReal
+                           : x.dtype() == DType::kBool ? Leaf::kBool
+                                                       : Leaf::kInt}});
   Objects rows;
-  for (const Object& row : KnownItems(heap, Tuple({Run{heap.NewTensor(x)}})))
+  for (const Object& row :
+       KnownItems(heap, Tuple({StackedItems{heap.NewTensor(x)}})))
     rows.push_back(TensorToList(heap, ToValue(heap, row)));
   return heap.NewList(std::move(rows));
 }
@@ -148,7 +150,7 @@ OperatorTable ForStrings() {
       {"format", Format},
       {"len", [](Call& call) { return Int{call.String(0, "", "").size()}; }},
       {"ne", AreUnequal},
-      {"type", [](Call& call) { return call.Get(0); }},  // Of a device.
+      {"type", [](Call& call) { return call.Get(0); }},  // device.type
   };
 }
 

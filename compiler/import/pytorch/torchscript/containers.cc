@@ -34,7 +34,7 @@ Expr Equals(Heap& heap, const Object& a, const Object& b, int depth = 0) {
 
 Object Contains(Call& call) {
   Builder& b = call.b;
-  if (call.heap.Items(call.Get(0)).has_runs) {
+  if (call.heap.Items(call.Get(0)).has_stacked) {
     const Value matches = b.Map(
         Function::kEqual,
         Promote(call.heap, {call.Tensors(0, "").Stack(b, 0), call.Get(1)}));
@@ -108,24 +108,25 @@ Object Exchange(Call& call, bool replaces) {
   return old;
 }
 
-Run SliceRun(Call& call, Run run, const Expr& start, const Expr& end,
-             int64_t step) {
+StackedItems SliceStack(Call& call, StackedItems stack, const Expr& start,
+                        const Expr& end, int64_t step) {
   const Shape shape =
-      ToSequence(call.heap, Tuple({run})).pieces[0].value.shape();
-  run.stacked =
-      call.heap.View(run.stacked, call.b.SliceSpec(shape, 0, start, end, step));
-  return run;
+      ToSequence(call.heap, Tuple({stack})).pieces[0].value.shape();
+  stack.tensor = call.heap.View(stack.tensor,
+                                call.b.SliceSpec(shape, 0, start, end, step));
+  return stack;
 }
 
 Object SliceList(Call& call) {
   const Tuple all = call.heap.Items(call.Get(0));
   const int64_t step = call.Integer(3, "step", 1);
-  if (all.has_runs) {
-    const std::optional<Form> element = ElementForm(call.heap, all[0]);
+  if (all.has_stacked) {
+    const std::optional<TreeSpec> element = ElementSpec(call.heap, all[0]);
     const Expr start = call.Size(1, "start", step > 0 ? 0 : kOpenEnd);
     const Expr end = call.Size(2, "end", step > 0 ? kOpenEnd : -kOpenEnd - 1);
-    const Run run = StackedRun(call.heap, *all.items, element.value_or(Form()));
-    return NewList(call, {SliceRun(call, run, start, end, step)});
+    const StackedItems stack =
+        AsOneStack(call.heap, *all.items, element.value_or(TreeSpec()));
+    return NewList(call, {SliceStack(call, stack, start, end, step)});
   }
   const int64_t size = all.size();
   const Expr start = call.Integer(1, "start", step > 0 ? 0 : kOpenEnd);
@@ -141,8 +142,8 @@ Object Reverse(Call& call) {
   Objects items = ItemsOf(call, 0);
   std::reverse(items.begin(), items.end());
   for (Object& item : items) {
-    if (const auto* run = item.As<Run>())
-      item = SliceRun(call, *run, kOpenEnd, -kOpenEnd - 1, -1);
+    if (const auto* stack = item.As<StackedItems>())
+      item = SliceStack(call, *stack, kOpenEnd, -kOpenEnd - 1, -1);
   }
   return Store(call, std::move(items));
 }

@@ -27,7 +27,7 @@ namespace {
 
 using Kind = Expression::Kind;
 
-// Of calls, blocks and expressions together.
+// The deepest nesting of calls, blocks and expressions together.
 constexpr int kMaxDepth = 4 * kMaxNesting;
 
 std::string LastPart(const std::string& name) {
@@ -174,9 +174,9 @@ void Interpreter::Execute(const Statement& statement, Frame& frame) {
     Execute(statement.body, frame);
   };
   const auto variables = [&] {
-    std::vector<Cell> cells;
-    for (const auto& [name, cell] : frame.variables) cells.push_back(cell);
-    return cells;
+    std::vector<HeapSlot> slots;
+    for (const auto& [name, slot] : frame.variables) slots.push_back(slot);
+    return slots;
   };
   switch (statement.kind) {
     case Statement::Kind::kEvaluate:
@@ -235,7 +235,7 @@ void Interpreter::Assign(const Expression& target, const Object& value,
     heap_.Mismatch(owner, "a variable or an attribute to assign to");
     return;
   }
-  std::map<std::string, Cell>& attributes = (*self)->attributes;
+  std::map<std::string, HeapSlot>& attributes = (*self)->attributes;
   if (!attributes.contains(target.name))
     attributes[target.name] = heap_.New(Undefined());
   heap_.Set(attributes[target.name], value);

@@ -1,5 +1,5 @@
-// Evaluates TorchScript. What is known while compiling is computed, and the
-// rest becomes IR. Errors are the builder's.
+// Partially evaluates TorchScript: computes what is known at compile time, and
+// emits IR for the rest. Errors are reported through the builder.
 
 #ifndef RNNVM_COMPILER_IMPORT_PYTORCH_TORCHSCRIPT_INTERPRETER_H_
 #define RNNVM_COMPILER_IMPORT_PYTORCH_TORCHSCRIPT_INTERPRETER_H_
@@ -40,7 +40,7 @@ class Interpreter {
  private:
   struct Frame {
     std::string title;  // Such as "module 'rnn' (LSTM.forward".
-    std::map<std::string, Cell> variables;
+    std::map<std::string, HeapSlot> variables;
     Object result;
   };
 

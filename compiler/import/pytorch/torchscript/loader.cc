@@ -32,10 +32,10 @@ Object Loader::Load(const Pickled& pickled, const std::string& path,
   return loaded_[&pickled] = std::move(object);
 }
 
-Cell Loader::Watched(const std::string& path, Object content) {
-  const Cell cell = heap_.New(std::move(content));
-  state_.Watch(heap_, path, cell);
-  return cell;
+HeapSlot Loader::Watched(const std::string& path, Object content) {
+  const HeapSlot slot = heap_.New(std::move(content));
+  state_.Watch(heap_, path, slot);
+  return slot;
 }
 
 Object Loader::Convert(const Pickled& pickled, const std::string& path,
@@ -113,8 +113,8 @@ Object Loader::LoadInstance(const Pickled& pickled, const std::string& path,
   const Pickled& saved = *pickled.items[0];
   if (interpreter_.FindMethod(*self, "__setstate__") != nullptr) {
     interpreter_.CallMethod(self, "__setstate__", {{Load(saved, path, depth)}});
-    for (const auto& [name, cell] : self->attributes)
-      state_.Watch(heap_, Child(path, name), cell);
+    for (const auto& [name, slot] : self->attributes)
+      state_.Watch(heap_, Child(path, name), slot);
   } else {
     for (size_t index = 0; index + 1 < saved.items.size(); index += 2) {
       const std::string child = Child(path, saved.items[index]->text);
@@ -127,8 +127,8 @@ Object Loader::LoadInstance(const Pickled& pickled, const std::string& path,
   return self;
 }
 
-// A linear layer's become (weights, bias), and a recurrent layer's become
-// (input weights, hidden weights, input bias, hidden bias).
+// Unpacks quantized weights: (weights, bias) for a linear layer, and (input
+// weights, hidden weights, input bias, hidden bias) for a recurrent one.
 Object Loader::LoadPackedWeights(const Pickled& pickled,
                                  const std::string& path, int depth) {
   const Object saved =

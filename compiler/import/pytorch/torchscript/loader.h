@@ -12,7 +12,7 @@
 
 namespace rnnvm::compiler::torch::script {
 
-// Has `state` watch every cell that it makes. Modules come out in eval mode,
+// Has `state` watch every slot that it makes. Modules come out in eval mode,
 // and quantized weights as floats.
 class Loader {
  public:
@@ -31,7 +31,7 @@ class Loader {
                       int depth);
   Object LoadPackedWeights(const Pickled& pickled, const std::string& path,
                            int depth);
-  Cell Watched(const std::string& path, Object content);
+  HeapSlot Watched(const std::string& path, Object content);
 
   Heap& heap_;
   Builder& b_;

@@ -217,7 +217,7 @@ bool ParseStatement(LineParser& parser, Statement& statement) {
     statement.target = {Kind::kName, parser.Name()};
   if (statement.kind != kEvaluate) return statement.kind != kReturn;
   if (parser.Accept(":"))
-    parser.ParseExpression();  // A type, which the value has anyway.
+    parser.ParseExpression();  // The annotation is not needed.
   if (parser.Accept("=")) {
     statement.kind = kAssign;
     statement.target =
@@ -276,8 +276,7 @@ absl::StatusOr<Definition> ParseDefinition(const Line& line) {
         definition.parameters.emplace_back(parser.ParseParameter()).name);
     if (!parser.Accept(",")) break;
   }
-  parser.Expect(
-      ")");  // The result's type follows, which the result has anyway.
+  parser.Expect(")");  // The return annotation is not needed.
   definition.body =
       ParseBlock(line.children, /*may_return=*/true, definition, status);
   RNNVM_RETURN_IF_ERROR(status);

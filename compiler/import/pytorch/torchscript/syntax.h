@@ -1,5 +1,5 @@
-// The part of Python that PyTorch writes into its archives, where every
-// operator is a call and a function returns only at its end.
+// Parses the subset of Python that PyTorch writes into its archives, where
+// every operator is a call and a function returns only at its end.
 
 #ifndef RNNVM_COMPILER_IMPORT_PYTORCH_TORCHSCRIPT_SYNTAX_H_
 #define RNNVM_COMPILER_IMPORT_PYTORCH_TORCHSCRIPT_SYNTAX_H_

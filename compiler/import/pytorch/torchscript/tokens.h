@@ -15,7 +15,7 @@ namespace rnnvm::compiler::torch::script {
 struct Token {
   enum class Kind : uint8_t { kName, kNumber, kString, kPunctuation };
   Kind kind = Kind::kName;
-  std::string text;  // Of a string, with its escapes resolved.
+  std::string text;  // A string's escapes are resolved.
 };
 
 // A logical line, with the lines that are indented under it.

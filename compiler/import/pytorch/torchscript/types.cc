@@ -53,7 +53,7 @@ Expr HasType(Heap& heap, const Object& object, const Expression& type) {
   if (!HasPlainType(object, name)) return 0;
   if (name != "List" || arguments.empty()) return 1;
   const Tuple items = heap.Items(object);
-  return items.size() == 0 || items.has_runs
+  return items.size() == 0 || items.has_stacked
              ? 1
              : HasType(heap, items[0], arguments[0]);
 }

@@ -1,4 +1,4 @@
-// The uses of type annotations in TorchScript code.
+// Evaluates the type annotations and isinstance() tests of TorchScript code.
 
 #ifndef RNNVM_COMPILER_IMPORT_PYTORCH_TORCHSCRIPT_TYPES_H_
 #define RNNVM_COMPILER_IMPORT_PYTORCH_TORCHSCRIPT_TYPES_H_
