@@ -1,10 +1,12 @@
 #include "compiler/import/detect_format.h"
 
+#include <algorithm>
 #include <optional>
 #include <string>
-#include <string_view>
 
 #include "absl/strings/ascii.h"
+#include "compiler/import/common/status_macros.h"
+#include "compiler/import/importers.h"
 
 namespace rnnvm::compiler {
 namespace {
@@ -19,12 +21,6 @@ std::string LeadingText(std::string_view bytes) {
   if (bytes.starts_with("\xef\xbb\xbf")) bytes.remove_prefix(3);
   const std::string start(bytes.substr(0, 256));
   return absl::AsciiStrToLower(absl::StripLeadingAsciiWhitespace(start));
-}
-
-}  // namespace
-
-bool IsCompiledProgram(std::string_view bytes) {
-  return HasIdentifier(bytes, "RNVM");
 }
 
 std::optional<std::string> ExplainForeignFile(std::string_view bytes) {
@@ -67,6 +63,34 @@ std::optional<std::string> ExplainForeignFile(std::string_view bytes) {
     return "this is JSON, not an ONNX, .pt2 or TorchScript model. Export one "
            "of those.";
   return std::nullopt;
+}
+
+const char* ExplainForeignArchive(const ZipArchive& archive) {
+  if (archive.Has("model.weights.h5"))
+    return "this is a Keras archive. Export it with model.export('model.onnx', "
+           "format='onnx').";
+  return "this ZIP archive is neither a .pt2 nor a TorchScript file. If a "
+         "model is inside, unpack it first.";
+}
+
+}  // namespace
+
+bool IsCompiledProgram(std::string_view bytes) {
+  return HasIdentifier(bytes, "RNVM");
+}
+
+absl::StatusOr<const Importer*> DetectImporter(ModelFile& file) {
+  if (ZipArchive::HasSignature(file.bytes)) {
+    RNNVM_ASSIGN_OR_RETURN(file.archive, ZipArchive::Open(file.bytes));
+    file.archive->EnterRootFolder();
+  }
+  for (const Importer& importer : kImporters) {
+    if (importer.recognizes && importer.recognizes(file)) return &importer;
+  }
+  if (file.archive) return Invalid(ExplainForeignArchive(*file.archive));
+  if (const auto explanation = ExplainForeignFile(file.bytes))
+    return Invalid("'", file.path, "': ", *explanation);
+  return &*std::ranges::find(kImporters, nullptr, &Importer::recognizes);
 }
 
 }  // namespace rnnvm::compiler

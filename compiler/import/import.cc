@@ -4,36 +4,23 @@
 #include <string>
 #include <utility>
 
-#include "absl/status/status.h"
-#include "compiler/import/common/file.h"
 #include "compiler/import/common/frozen_sizes.h"
 #include "compiler/import/common/status_macros.h"
-#include "compiler/import/common/zip_archive.h"
 #include "compiler/import/detect_format.h"
-#include "compiler/import/onnx/importer.h"
-#include "compiler/import/pytorch/archive.h"
 
 namespace rnnvm::compiler {
-
 namespace {
-
-absl::Status ImportBytes(const std::string& path, const std::string& bytes,
-                         const Options& options, ir::Graph& graph) {
-  if (ZipArchive::HasSignature(bytes))
-    return torch::ImportArchive(bytes, options, graph);
-  return onnx::ImportModel(path, bytes, options, graph);
-}
 
 // A dependence on a size is visible only while the size is symbolic. So if
 // --input changes a size to another number, import again with it dynamic.
-absl::Status JudgeChangedNumbers(const std::string& path,
-                                 const std::string& bytes, Options options,
+absl::Status JudgeChangedNumbers(const Importer& importer,
+                                 const ModelFile& file, Options options,
                                  const ir::Graph& first,
                                  const absl::Status& first_status) {
   options.frees_changed_sizes = true;
   ir::Graph graph;
   graph.poll_interrupt = first.poll_interrupt;
-  const absl::Status status = ImportBytes(path, bytes, options, graph);
+  const absl::Status status = importer.import(file, options, graph);
   if (!first_status.ok()) {
     // This explains a mismatch of shapes better than the mismatch does.
     if (status.ok()) RNNVM_RETURN_IF_ERROR(RefusePinnedSizes(graph));
@@ -52,17 +39,16 @@ absl::Status JudgeChangedNumbers(const std::string& path,
 }  // namespace
 
 absl::Status Import(File model, const Options& options, ir::Graph& graph) {
-  const auto& [path, bytes] = model;
-  if (const auto explanation = ExplainForeignFile(bytes))
-    return Invalid("'", path, "': ", *explanation);
-  const absl::Status status = ImportBytes(path, bytes, options, graph);
+  ModelFile file = {std::move(model)};
+  RNNVM_ASSIGN_OR_RETURN(const Importer* importer, DetectImporter(file));
+  const absl::Status status = importer->import(file, options, graph);
   const bool changes_a_number = std::ranges::any_of(
       graph.changed_sizes,
       [](const ir::ChangedSize& size) { return size.symbol.IsConstant(); });
   if (status.ok()) RNNVM_RETURN_IF_ERROR(RefusePinnedSizes(graph));
   if (options.trust_input) return status;
   if (changes_a_number)
-    return JudgeChangedNumbers(path, bytes, options, graph, status);
+    return JudgeChangedNumbers(*importer, file, options, graph, status);
   return status.ok() ? RefuseSuspectLiterals(graph) : status;
 }
 

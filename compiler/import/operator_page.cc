@@ -1,13 +1,8 @@
 #include "compiler/import/operator_page.h"
 
-#include <string>
-#include <utility>
-#include <vector>
-
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
-#include "compiler/import/onnx/operators.h"
-#include "compiler/import/pytorch/ops/operators.h"
+#include "compiler/import/importers.h"
 
 namespace rnnvm::compiler {
 namespace {
@@ -37,43 +32,22 @@ build/release/bin/list_operators > docs/operators.md
 | Quantized operators | 8-bit only; weights become floats, and products are computed in `f32` |
 | Axes and slice steps | Known while compiling |
 | Training and random operators | Refused |
-
-## ONNX
-
-Opsets 7 to 29, with external data and the model's own functions.
-
 )";
-
-constexpr char kAtenIntroduction[] = R"(
-## PyTorch
-
-One table serves `.pt2` and TorchScript. Each name also stands for its in-place form (`relu_`) and
-its copying form (`view_copy`). [pytorch.md](pytorch.md) has the Python that TorchScript may use.
-
-)";
-
-template <typename Table>
-using Families = std::vector<std::pair<const char*, void (*)(Table&)>>;
-
-template <typename Table>
-std::string Tabulate(const Families<Table>& families) {
-  std::string text = "| Family | Operators |\n|---|---|\n";
-  for (const auto& [title, add] : families) {
-    Table table;
-    add(table);
-    std::vector<std::string> names;
-    for (const auto& entry : table) names.push_back("`" + entry.first + "`");
-    absl::StrAppend(&text, "| ", title, " | ", absl::StrJoin(names, ", "),
-                    " |\n");
-  }
-  return text;
-}
 
 }  // namespace
 
 std::string OperatorPage() {
-  return absl::StrCat(kIntroduction, Tabulate(onnx::Families()),
-                      kAtenIntroduction, Tabulate(torch::Families()));
+  std::string page = kIntroduction;
+  for (const Importer& importer : kImporters) {
+    absl::StrAppend(&page, "\n## ", importer.name, "\n\n",
+                    importer.introduction,
+                    "\n\n| Family | Operators |\n|---|---|\n");
+    for (const auto& [title, operators] : importer.families()) {
+      absl::StrAppend(&page, "| ", title, " | `",
+                      absl::StrJoin(operators, "`, `"), "` |\n");
+    }
+  }
+  return page;
 }
 
 }  // namespace rnnvm::compiler

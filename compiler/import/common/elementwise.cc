@@ -70,17 +70,18 @@ Value Gelu(Builder& b, Value x, bool tanh_approximation) {
 
 Value Elu(Builder& b, Value x, double alpha) {
   // Activate() takes f32 parameters, which would lose precision in f64.
-  if (x.dtype() == DType::kF64) {
-    return b.Where(b.Map(Function::kLess, {x, Like(b, x, 0)}),
-                   Scale(b, b.Map(Function::kExpm1, {x}), alpha), x);
-  }
+  if (x.dtype() == DType::kF64) return ExpLinear(b, x, alpha, 1);
   return b.Activate(x, {ActivationKind::kElu, static_cast<float>(alpha)});
 }
 
-Value Celu(Builder& b, Value x, double alpha) {
+Value ExpLinear(Builder& b, Value x, double alpha, double input_scale) {
   const Value curve =
-      Scale(b, b.Map(Function::kExpm1, {Scale(b, x, 1 / alpha)}), alpha);
+      Scale(b, b.Map(Function::kExpm1, {Scale(b, x, input_scale)}), alpha);
   return b.Where(b.Map(Function::kLess, {x, Like(b, x, 0)}), curve, x);
+}
+
+Value Celu(Builder& b, Value x, double alpha) {
+  return ExpLinear(b, x, alpha, 1 / alpha);
 }
 
 Value HardSigmoid(Builder& b, Value x) {

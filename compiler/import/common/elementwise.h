@@ -27,6 +27,8 @@ Value BitNot(Builder& b, Value x);
 
 Value Gelu(Builder& b, Value x, bool tanh_approximation);
 Value Elu(Builder& b, Value x, double alpha);
+// x, or where it is negative alpha * expm1(x * input_scale).
+Value ExpLinear(Builder& b, Value x, double alpha, double input_scale);
 Value Celu(Builder& b, Value x, double alpha);
 inline constexpr double kSeluAlpha = 1.6732632423543772;
 inline constexpr double kSeluScale = 1.0507009873554805;

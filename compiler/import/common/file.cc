@@ -3,18 +3,12 @@
 #include <algorithm>
 #include <array>
 #include <cerrno>
-#include <cstdint>
 #include <cstdio>
 #include <cstring>
 #include <filesystem>
-#include <functional>
 #include <memory>
-#include <optional>
-#include <string>
 #include <system_error>
-#include <vector>
 
-#include "absl/status/statusor.h"
 #include "compiler/import/common/status_macros.h"
 
 namespace rnnvm::compiler {
@@ -68,6 +62,17 @@ std::optional<int64_t> CountElements(const std::vector<int64_t>& shape,
     nonzero *= std::max<int64_t>(size, 1);
   }
   return empty ? 0 : nonzero;
+}
+
+std::string Widen(const std::string& bytes, int width, Narrow type) {
+  std::string wide(2 * bytes.size(), '\0');
+  for (size_t at = 0; at < bytes.size(); at += width) {
+    char* const element = &wide[2 * at];
+    bytes.copy(element + (type == Narrow::kBFloat16 ? width : 0), width, at);
+    if (type == Narrow::kSigned && (element[width - 1] & 0x80) != 0)
+      std::fill_n(element + width, width, '\xff');
+  }
+  return wide;
 }
 
 }  // namespace rnnvm::compiler

@@ -1,4 +1,4 @@
-// Reading whole files.
+// Reads whole files, and checks and converts the tensors that they store.
 
 #ifndef RNNVM_COMPILER_IMPORT_COMMON_FILE_H_
 #define RNNVM_COMPILER_IMPORT_COMMON_FILE_H_
@@ -30,6 +30,10 @@ absl::StatusOr<std::string> ReadFile(
 // The element count; empty if a size is negative or the count exceeds `limit`.
 std::optional<int64_t> CountElements(const std::vector<int64_t>& shape,
                                      int64_t limit = kMaxFileBytes);
+
+// Doubles the `width` of each little-endian element. bfloat16 becomes f32.
+enum class Narrow : uint8_t { kUnsigned, kSigned, kBFloat16 };
+std::string Widen(const std::string& bytes, int width, Narrow type);
 
 }  // namespace rnnvm::compiler
 

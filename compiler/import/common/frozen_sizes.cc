@@ -11,6 +11,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "compiler/import/common/shape_ops.h"
+#include "compiler/import/common/size_literals.h"
 #include "compiler/import/common/status_macros.h"
 #include "compiler/ir/view_analysis.h"
 
@@ -42,9 +43,6 @@ bool Uses(const Expr& x, const ChangedSize& size) {
 bool IsAmong(int64_t number, std::initializer_list<int64_t> candidates) {
   return std::ranges::count(candidates, number) > 0;
 }
-
-// A literal up to this that equals a size is probably a coincidence.
-constexpr int64_t kSmallSize = 4;
 
 // Whether this number or its reciprocal is a common hand-written scale factor.
 bool IsCommonScale(double number) {
@@ -383,81 +381,6 @@ std::optional<std::string> FindSuspect(const ir::Graph& graph,
 }
 
 }  // namespace
-
-void NoteSlice(Builder& b, const Shape& shape, int axis, const Expr& start,
-               const Expr& end, const ir::ViewSpec& spec) {
-  if (!b.ok()) return;
-  for (const auto& [kind, bound] :
-       {std::pair(Kind::kStart, start), std::pair(Kind::kEnd, end)}) {
-    if (const auto known = bound.AsConstant())
-      b.Note({kind, static_cast<double>(*known), shape[axis],
-              spec.axes[axis].size});
-  }
-  NoteInteger(b, Kind::kWindow, spec.axes[axis].step, shape[axis]);
-}
-
-void NoteInteger(Builder& b, Kind kind, const Expr& number, const Expr& axis) {
-  if (const auto known = number.AsConstant())
-    b.Note({kind, static_cast<double>(*known), axis});
-}
-
-void NoteReshape(Builder& b, Value x, Value result) {
-  const Node* node = result.node();
-  if (result != x && node != nullptr && node->op == Op::kReshape)
-    b.Note({.kind = Kind::kSize, .operand = result});
-}
-
-void NoteFill(Builder& b, Value fill) {
-  if (b.graph().changed_sizes.empty()) return;
-  if (const auto number = fill.AsUniform(); number && *number > kSmallSize)
-    b.Note({Kind::kSize, *number});
-}
-
-void NoteExpansion(Builder& b, Value x, const Shape& shape) {
-  // Zeros are usually an initial state, whose sizes may match by coincidence.
-  if (b.graph().changed_sizes.empty() || x.AsUniform() == 0) return;
-  NoteFill(b, x);
-  for (int k = 1; k <= shape.size(); ++k) {
-    if (x.dim(-k).bounds().high <= 1)
-      NoteInteger(b, Kind::kSize, shape[shape.size() - k]);
-  }
-}
-
-void NoteZeros(Builder& b, const Shape& shape) {
-  // The last axis counts features, which may match a size by coincidence.
-  for (size_t axis = 0; axis + 1 < shape.size(); ++axis) {
-    if (const auto size = shape[axis].AsConstant())
-      b.Note({.kind = Kind::kZeros,
-              .number = static_cast<double>(*size),
-              .zeros = shape});
-  }
-}
-
-void ForgetZeros(Builder& b, Value zeros) {
-  std::erase_if(b.graph().literals, [&](const Literal& literal) {
-    // A cell's state has gained a leading axis of layers since it was noted.
-    return literal.kind == Kind::kZeros &&
-           (literal.zeros == zeros.shape() ||
-            (zeros.dim(0) == 1 && literal.zeros == SubShape(zeros.shape(), 1)));
-  });
-}
-
-void NoteArithmetic(Builder& b, Function function, const Values& operands) {
-  const bool is_factor = function == Function::kMul ||
-                         function == Function::kDiv ||
-                         function == Function::kPow;
-  // Floats are compared with round thresholds, and integers with lengths.
-  if (!is_factor && function != Function::kAdd && function != Function::kSub &&
-      operands[0].is_float())
-    return;
-  for (size_t k = 0; k < 2 && !b.graph().changed_sizes.empty(); ++k) {
-    const std::optional<double> number = operands[k].AsUniform();
-    if (!number || operands[1 - k].is_constant()) continue;
-    Kind kind = is_factor ? Kind::kFactor : Kind::kTerm;
-    if (function == Function::kDiv && k == 1) kind = Kind::kDivisor;
-    b.Note({.kind = kind, .number = *number, .operand = operands[1 - k]});
-  }
-}
 
 absl::Status RefusePinnedSizes(const ir::Graph& graph) {
   for (const ChangedSize& size : graph.changed_sizes) {

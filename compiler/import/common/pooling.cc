@@ -1,8 +1,6 @@
 #include "compiler/import/common/pooling.h"
 
 #include <algorithm>
-#include <cstdint>
-#include <vector>
 
 #include "absl/strings/str_cat.h"
 #include "compiler/import/common/elementwise.h"
@@ -47,15 +45,16 @@ Value PoolAnyRank(Builder& b, pool::Kind kind, Value x,
   return x;
 }
 
-Value AdaptAxis(Builder& b, reduce::Kind kind, Value x, int axis,
-                int64_t bins) {
+}  // namespace
+
+Value AdaptivePool(Builder& b, reduce::Kind kind, Value x, int64_t bins) {
   constexpr int64_t kMaxUnevenBins = 1024;
+  const int axis = x.rank() - 1;
+  if (axis < 1) return b.Fail("the input has too few axes for the output size");
   const Expr size = x.dim(axis);
   if (bins < 1) return b.Fail("an output size must be positive");
   if (const auto width = DivideExactly(size, bins)) {
-    const Shape shape =
-        Joined(Joined(SubShape(x.shape(), 0, axis), {bins, *width}),
-               SubShape(x.shape(), axis + 1));
+    const Shape shape = Replaced(x.shape(), axis, axis, {bins, *width});
     return b.Reduce(kind, b.Reshape(x, shape), {axis + 1}, /*keep_axes=*/false);
   }
   if (bins > kMaxUnevenBins)
@@ -70,8 +69,6 @@ Value AdaptAxis(Builder& b, reduce::Kind kind, Value x, int axis,
   }
   return b.Concat(parts, axis);
 }
-
-}  // namespace
 
 bool CheckPooling(Builder& b, Value x, const Pooling& pooling) {
   const ir::WindowOptions& options = pooling.options;
@@ -124,14 +121,6 @@ Value AveragePool(Builder& b, Value x, const Pooling& pooling,
   const Value counts =
       PoolAnyRank(b, pool::kSum, b.Full(counted, 1), pooling.window, outside);
   return b.Cast(b.Div(sums, counts), x.dtype());
-}
-
-Value AdaptivePool(Builder& b, reduce::Kind kind, Value x,
-                   const std::vector<int64_t>& sizes) {
-  int axis = x.rank() - static_cast<int>(sizes.size());
-  if (axis < 1) return b.Fail("the input has too few axes for the output size");
-  for (const int64_t bins : sizes) x = AdaptAxis(b, kind, x, axis++, bins);
-  return x;
 }
 
 }  // namespace rnnvm::compiler

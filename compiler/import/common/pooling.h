@@ -24,9 +24,8 @@ bool CheckPooling(Builder& b, Value x, const Pooling& pooling);
 Value Pool(Builder& b, pool::Kind kind, Value x, const Pooling& pooling);
 Value AveragePool(Builder& b, Value x, const Pooling& pooling,
                   bool count_padding);
-// Reduces the last axes to the given sizes, with PyTorch's overlapping bins.
-Value AdaptivePool(Builder& b, reduce::Kind kind, Value x,
-                   const std::vector<int64_t>& sizes);
+// Reduces the last axis to `bins`, which may overlap as in PyTorch.
+Value AdaptivePool(Builder& b, reduce::Kind kind, Value x, int64_t bins);
 
 }  // namespace rnnvm::compiler
 

@@ -2,14 +2,12 @@
 
 #include <array>
 #include <cmath>
-#include <cstdint>
 #include <numeric>
-#include <optional>
 
 #include "absl/strings/str_cat.h"
 #include "compiler/import/common/elementwise.h"
-#include "compiler/import/common/frozen_sizes.h"
 #include "compiler/import/common/shape_ops.h"
+#include "compiler/import/common/size_literals.h"
 
 namespace rnnvm::compiler {
 namespace {

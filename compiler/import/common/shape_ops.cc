@@ -1,16 +1,12 @@
 #include "compiler/import/common/shape_ops.h"
 
 #include <algorithm>
-#include <cstdint>
 #include <numeric>
-#include <optional>
-#include <string>
 #include <utility>
-#include <vector>
 
 #include "absl/strings/str_cat.h"
 #include "compiler/import/common/elementwise.h"
-#include "compiler/import/common/frozen_sizes.h"
+#include "compiler/import/common/size_literals.h"
 
 namespace rnnvm::compiler {
 namespace {
@@ -78,6 +74,11 @@ Shape Joined(Shape front, const Shape& back) {
   return front;
 }
 
+Shape Replaced(const Shape& shape, int first, int last, const Shape& sizes) {
+  return Joined(Joined(SubShape(shape, 0, first), sizes),
+                SubShape(shape, last + 1));
+}
+
 bool RequireRank(Builder& b, Value x, int rank, const std::string& what) {
   if (x.rank() != rank) {
     b.Fail(absl::StrCat(what, " must have rank ", rank, ", but has the shape ",
@@ -102,9 +103,16 @@ Value SwapAxes(Builder& b, Value x, int first, int second) {
 }
 
 Value MergeAxes(Builder& b, Value x, int first, int last) {
-  Shape shape = SubShape(x.shape(), 0, first);
-  shape.push_back(Product(SubShape(x.shape(), first, last + 1)));
-  return b.Reshape(x, Joined(shape, SubShape(x.shape(), last + 1)));
+  const Expr merged = Product(SubShape(x.shape(), first, last + 1));
+  return b.Reshape(x, Replaced(x.shape(), first, last, {merged}));
+}
+
+Value InsertAxes(Builder& b, Value x, const std::vector<int64_t>& positions) {
+  std::vector<int> axes =
+      NormalizeAxes(b, positions, x.rank() + positions.size());
+  std::ranges::sort(axes);
+  for (const int axis : axes) x = b.Unsqueeze(x, axis);
+  return x;
 }
 
 Values Split(Builder& b, Value x, int axis, const std::vector<Expr>& sizes) {

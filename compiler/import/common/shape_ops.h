@@ -19,6 +19,8 @@ std::vector<int> NormalizeAxes(Builder& b, const std::vector<int64_t>& axes,
 // The sizes from `first` up to `end`, as far as `shape` has them.
 Shape SubShape(const Shape& shape, int first, int end = kMaxRank);
 Shape Joined(Shape front, const Shape& back);
+// `shape` with `sizes` in place of the axes from `first` to `last`, inclusive.
+Shape Replaced(const Shape& shape, int first, int last, const Shape& sizes);
 // Fails, naming `what`, unless `x` has this rank.
 bool RequireRank(Builder& b, Value x, int rank, const std::string& what);
 
@@ -28,6 +30,8 @@ Value AlongAxis(Builder& b, Value vector, int axis, int rank);
 Value SwapAxes(Builder& b, Value x, int first, int second);
 // Merges the axes from `first` to `last`, inclusive.
 Value MergeAxes(Builder& b, Value x, int first, int last);
+// Inserts axes of size 1, at these positions of the result.
+Value InsertAxes(Builder& b, Value x, const std::vector<int64_t>& positions);
 
 // Consecutive parts, whose sizes add up to that of the axis.
 Values Split(Builder& b, Value x, int axis, const std::vector<Expr>& sizes);

@@ -2,8 +2,6 @@
 
 #include <cmath>
 #include <limits>
-#include <utility>
-#include <vector>
 
 #include "compiler/import/common/elementwise.h"
 #include "compiler/import/common/shape_ops.h"

@@ -3,14 +3,8 @@
 #include <zip.h>
 
 #include <array>
-#include <cstdint>
-#include <map>
-#include <memory>
-#include <string>
-#include <string_view>
 #include <utility>
 
-#include "absl/status/statusor.h"
 #include "compiler/import/common/file.h"
 #include "compiler/import/common/status_macros.h"
 

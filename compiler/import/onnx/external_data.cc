@@ -1,14 +1,10 @@
 #include "compiler/import/onnx/external_data.h"
 
-#include <cstdint>
 #include <filesystem>
 #include <fstream>
-#include <map>
-#include <string>
 #include <system_error>
 #include <utility>
 
-#include "absl/status/statusor.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "compiler/import/common/status_macros.h"

@@ -6,10 +6,8 @@
 #include <map>
 #include <string>
 #include <utility>
-#include <vector>
 
 #include "absl/status/status.h"
-#include "absl/status/statusor.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "compiler/import/common/limits.h"
@@ -58,9 +56,10 @@ KeptAxes TakeKeptAxes(Builder& b, const Node& node, Items& inputs) {
   return PassKeptAxes(b, operands, /*mixed_axes=*/is_dense ? 1 : 0);
 }
 
-class Importer {
+class GraphLowering {
  public:
-  Importer(const Model& model, Builder& builder) : model_(model), b_(builder) {}
+  GraphLowering(const Model& model, Builder& builder)
+      : model_(model), b_(builder) {}
 
   // Gives one item for each of the graph's outputs, also after an error.
   Items BuildGraph(Scope& scope) {
@@ -274,7 +273,7 @@ absl::Status BuildModel(const Model& model, const Options& options,
   Scope scope{model.graph};
   RNNVM_RETURN_IF_ERROR(AddModelInputs(b, options, scope));
   b.SetSource("");
-  const Items outputs = Importer(model, b).BuildGraph(scope);
+  const Items outputs = GraphLowering(model, b).BuildGraph(scope);
   RNNVM_RETURN_IF_ERROR(b.status());
   for (size_t index = 0; index < outputs.size(); ++index) {
     Port port = model.graph.outputs[index];
@@ -292,9 +291,9 @@ absl::Status BuildModel(const Model& model, const Options& options,
 
 }  // namespace
 
-absl::Status ImportModel(const std::string& path, const std::string& bytes,
-                         const Options& options, ir::Graph& graph) {
-  RNNVM_ASSIGN_OR_RETURN(const Model model, DecodeModel(path, bytes));
+absl::Status ImportModel(const ModelFile& file, const Options& options,
+                         ir::Graph& graph) {
+  RNNVM_ASSIGN_OR_RETURN(const Model model, DecodeModel(file.path, file.bytes));
   graph.data_files.assign(model.data_files.begin(), model.data_files.end());
   Builder builder(graph);
   absl::Status status = BuildModel(model, options, builder);

@@ -3,17 +3,15 @@
 #ifndef RNNVM_COMPILER_IMPORT_ONNX_IMPORTER_H_
 #define RNNVM_COMPILER_IMPORT_ONNX_IMPORTER_H_
 
-#include <string>
+#include <vector>
 
-#include "absl/status/status.h"
-#include "compiler/ir/graph.h"
-#include "compiler/options.h"
+#include "compiler/import/common/importer.h"
 
 namespace rnnvm::compiler::onnx {
 
-// `bytes` are the contents of `path`.
-absl::Status ImportModel(const std::string& path, const std::string& bytes,
-                         const Options& options, ir::Graph& graph);
+absl::Status ImportModel(const ModelFile& file, const Options& options,
+                         ir::Graph& graph);
+const std::vector<OperatorFamily>& Families();
 
 }  // namespace rnnvm::compiler::onnx
 

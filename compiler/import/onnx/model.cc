@@ -3,15 +3,9 @@
 #include <algorithm>
 #include <array>
 #include <cstddef>
-#include <cstdint>
-#include <map>
-#include <memory>
-#include <optional>
-#include <string>
 #include <utility>
 
 #include "absl/status/status.h"
-#include "absl/status/statusor.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "compiler/import/common/file.h"
@@ -28,6 +22,7 @@ struct DataType {
   const char* name;
   int width = 0;  // In the file; 0 if unsupported.
   DType held_as = DType::kF32;
+  Narrow narrow = Narrow::kUnsigned;  // If `held_as` is wider.
 };
 
 // By TensorProto.DataType.
@@ -37,7 +32,7 @@ constexpr std::array<DataType, 17> kDataTypes = {
      {"uint8", 1, DType::kU8},
      {"int8", 1, DType::kI8},
      {"uint16", 2, DType::kI32},
-     {"int16", 2, DType::kI32},
+     {"int16", 2, DType::kI32, Narrow::kSigned},
      {"int32", 4, DType::kI32},
      {"int64", 8, DType::kI64},
      {"string"},
@@ -48,7 +43,7 @@ constexpr std::array<DataType, 17> kDataTypes = {
      {"uint64"},
      {"complex64"},
      {"complex128"},
-     {"bfloat16", 2, DType::kF32}}};
+     {"bfloat16", 2, DType::kF32, Narrow::kBFloat16}}};
 
 const DataType& Lookup(int64_t data_type) {
   return kDataTypes[data_type >= 0 && data_type < kDataTypes.size() ? data_type
@@ -70,20 +65,6 @@ std::string TypedData(const proto::TensorProto& tensor, int width) {
   append(tensor.int64_data());
   append(tensor.uint64_data());
   return bytes;
-}
-
-// Doubles the width of each element.
-std::string Widen(const std::string& bytes, int64_t data_type, int width) {
-  std::string wide;
-  for (size_t at = 0; at < bytes.size(); at += width) {
-    const std::string element = bytes.substr(at, width);
-    const bool is_negative =
-        data_type == proto::TensorProto::INT16 && (element.back() & 0x80) != 0;
-    const std::string filler(width, is_negative ? '\xff' : '\0');
-    wide += data_type == proto::TensorProto::BFLOAT16 ? filler + element
-                                                      : element + filler;
-  }
-  return wide;
 }
 
 std::string QualifiedName(const std::string& domain, const std::string& op) {
@@ -198,7 +179,7 @@ class Decoder {
     }
     tensor.dtype = type.held_as;
     if (type.width != SizeOf(type.held_as))
-      tensor.bytes = Widen(tensor.bytes, tensor.data_type, type.width);
+      tensor.bytes = Widen(tensor.bytes, type.width, type.narrow);
     return tensor;
   }
 

@@ -1,12 +1,14 @@
 #include "compiler/import/onnx/operators.h"
 
-#include <utility>
 #include <vector>
 
-namespace rnnvm::compiler::onnx {
+#include "compiler/import/onnx/importer.h"
 
-std::vector<std::pair<const char*, void (*)(OperatorTable&)>> Families() {
-  return {
+namespace rnnvm::compiler::onnx {
+namespace {
+
+const OperatorSet<Lowering>& AllOperators() {
+  static const auto* const all = new OperatorSet<Lowering>{
       {"Recurrent layers", AddRecurrentOperators},
       {"Control flow", AddControlOperators},
       {"Sequences", AddSequenceOperators},
@@ -18,15 +20,14 @@ std::vector<std::pair<const char*, void (*)(OperatorTable&)>> Families() {
       {"Indexing", AddIndexingOperators},
       {"Quantized", AddQuantizedOperators},
   };
+  return *all;
 }
 
-const OperatorTable& Operators() {
-  static const OperatorTable* const table = [] {
-    auto* all = new OperatorTable;
-    for (const auto& [title, add] : Families()) add(*all);
-    return all;
-  }();
-  return *table;
+}  // namespace
+
+const OperatorTable& Operators() { return AllOperators().table; }
+const std::vector<OperatorFamily>& Families() {
+  return AllOperators().families;
 }
 
 }  // namespace rnnvm::compiler::onnx

@@ -6,8 +6,6 @@
 #include <functional>
 #include <map>
 #include <string>
-#include <utility>
-#include <vector>
 
 #include "compiler/import/onnx/node_context.h"
 
@@ -18,9 +16,6 @@ using Lowering = std::function<Items(NodeContext&)>;
 using OperatorTable = std::map<std::string, Lowering>;
 
 const OperatorTable& Operators();
-
-// Each function below, with its title in the documentation.
-std::vector<std::pair<const char*, void (*)(OperatorTable&)>> Families();
 
 void AddControlOperators(OperatorTable& table);
 void AddElementwiseOperators(OperatorTable& table);

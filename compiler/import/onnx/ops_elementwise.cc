@@ -3,7 +3,7 @@
 #include <optional>
 
 #include "compiler/import/common/elementwise.h"
-#include "compiler/import/common/frozen_sizes.h"
+#include "compiler/import/common/size_literals.h"
 #include "compiler/import/onnx/operators.h"
 
 namespace rnnvm::compiler::onnx {
@@ -17,17 +17,9 @@ Lowering Unary(Value (*function)(Builder&, Value)) {
   return [function](NodeContext& n) { return function(n.b, n.Input(0)); };
 }
 
-Lowering Binary(Function function) {
-  return [function](NodeContext& n) {
-    const Values operands = {n.Input(0), n.Input(1)};
-    NoteArithmetic(n.b, function, operands);
-    return n.b.Map(function, operands);
-  };
-}
-
-Lowering Swapped(Function function) {
-  return [function](NodeContext& n) {
-    const Values operands = {n.Input(1), n.Input(0)};
+Lowering Binary(Function function, bool swapped = false) {
+  return [=](NodeContext& n) {
+    const Values operands = {n.Input(swapped), n.Input(!swapped)};
     NoteArithmetic(n.b, function, operands);
     return n.b.Map(function, operands);
   };
@@ -67,8 +59,6 @@ Value Pow(NodeContext& n) {
                   base.dtype());
 }
 
-Value Log1p(NodeContext& n) { return n.b.Map(Function::kLog1p, {n.Input(0)}); }
-
 Value Mod(NodeContext& n) {
   return n.b.Map(n.Flag("fmod") ? Function::kFmod : Function::kMod,
                  {n.Input(0), n.Input(1)});
@@ -104,11 +94,6 @@ Value Swish(NodeContext& n) {
   const Value x = n.Input(0);
   return n.b.Mul(
       x, n.b.Map(Function::kSigmoid, {Scale(n.b, x, n.Float("alpha", 1))}));
-}
-
-Value ThresholdedRelu(NodeContext& n) {
-  return n.b.Activate(n.Input(0),
-                      {ActivationKind::kThresholdedRelu, n.Float("alpha", 1)});
 }
 
 Value Selu(NodeContext& n) {
@@ -171,15 +156,15 @@ void AddElementwiseOperators(OperatorTable& table) {
     return Gelu(n.b, n.Input(0),
                 n.Choice("approximate", {"none", "tanh"}) == 1);
   };
-  table["Greater"] = Swapped(Function::kLess);
-  table["GreaterOrEqual"] = Swapped(Function::kLessEqual);
+  table["Greater"] = Binary(Function::kLess, /*swapped=*/true);
+  table["GreaterOrEqual"] = Binary(Function::kLessEqual, /*swapped=*/true);
   table["HardSigmoid"] = Activated(ActivationKind::kHardSigmoid, 0.2f, 0.5f);
   table["HardSwish"] = Unary(HardSwish);
   table["IsInf"] = IsInf;
   table["IsNaN"] = Unary(IsNan);
   table["LeakyRelu"] = Activated(ActivationKind::kLeakyRelu, 0.01f);
   table["LessOrEqual"] = Binary(Function::kLessEqual);
-  table["Log1p"] = Log1p;
+  table["Log1p"] = Unary(Function::kLog1p);
   table["Max"] = Variadic(Function::kMax);
   table["Mean"] = MeanOfInputs;
   table["Min"] = Variadic(Function::kMin);
@@ -195,7 +180,7 @@ void AddElementwiseOperators(OperatorTable& table) {
   table["Softsign"] = Activated(ActivationKind::kSoftsign);
   table["Sum"] = Variadic(Function::kAdd);
   table["Swish"] = Swish;
-  table["ThresholdedRelu"] = ThresholdedRelu;
+  table["ThresholdedRelu"] = Activated(ActivationKind::kThresholdedRelu, 1);
   table["Where"] = [](NodeContext& n) {
     return n.b.Where(n.Input(0), n.Input(1), n.Input(2));
   };

@@ -7,9 +7,9 @@
 
 #include "compiler/import/common/elementwise.h"
 #include "compiler/import/common/fourier.h"
-#include "compiler/import/common/frozen_sizes.h"
 #include "compiler/import/common/products.h"
 #include "compiler/import/common/shape_ops.h"
+#include "compiler/import/common/size_literals.h"
 #include "compiler/import/onnx/operators.h"
 
 namespace rnnvm::compiler::onnx {

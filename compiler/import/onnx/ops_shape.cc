@@ -9,8 +9,8 @@
 
 #include "absl/strings/str_cat.h"
 #include "compiler/import/common/elementwise.h"
-#include "compiler/import/common/frozen_sizes.h"
 #include "compiler/import/common/shape_ops.h"
+#include "compiler/import/common/size_literals.h"
 #include "compiler/import/onnx/operators.h"
 
 namespace rnnvm::compiler::onnx {
@@ -90,13 +90,10 @@ Items Squeeze(NodeContext& n) {
 }
 
 Value Unsqueeze(NodeContext& n) {
-  Value x = n.Input(0);
+  const Value x = n.Input(0);
   const auto given = n.KnownInts("axes", 1);
   if (!given) return n.b.Refuse("'axes' is required, but missing");
-  std::vector<int> axes = NormalizeAxes(n.b, *given, x.rank() + given->size());
-  std::sort(axes.begin(), axes.end());
-  for (const int axis : axes) x = n.b.Unsqueeze(x, axis);
-  return x;
+  return InsertAxes(n.b, x, *given);
 }
 
 Value Transpose(NodeContext& n) {

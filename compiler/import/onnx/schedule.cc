@@ -5,9 +5,7 @@
 #include <set>
 #include <string>
 #include <utility>
-#include <vector>
 
-#include "absl/status/statusor.h"
 #include "compiler/import/common/status_macros.h"
 
 namespace rnnvm::compiler::onnx {

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <array>
 #include <cstddef>
-#include <functional>
 #include <map>
 #include <memory>
 #include <optional>
@@ -14,6 +13,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "compiler/import/pytorch/eval/conversions.h"
+#include "compiler/import/pytorch/eval/lazy_state.h"
 #include "compiler/import/pytorch/eval/pytree.h"
 
 namespace rnnvm::compiler::torch {

@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "compiler/import/pytorch/eval/conversions.h"
-
 namespace rnnvm::compiler::torch {
 namespace {
 

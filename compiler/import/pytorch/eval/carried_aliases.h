@@ -8,7 +8,6 @@
 #include <map>
 #include <set>
 #include <utility>
-#include <vector>
 
 #include "compiler/import/pytorch/eval/heap.h"
 #include "compiler/import/pytorch/eval/pytree.h"

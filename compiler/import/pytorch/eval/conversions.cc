@@ -1,73 +1,13 @@
 #include "compiler/import/pytorch/eval/conversions.h"
 
 #include <cmath>
-#include <cstddef>
-#include <cstdint>
-#include <optional>
-#include <string>
 #include <utility>
-#include <vector>
 
 #include "absl/strings/str_cat.h"
+#include "compiler/import/pytorch/eval/lazy_state.h"
 #include "compiler/import/pytorch/eval/packed.h"
 
 namespace rnnvm::compiler::torch {
-namespace {
-
-void CollectOutputs(Heap& heap, const Object& given, int depth,
-                    Values& outputs) {
-  if (depth > kMaxNesting) heap.b.Refuse("the result contains itself");
-  if (!heap.Spend() || given.Is<None>()) return;
-  const Object object = Resolve(heap, given);
-  if (const auto* tensor = object.As<Tensor>()) {
-    Tensor shown = heap.Current(*tensor);
-    shown.kept.clear();
-    return outputs.push_back(heap.Read(shown));
-  }
-  if (!object.Is<Tuple>() && !object.Is<List>() && !object.Is<Dict>())
-    return outputs.push_back(ToValue(heap, object));
-  const Tuple items = heap.Items(object);
-  if (items.has_stacked) {
-    return outputs.push_back(ToSequence(heap, object).Stack(heap.b, 0));
-  }
-  const size_t stride = object.Is<Dict>() ? 2 : 1;
-  for (size_t index = stride - 1; index < items.size(); index += stride)
-    CollectOutputs(heap, items[index], depth + 1, outputs);
-}
-
-}  // namespace
-
-Expr SizeToken(Heap& heap, const Object& object) {
-  if (const auto* tensor = object.As<Tensor>())
-    return Product(heap.Read(*tensor).shape()) + 1;
-  Expr token = 1;
-  if (const auto* tuple = object.As<Tuple>()) {
-    for (const Object& item : *tuple->items)
-      token = token + SizeToken(heap, item);
-  }
-  return token;
-}
-
-Object Resolve(Heap& heap, const Object& object) {
-  // These hold their values directly, so no read of a storage would see poison.
-  if (const Poison* poison = object.Is<Packed>() || object.Is<Complex>()
-                                 ? heap.FindPoison(object)
-                                 : nullptr)
-    heap.Unknown(poison->cause);
-  const auto* maybe = object.As<Maybe>();
-  if (maybe == nullptr) return object;
-  heap.b.Check(Equal(maybe->token, SizeToken(heap, *maybe->value)),
-               "a value is used before it is set, or an earlier call left it "
-               "at another size. Reset the state before changing sizes.");
-  return *maybe->value;
-}
-
-bool IsUnset(Heap& heap, const Object& object) {
-  return object.Is<None>() ||
-         (object.Is<Tensor>() &&
-          heap.Current(*object.As<Tensor>()).value.shape() == Shape{0} &&
-          heap.b.ok());
-}
 
 Value ToValue(Heap& heap, const Object& object) {
   Builder& b = heap.b;
@@ -169,25 +109,19 @@ Object FromValue(Heap& heap, Value value, Leaf leaf) {
   return known ? Real{*known} : Real{.computed = value};
 }
 
+Leaf NumberLeaf(Value value) {
+  if (value.is_float()) return Leaf::kReal;
+  return value.dtype() == DType::kBool ? Leaf::kBool : Leaf::kInt;
+}
+
 Object ToNumber(Heap& heap, Value value) {
-  return FromValue(heap, value,
-                   value.is_float()                ? Leaf::kReal
-                   : value.dtype() == DType::kBool ? Leaf::kBool
-                                                   : Leaf::kInt);
+  return FromValue(heap, value, NumberLeaf(value));
 }
 
 List ToIntList(Heap& heap, const std::vector<Expr>& values) {
   Objects items;
   for (const Expr& value : values) items.push_back(Int{value});
   return heap.NewList(std::move(items));
-}
-
-void AddOutputs(Heap& heap, const Object& result) {
-  heap.b.SetSource("the model's result");
-  Values outputs;
-  CollectOutputs(heap, result, 0, outputs);
-  for (size_t index = 0; index < outputs.size(); ++index)
-    heap.b.AddOutput(absl::StrCat("output", index), outputs[index]);
 }
 
 }  // namespace rnnvm::compiler::torch

@@ -14,13 +14,6 @@
 
 namespace rnnvm::compiler::torch {
 
-// A positive number that changes with the size of the tensors in `object`.
-Expr SizeToken(Heap& heap, const Object& object);
-// A Maybe's value, behind a check that it has one; any other object as it is.
-Object Resolve(Heap& heap, const Object& object);
-// None or an empty vector: what a Maybe is before it has a value.
-bool IsUnset(Heap& heap, const Object& object);
-
 // A tensor, or a number as a rank-0 one.
 Value ToValue(Heap& heap, const Object& object);
 // A number, or a tensor of one element.
@@ -34,12 +27,11 @@ Sequence ToSequence(Heap& heap, const Object& list);
 // The kind of an object that is a single IR value, and the way back.
 std::optional<Leaf> LeafOf(const Object& object);
 Object FromValue(Heap& heap, Value value, Leaf leaf);
+// The Python type of a tensor's elements.
+Leaf NumberLeaf(Value value);
 // The Python number in a tensor of one element.
 Object ToNumber(Heap& heap, Value value);
 List ToIntList(Heap& heap, const std::vector<Expr>& values);
-
-// Adds the tensors and numbers in `result` as output0, output1, ...
-void AddOutputs(Heap& heap, const Object& result);
 
 }  // namespace rnnvm::compiler::torch
 

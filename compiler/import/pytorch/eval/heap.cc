@@ -1,17 +1,8 @@
 #include "compiler/import/pytorch/eval/heap.h"
 
 #include <algorithm>
-#include <cstddef>
-#include <cstdint>
-#include <functional>
-#include <memory>
-#include <optional>
-#include <string>
-#include <utility>
-#include <vector>
 
 #include "absl/strings/str_cat.h"
-#include "compiler/import/common/shape_ops.h"
 
 namespace rnnvm::compiler::torch {
 namespace {

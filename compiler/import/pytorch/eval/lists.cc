@@ -1,13 +1,11 @@
 #include "compiler/import/pytorch/eval/lists.h"
 
 #include <algorithm>
-#include <cstddef>
 #include <cstdint>
 #include <optional>
 
 #include "absl/strings/str_cat.h"
 #include "compiler/import/pytorch/eval/conversions.h"
-#include "compiler/import/pytorch/eval/pytree.h"
 
 namespace rnnvm::compiler::torch {
 namespace {

@@ -1,6 +1,5 @@
 #include "compiler/import/pytorch/eval/loops.h"
 
-#include <optional>
 #include <string>
 #include <utility>
 

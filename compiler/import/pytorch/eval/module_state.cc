@@ -1,20 +1,16 @@
 #include "compiler/import/pytorch/eval/module_state.h"
 
 #include <algorithm>
-#include <cstddef>
-#include <map>
 #include <memory>
 #include <optional>
 #include <span>
-#include <string>
 #include <utility>
-#include <vector>
 
-#include "absl/status/status.h"
 #include "absl/strings/str_cat.h"
 #include "compiler/import/common/status_macros.h"
 #include "compiler/import/pytorch/eval/branches.h"
 #include "compiler/import/pytorch/eval/conversions.h"
+#include "compiler/import/pytorch/eval/lazy_state.h"
 
 namespace rnnvm::compiler::torch {
 namespace {

@@ -3,12 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <bit>
-#include <cstddef>
-#include <cstdint>
-#include <memory>
-#include <string>
 #include <utility>
-#include <variant>
 
 namespace rnnvm::compiler::torch {
 namespace {

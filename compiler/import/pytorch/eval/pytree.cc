@@ -1,10 +1,7 @@
 #include "compiler/import/pytorch/eval/pytree.h"
 
 #include <cstddef>
-#include <optional>
-#include <span>
 #include <utility>
-#include <vector>
 
 #include "compiler/import/common/shape_ops.h"
 #include "compiler/import/pytorch/eval/conversions.h"

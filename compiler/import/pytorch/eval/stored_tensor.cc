@@ -3,14 +3,9 @@
 #include <algorithm>
 #include <array>
 #include <cstddef>
-#include <cstdint>
-#include <cstring>
-#include <optional>
 #include <span>
-#include <string>
 #include <utility>
 
-#include "absl/status/statusor.h"
 #include "absl/strings/str_join.h"
 #include "compiler/import/common/file.h"
 #include "compiler/import/common/status_macros.h"
@@ -73,17 +68,6 @@ void AppendDense(const StoredTensor& tensor, int width, size_t axis,
   }
 }
 
-std::string Widen(const std::string& narrow, bool is_bfloat16) {
-  std::string wide(2 * narrow.size(), '\0');
-  for (size_t at = 0; at < narrow.size(); at += 2) {
-    int16_t element = 0;
-    std::memcpy(&element, &narrow[at], sizeof(element));
-    const int32_t widened = is_bfloat16 ? element * 0x10000 : element;
-    std::memcpy(&wide[2 * at], &widened, sizeof(widened));
-  }
-  return wide;
-}
-
 }  // namespace
 
 std::optional<DType> DTypeOf(int64_t scalar_type) {
@@ -135,7 +119,9 @@ absl::StatusOr<Value> LoadTensor(Builder& b, const StoredTensor& tensor) {
   if (!b.Afford(bytes)) return b.status();
   std::string dense;
   if (*count > 0) AppendDense(distinct, width, 0, tensor.offset, dense);
-  if (is_narrow) dense = Widen(dense, tensor.scalar_type == kBFloat16);
+  if (is_narrow)
+    dense = Widen(dense, width,
+                  IsFloat(*dtype) ? Narrow::kBFloat16 : Narrow::kSigned);
   return b.BroadcastTo(
       b.Constant(*dtype, distinct.sizes, std::as_bytes(std::span(dense))),
       Shape(tensor.sizes.begin(), tensor.sizes.end()));

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "compiler/import/pytorch/eval/conversions.h"
+#include "compiler/import/pytorch/eval/lazy_state.h"
 
 namespace rnnvm::compiler::torch {
 

@@ -4,13 +4,12 @@
 #include <array>
 #include <cstdint>
 #include <optional>
-#include <string>
 #include <string_view>
 #include <utility>
-#include <vector>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "compiler/import/pytorch/importer.h"
 #include "compiler/import/pytorch/ops/numbers.h"
 #include "compiler/import/pytorch/ops/results.h"
 
@@ -122,10 +121,8 @@ Object ComputeWhileRunning(Heap& heap, const Match& match,
   return ToNumber(heap, gives_int ? heap.b.Cast(value, DType::kI64) : value);
 }
 
-}  // namespace
-
-std::vector<std::pair<const char*, void (*)(OperatorTable&)>> Families() {
-  return {
+const OperatorSet<Lowering>& AllOperators() {
+  static const auto* const all = new OperatorSet<Lowering>{
       {"Recurrent layers", AddRecurrentOperators},
       {"Products and normalisations", AddLayerOperators},
       {"Convolution, pooling and resizing", AddSpatialOperators},
@@ -138,15 +135,14 @@ std::vector<std::pair<const char*, void (*)(OperatorTable&)>> Families() {
       {"Indexing", AddIndexingOperators},
       {"Sizes and conversions", AddPropertyOperators},
   };
+  return *all;
 }
 
-const OperatorTable& Operators() {
-  static const OperatorTable* const table = [] {
-    auto* all = new OperatorTable;
-    for (const auto& [title, add] : Families()) add(*all);
-    return all;
-  }();
-  return *table;
+}  // namespace
+
+const OperatorTable& Operators() { return AllOperators().table; }
+const std::vector<OperatorFamily>& Families() {
+  return AllOperators().families;
 }
 
 bool IsOperator(const std::string& name) {

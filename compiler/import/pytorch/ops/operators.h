@@ -7,7 +7,6 @@
 #include <functional>
 #include <map>
 #include <string>
-#include <utility>
 #include <vector>
 
 #include "compiler/import/pytorch/ops/call.h"
@@ -19,9 +18,6 @@ using OperatorTable = std::map<std::string, Lowering>;
 
 // Without the spellings that CallOperator() derives.
 const OperatorTable& Operators();
-
-// Each function below, with its title in the documentation.
-std::vector<std::pair<const char*, void (*)(OperatorTable&)>> Families();
 
 bool IsOperator(const std::string& name);
 

@@ -20,10 +20,7 @@ Value ScaledElu(Call& call) {
   const double scale = call.Number(2, "scale", 1);
   const double input_scale = call.Number(3, "input_scale", 1);
   if (input_scale == 1) return Scale(b, Elu(b, x, alpha), scale);
-  const Value curve =
-      Scale(b, b.Map(Function::kExpm1, {Scale(b, x, input_scale)}), alpha);
-  return Scale(b, b.Where(b.Map(Function::kLess, {x, Like(b, x, 0)}), curve, x),
-               scale);
+  return Scale(b, ExpLinear(b, x, alpha, input_scale), scale);
 }
 
 Value LeakyRelu(Builder& b, Value x, double slope) {

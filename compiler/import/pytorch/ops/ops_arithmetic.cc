@@ -7,7 +7,7 @@
 
 #include "absl/strings/ascii.h"
 #include "compiler/import/common/elementwise.h"
-#include "compiler/import/common/frozen_sizes.h"
+#include "compiler/import/common/size_literals.h"
 #include "compiler/import/pytorch/ops/operators.h"
 
 namespace rnnvm::compiler::torch {
@@ -68,6 +68,12 @@ Lowering BinaryOr(Function function, Function on_bools) {
     NoteArithmetic(call.b, function, pair);
     return call.b.Map(pair[0].dtype() == DType::kBool ? on_bools : function,
                       pair);
+  };
+}
+
+Lowering InPlace(const char* name) {
+  return [name](Call& call) {
+    return CallOperator(call.heap, name, {{call.Get(0)}, {call.Get(1)}});
   };
 }
 
@@ -239,14 +245,8 @@ void AddArithmeticOperators(OperatorTable& table) {
       BinaryOr(Function::kBitOr, Function::kOr);
   table["bitwise_xor"] = table["__xor__"] =
       BinaryOr(Function::kBitXor, Function::kNotEqual);
-  table["__iand__"] = [](Call& call) {
-    return CallOperator(call.heap, "bitwise_and_",
-                        {{call.Get(0)}, {call.Get(1)}});
-  };
-  table["__ior__"] = [](Call& call) {
-    return CallOperator(call.heap, "bitwise_or_",
-                        {{call.Get(0)}, {call.Get(1)}});
-  };
+  table["__iand__"] = InPlace("bitwise_and_");
+  table["__ior__"] = InPlace("bitwise_or_");
   table["clamp"] = table["clip"] = Clamping(1, 2);
   table["clamp_max"] = Clamping({}, 1);
   table["clamp_min"] = Clamping(1, {});

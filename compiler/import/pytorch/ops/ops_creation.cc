@@ -12,8 +12,9 @@
 
 #include "absl/strings/str_cat.h"
 #include "compiler/import/common/elementwise.h"
-#include "compiler/import/common/frozen_sizes.h"
 #include "compiler/import/common/shape_ops.h"
+#include "compiler/import/common/size_literals.h"
+#include "compiler/import/pytorch/eval/lazy_state.h"
 #include "compiler/import/pytorch/ops/numbers.h"
 #include "compiler/import/pytorch/ops/operators.h"
 
@@ -200,22 +201,15 @@ Value Repeat(Call& call) {
   return Tile(call.b, x, repeats);
 }
 
-// The input and its axis, or without an axis the flattened input and 0.
-std::pair<Value, int> AxisOrFlat(Call& call, int position) {
-  const Value x = call.Input();
-  if (call.Has(position, "dim"))
-    return {x, call.Axis(position, "dim", x.rank())};
-  return {call.b.Reshape(x, {Product(x.shape())}), 0};
-}
-
 Value RepeatInterleave(Call& call) {
-  const auto [x, axis] = AxisOrFlat(call, 2);
+  Value x = call.Input();
+  if (!call.Has(2, "dim")) x = call.b.Reshape(x, {Product(x.shape())});
+  const int axis = call.Axis(2, "dim", x.rank(), 0);
   call.Has(Call::kKeyword, "output_size");  // It only saves PyTorch a sum.
   if (x.dim(axis) == 1)
     NoteInteger(call.b, ir::Literal::Kind::kSize, call.Size(1, "repeats"));
-  const Shape shape = Joined(
-      Joined(SubShape(x.shape(), 0, axis + 1), {call.Size(1, "repeats")}),
-      SubShape(x.shape(), axis + 1));
+  const Shape shape =
+      Replaced(x.shape(), axis + 1, axis, {call.Size(1, "repeats")});
   return MergeAxes(call.b,
                    call.b.BroadcastTo(call.b.Unsqueeze(x, axis + 1), shape),
                    axis, axis + 1);

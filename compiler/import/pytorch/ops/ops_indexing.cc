@@ -75,9 +75,7 @@ Lowering IndexWrite(scatter::Mode mode) {
     const Value x = call.Input();
     const int axis = call.Axis(1, "dim", x.rank());
     const Value indices = IndexVector(call, x, axis);
-    const Shape shape =
-        Joined(Joined(SubShape(x.shape(), 0, axis), {indices.dim(0)}),
-               SubShape(x.shape(), axis + 1));
+    const Shape shape = Replaced(x.shape(), axis, axis, {indices.dim(0)});
     const Value source = Scale(b, b.Cast(call.TensorAt(3), x.dtype()),
                                call.Number(Call::kKeyword, "alpha", 1));
     return b.ScatterElements(

@@ -1,6 +1,5 @@
 // Matrix products, attention and normalisations.
 
-#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
@@ -72,11 +71,7 @@ Value Trilinear(Call& call) {
   Value product;
   for (int index = 0; index < 3; ++index) {
     Value factor = call.TensorAt(index);
-    const std::vector<int64_t> given = call.Integers(3 + index, "");
-    std::vector<int> axes =
-        NormalizeAxes(call.b, given, factor.rank() + given.size());
-    std::sort(axes.begin(), axes.end());
-    for (const int axis : axes) factor = call.b.Unsqueeze(factor, axis);
+    factor = InsertAxes(call.b, factor, call.Integers(3 + index, ""));
     product = product ? call.b.Mul(product, factor) : factor;
   }
   return Sum(call.b, product,

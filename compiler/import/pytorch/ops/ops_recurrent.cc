@@ -7,8 +7,8 @@
 #include <tuple>
 #include <utility>
 
-#include "compiler/import/common/frozen_sizes.h"
 #include "compiler/import/common/shape_ops.h"
+#include "compiler/import/common/size_literals.h"
 #include "compiler/import/pytorch/eval/packed.h"
 #include "compiler/import/pytorch/ops/operators.h"
 

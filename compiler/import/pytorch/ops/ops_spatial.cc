@@ -7,10 +7,9 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
-#include "compiler/import/common/frozen_sizes.h"
 #include "compiler/import/common/pooling.h"
 #include "compiler/import/common/resize.h"
-#include "compiler/import/common/shape_ops.h"
+#include "compiler/import/common/size_literals.h"
 #include "compiler/import/pytorch/ops/operators.h"
 
 namespace rnnvm::compiler::torch {
@@ -115,7 +114,7 @@ Value Adaptive(Call& call, reduce::Kind kind, int spatial) {
     NoteInteger(call.b, ir::Literal::Kind::kWindow, sizes[k], x.dim(axis));
     const int64_t bins = ToKnownInt(call.heap, Int{sizes[k]}, "output_size");
     x = call.b.MoveAxis(
-        AdaptivePool(call.b, kind, call.b.MoveAxis(x, axis, -1), {bins}), -1,
+        AdaptivePool(call.b, kind, call.b.MoveAxis(x, axis, -1), bins), -1,
         axis);
   }
   return x;

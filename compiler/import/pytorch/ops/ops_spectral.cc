@@ -8,8 +8,8 @@
 
 #include "compiler/import/common/elementwise.h"
 #include "compiler/import/common/fourier.h"
-#include "compiler/import/common/frozen_sizes.h"
 #include "compiler/import/common/shape_ops.h"
+#include "compiler/import/common/size_literals.h"
 #include "compiler/import/pytorch/ops/operators.h"
 
 namespace rnnvm::compiler::torch {

@@ -10,8 +10,8 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
-#include "compiler/import/common/frozen_sizes.h"
 #include "compiler/import/common/shape_ops.h"
+#include "compiler/import/common/size_literals.h"
 #include "compiler/import/pytorch/ops/operators.h"
 #include "compiler/import/pytorch/ops/results.h"
 
@@ -209,20 +209,16 @@ Object FlattenAxes(Call& call) {
   const Shape shape = call.Input().shape();
   const int first = call.Axis(1, "start_dim", shape.size(), 0);
   const int last = call.Axis(2, "end_dim", shape.size(), -1);
-  const Shape front = Joined(SubShape(shape, 0, first),
-                             {Product(SubShape(shape, first, last + 1))});
-  return Reshaped(call, Joined(front, SubShape(shape, last + 1)),
+  const Expr merged = Product(SubShape(shape, first, last + 1));
+  return Reshaped(call, Replaced(shape, first, last, {merged}),
                   /*always_aliases=*/false);
 }
 
 Object UnflattenAxes(Call& call) {
   const Shape shape = call.Input().shape();
   const int axis = call.Axis(1, "dim", shape.size());
-  return Reshaped(
-      call,
-      Joined(Joined(SubShape(shape, 0, axis), call.Sizes(2, "sizes")),
-             SubShape(shape, axis + 1)),
-      /*always_aliases=*/true);
+  return Reshaped(call, Replaced(shape, axis, axis, call.Sizes(2, "sizes")),
+                  /*always_aliases=*/true);
 }
 
 Object Parts(Call& call, int axis, const Shape& sizes) {

@@ -4,7 +4,6 @@
 #include <set>
 #include <vector>
 
-#include "compiler/import/pytorch/eval/conversions.h"
 #include "compiler/import/pytorch/ops/operators.h"
 
 namespace rnnvm::compiler::torch {

@@ -1,15 +1,12 @@
 #include "compiler/import/pytorch/pt2/archive_reader.h"
 
 #include <cstddef>
-#include <map>
 #include <memory>
-#include <string>
 #include <string_view>
 #include <utility>
 #include <vector>
 
 #include "absl/status/status.h"
-#include "absl/status/statusor.h"
 #include "absl/strings/str_cat.h"
 #include "compiler/import/common/status_macros.h"
 #include "compiler/import/pytorch/eval/pickle.h"

@@ -1,4 +1,4 @@
-#include "compiler/import/pytorch/pt2/importer.h"
+#include "compiler/import/pytorch/importer.h"
 
 #include <cstddef>
 #include <map>
@@ -6,7 +6,6 @@
 #include <string>
 #include <string_view>
 #include <utility>
-#include <vector>
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
@@ -17,6 +16,7 @@
 #include "compiler/import/pytorch/eval/lists.h"
 #include "compiler/import/pytorch/eval/loops.h"
 #include "compiler/import/pytorch/eval/module_state.h"
+#include "compiler/import/pytorch/eval/outputs.h"
 #include "compiler/import/pytorch/ops/operators.h"
 #include "compiler/import/pytorch/pt2/archive_reader.h"
 #include "compiler/import/pytorch/pt2/size_conditions.h"

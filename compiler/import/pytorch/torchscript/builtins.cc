@@ -4,7 +4,6 @@
 #include <array>
 #include <cstddef>
 #include <set>
-#include <string>
 #include <utility>
 #include <vector>
 
@@ -69,8 +68,7 @@ Expr IsSame(Call& call) {
           [&](HeapSlot slot) { return origins.contains(slot); })) {
     call.heap.Unknown(
         "whether these two are one tensor cannot be known while compiling. "
-        "Keep "
-        "that in a bool.");
+        "Keep that in a bool.");
   }
   return x.identity == y.identity;
 }
@@ -78,10 +76,7 @@ Expr IsSame(Call& call) {
 Object TensorToList(Heap& heap, Value x) {
   if (x.rank() == 0) return ToNumber(heap, x);
   if (x.rank() == 1)
-    return heap.NewList({StackedItems{
-        heap.NewTensor(x), x.is_float()                ? Leaf::kReal
-                           : x.dtype() == DType::kBool ? Leaf::kBool
-                                                       : Leaf::kInt}});
+    return heap.NewList({StackedItems{heap.NewTensor(x), NumberLeaf(x)}});
   Objects rows;
   for (const Object& row :
        KnownItems(heap, Tuple({StackedItems{heap.NewTensor(x)}})))

@@ -3,20 +3,14 @@
 #include <algorithm>
 #include <cstddef>
 #include <limits>
-#include <map>
-#include <memory>
-#include <optional>
-#include <span>
-#include <string>
 #include <string_view>
-#include <utility>
-#include <vector>
 
 #include "absl/status/statusor.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
 #include "compiler/import/pytorch/eval/branches.h"
+#include "compiler/import/pytorch/eval/lazy_state.h"
 #include "compiler/import/pytorch/eval/lists.h"
 #include "compiler/import/pytorch/eval/loops.h"
 #include "compiler/import/pytorch/torchscript/builtins.h"

@@ -1,11 +1,8 @@
 #include "compiler/import/pytorch/torchscript/library.h"
 
 #include <cstddef>
-#include <string>
 #include <utility>
-#include <vector>
 
-#include "absl/status/statusor.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
 #include "compiler/import/common/status_macros.h"

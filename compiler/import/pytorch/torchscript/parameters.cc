@@ -1,12 +1,8 @@
 #include "compiler/import/pytorch/torchscript/parameters.h"
 
-#include <cstddef>
 #include <cstdint>
 #include <map>
-#include <optional>
-#include <string>
 #include <utility>
-#include <vector>
 
 #include "absl/strings/str_cat.h"
 #include "compiler/import/pytorch/torchscript/types.h"

@@ -1,15 +1,10 @@
 #include "compiler/import/pytorch/torchscript/syntax.h"
 
 #include <cstddef>
-#include <cstdint>
-#include <set>
-#include <string>
 #include <string_view>
 #include <utility>
-#include <vector>
 
 #include "absl/status/status.h"
-#include "absl/status/statusor.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "compiler/import/common/limits.h"

@@ -1,12 +1,8 @@
 #include "compiler/import/pytorch/torchscript/tokens.h"
 
 #include <cstddef>
-#include <string>
-#include <string_view>
 #include <utility>
-#include <vector>
 
-#include "absl/status/statusor.h"
 #include "absl/strings/ascii.h"
 #include "compiler/import/common/limits.h"
 #include "compiler/import/common/status_macros.h"

@@ -2,9 +2,9 @@
 
 #include <memory>
 #include <span>
-#include <string>
 
 #include "compiler/import/pytorch/eval/conversions.h"
+#include "compiler/import/pytorch/eval/lazy_state.h"
 
 namespace rnnvm::compiler::torch::script {
 namespace {

@@ -1,13 +1,10 @@
-#include "compiler/import/pytorch/archive.h"
+#include "compiler/import/pytorch/importer.h"
 
 #include <string>
-#include <utility>
 
 #include "absl/status/status.h"
 #include "compiler/import/common/status_macros.h"
 #include "compiler/import/common/zip_archive.h"
-#include "compiler/import/pytorch/pt2/importer.h"
-#include "compiler/import/pytorch/torchscript/importer.h"
 
 namespace rnnvm::compiler::torch {
 namespace {
@@ -31,32 +28,33 @@ absl::Status RefuseCheckpoint(const ZipArchive& archive) {
       kExport);
 }
 
+bool IsExported(const ZipArchive& archive) {
+  return archive.Has("archive_format") ||
+         archive.Has("serialized_exported_program.json");
+}
+
 }  // namespace
 
-absl::Status ImportArchive(std::string bytes, const Options& options,
+bool IsArchive(const ModelFile& file) {
+  return file.archive &&
+         (IsExported(*file.archive) || file.archive->Has("constants.pkl") ||
+          file.archive->Has("data.pkl"));
+}
+
+absl::Status ImportArchive(const ModelFile& file, const Options& options,
                            ir::Graph& graph) {
-  RNNVM_ASSIGN_OR_RETURN(ZipArchive archive,
-                         ZipArchive::Open(std::move(bytes)));
-  archive.EnterRootFolder();
+  const ZipArchive& archive = *file.archive;
   if (archive.Has("byteorder") &&
       archive.Read("byteorder").value_or("") == "big") {
     return Invalid(
         "the model was saved on a big-endian machine. Load and save it again "
         "on a little-endian one.");
   }
-  if (archive.Has("archive_format") ||
-      archive.Has("serialized_exported_program.json"))
+  if (IsExported(archive))
     return ImportExportedProgram(archive, options, graph);
   if (archive.Has("constants.pkl"))
     return ImportTorchScript(archive, options, graph);
-  if (archive.Has("data.pkl")) return RefuseCheckpoint(archive);
-  if (archive.Has("model.weights.h5"))
-    return Invalid(
-        "this is a Keras archive. Export it with model.export('model.onnx', "
-        "format='onnx').");
-  return Invalid(
-      "this ZIP archive is neither a .pt2 nor a TorchScript file. If a model "
-      "is inside, unpack it first.");
+  return RefuseCheckpoint(archive);
 }
 
 }  // namespace rnnvm::compiler::torch

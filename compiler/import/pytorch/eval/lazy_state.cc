@@ -1,0 +1,37 @@
+#include "compiler/import/pytorch/eval/lazy_state.h"
+
+namespace rnnvm::compiler::torch {
+
+Expr SizeToken(Heap& heap, const Object& object) {
+  if (const auto* tensor = object.As<Tensor>())
+    return Product(heap.Read(*tensor).shape()) + 1;
+  Expr token = 1;
+  if (const auto* tuple = object.As<Tuple>()) {
+    for (const Object& item : *tuple->items)
+      token = token + SizeToken(heap, item);
+  }
+  return token;
+}
+
+Object Resolve(Heap& heap, const Object& object) {
+  // These hold their values directly, so no read of a storage would see poison.
+  if (const Poison* poison = object.Is<Packed>() || object.Is<Complex>()
+                                 ? heap.FindPoison(object)
+                                 : nullptr)
+    heap.Unknown(poison->cause);
+  const auto* maybe = object.As<Maybe>();
+  if (maybe == nullptr) return object;
+  heap.b.Check(Equal(maybe->token, SizeToken(heap, *maybe->value)),
+               "a value is used before it is set, or an earlier call left it "
+               "at another size. Reset the state before changing sizes.");
+  return *maybe->value;
+}
+
+bool IsUnset(Heap& heap, const Object& object) {
+  return object.Is<None>() ||
+         (object.Is<Tensor>() &&
+          heap.Current(*object.As<Tensor>()).value.shape() == Shape{0} &&
+          heap.b.ok());
+}
+
+}  // namespace rnnvm::compiler::torch
