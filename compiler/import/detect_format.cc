@@ -6,7 +6,7 @@
 
 #include "absl/strings/ascii.h"
 #include "compiler/import/common/status_macros.h"
-#include "compiler/import/importers.h"
+#include "compiler/import/import.h"
 
 namespace rnnvm::compiler {
 namespace {

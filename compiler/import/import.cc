@@ -1,7 +1,6 @@
 #include "compiler/import/import.h"
 
 #include <algorithm>
-#include <string>
 #include <utility>
 
 #include "compiler/import/common/frozen_sizes.h"

@@ -1,8 +1,7 @@
-#include "compiler/import/operator_page.h"
+#include "compiler/import/import.h"
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
-#include "compiler/import/importers.h"
 
 namespace rnnvm::compiler {
 namespace {

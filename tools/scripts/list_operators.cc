@@ -2,6 +2,6 @@
 
 #include <iostream>
 
-#include "compiler/import/operator_page.h"
+#include "compiler/import/import.h"
 
 int main() { std::cout << rnnvm::compiler::OperatorPage(); }

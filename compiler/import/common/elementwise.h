@@ -1,4 +1,4 @@
-// Elementwise functions that are not primitives.
+// Elementwise functions that are not primitives, and (de)quantization.
 
 #ifndef RNNVM_COMPILER_IMPORT_COMMON_ELEMENTWISE_H_
 #define RNNVM_COMPILER_IMPORT_COMMON_ELEMENTWISE_H_
@@ -37,6 +37,14 @@ Value HardSwish(Builder& b, Value x);
 Value Mish(Builder& b, Value x);
 // Zero within `threshold` of zero, and elsewhere moved towards it by `bias`.
 Value Shrink(Builder& b, Value x, double threshold, double bias);
+
+// (x - zero_point) * scale as f32. A parameter is a scalar, a vector along
+// `axis`, or null.
+Value Dequantize(Builder& b, Value x, Value scale, Value zero_point, int axis);
+
+// Inverts Dequantize(), rounding halves to even and saturating to u8 or i8.
+Value Quantize(Builder& b, Value x, Value scale, Value zero_point, int axis,
+               DType dtype);
 
 }  // namespace rnnvm::compiler
 

@@ -1,11 +1,10 @@
-#include "compiler/import/common/fourier.h"
+#include "compiler/import/common/products.h"
 
 #include <cmath>
 #include <cstdint>
 #include <numbers>
 #include <vector>
 
-#include "absl/strings/str_cat.h"
 #include "compiler/import/common/shape_ops.h"
 
 namespace rnnvm::compiler {
@@ -18,9 +17,8 @@ Value Dft(Builder& b, Value x, const Expr& length, bool one_sided,
   if (x.rank() < 2 || parts < 1 || parts > 2)
     return b.Fail("the last axis must have size 1 (real) or 2 (complex)");
   if (size < 1 || size > kMaxLength) {
-    return b.Refuse(
-        absl::StrCat("the transform's length is ", length.ToString(),
-                     ", but must be a constant up to ", kMaxLength));
+    return Refuse(b, "the transform's length is ", length.ToString(),
+                  ", but must be a constant up to ", kMaxLength);
   }
   const int64_t bins = one_sided ? size / 2 + 1 : size;
   if (!b.Afford(2.0 * sizeof(float) * size * parts * bins)) return {};

@@ -40,6 +40,12 @@ struct Importer {
   const std::vector<OperatorFamily>& (*families)();
 };
 
+// The lowering that calls `function(context, arguments...)`.
+template <typename Callable, typename... Arguments>
+auto With(Callable function, Arguments... arguments) {
+  return [=](auto& context) { return function(context, arguments...); };
+}
+
 // An importer's lowerings by operator name. Each family adds its own.
 template <typename Lowering>
 struct OperatorSet {

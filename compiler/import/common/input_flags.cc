@@ -1,4 +1,6 @@
-#include "compiler/import/common/input_flags.h"
+// Parses --input and --bind, and matches them to a model's declared inputs.
+
+#include "compiler/import/common/signature.h"
 
 #include <algorithm>
 #include <cstdint>
@@ -17,8 +19,8 @@ namespace {
 
 bool IsIdentifier(const std::string& text) {
   return !text.empty() && !absl::ascii_isdigit(text[0]) &&
-         std::all_of(text.begin(), text.end(),
-                     [](char c) { return absl::ascii_isalnum(c) || c == '_'; });
+         std::ranges::all_of(
+             text, [](char c) { return absl::ascii_isalnum(c) || c == '_'; });
 }
 
 absl::StatusOr<DType> ParseDType(const std::string& text) {

@@ -5,8 +5,7 @@
 
 #include <cstdint>
 
-#include "absl/strings/str_cat.h"
-#include "compiler/ir/builder.h"
+#include "compiler/import/common/ir_names.h"
 
 namespace rnnvm::compiler {
 
@@ -25,9 +24,8 @@ class WorkBudget {
   bool Spend(ir::Builder& b, int64_t units = 1) {
     spent_ += units;
     if (spent_ <= kMaxUnits) return true;
-    b.Refuse(absl::StrCat("reading the model takes more than the limit of ",
-                          kMaxUnits,
-                          " steps. Write long repetitions as loops."));
+    Refuse(b, "reading the model takes more than the limit of ", kMaxUnits,
+           " steps. Write long repetitions as loops.");
     return false;
   }
 

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "absl/strings/str_cat.h"
 #include "compiler/import/common/elementwise.h"
 #include "compiler/import/common/shape_ops.h"
 
@@ -58,8 +57,8 @@ Value AdaptivePool(Builder& b, reduce::Kind kind, Value x, int64_t bins) {
     return b.Reduce(kind, b.Reshape(x, shape), {axis + 1}, /*keep_axes=*/false);
   }
   if (bins > kMaxUnevenBins)
-    return b.Refuse(absl::StrCat("more than ", kMaxUnevenBins,
-                                 " uneven bins are not supported"));
+    return Refuse(b, "more than ", kMaxUnevenBins,
+                  " uneven bins are not supported");
   Values parts;
   for (int64_t bin = 0; bin < bins; ++bin) {
     const Expr start = FloorDiv(size * bin, bins);
@@ -82,10 +81,10 @@ bool CheckPooling(Builder& b, Value x, const Pooling& pooling) {
                         [](int64_t n) { return n >= 1 && n <= kMaxSize; });
   }
   if (!fits) {
-    b.Fail(
-        absl::StrCat("the window, strides, dilations and pads must be "
-                     "positive, with one for each spatial axis of ",
-                     ir::ToString(x.shape())));
+    Fail(b,
+         "the window, strides, dilations and pads must be "
+         "positive, with one for each spatial axis of ",
+         ir::ToString(x.shape()));
   }
   return b.ok();
 }

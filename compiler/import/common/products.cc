@@ -5,7 +5,6 @@
 #include <vector>
 
 #include "absl/strings/ascii.h"
-#include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
 #include "compiler/import/common/shape_ops.h"
@@ -105,11 +104,10 @@ Labelled Contract(Builder& b, Labelled left, Labelled right,
 
 // The labels that occur once, in order, after those of the ellipsis.
 std::string ImplicitOutput(std::string labels) {
-  std::sort(labels.begin(), labels.end());
+  std::ranges::sort(labels);
   std::string output = "...";
   for (const char label : labels) {
-    if (absl::ascii_isalpha(label) &&
-        std::count(labels.begin(), labels.end(), label) == 1)
+    if (absl::ascii_isalpha(label) && std::ranges::count(labels, label) == 1)
       output += label;
   }
   return output;
@@ -125,8 +123,7 @@ Value Linear(Builder& b, Value x, Value weights, Value bias) {
 
 Value Einsum(Builder& b, const std::string& equation, const Values& operands) {
   const auto misfit = [&] {
-    return b.Fail(absl::StrCat("the equation '", equation,
-                               "' does not fit its operands"));
+    return Fail(b, "the equation '", equation, "' does not fit its operands");
   };
   const std::string compact = absl::StrReplaceAll(equation, {{" ", ""}});
   const std::vector<std::string> sides = absl::StrSplit(compact, "->");
@@ -136,9 +133,8 @@ Value Einsum(Builder& b, const std::string& equation, const Values& operands) {
   std::string all_labels;
   int ellipsis_axes = 0;
   for (size_t k = 0; k < terms.size(); ++k) {
-    const int unnamed =
-        operands[k].rank() -
-        std::count_if(terms[k].begin(), terms[k].end(), absl::ascii_isalpha);
+    const int unnamed = operands[k].rank() -
+                        std::ranges::count_if(terms[k], absl::ascii_isalpha);
     const std::string labels = ExpandEllipsis(terms[k], unnamed);
     if (unnamed < 0 || labels.size() != operands[k].rank()) return misfit();
     ellipsis_axes = std::max(ellipsis_axes, unnamed);

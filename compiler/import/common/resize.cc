@@ -4,7 +4,6 @@
 #include <cmath>
 #include <numeric>
 
-#include "absl/strings/str_cat.h"
 #include "compiler/import/common/elementwise.h"
 #include "compiler/import/common/shape_ops.h"
 #include "compiler/import/common/size_literals.h"
@@ -77,7 +76,7 @@ Value CubicWeight(Builder& b, Value distance, bool near, double a) {
 Expr ScaledSize(Builder& b, const Expr& size, double scale, DType precision) {
   constexpr int64_t kLargestFactor = 1 << 30;
   if (!(scale > 0 && scale < kLargestFactor)) {
-    b.Fail(absl::StrCat("the scale ", scale, " is out of range"));
+    Fail(b, "the scale ", scale, " is out of range");
     return 0;
   }
   // A product with such a scale is exact, and the size stays symbolic.

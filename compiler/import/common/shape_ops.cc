@@ -4,9 +4,9 @@
 #include <numeric>
 #include <utility>
 
-#include "absl/strings/str_cat.h"
 #include "compiler/import/common/elementwise.h"
 #include "compiler/import/common/size_literals.h"
+#include "compiler/import/common/statistics.h"
 
 namespace rnnvm::compiler {
 namespace {
@@ -56,8 +56,8 @@ std::vector<int> NormalizeAxes(Builder& b, const std::vector<int64_t>& axes,
   std::vector<int> normal;
   for (const int64_t given : axes) {
     const int axis = b.Axis(given, rank);
-    if (std::count(normal.begin(), normal.end(), axis) > 0)
-      b.Fail(absl::StrCat("axis ", axis, " is named twice"));
+    if (std::ranges::count(normal, axis) > 0)
+      Fail(b, "axis ", axis, " is named twice");
     if (!b.ok()) return {};
     normal.push_back(axis);
   }
@@ -81,8 +81,8 @@ Shape Replaced(const Shape& shape, int first, int last, const Shape& sizes) {
 
 bool RequireRank(Builder& b, Value x, int rank, const std::string& what) {
   if (x.rank() != rank) {
-    b.Fail(absl::StrCat(what, " must have rank ", rank, ", but has the shape ",
-                        ir::ToString(x.shape())));
+    Fail(b, what, " must have rank ", rank, ", but has the shape ",
+         ir::ToString(x.shape()));
   }
   return b.ok();
 }
@@ -179,6 +179,11 @@ Value DiagonalNumbers(Builder& b, const Expr& rows, const Expr& columns) {
   return b.Sub(b.Iota(columns), b.Unsqueeze(b.Iota(rows), 1));
 }
 
+Value Diagonal(Builder& b, const Expr& rows, const Expr& columns, int64_t k) {
+  return b.Map(Function::kEqual,
+               {DiagonalNumbers(b, rows, columns), b.FromExpr(k)});
+}
+
 Value Triangle(Builder& b, Value x, const Expr& diagonal, bool upper) {
   if (x.rank() < 2) return b.Fail("the input must have at least 2 axes");
   NoteInteger(b, ir::Literal::Kind::kWindow, diagonal, x.dim(-1));
@@ -210,6 +215,32 @@ Value PadFromSelf(Builder& b, Value x, const std::vector<Expr>& before,
                  front - before[axis], size);
   }
   return x;
+}
+
+Value TruePositions(Builder& b, Value mask) {
+  const Value ones = b.Cast(b.Cast(mask, DType::kBool), DType::kI64);
+  const Expr size = mask.dim(0);
+  const Expr count =
+      Min(Max(b.ToExpr(Sum(b, ones, {0}, /*keep_axes=*/false)), 0), size);
+  // Each true position goes to its ordinal, and all others to a spare slot 0.
+  const Value slots = b.Mul(b.CumulativeSum(ones, 0), ones);
+  const Value placed =
+      b.ScatterElements(b.Full({size + 1}, 0, DType::kI64), slots, b.Iota(size),
+                        0, scatter::kAssign);
+  return b.Narrow(placed, 0, 1, count);
+}
+
+Value NonZero(Builder& b, Value x) {
+  Value rest = TruePositions(b, b.Reshape(x, {Product(x.shape())}));
+  if (x.rank() == 0) return b.Full({rest.dim(0), 0}, 0, DType::kI64);
+  Values indices(x.rank());
+  for (int axis = x.rank() - 1; axis > 0; --axis) {
+    const Value size = b.FromExpr(Max(x.dim(axis), 1));
+    indices[axis] = b.Map(Function::kMod, {rest, size});
+    rest = b.Div(rest, size);
+  }
+  indices[0] = rest;
+  return b.Stack(indices, 1);
 }
 
 }  // namespace rnnvm::compiler

@@ -48,6 +48,8 @@ Value IntegerRange(Builder& b, const Expr& start, const Expr& limit,
 Value FloatRange(Builder& b, Value start, Value limit, Value step);
 // Each element's column minus its row, for a matrix of these sizes.
 Value DiagonalNumbers(Builder& b, const Expr& rows, const Expr& columns);
+// A bool matrix that is true on the diagonal with this number.
+Value Diagonal(Builder& b, const Expr& rows, const Expr& columns, int64_t k);
 // Zeroes what is below (`upper`) or above a diagonal of the last two axes.
 Value Triangle(Builder& b, Value x, const Expr& diagonal, bool upper);
 
@@ -59,6 +61,11 @@ enum class PadMode : uint8_t { kReflect, kEdge, kWrap };
 // Pads each axis with its own elements. A negative amount crops the result.
 Value PadFromSelf(Builder& b, Value x, const std::vector<Expr>& before,
                   const std::vector<Expr>& after, PadMode mode);
+
+// The i64 positions of the nonzero elements of a vector, in order.
+Value TruePositions(Builder& b, Value mask);
+// i64 [count, rank]: the indices of the nonzero elements, in row-major order.
+Value NonZero(Builder& b, Value x);
 
 }  // namespace rnnvm::compiler
 

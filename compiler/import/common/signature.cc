@@ -1,13 +1,10 @@
 #include "compiler/import/common/signature.h"
 
 #include <algorithm>
-#include <cstddef>
-#include <map>
 
 #include "absl/status/status.h"
 #include "absl/strings/str_cat.h"
 #include "compiler/import/common/frozen_sizes.h"
-#include "compiler/import/common/input_flags.h"
 #include "compiler/import/common/status_macros.h"
 
 namespace rnnvm::compiler {

@@ -3,7 +3,9 @@
 #ifndef RNNVM_COMPILER_IMPORT_COMMON_SIGNATURE_H_
 #define RNNVM_COMPILER_IMPORT_COMMON_SIGNATURE_H_
 
+#include <cstddef>
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -36,6 +38,17 @@ struct DeclaredInput {
 absl::StatusOr<ir::Values> AddInputs(ir::Builder& b,
                                      std::vector<DeclaredInput> inputs,
                                      const Options& options);
+
+// The --bind value of each input, or a null one.
+absl::StatusOr<ir::Values> ApplyBinds(ir::Builder& b,
+                                      const std::vector<DeclaredInput>& inputs,
+                                      const Options& options);
+
+// The --input flags, by the index of their input.
+using Overrides = std::map<size_t, DeclaredInput>;
+absl::StatusOr<Overrides> MatchInputFlags(
+    const std::vector<DeclaredInput>& inputs, const ir::Values& bound,
+    const Options& options);
 
 }  // namespace rnnvm::compiler
 

@@ -1,7 +1,7 @@
 #include "compiler/import/common/statistics.h"
 
 #include <cmath>
-#include <limits>
+#include <functional>
 
 #include "compiler/import/common/elementwise.h"
 #include "compiler/import/common/shape_ops.h"
@@ -11,7 +11,7 @@ namespace rnnvm::compiler {
 namespace {
 
 Value Accumulate(Builder& b, Value x, int axis, double identity,
-                 Value (*combine)(Builder&, Value, Value)) {
+                 const std::function<Value(Builder&, Value, Value)>& combine) {
   const Value steps = b.MoveAxis(x, axis, 0);
   const Value start = b.Full(SubShape(steps.shape(), 1), identity, x.dtype());
   const ir::LoopResult result = b.Loop(
@@ -62,7 +62,7 @@ Value LogSumExp(Builder& b, Value x, const std::vector<int>& axes,
 
 Value SafeSoftmax(Builder& b, Value x, int axis) {
   const Value largest = b.Reduce(reduce::kMax, x, {axis}, true);
-  const Value masked = Like(b, x, -std::numeric_limits<double>::infinity());
+  const Value masked = Like(b, x, -kInfinity);
   return b.Where(b.Map(Function::kEqual, {largest, masked}), Like(b, x, 0),
                  b.Softmax(x, axis, /*logarithm=*/false));
 }
@@ -95,10 +95,7 @@ std::pair<Value, Value> Extreme(Builder& b, Value x, int axis, bool largest,
 }
 
 Value CumulativeProduct(Builder& b, Value x, int axis) {
-  return Accumulate(b, x, axis, 1,
-                    [](Builder& builder, Value left, Value right) {
-                      return builder.Mul(left, right);
-                    });
+  return Accumulate(b, x, axis, 1, &Builder::Mul);
 }
 
 Value CumulativeLogSumExp(Builder& b, Value x, int axis) {

@@ -1,4 +1,4 @@
-#include "compiler/import/onnx/external_data.h"
+#include "compiler/import/onnx/model.h"
 
 #include <filesystem>
 #include <fstream>

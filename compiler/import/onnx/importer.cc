@@ -15,7 +15,6 @@
 #include "compiler/import/common/status_macros.h"
 #include "compiler/import/onnx/model.h"
 #include "compiler/import/onnx/operators.h"
-#include "compiler/import/onnx/schedule.h"
 
 namespace rnnvm::compiler::onnx {
 namespace {
@@ -64,8 +63,8 @@ class GraphLowering {
   // Gives one item for each of the graph's outputs, also after an error.
   Items BuildGraph(Scope& scope) {
     if (scope.depth > kMaxNesting)
-      b_.Refuse(absl::StrCat(
-          "graphs and functions nest deeper than the limit of ", kMaxNesting));
+      Refuse(b_, "graphs and functions nest deeper than the limit of ",
+             kMaxNesting);
     const std::string source = b_.source();
     for (const Node* node : Ordered(scope.graph)) {
       if (!b_.ok()) break;
@@ -104,9 +103,9 @@ class GraphLowering {
       if (!constant) constant = BuildConstant(b_, tensor->second);
       return constant;
     }
-    return b_.Refuse(absl::StrCat("'", name,
-                                  "' is not defined by any node, input or "
-                                  "initializer. Export the model again."));
+    return Refuse(b_, "'", name,
+                  "' is not defined by any node, input or "
+                  "initializer. Export the model again.");
   }
 
   static NodeContext::AttributeRefs ResolveAttributes(const Node& node,
@@ -131,8 +130,8 @@ class GraphLowering {
       }
     }
     if (arguments.size() > inputs.size()) {
-      b_.Refuse(absl::StrCat("its graph takes ", inputs.size(),
-                             " inputs, but is given ", arguments.size()));
+      Refuse(b_, "its graph takes ", inputs.size(), " inputs, but is given ",
+             arguments.size());
     }
     Items results = BuildGraph(scope);
     for (Item& result : results)

@@ -8,9 +8,7 @@
 #include "absl/status/status.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
-#include "compiler/import/common/file.h"
 #include "compiler/import/common/status_macros.h"
-#include "compiler/import/onnx/external_data.h"
 #include "onnx/onnx_pb.h"
 
 namespace rnnvm::compiler::onnx {

@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "compiler/import/common/file.h"
 #include "compiler/import/common/signature.h"
 #include "compiler/ir/graph.h"
 
@@ -85,6 +86,17 @@ struct Model {
 // `path` locates external data, which must lie within the model's folder.
 absl::StatusOr<Model> DecodeModel(const std::string& path,
                                   const std::string& bytes);
+
+// The nodes that the outputs depend on, in topological order, which real files
+// do not always have. Independent nodes keep the file's order.
+absl::StatusOr<std::vector<const Node*>> Schedule(const Graph& graph);
+
+// Reads weights that a model keeps in a file beside it.
+// `entries` are a tensor's external_data. The file must be a regular one within
+// the model's folder, so that a model cannot copy others into its program.
+absl::StatusOr<File> ReadExternalData(
+    const std::string& model_path, std::map<std::string, std::string> entries,
+    int64_t size);
 
 }  // namespace rnnvm::compiler::onnx
 

@@ -19,10 +19,9 @@ Item SequenceItem(Sequence sequence, int carried_id) {
 
 Value BuildConstant(Builder& b, const Tensor& tensor) {
   if (!tensor.dtype) {
-    return b.Refuse(
-        absl::StrCat("tensor '", tensor.name, "' has the type ",
-                     DataTypeName(tensor.data_type),
-                     ", which is not supported. Export it as float or int64."));
+    return Refuse(b, "tensor '", tensor.name, "' has the type ",
+                  DataTypeName(tensor.data_type),
+                  ", which is not supported. Export it as float or int64.");
   }
   b.graph().fold_allowance.Earn(static_cast<double>(tensor.bytes.size()));
   return b.Constant(*tensor.dtype, tensor.shape,
@@ -49,16 +48,14 @@ Item NodeContext::ItemAt(int index) {
 Value NodeContext::OptionalInput(int index) {
   const Item item = ItemAt(index);
   if (item.sequence)
-    return b.Refuse(
-        absl::StrCat("input ", index, " must be a tensor, but is a sequence"));
+    return Refuse(b, "input ", index, " must be a tensor, but is a sequence");
   return item.tensor;
 }
 
 Value NodeContext::Input(int index, const char* role) {
   if (const Value value = OptionalInput(index)) return value;
-  return b.Refuse(absl::StrCat("the required input ",
-                               role ? role : absl::StrCat(index),
-                               " is missing. Export the model again."));
+  return Refuse(b, "the required input ", role ? role : absl::StrCat(index),
+                " is missing. Export the model again.");
 }
 
 Values NodeContext::InputsFrom(int first) {
@@ -70,8 +67,7 @@ Values NodeContext::InputsFrom(int first) {
 
 Sequence NodeContext::SequenceInput(int index) {
   const Item item = ItemAt(index);
-  if (!item.sequence)
-    b.Refuse(absl::StrCat("input ", index, " must be a sequence"));
+  if (!item.sequence) Refuse(b, "input ", index, " must be a sequence");
   if (item.carried_id != 0)
     b.Refuse(
         "a loop can only append to a sequence that it carries. Carry the "
@@ -94,7 +90,7 @@ std::vector<T> NodeContext::List(const std::string& name,
   const size_t total =
       found->ints.size() + found->floats.size() + found->strings.size();
   if (total != (found->*field).size() || found->tensor || found->graph) {
-    b.Refuse(absl::StrCat("attribute '", name, "' has the wrong type"));
+    Refuse(b, "attribute '", name, "' has the wrong type");
   }
   return found->*field;
 }
@@ -105,9 +101,8 @@ T NodeContext::Single(const std::string& name, std::vector<T> Attribute::*field,
   if (!Has(name) && fallback) return *fallback;
   const std::vector<T> list = List(name, field);
   if (list.size() == 1) return list[0];
-  b.Refuse(absl::StrCat(
-      "attribute '", name,
-      Has(name) ? "' must be one value" : "' is required, but missing"));
+  Refuse(b, "attribute '", name,
+         Has(name) ? "' must be one value" : "' is required, but missing");
   return T();
 }
 
@@ -144,23 +139,23 @@ Value NodeContext::TensorAttribute(const std::string& name) {
   const Attribute* found = Find(name);
   if (found != nullptr && found->tensor)
     return BuildConstant(b, *found->tensor);
-  return b.Refuse(absl::StrCat("attribute '", name, "' must be a tensor"));
+  return Refuse(b, "attribute '", name, "' must be a tensor");
 }
 
 const Graph* NodeContext::Subgraph(const std::string& name) {
   const Attribute* found = Find(name);
   if (found != nullptr && found->graph) return found->graph.get();
-  b.Refuse(absl::StrCat("attribute '", name, "' must be a graph"));
+  Refuse(b, "attribute '", name, "' must be a graph");
   return nullptr;
 }
 
 int NodeContext::Choice(const std::string& name,
                         const std::vector<std::string>& choices) {
   const std::string word = String(name, choices[0]);
-  const auto found = std::find(choices.begin(), choices.end(), word);
+  const auto found = std::ranges::find(choices, word);
   if (found != choices.end()) return found - choices.begin();
-  b.Refuse(absl::StrCat(name, "='", word, "' is not supported. Use one of: ",
-                        absl::StrJoin(choices, ", "), "."));
+  Refuse(b, name, "='", word,
+         "' is not supported. Use one of: ", absl::StrJoin(choices, ", "), ".");
   return 0;
 }
 
@@ -169,8 +164,8 @@ DType NodeContext::Type(const std::string& name,
   if (fallback && Int(name, 0) == 0) return *fallback;
   const int64_t data_type = Int(name);
   if (const auto dtype = DTypeOf(data_type)) return *dtype;
-  b.Refuse(absl::StrCat("the type ", DataTypeName(data_type),
-                        " is not supported. Use float or int64."));
+  Refuse(b, "the type ", DataTypeName(data_type),
+         " is not supported. Use float or int64.");
   return DType::kF32;
 }
 
@@ -190,24 +185,22 @@ std::optional<std::vector<int64_t>> NodeContext::KnownInts(
   if (!exprs) return std::nullopt;
   auto known = ir::AsConstants(*exprs);
   if (!known)
-    b.Refuse(absl::StrCat("'", name,
-                          "' must be known while compiling. Make it a "
-                          "constant, or fix it with --bind or --input."));
+    Refuse(b, "'", name,
+           "' must be known while compiling. Make it a "
+           "constant, or fix it with --bind or --input.");
   return known;
 }
 
 void NodeContext::RefuseUnread() {
   for (const auto& [name, unused] : attributes_) {
     if (!attributes_read_.contains(name))
-      b.Refuse(absl::StrCat(
-          "attribute '", name,
-          "' is not supported here. Export the model without it."));
+      Refuse(b, "attribute '", name,
+             "' is not supported here. Export the model without it.");
   }
   for (int index = 0; index < input_count(); ++index) {
     if (inputs_[index] && !inputs_read_[index])
-      b.Refuse(
-          absl::StrCat("input ", index,
-                       " is not supported here. Export the model without it."));
+      Refuse(b, "input ", index,
+             " is not supported here. Export the model without it.");
   }
 }
 

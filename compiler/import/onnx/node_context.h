@@ -47,9 +47,8 @@ using GraphBuilder = std::function<Items(const Graph&, const Items& arguments)>;
 
 Value BuildConstant(Builder& b, const Tensor& tensor);
 
-// The accessors record what they read, so that an attribute or input that the
-// lowering ignores is refused. On an error they fail the builder and return a
-// placeholder.
+// The accessors record what they read, so that an ignored attribute or input is
+// refused. On an error they fail the builder and return a placeholder.
 class NodeContext {
  public:
   using AttributeRefs = std::map<std::string, const Attribute*>;

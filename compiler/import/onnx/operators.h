@@ -4,16 +4,16 @@
 #define RNNVM_COMPILER_IMPORT_ONNX_OPERATORS_H_
 
 #include <functional>
-#include <map>
-#include <string>
 
+#include "compiler/import/common/importer.h"
+#include "compiler/import/common/pooling.h"
 #include "compiler/import/onnx/node_context.h"
 
 namespace rnnvm::compiler::onnx {
 
 using Lowering = std::function<Items(NodeContext&)>;
 // By Node::op.
-using OperatorTable = std::map<std::string, Lowering>;
+using OperatorTable = OperatorSet<Lowering>::Table;
 
 const OperatorTable& Operators();
 
@@ -27,6 +27,13 @@ void AddReductionOperators(OperatorTable& table);
 void AddSequenceOperators(OperatorTable& table);
 void AddShapeOperators(OperatorTable& table);
 void AddSpatialOperators(OperatorTable& table);
+
+// Reads kernel_shape, strides, dilations, pads, auto_pad and ceil_mode.
+Pooling ReadPooling(NodeContext& n, Value x);
+
+// Conv and ConvTranspose with the node's attributes; `bias` may be null.
+Value Convolve(NodeContext& n, Value x, Value weights, Value bias);
+Value ConvolveTransposed(NodeContext& n, Value x, Value weights, Value bias);
 
 }  // namespace rnnvm::compiler::onnx
 

@@ -17,8 +17,7 @@ namespace {
 Values Tensors(Builder& b, std::span<const Item> items, const char* what) {
   Values values;
   for (const Item& item : items) {
-    if (!item.tensor && b.ok())
-      b.Refuse(absl::StrCat(what, " must be tensors"));
+    if (!item.tensor && b.ok()) Refuse(b, what, " must be tensors");
     values.push_back(item.tensor);
   }
   return values;

@@ -4,7 +4,6 @@
 #include <cstdint>
 
 #include "compiler/import/common/elementwise.h"
-#include "compiler/import/common/selection.h"
 #include "compiler/import/common/shape_ops.h"
 #include "compiler/import/common/size_literals.h"
 #include "compiler/import/onnx/operators.h"

@@ -6,7 +6,6 @@
 #include <vector>
 
 #include "compiler/import/common/elementwise.h"
-#include "compiler/import/common/fourier.h"
 #include "compiler/import/common/products.h"
 #include "compiler/import/common/shape_ops.h"
 #include "compiler/import/common/size_literals.h"

@@ -6,10 +6,8 @@
 #include <vector>
 
 #include "compiler/import/common/elementwise.h"
-#include "compiler/import/common/quantization.h"
 #include "compiler/import/common/shape_ops.h"
 #include "compiler/import/onnx/operators.h"
-#include "compiler/import/onnx/windows.h"
 
 namespace rnnvm::compiler::onnx {
 namespace {

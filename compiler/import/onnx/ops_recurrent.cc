@@ -10,7 +10,7 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
-#include "compiler/import/common/quantization.h"
+#include "compiler/import/common/elementwise.h"
 #include "compiler/import/common/shape_ops.h"
 #include "compiler/import/onnx/operators.h"
 
@@ -65,16 +65,14 @@ std::vector<Activation> ReadActivations(NodeContext& n) {
   };
   std::vector<Activation> activations;
   for (const std::string& name : n.Strings("activations")) {
-    const auto found = std::find_if(
-        kActivations.begin(), kActivations.end(),
-        [&](const ActivationDefaults& known) {
+    const auto found = std::ranges::find_if(
+        kActivations, [&](const ActivationDefaults& known) {
           return absl::AsciiStrToLower(name) ==
                  absl::AsciiStrToLower(
                      kActivationNames[static_cast<int>(known.kind)]);
         });
     if (found == kActivations.end()) {
-      n.b.Refuse(
-          absl::StrCat("'", name, "' is not an activation that ONNX defines"));
+      Refuse(n.b, "'", name, "' is not an activation that ONNX defines");
       return {};
     }
     activations.push_back({found->kind, take(found->alpha, alphas, next_alpha),

@@ -1,7 +1,6 @@
 // Reductions, and the normalisations that are built on them.
 
 #include <cstdint>
-#include <functional>
 #include <vector>
 
 #include "compiler/import/common/elementwise.h"
@@ -15,7 +14,7 @@ namespace {
 
 using Axes = std::vector<int>;
 
-constexpr float kDefaultEpsilon = 1e-5f;
+float Epsilon(NodeContext& n) { return n.Float("epsilon", 1e-5f); }
 
 Lowering Reduction(const std::function<Value(Builder&, Value, const Axes&,
                                              bool keep_axes)>& reduce) {
@@ -124,13 +123,12 @@ Value BatchNormalization(NodeContext& n) {
     return n.b.Refuse(
         "spatial=0 is not supported. Export with opset 9 or later.");
   return BatchNorm(n.b, n.Input(0), n.Input(3), n.Input(4), n.Input(1),
-                   n.Input(2), n.Float("epsilon", kDefaultEpsilon));
+                   n.Input(2), Epsilon(n));
 }
 
 Value InstanceNormalization(NodeContext& n) {
   const Value x = n.Input(0);
-  return GroupNorm(n.b, x, x.dim(1), n.Input(1), n.Input(2),
-                   n.Float("epsilon", kDefaultEpsilon));
+  return GroupNorm(n.b, x, x.dim(1), n.Input(1), n.Input(2), Epsilon(n));
 }
 
 Value GroupNormalization(NodeContext& n) {
@@ -145,8 +143,7 @@ Value GroupNormalization(NodeContext& n) {
                      0, 1);
   };
   const Value scale = per_channel(n.Input(1));
-  return GroupNorm(n.b, x, groups, scale, per_channel(n.Input(2)),
-                   n.Float("epsilon", kDefaultEpsilon));
+  return GroupNorm(n.b, x, groups, scale, per_channel(n.Input(2)), Epsilon(n));
 }
 
 Items LayerNormalization(NodeContext& n) {
@@ -154,7 +151,7 @@ Items LayerNormalization(NodeContext& n) {
   Builder& b = n.b;
   const Value x = n.Input(0);
   const int axis = n.Axis("axis", -1, x.rank());
-  const float epsilon = n.Float("epsilon", kDefaultEpsilon);
+  const float epsilon = Epsilon(n);
   const Value y = b.Normalize(x, axis, epsilon, n.Input(1), n.OptionalInput(2));
   if (n.output_count() == 1) return y;
   const Axes axes = AxesBetween(axis, x.rank());
@@ -169,8 +166,7 @@ Items LayerNormalization(NodeContext& n) {
 Value RmsNormalization(NodeContext& n) {
   n.Ignore("stash_type");  // No float is computed in less than f32.
   const Value x = n.Input(0);
-  return RmsNorm(n.b, x, n.Axis("axis", -1, x.rank()), n.Input(1),
-                 n.Float("epsilon", kDefaultEpsilon));
+  return RmsNorm(n.b, x, n.Axis("axis", -1, x.rank()), n.Input(1), Epsilon(n));
 }
 
 Value LpNormalization(NodeContext& n) {
@@ -217,12 +213,8 @@ Value LocalResponseNormalization(NodeContext& n) {
 }  // namespace
 
 void AddReductionOperators(OperatorTable& table) {
-  table["ArgMax"] = [](NodeContext& n) {
-    return ArgExtreme(n, /*largest=*/true);
-  };
-  table["ArgMin"] = [](NodeContext& n) {
-    return ArgExtreme(n, /*largest=*/false);
-  };
+  table["ArgMax"] = With(ArgExtreme, /*largest=*/true);
+  table["ArgMin"] = With(ArgExtreme, /*largest=*/false);
   table["BatchNormalization"] = BatchNormalization;
   table["CumSum"] = CumSum;
   table["GroupNormalization"] = GroupNormalization;

@@ -35,9 +35,9 @@ Items Splice(NodeContext& n, const Expr& position, int removed,
           "position {} is outside a sequence of {}", {position, length});
   if (!b.ok()) return {};
   int64_t index = start.AsConstant().value_or(-1);
-  if (index < 0 ||
-      std::any_of(pieces.begin(), pieces.end(),
-                  [](const auto& piece) { return piece.is_stacked; })) {
+  if (index < 0 || std::ranges::any_of(pieces, [](const auto& piece) {
+        return piece.is_stacked;
+      })) {
     const Value all = sequence.Stack(b, 0);
     pieces = {{b.Narrow(all, 0, 0, start), /*is_stacked=*/true},
               {b.Narrow(all, 0, start + removed, length - start - removed),

@@ -7,7 +7,6 @@
 #include <numeric>
 #include <vector>
 
-#include "absl/strings/str_cat.h"
 #include "compiler/import/common/elementwise.h"
 #include "compiler/import/common/shape_ops.h"
 #include "compiler/import/common/size_literals.h"
@@ -57,8 +56,8 @@ Value Reshape(NodeContext& n) {
   for (int axis = 0; axis < shape.size(); ++axis) {
     if (!zero_copies || shape[axis] != 0) continue;
     if (axis >= x.rank())
-      return n.b.Fail(absl::StrCat(
-          "size ", axis, " is to be copied, but the input has no such axis"));
+      return Fail(n.b, "size ", axis,
+                  " is to be copied, but the input has no such axis");
     shape[axis] = x.dim(axis);
   }
   const Value result = n.b.Reshape(x, shape);
@@ -204,9 +203,7 @@ Value Range(NodeContext& n) {
 Value EyeLike(NodeContext& n) {
   const Value x = n.Input(0);
   if (!RequireRank(n.b, x, 2, "the input")) return {};
-  const Value ones = n.b.Map(
-      Function::kEqual,
-      {DiagonalNumbers(n.b, x.dim(0), x.dim(1)), n.b.FromExpr(n.Int("k", 0))});
+  const Value ones = Diagonal(n.b, x.dim(0), x.dim(1), n.Int("k", 0));
   return n.b.Cast(ones, n.Type("dtype", x.dtype()));
 }
 
@@ -252,9 +249,7 @@ void AddShapeOperators(OperatorTable& table) {
   table["Concat"] = Concat;
   table["Constant"] = Constant;
   table["ConstantOfShape"] = ConstantOfShape;
-  table["DepthToSpace"] = [](NodeContext& n) {
-    return MoveBlocks(n, /*to_space=*/true);
-  };
+  table["DepthToSpace"] = With(MoveBlocks, /*to_space=*/true);
   table["Expand"] = Expand;
   table["EyeLike"] = EyeLike;
   table["Flatten"] = Flatten;
@@ -267,9 +262,7 @@ void AddShapeOperators(OperatorTable& table) {
     return n.b.FromExpr(Product(n.Input(0).shape()));
   };
   table["Slice"] = Slice;
-  table["SpaceToDepth"] = [](NodeContext& n) {
-    return MoveBlocks(n, /*to_space=*/false);
-  };
+  table["SpaceToDepth"] = With(MoveBlocks, /*to_space=*/false);
   table["Split"] = SplitOperator;
   table["Squeeze"] = Squeeze;
   table["Tile"] = [](NodeContext& n) {

@@ -11,7 +11,6 @@
 #include "compiler/import/common/shape_ops.h"
 #include "compiler/import/common/statistics.h"
 #include "compiler/import/onnx/operators.h"
-#include "compiler/import/onnx/windows.h"
 
 namespace rnnvm::compiler::onnx {
 namespace {
@@ -29,7 +28,7 @@ Value AveragePoolOperator(NodeContext& n) {
   const std::vector<int64_t>& dilations = pooling.options.dilations;
   // Without dilations PyTorch's rule decides, which ONNX Runtime follows.
   if (pooling.ceil_mode && count_padding &&
-      std::count(dilations.begin(), dilations.end(), 1) != dilations.size()) {
+      std::ranges::count(dilations, 1) != dilations.size()) {
     return n.b.Refuse(
         "with dilations, ceil_mode and count_include_pad together, ONNX and "
         "ONNX Runtime divide by different counts. Pad the input instead of "

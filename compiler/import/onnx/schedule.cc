@@ -1,9 +1,6 @@
-#include "compiler/import/onnx/schedule.h"
+#include "compiler/import/onnx/model.h"
 
 #include <cstddef>
-#include <map>
-#include <set>
-#include <string>
 #include <utility>
 
 #include "compiler/import/common/status_macros.h"

@@ -1,4 +1,4 @@
-#include "compiler/import/onnx/windows.h"
+#include "compiler/import/onnx/operators.h"
 
 #include <algorithm>
 #include <cstddef>
@@ -6,7 +6,6 @@
 #include <utility>
 #include <vector>
 
-#include "absl/strings/str_cat.h"
 #include "compiler/import/common/shape_ops.h"
 
 namespace rnnvm::compiler::onnx {
@@ -67,9 +66,8 @@ Pooling ReadPaddedWindow(NodeContext& n, Value x, std::vector<int64_t> kernel) {
 std::vector<int64_t> KernelOf(NodeContext& n, Value weights) {
   const auto kernel = ir::AsConstants(SubShape(weights.shape(), 2));
   if (!kernel || kernel->size() > 2) {
-    n.b.Refuse(absl::StrCat(
-        "the weights are ", ir::ToString(weights.shape()),
-        ", but only 1-D and 2-D kernels of fixed size are supported"));
+    Refuse(n.b, "the weights are ", ir::ToString(weights.shape()),
+           ", but only 1-D and 2-D kernels of fixed size are supported");
     return {};
   }
   if (n.Ints("kernel_shape", *kernel) != *kernel)

@@ -51,11 +51,18 @@ class DamageTest : public CommandTest,
 };
 
 TEST_P(DamageTest, EndsWithAStatus) {
+  const auto compile = [&](const std::string& model) {
+    return Command(
+        {"compile", model, "--input", "2,5,4", "-o", Path("out.rvm")});
+  };
   const std::string bytes = Contents(FixturePath(GetParam()));
+  // Otherwise every round could be refused before it reached the damage.
+  const Outcome intact = compile(Write(
+      "intact", GetParam().ends_with(".onnx") ? bytes : Zip(Unzip(bytes))));
+  ASSERT_EQ(intact.status, 0) << intact.err;
   int refused = 0;
   for (int round = 0; round < kRounds; ++round) {
-    const Outcome outcome = Command({"compile", DamagedFile(bytes), "--input",
-                                     "2,5,4", "-o", Path("out.rvm")});
+    const Outcome outcome = compile(DamagedFile(bytes));
     ASSERT_LE(outcome.status, 1) << outcome.err;
     refused += outcome.err.starts_with("error: ");
   }

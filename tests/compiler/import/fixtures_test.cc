@@ -2,11 +2,15 @@
 
 #include <algorithm>
 #include <filesystem>
+#include <set>
 #include <sstream>
 #include <string>
+#include <utility>
 
 #include "absl/strings/str_replace.h"
-#include "compiler/import/operator_page.h"
+#include "compiler/import/import.h"
+#include "compiler/import/onnx/operators.h"
+#include "compiler/import/pytorch/ops/operators.h"
 #include "gmock/gmock.h"
 #include "tests/support/command_test_base.h"
 
@@ -25,23 +29,28 @@ Words FixtureModels() {
   return names;
 }
 
+// The command that compares a fixture's outputs with the recorded ones.
+Words CheckCommand(const std::string& name, const char* device) {
+  const std::filesystem::path model = FixturePath(name);
+  const std::filesystem::path folder = model.parent_path();
+  Words words = {"check",
+                 model,
+                 folder / "inputs.npz",
+                 "--expect",
+                 folder / "outputs.npz",
+                 "--device",
+                 device};
+  std::istringstream flags(Contents(folder / "flags"));
+  for (std::string word; flags >> word;) words.push_back(word);
+  return words;
+}
+
 class FixtureTest : public CommandTest,
                     public ::testing::WithParamInterface<std::string> {};
 
 TEST_P(FixtureTest, MatchesPyTorch) {
-  const std::filesystem::path model = FixturePath(GetParam());
-  const std::filesystem::path folder = model.parent_path();
   for (const char* device : {"cpu", "reference"}) {
-    Words words = {"check",
-                   model,
-                   folder / "inputs.npz",
-                   "--expect",
-                   folder / "outputs.npz",
-                   "--device",
-                   device};
-    std::istringstream flags(Contents(folder / "flags"));
-    for (std::string word; flags >> word;) words.push_back(word);
-    const Outcome outcome = Command(words);
+    const Outcome outcome = Command(CheckCommand(GetParam(), device));
     EXPECT_EQ(outcome.status, 0) << device << ": " << outcome.err;
   }
 }
@@ -81,6 +90,50 @@ TEST_P(LayerTest, ReachesTheSameInstructionsByEveryRoute) {
 
 INSTANTIATE_TEST_SUITE_P(Layers, LayerTest, ::testing::Values("lstm", "gru"),
                          [](const auto& test) { return test.param; });
+
+// While it lives, `unused` has the entries of the table that nothing has
+// called, each as "IMPORTER NAME".
+template <typename Table>
+class TableSpy {
+ public:
+  TableSpy(const std::string& importer, const Table& table,
+           std::set<std::string>& unused)
+      : table_(const_cast<Table&>(table)), original_(table) {
+    for (auto& [name, lowering] : table_) {
+      const std::string entry = importer + " " + name;
+      unused.insert(entry);
+      lowering = [&unused, entry, original = lowering](auto& context) {
+        unused.erase(entry);
+        return original(context);
+      };
+    }
+  }
+  ~TableSpy() { table_ = std::move(original_); }
+
+ private:
+  Table& table_;
+  Table original_;
+};
+
+using OperatorCoverageTest = CommandTest;
+
+TEST_F(OperatorCoverageTest, EachOperatorHasAFixtureOrIsListed) {
+  std::set<std::string> unused;
+  const TableSpy onnx("ONNX", compiler::onnx::Operators(), unused);
+  const TableSpy aten("ATen", compiler::torch::Operators(), unused);
+  for (const std::string& model : FixtureModels())
+    Command(CheckCommand(model, "reference"));
+
+  std::istringstream listed(
+      Contents(FixturePath("../operators_without_fixture.txt")));
+  for (std::string entry; std::getline(listed, entry);) {
+    if (entry.starts_with('#')) continue;
+    EXPECT_TRUE(unused.erase(entry))
+        << entry << " has a fixture or is no operator. Take it off the list.";
+  }
+  for (const std::string& entry : unused)
+    ADD_FAILURE() << "No fixture uses " << entry;
+}
 
 TEST(OperatorPageTest, IsCurrent) {
   EXPECT_EQ(Contents(RNNVM_SOURCE_DIR "/docs/operators.md"),

@@ -42,6 +42,13 @@ TEST_F(TorchTest, RefusalsGiveThePythonThatHelps) {
   }
 }
 
+TEST_F(TorchTest, OtherArchivesAreRefusedByKind) {
+  EXPECT_THAT(Refusal(Write("model.keras", Zip({{"model.weights.h5", "x"}}))),
+              HasSubstr("Keras archive"));
+  EXPECT_THAT(Refusal(Write("model.zip", Zip({{"model.onnx", "x"}}))),
+              HasSubstr("unpack it first"));
+}
+
 TEST_F(TorchTest, ALengthThatAnExportUnrolledCannotBeFreed) {
   for (const char* file :
        {"refused/unrolled.trace.pt", "refused/unrolled.export.pt2"}) {

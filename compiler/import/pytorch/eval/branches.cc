@@ -1,15 +1,13 @@
-#include "compiler/import/pytorch/eval/branches.h"
+#include "compiler/import/pytorch/eval/control_flow.h"
 
 #include <algorithm>
 #include <array>
 #include <cstddef>
 #include <map>
 #include <memory>
-#include <optional>
 #include <span>
 #include <string>
 #include <utility>
-#include <vector>
 
 #include "absl/strings/str_cat.h"
 #include "compiler/import/pytorch/eval/conversions.h"
@@ -111,15 +109,14 @@ class Merger {
   bool IsFromOutside(const Expr& expr) const {
     std::vector<int> symbols;
     expr.CollectSymbols(symbols);
-    return std::all_of(symbols.begin(), symbols.end(),
-                       [&](int id) { return id < first_symbol_; });
+    return std::ranges::all_of(symbols,
+                               [&](int id) { return id < first_symbol_; });
   }
 
   // Whether the tensor depends only on what was defined before the branch.
   bool IsFromOutside(const Tensor& tensor) const {
     std::vector<Expr> exprs;
-    for (const ViewOp& op :
-         tensor.view_ops ? *tensor.view_ops : std::vector<ViewOp>()) {
+    for (const ViewOp& op : tensor.ViewOps()) {
       exprs.insert(exprs.end(), op.shape.begin(), op.shape.end());
       if (!op.spec) continue;
       exprs.insert(exprs.end(), op.spec->starts.begin(), op.spec->starts.end());

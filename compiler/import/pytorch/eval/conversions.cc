@@ -1,7 +1,6 @@
 #include "compiler/import/pytorch/eval/conversions.h"
 
 #include <cmath>
-#include <utility>
 
 #include "absl/strings/str_cat.h"
 #include "compiler/import/pytorch/eval/lazy_state.h"
@@ -116,12 +115,6 @@ Leaf NumberLeaf(Value value) {
 
 Object ToNumber(Heap& heap, Value value) {
   return FromValue(heap, value, NumberLeaf(value));
-}
-
-List ToIntList(Heap& heap, const std::vector<Expr>& values) {
-  Objects items;
-  for (const Expr& value : values) items.push_back(Int{value});
-  return heap.NewList(std::move(items));
 }
 
 }  // namespace rnnvm::compiler::torch

@@ -7,7 +7,6 @@
 #include <cstdint>
 #include <optional>
 #include <string>
-#include <vector>
 
 #include "compiler/import/common/sequence.h"
 #include "compiler/import/pytorch/eval/heap.h"
@@ -31,7 +30,6 @@ Object FromValue(Heap& heap, Value value, Leaf leaf);
 Leaf NumberLeaf(Value value);
 // The Python number in a tensor of one element.
 Object ToNumber(Heap& heap, Value value);
-List ToIntList(Heap& heap, const std::vector<Expr>& values);
 
 }  // namespace rnnvm::compiler::torch
 

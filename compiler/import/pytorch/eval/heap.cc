@@ -23,10 +23,6 @@ bool MayRepeat(const Builder& b, const ir::ViewSpec& spec) {
   return false;
 }
 
-std::vector<ViewOp> ViewOpsOf(const Tensor& tensor) {
-  return tensor.view_ops ? *tensor.view_ops : std::vector<ViewOp>();
-}
-
 // Selects `chosen` if the condition holds, which implies equal shapes.
 Value Choose(Builder& b, const Expr& condition, Value chosen, Value otherwise) {
   return b.If(
@@ -170,7 +166,7 @@ Tensor Heap::Write(const Tensor& tensor, Value value) {
 Tensor Heap::Store(const Tensor& tensor, Value value,
                    std::vector<HeapSlot> writers) {
   Values chain = {ReadStorage(tensor.storage)};
-  const std::vector<ViewOp> ops = ViewOpsOf(tensor);
+  const std::vector<ViewOp> ops = tensor.ViewOps();
   for (const ViewOp& op : ops) chain.push_back(Follow(chain.back(), op));
   Tensor written = tensor;
   value = written.value =
@@ -218,7 +214,7 @@ Tensor Heap::Derive(const Tensor& tensor, ViewOp op) {
   view.kept.clear();
   view.is_python_number = false;
   if (!b.ok()) return tensor;
-  std::vector<ViewOp> ops = ViewOpsOf(tensor);
+  std::vector<ViewOp> ops = tensor.ViewOps();
   op.shape = view.value.shape();
   if (!ops.empty() && ops.back().spec.has_value() == op.spec.has_value()) {
     if (op.spec) op.spec = ops.back().spec->Then(*op.spec);
@@ -272,7 +268,7 @@ void Heap::MayAlias(const Object& copy, const Objects& sources) {
 
 void Heap::AliasIf(const Tensor& copy, const Expr& condition, Tensor source) {
   const bool repeats = std::ranges::any_of(
-      ViewOpsOf(source),
+      source.ViewOps(),
       [&](const ViewOp& op) { return op.spec && MayRepeat(b, *op.spec); });
   if (repeats) return aliases.Link(copy.storage, source.storage);
   // The cached value may be local to a branch.

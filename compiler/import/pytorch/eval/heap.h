@@ -62,8 +62,7 @@ class Heap {
   // The tensor after any in-place changes of its shape.
   Tensor Current(Tensor tensor) const;
   Value Read(const Tensor& tensor);
-  // Casts and broadcasts `value`. Every alias of the tensor sees it, or becomes
-  // unreadable.
+  // Casts and broadcasts `value`. Each alias sees it, or is poisoned.
   Tensor Write(const Tensor& tensor, Value value);
   // Makes `tensor` itself the given view of it.
   void ChangeShape(const Tensor& tensor, const Tensor& view);
@@ -90,8 +89,7 @@ class Heap {
   // Reports a value that is needed at compile time but is not known. In a trial
   // this only fails the trial, since unrolling may make it known.
   Value Unknown(const std::string& message);
-  // Builds `body` in a block of its own, which the caller may inline. Null if
-  // it fails.
+  // Builds `body` in a new block, which the caller may inline. Null on failure.
   std::optional<ir::Arm> Trial(const std::function<void()>& body);
   // Reports an object of the wrong type, or the cause of its poison.
   Value Mismatch(const Object& object, const std::string& wanted);

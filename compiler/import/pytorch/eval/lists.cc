@@ -4,7 +4,6 @@
 #include <cstdint>
 #include <optional>
 
-#include "absl/strings/str_cat.h"
 #include "compiler/import/pytorch/eval/conversions.h"
 
 namespace rnnvm::compiler::torch {
@@ -78,8 +77,8 @@ Object ItemAt(Heap& heap, const Object& list, const Expr& index) {
     if (const Object* item = FindItem(items, *known)) return *item;
   }
   if (!items.has_stacked && (index.IsConstant() || items.size() == 0)) {
-    return heap.b.Fail(absl::StrCat("index ", index.ToString(),
-                                    " is outside a list of ", items.size()));
+    return Fail(heap.b, "index ", index.ToString(), " is outside a list of ",
+                items.size());
   }
   if (items.has_stacked) {
     if (std::optional<Object> item = LocateItem(heap, items, index))

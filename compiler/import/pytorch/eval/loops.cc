@@ -1,9 +1,8 @@
-#include "compiler/import/pytorch/eval/loops.h"
+#include "compiler/import/pytorch/eval/control_flow.h"
 
 #include <string>
 #include <utility>
 
-#include "compiler/import/pytorch/eval/branches.h"
 #include "compiler/import/pytorch/eval/rolled_loop.h"
 
 namespace rnnvm::compiler::torch {

@@ -8,7 +8,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "compiler/import/common/status_macros.h"
-#include "compiler/import/pytorch/eval/branches.h"
+#include "compiler/import/pytorch/eval/control_flow.h"
 #include "compiler/import/pytorch/eval/conversions.h"
 #include "compiler/import/pytorch/eval/lazy_state.h"
 

@@ -1,8 +1,7 @@
 // Turns the buffers and attributes that a module writes into program state.
 //
 // Only evaluation reveals which ones it writes. So the model is built with all
-// of them constant, then rebuilt with the written ones as state, up to a fixed
-// point.
+// of them constant, then rebuilt with the written ones as state, until stable.
 
 #ifndef RNNVM_COMPILER_IMPORT_PYTORCH_EVAL_MODULE_STATE_H_
 #define RNNVM_COMPILER_IMPORT_PYTORCH_EVAL_MODULE_STATE_H_
@@ -16,6 +15,7 @@
 
 #include "absl/status/status.h"
 #include "compiler/import/pytorch/eval/carried_aliases.h"
+#include "compiler/import/pytorch/eval/heap.h"
 #include "compiler/import/pytorch/eval/pytree.h"
 
 namespace rnnvm::compiler::torch {
@@ -72,6 +72,9 @@ class ModuleState {
   HeapSlot first_local_{};  // Earlier slots are the same in each evaluation.
   Value has_run_;           // The state that Call() branches on.
 };
+
+// Adds the tensors and numbers in `result` as output0, output1, ...
+void AddOutputs(Heap& heap, const Object& result);
 
 }  // namespace rnnvm::compiler::torch
 

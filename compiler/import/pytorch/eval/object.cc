@@ -3,14 +3,16 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <concepts>
 #include <utility>
 
 namespace rnnvm::compiler::torch {
 namespace {
 
-// For the kinds that have nothing to compare.
+// For standard types, and for the kinds that have nothing to compare.
 template <typename T>
-bool Same(const T&, const T&) {
+bool Same(const T& a, const T& b) {
+  if constexpr (std::equality_comparable<T>) return a == b;
   return true;
 }
 
@@ -20,7 +22,6 @@ bool Same(const Real& a, const Real& b) {
   return std::bit_cast<uint64_t>(a.known) == std::bit_cast<uint64_t>(b.known) &&
          a.computed == b.computed;
 }
-bool Same(const std::string& a, const std::string& b) { return a == b; }
 bool Same(const Value& a, const Value& b) { return a == b; }
 bool Same(const Tensor& a, const Tensor& b) {
   return a.storage == b.storage && a.view_ops == b.view_ops && a.kept == b.kept;
@@ -43,10 +44,6 @@ bool Same(const Complex& a, const Complex& b) {
 }
 bool Same(const Maybe& a, const Maybe& b) {
   return a.token == b.token && Identical(*a.value, *b.value);
-}
-bool Same(const std::shared_ptr<Instance>& a,
-          const std::shared_ptr<Instance>& b) {
-  return a == b;
 }
 bool Same(const Symbol& a, const Symbol& b) {
   return a.name == b.name && a.self == b.self;

@@ -60,13 +60,16 @@ struct Tensor {
   Value base;
   Value value;
   Strides strides;
-  // Holds the tensor that this one has become, if an operator such as
-  // unsqueeze_ has changed its shape. Views and detach() have an identity of
-  // their own.
+  // Holds the tensor's new self, after an operator such as unsqueeze_ changed
+  // its shape. Views and detach() have an identity of their own.
   HeapSlot identity{};
   KeptAxes kept;
   // A trace wraps Python numbers in tensors. They still promote as numbers.
   bool is_python_number = false;
+
+  std::vector<ViewOp> ViewOps() const {
+    return view_ops ? *view_ops : std::vector<ViewOp>();
+  }
 };
 
 struct Tuple {

@@ -1,4 +1,6 @@
-#include "compiler/import/pytorch/eval/outputs.h"
+// Flattens the result of a model's forward into the program's outputs.
+
+#include "compiler/import/pytorch/eval/module_state.h"
 
 #include <cstddef>
 

@@ -3,7 +3,6 @@
 #include <vector>
 
 #include "compiler/import/common/elementwise.h"
-#include "compiler/import/common/selection.h"
 #include "compiler/import/common/shape_ops.h"
 #include "compiler/import/common/statistics.h"
 

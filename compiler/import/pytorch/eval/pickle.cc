@@ -83,7 +83,7 @@ bool IsWrapper(const std::string& name) {
       "torch.jit._pickle.build_intlist",
       "torch.jit._pickle.build_tensorlist",
       "torch.jit._pickle.restore_type_tag"};
-  return std::find(kWrappers.begin(), kWrappers.end(), name) != kWrappers.end();
+  return std::ranges::find(kWrappers, name) != kWrappers.end();
 }
 
 bool IsTensorConstructor(const std::string& name) {
@@ -109,7 +109,7 @@ class Unpickler {
     while (status_.ok()) {
       const auto opcode = static_cast<Opcode>(Unsigned(1));
       if (opcode == kStop) break;
-      if (!PushAtom(opcode) && !BuildContainer(opcode)) Execute(opcode);
+      ReadAtom(opcode);
       if (objects_->size() + stack_.size() + marks_.size() > kMaxObjects)
         Damaged("it has too many objects");
     }
@@ -195,77 +195,62 @@ class Unpickler {
     container->items.insert(container->items.end(), items.begin(), items.end());
   }
 
-  bool PushAtom(Opcode opcode) {
+  // Each of these three passes the opcodes that are not its own to the next.
+  void ReadAtom(Opcode opcode) {
     switch (opcode) {
       case kNone:
-        Push({});
-        break;
+        return Push({});
       case kNewTrue:
       case kNewFalse:
-        Push({Kind::kBool, opcode == kNewTrue});
-        break;
+        return Push({Kind::kBool, opcode == kNewTrue});
       case kBinInt:
-        Push({Kind::kInt, Signed(4)});
-        break;
+        return Push({Kind::kInt, Signed(4)});
       case kBinInt1:
       case kBinInt2:
-        Push({Kind::kInt,
-              static_cast<int64_t>(Unsigned(opcode == kBinInt1 ? 1 : 2))});
-        break;
+        return Push({Kind::kInt, static_cast<int64_t>(
+                                     Unsigned(opcode == kBinInt1 ? 1 : 2))});
       case kLong1:
-        Push({Kind::kInt, Signed(Unsigned(1))});
-        break;
+        return Push({Kind::kInt, Signed(Unsigned(1))});
       case kBinFloat:
-        Push({.kind = Kind::kFloat,
-              .real = std::bit_cast<double>(__builtin_bswap64(Unsigned(8)))});
-        break;
+        return Push(
+            {.kind = Kind::kFloat,
+             .real = std::bit_cast<double>(__builtin_bswap64(Unsigned(8)))});
       case kBinUnicode:
-        Push({.kind = Kind::kString, .text = std::string(Take(Unsigned(4)))});
-        break;
+        return Push(
+            {.kind = Kind::kString, .text = std::string(Take(Unsigned(4)))});
       default:
-        return false;
+        return BuildContainer(opcode);
     }
-    return true;
   }
 
-  bool BuildContainer(Opcode opcode) {
+  void BuildContainer(Opcode opcode) {
     switch (opcode) {
       case kMark:
-        marks_.push_back(stack_.size());
-        break;
+        return marks_.push_back(stack_.size());
       case kEmptyTuple:
-        Push({Kind::kTuple});
-        break;
+        return Push({Kind::kTuple});
       case kEmptyList:
-        Push({Kind::kList});
-        break;
+        return Push({Kind::kList});
       case kEmptyDict:
-        Push({Kind::kDict});
-        break;
+        return Push({Kind::kDict});
       case kTuple:
-        Push({.kind = Kind::kTuple, .items = PopToMark()});
-        break;
+        return Push({.kind = Kind::kTuple, .items = PopToMark()});
       case kTuple1:
       case kTuple2:
       case kTuple3:
-        Push({.kind = Kind::kTuple, .items = PopLast(opcode - kTuple1 + 1)});
-        break;
+        return Push(
+            {.kind = Kind::kTuple, .items = PopLast(opcode - kTuple1 + 1)});
       case kAppend:
-        Extend(Kind::kList, PopLast(1));
-        break;
+        return Extend(Kind::kList, PopLast(1));
       case kAppends:
-        Extend(Kind::kList, PopToMark());
-        break;
+        return Extend(Kind::kList, PopToMark());
       case kSetItem:
-        Extend(Kind::kDict, PopLast(2));
-        break;
+        return Extend(Kind::kDict, PopLast(2));
       case kSetItems:
-        Extend(Kind::kDict, PopToMark());
-        break;
+        return Extend(Kind::kDict, PopToMark());
       default:
-        return false;
+        return Execute(opcode);
     }
-    return true;
   }
 
   void Execute(Opcode opcode) {
@@ -279,21 +264,16 @@ class Unpickler {
         break;
       case kBinGet:
       case kLongBinGet:
-        Recall(Unsigned(opcode == kBinGet ? 1 : 4));
-        break;
+        return Recall(Unsigned(opcode == kBinGet ? 1 : 4));
       case kGlobal:
-        PushGlobal();
-        break;
+        return PushGlobal();
       case kBinPersId:
-        PushStorage(Pop()->items);
-        break;
+        return PushStorage(Pop()->items);
       case kNewObj:
       case kReduce:
-        Construct();
-        break;
+        return Construct();
       case kBuild:
-        SetState(Pop());
-        break;
+        return SetState(Pop());
       default:
         Damaged(
             absl::StrCat("opcode ", opcode, " is not one that PyTorch writes"));

@@ -11,7 +11,7 @@
 #include <vector>
 
 #include "compiler/import/pytorch/eval/carried_aliases.h"
-#include "compiler/import/pytorch/eval/loops.h"
+#include "compiler/import/pytorch/eval/control_flow.h"
 #include "compiler/import/pytorch/eval/pytree.h"
 
 namespace rnnvm::compiler::torch {

@@ -78,8 +78,8 @@ std::optional<DType> DTypeOf(int64_t scalar_type) {
 }
 
 ScalarType ScalarTypeOf(DType dtype) {
-  return std::find_if(kTypes.begin(), kTypes.end(),
-                      [&](const auto& pair) { return pair.second == dtype; })
+  return std::ranges::find_if(
+             kTypes, [&](const auto& pair) { return pair.second == dtype; })
       ->first;
 }
 

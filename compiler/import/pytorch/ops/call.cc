@@ -151,10 +151,9 @@ void Call::RefuseUnread() {
     if (read_[index] || argument.object.Is<None>() ||
         ConcernsStorage(argument.name))
       continue;
-    b.Refuse(absl::StrCat(
-        "argument ",
-        argument.name.empty() ? absl::StrCat(index) : argument.name,
-        " is not supported here. Write the call without it."));
+    Refuse(b, "argument ",
+           argument.name.empty() ? absl::StrCat(index) : argument.name,
+           " is not supported here. Write the call without it.");
   }
 }
 

@@ -1,12 +1,10 @@
-#include "compiler/import/pytorch/ops/numbers.h"
+#include "compiler/import/pytorch/ops/operators.h"
 
 #include <algorithm>
 #include <cmath>
 #include <cstddef>
 #include <cstdint>
 #include <map>
-
-#include "absl/strings/str_cat.h"
 
 namespace rnnvm::compiler::torch {
 namespace {
@@ -25,6 +23,8 @@ struct NumberOperator {
   []([[maybe_unused]] double a, [[maybe_unused]] double b) -> Object { \
     return result;                                                     \
   }
+#define RNNVM_ON_BOTH(operands, integers, floats) \
+  { operands, RNNVM_ON_INTEGERS(integers), RNNVM_ON_FLOATS(floats) }
 
 Object Whole(double number) {
   if (std::abs(number) < 0x1p63) return Int{static_cast<int64_t>(number)};
@@ -33,52 +33,29 @@ Object Whole(double number) {
 
 std::map<std::string, NumberOperator> MakeTable() {
   return {
-      {"add", {2, RNNVM_ON_INTEGERS(Int{a + b}), RNNVM_ON_FLOATS(Real{a + b})}},
-      {"sub", {2, RNNVM_ON_INTEGERS(Int{a - b}), RNNVM_ON_FLOATS(Real{a - b})}},
-      {"mul", {2, RNNVM_ON_INTEGERS(Int{a * b}), RNNVM_ON_FLOATS(Real{a * b})}},
+      {"add", RNNVM_ON_BOTH(2, Int{a + b}, Real{a + b})},
+      {"sub", RNNVM_ON_BOTH(2, Int{a - b}, Real{a - b})},
+      {"mul", RNNVM_ON_BOTH(2, Int{a * b}, Real{a * b})},
       {"div", {2, nullptr, RNNVM_ON_FLOATS(Real{a / b})}},
       {"floordiv",
-       {2, RNNVM_ON_INTEGERS(Int{FloorDiv(a, b)}),
-        RNNVM_ON_FLOATS(Real{std::floor(a / b)})}},
-      {"remainder",
-       {2, RNNVM_ON_INTEGERS(Int{Mod(a, b)}),
-        RNNVM_ON_FLOATS(Real{std::fmod(b + std::fmod(a, b), b)})}},
+       RNNVM_ON_BOTH(2, Int{FloorDiv(a, b)}, Real{std::floor(a / b)})},
+      {"remainder", RNNVM_ON_BOTH(2, Int{Mod(a, b)},
+                                  Real{std::fmod(b + std::fmod(a, b), b)})},
       {"pow", {2, nullptr, RNNVM_ON_FLOATS(Real{std::pow(a, b)})}},
-      {"min",
-       {2, RNNVM_ON_INTEGERS(Int{Min(a, b)}),
-        RNNVM_ON_FLOATS(Real{std::min(a, b)})}},
-      {"max",
-       {2, RNNVM_ON_INTEGERS(Int{Max(a, b)}),
-        RNNVM_ON_FLOATS(Real{std::max(a, b)})}},
-      {"eq",
-       {2, RNNVM_ON_INTEGERS(Bool{Equal(a, b)}),
-        RNNVM_ON_FLOATS(Bool{a == b})}},
-      {"ne",
-       {2, RNNVM_ON_INTEGERS(Bool{NotEqual(a, b)}),
-        RNNVM_ON_FLOATS(Bool{a != b})}},
-      {"lt",
-       {2, RNNVM_ON_INTEGERS(Bool{Less(a, b)}), RNNVM_ON_FLOATS(Bool{a < b})}},
-      {"le",
-       {2, RNNVM_ON_INTEGERS(Bool{LessEqual(a, b)}),
-        RNNVM_ON_FLOATS(Bool{a <= b})}},
-      {"gt",
-       {2, RNNVM_ON_INTEGERS(Bool{Less(b, a)}), RNNVM_ON_FLOATS(Bool{a > b})}},
-      {"ge",
-       {2, RNNVM_ON_INTEGERS(Bool{LessEqual(b, a)}),
-        RNNVM_ON_FLOATS(Bool{a >= b})}},
-      {"neg", {1, RNNVM_ON_INTEGERS(Int{-a}), RNNVM_ON_FLOATS(Real{-a})}},
-      {"abs",
-       {1, RNNVM_ON_INTEGERS(Int{Max(a, -a)}),
-        RNNVM_ON_FLOATS(Real{std::abs(a)})}},
-      {"floor",
-       {1, RNNVM_ON_INTEGERS(Int{a}), RNNVM_ON_FLOATS(Whole(std::floor(a)))}},
-      {"ceil",
-       {1, RNNVM_ON_INTEGERS(Int{a}), RNNVM_ON_FLOATS(Whole(std::ceil(a)))}},
-      {"trunc",
-       {1, RNNVM_ON_INTEGERS(Int{a}), RNNVM_ON_FLOATS(Whole(std::trunc(a)))}},
-      {"round",
-       {1, RNNVM_ON_INTEGERS(Int{a}),
-        RNNVM_ON_FLOATS(Real{std::nearbyint(a)})}},
+      {"min", RNNVM_ON_BOTH(2, Int{Min(a, b)}, Real{std::min(a, b)})},
+      {"max", RNNVM_ON_BOTH(2, Int{Max(a, b)}, Real{std::max(a, b)})},
+      {"eq", RNNVM_ON_BOTH(2, Bool{Equal(a, b)}, Bool{a == b})},
+      {"ne", RNNVM_ON_BOTH(2, Bool{NotEqual(a, b)}, Bool{a != b})},
+      {"lt", RNNVM_ON_BOTH(2, Bool{Less(a, b)}, Bool{a < b})},
+      {"le", RNNVM_ON_BOTH(2, Bool{LessEqual(a, b)}, Bool{a <= b})},
+      {"gt", RNNVM_ON_BOTH(2, Bool{Less(b, a)}, Bool{a > b})},
+      {"ge", RNNVM_ON_BOTH(2, Bool{LessEqual(b, a)}, Bool{a >= b})},
+      {"neg", RNNVM_ON_BOTH(1, Int{-a}, Real{-a})},
+      {"abs", RNNVM_ON_BOTH(1, Int{Max(a, -a)}, Real{std::abs(a)})},
+      {"floor", RNNVM_ON_BOTH(1, Int{a}, Whole(std::floor(a)))},
+      {"ceil", RNNVM_ON_BOTH(1, Int{a}, Whole(std::ceil(a)))},
+      {"trunc", RNNVM_ON_BOTH(1, Int{a}, Whole(std::trunc(a)))},
+      {"round", RNNVM_ON_BOTH(1, Int{a}, Real{std::nearbyint(a)})},
       {"sqrt", {1, nullptr, RNNVM_ON_FLOATS(Real{std::sqrt(a)})}},
       {"exp", {1, nullptr, RNNVM_ON_FLOATS(Real{std::exp(a)})}},
       {"log", {1, nullptr, RNNVM_ON_FLOATS(Real{std::log(a)})}},
@@ -98,6 +75,7 @@ std::map<std::string, NumberOperator> MakeTable() {
 
 #undef RNNVM_ON_INTEGERS
 #undef RNNVM_ON_FLOATS
+#undef RNNVM_ON_BOTH
 
 const std::map<std::string, NumberOperator>& Table() {
   static const auto* const table = new std::map(MakeTable());
@@ -139,9 +117,8 @@ std::optional<Object> ComputeNumber(Heap& heap, const std::string& name,
     if (first.Is<Bool>() && name == "__and__") return Bool{And(*a, *b)};
     if (first.Is<Bool>() && name == "__or__") return Bool{Or(*a, *b)};
     if (std::max(a->depth(), b->depth()) > ir::kMaxExprDepth) {
-      return heap.b.Refuse(
-          absl::StrCat("an integer is computed in more than the limit of ",
-                       ir::kMaxExprDepth, " steps. Keep it in a tensor."));
+      return Refuse(heap.b, "an integer is computed in more than the limit of ",
+                    ir::kMaxExprDepth, " steps. Keep it in a tensor.");
     }
     if (name == "floordiv" || name == "remainder") {
       heap.b.Check(NotEqual(*b, 0), "division by zero");

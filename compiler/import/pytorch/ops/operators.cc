@@ -3,14 +3,12 @@
 #include <algorithm>
 #include <array>
 #include <cstdint>
-#include <optional>
 #include <string_view>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "compiler/import/pytorch/importer.h"
-#include "compiler/import/pytorch/ops/numbers.h"
 #include "compiler/import/pytorch/ops/results.h"
 
 namespace rnnvm::compiler::torch {
@@ -55,7 +53,7 @@ bool OnlyRearranges(const std::string& name) {
       "alias",    "clone",     "contiguous", "detach", "dim",   "flatten",
       "permute",  "reshape",   "select",     "size",   "slice", "squeeze",
       "sym_size", "transpose", "unsqueeze",  "view"};
-  return std::find(kNames.begin(), kNames.end(), name) != kNames.end();
+  return std::ranges::find(kNames, name) != kNames.end();
 }
 
 Object CallOnParts(Heap& heap, const std::string& name, Arguments arguments) {

@@ -5,16 +5,17 @@
 #define RNNVM_COMPILER_IMPORT_PYTORCH_OPS_OPERATORS_H_
 
 #include <functional>
-#include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
+#include "compiler/import/common/importer.h"
 #include "compiler/import/pytorch/ops/call.h"
 
 namespace rnnvm::compiler::torch {
 
 using Lowering = std::function<Object(Call&)>;
-using OperatorTable = std::map<std::string, Lowering>;
+using OperatorTable = OperatorSet<Lowering>::Table;
 
 // Without the spellings that CallOperator() derives.
 const OperatorTable& Operators();
@@ -39,6 +40,18 @@ void AddReductionOperators(OperatorTable& table);
 void AddSpatialOperators(OperatorTable& table);
 void AddSpectralOperators(OperatorTable& table);
 void AddViewOperators(OperatorTable& table);
+
+// Python's arithmetic on numbers shares the names of the tensor operators.
+bool IsNumberOperator(const std::string& name);
+// Whether such an operator gives no float for ints.
+bool HasIntegerForm(const std::string& name);
+
+// A Python number's value, if it is known while compiling.
+std::optional<double> AsKnownReal(const Object& object);
+
+// Empty unless this is such an operator, on integers or on known floats.
+std::optional<Object> ComputeNumber(Heap& heap, const std::string& name,
+                                    const Arguments& arguments);
 
 }  // namespace rnnvm::compiler::torch
 

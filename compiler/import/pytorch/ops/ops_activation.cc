@@ -1,6 +1,5 @@
 // Activations and dropout.
 
-#include "absl/strings/str_cat.h"
 #include "compiler/import/common/elementwise.h"
 #include "compiler/import/common/shape_ops.h"
 #include "compiler/import/common/statistics.h"
@@ -86,9 +85,9 @@ Lowering Softmax(bool logarithm, bool takes_half_to_float) {
 }
 
 void RefuseTraining(Builder& b, const char* what) {
-  b.Refuse(absl::StrCat(what,
-                        " was saved in training mode, so its result is random. "
-                        "Call model.eval() before exporting or tracing."));
+  Refuse(b, what,
+         " was saved in training mode, so its result is random. "
+         "Call model.eval() before exporting or tracing.");
 }
 
 Object Dropout(Call& call) {

@@ -1,9 +1,6 @@
 // Elementwise arithmetic, comparisons and logic.
 
-#include <functional>
 #include <limits>
-#include <optional>
-#include <string>
 
 #include "absl/strings/ascii.h"
 #include "compiler/import/common/elementwise.h"
@@ -255,9 +252,8 @@ void AddArithmeticOperators(OperatorTable& table) {
   table["exp2"] = OfFloat([](Builder& b, Value x) {
     return b.Map(Function::kPow, {Like(b, x, 2), x});
   });
-  table["floor_divide"] = table["floordiv"] = [](Call& call) {
-    return RoundedDivide(call, Function::kFloor);
-  };
+  table["floor_divide"] = table["floordiv"] =
+      With(RoundedDivide, Function::kFloor);
   table["fmod"] = Binary(Function::kFmod);
   table["frac"] = OfFloat([](Builder& b, Value x) {
     return b.Sub(x, b.Map(Function::kTrunc, {x}));

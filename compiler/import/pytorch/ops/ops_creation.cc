@@ -5,17 +5,12 @@
 #include <cstddef>
 #include <cstdint>
 #include <map>
-#include <optional>
-#include <string>
 #include <utility>
-#include <vector>
 
-#include "absl/strings/str_cat.h"
 #include "compiler/import/common/elementwise.h"
 #include "compiler/import/common/shape_ops.h"
 #include "compiler/import/common/size_literals.h"
 #include "compiler/import/pytorch/eval/lazy_state.h"
-#include "compiler/import/pytorch/ops/numbers.h"
 #include "compiler/import/pytorch/ops/operators.h"
 
 namespace rnnvm::compiler::torch {
@@ -139,12 +134,9 @@ Value Linspace(Call& call) {
 }
 
 Value Eye(Call& call) {
-  Builder& b = call.b;
   const Expr rows = call.Size(0, "n");
-  const Value ones =
-      b.Map(Function::kEqual,
-            {DiagonalNumbers(b, rows, call.Size(1, "m", rows)), b.FromExpr(0)});
-  return b.Cast(ones, call.Type(Call::kKeyword, DType::kF32));
+  const Value ones = Diagonal(call.b, rows, call.Size(1, "m", rows), 0);
+  return call.b.Cast(ones, call.Type(Call::kKeyword, DType::kF32));
 }
 
 void PromotePieces(Heap& heap, Sequence& sequence) {
@@ -168,8 +160,7 @@ Value Cat(Call& call) {
   const auto is_empty = [&](const Object& item) {
     return IsUnset(call.heap, item);
   };
-  if (!std::all_of(items.begin(), items.end(), is_empty))
-    std::erase_if(items, is_empty);
+  if (!std::ranges::all_of(items, is_empty)) std::erase_if(items, is_empty);
   for (Object& item : items) {
     const auto* maybe = item.As<Maybe>();
     if (maybe == nullptr || maybe->starts_as_none) continue;
@@ -297,7 +288,7 @@ Value Padded(Call& call, const std::string& mode, double fill) {
   if (mode == "constant")
     return call.b.Pad(x, before, after, Like(call.b, x, fill));
   if (mode != "reflect" && mode != "replicate" && mode != "circular")
-    return call.b.Fail(absl::StrCat("'", mode, "' is not a padding mode"));
+    return Fail(call.b, "'", mode, "' is not a padding mode");
   const Value source = mode == "circular" ? Crop(call.b, x, before, after) : x;
   return PadFromSelf(call.b, source, before, after,
                      mode == "reflect"     ? PadMode::kReflect
@@ -323,12 +314,8 @@ void AddCreationOperators(OperatorTable& table) {
     table["new_" + name] = Filled(Model::kNew, number);
   }
   for (const std::string rank : {"1d", "2d", "3d"}) {
-    table["reflection_pad" + rank] = [](Call& call) {
-      return Padded(call, "reflect", 0);
-    };
-    table["replication_pad" + rank] = [](Call& call) {
-      return Padded(call, "replicate", 0);
-    };
+    table["reflection_pad" + rank] = With(Padded, "reflect", 0);
+    table["replication_pad" + rank] = With(Padded, "replicate", 0);
   }
   table["arange"] = Arange;
   table["cat"] = table["concat"] = table["concatenate"] = Cat;
@@ -355,10 +342,8 @@ void AddCreationOperators(OperatorTable& table) {
     return call.b.Cast(call.Input(), call.Type(Call::kKeyword, DType::kF32));
   };
   table["stack"] = Stack;
-  table["tensor"] = [](Call& call) { return FromData(call, /*copies=*/true); };
-  table["as_tensor"] = [](Call& call) {
-    return FromData(call, /*copies=*/false);
-  };
+  table["tensor"] = With(FromData, /*copies=*/true);
+  table["as_tensor"] = With(FromData, /*copies=*/false);
   table["tril"] = Triangular(/*upper=*/false);
   table["triu"] = Triangular(/*upper=*/true);
   table["unfold"] = Unfold;

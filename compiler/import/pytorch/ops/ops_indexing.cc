@@ -2,12 +2,8 @@
 
 #include <algorithm>
 #include <map>
-#include <string>
-#include <vector>
 
-#include "absl/strings/str_cat.h"
 #include "compiler/import/common/elementwise.h"
-#include "compiler/import/common/selection.h"
 #include "compiler/import/common/shape_ops.h"
 #include "compiler/import/pytorch/ops/operators.h"
 
@@ -57,7 +53,7 @@ Value Scatter(Call& call, const std::string& reduce) {
       {"amin", scatter::kMin}};
   Builder& b = call.b;
   if (!modes.contains(reduce))
-    return b.Refuse(absl::StrCat("reduce='", reduce, "' is not supported"));
+    return Refuse(b, "reduce='", reduce, "' is not supported");
   const Value x = call.Input();
   const int axis = call.Axis(1, "dim", x.rank());
   const Value indices = PlainIndices(b, call.TensorAt(2, "index"), x.dim(axis));
@@ -136,7 +132,7 @@ AdvancedIndex ReadIndex(Call& call, Value x) {
       index.order.back() - index.order.front() + 1 == index.order.size();
   index.position = adjacent ? index.order.front() : 0;
   for (int other = 0; other < x.rank(); ++other) {
-    if (std::count(index.order.begin(), index.order.end(), other) == 0)
+    if (std::ranges::count(index.order, other) == 0)
       index.order.push_back(other);
   }
   return index;
@@ -221,7 +217,7 @@ void AddIndexingOperators(OperatorTable& table) {
   table["scatter"] = table["scatter_reduce"] = [](Call& call) {
     return Scatter(call, call.String(4, "reduce", ""));
   };
-  table["scatter_add"] = [](Call& call) { return Scatter(call, "add"); };
+  table["scatter_add"] = With(Scatter, "add");
 }
 
 }  // namespace rnnvm::compiler::torch

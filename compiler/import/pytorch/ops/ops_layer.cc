@@ -2,10 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <functional>
 #include <limits>
-#include <optional>
-#include <vector>
 
 #include "compiler/import/common/elementwise.h"
 #include "compiler/import/common/products.h"
@@ -224,15 +221,11 @@ void AddLayerOperators(OperatorTable& table) {
     return Tuple({WeightNorm(call), NormExcept(call.b, call.Input(), 2,
                                                call.Integer(2, "dim", 0))});
   };
-  table["batch_norm"] = [](Call& call) {
-    return ChannelNorm(call, 5, /*per_instance=*/false);
-  };
+  table["batch_norm"] = With(ChannelNorm, 5, /*per_instance=*/false);
   table["bilinear"] = Bilinear;
   table["einsum"] = EinsumOperator;
   table["group_norm"] = GroupNormOperator;
-  table["instance_norm"] = [](Call& call) {
-    return ChannelNorm(call, 5, /*per_instance=*/true);
-  };
+  table["instance_norm"] = With(ChannelNorm, 5, /*per_instance=*/true);
   table["layer_norm"] = LayerNorm;
   table["linear"] = [](Call& call) {
     return RowWiseLinear(call, call.TensorAt(1, "weight"),

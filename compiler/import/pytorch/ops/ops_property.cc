@@ -1,8 +1,6 @@
 // Sizes, types, conversions and assertions.
 
 #include <cstdint>
-#include <optional>
-#include <string>
 
 #include "compiler/import/pytorch/eval/stored_tensor.h"
 #include "compiler/import/pytorch/ops/operators.h"
@@ -37,7 +35,10 @@ Expr Extent(Call& call, std::optional<int64_t> axis) {
 
 Object Size(Call& call) {
   if (call.Has(1, "dim")) return Int{Extent(call, call.Integer(1, "dim"))};
-  return ToIntList(call.heap, call.Input().shape());
+  const Value x = call.Input();
+  Objects sizes;
+  for (const Expr& size : x.shape()) sizes.push_back(Int{size});
+  return call.heap.NewList(std::move(sizes));
 }
 
 Object Rank(Call& call) {

@@ -1,8 +1,6 @@
 // Reductions, sorting and running sums.
 
 #include <cstdint>
-#include <functional>
-#include <vector>
 
 #include "compiler/import/common/elementwise.h"
 #include "compiler/import/common/shape_ops.h"
@@ -201,11 +199,11 @@ void AddReductionOperators(OperatorTable& table) {
   table["prod"] = Accumulating(reduce::kProduct);
   table["sort"] = Sort;
   table["std"] = [](Call& call) { return Spread(call, /*root=*/true)[0]; };
-  table["std_mean"] = [](Call& call) { return Spread(call, /*root=*/true); };
+  table["std_mean"] = With(Spread, /*root=*/true);
   table["sum"] = Accumulating(reduce::kSum);
   table["topk"] = TopK;
   table["var"] = [](Call& call) { return Spread(call, /*root=*/false)[0]; };
-  table["var_mean"] = [](Call& call) { return Spread(call, /*root=*/false); };
+  table["var_mean"] = With(Spread, /*root=*/false);
 }
 
 }  // namespace rnnvm::compiler::torch

@@ -1,10 +1,6 @@
 // Convolution, pooling and upsampling.
 
 #include <cstdint>
-#include <functional>
-#include <optional>
-#include <string>
-#include <vector>
 
 #include "absl/strings/str_cat.h"
 #include "compiler/import/common/pooling.h"
@@ -120,9 +116,11 @@ Value Adaptive(Call& call, reduce::Kind kind, int spatial) {
   return x;
 }
 
-Tuple WithoutIndices(Value values) {
-  return Tuple({values, Poison{"the indices of max pooling are not supported. "
-                               "Use return_indices=False."}});
+Lowering WithoutIndices(const Lowering& pool) {
+  return [pool](Call& call) {
+    return Tuple({pool(call), Poison{"the indices of max pooling are not "
+                                     "supported. Use return_indices=False."}});
+  };
 }
 
 // Whether PyTorch's nearest neighbour takes its channels-last kernel, the only
@@ -186,21 +184,13 @@ Lowering Upsample(Interpolation::Mode mode, bool exact = false) {
 void AddSpatialOperators(OperatorTable& table) {
   for (const int spatial : {1, 2, 3}) {
     const std::string rank = absl::StrCat(spatial, "d");
-    table["adaptive_avg_pool" + rank] = [spatial](Call& call) {
-      return Adaptive(call, reduce::kMean, spatial);
-    };
-    table["adaptive_max_pool" + rank] = [spatial](Call& call) {
-      return WithoutIndices(Adaptive(call, reduce::kMax, spatial));
-    };
-    table["avg_pool" + rank] = [spatial](Call& call) {
-      return AvgPool(call, spatial);
-    };
-    table["max_pool" + rank] = [spatial](Call& call) {
-      return MaxPool(call, spatial);
-    };
-    table["max_pool" + rank + "_with_indices"] = [spatial](Call& call) {
-      return WithoutIndices(MaxPool(call, spatial));
-    };
+    table["adaptive_avg_pool" + rank] = With(Adaptive, reduce::kMean, spatial);
+    table["adaptive_max_pool" + rank] =
+        WithoutIndices(With(Adaptive, reduce::kMax, spatial));
+    table["avg_pool" + rank] = With(AvgPool, spatial);
+    table["max_pool" + rank] = With(MaxPool, spatial);
+    table["max_pool" + rank + "_with_indices"] =
+        WithoutIndices(With(MaxPool, spatial));
     table["upsample_nearest" + rank] = Upsample(Interpolation::Mode::kNearest);
     table["_upsample_nearest_exact" + rank] =
         Upsample(Interpolation::Mode::kNearest, /*exact=*/true);

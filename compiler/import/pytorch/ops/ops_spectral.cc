@@ -2,12 +2,9 @@
 
 #include <cmath>
 #include <cstdint>
-#include <functional>
-#include <string>
-#include <vector>
 
 #include "compiler/import/common/elementwise.h"
-#include "compiler/import/common/fourier.h"
+#include "compiler/import/common/products.h"
 #include "compiler/import/common/shape_ops.h"
 #include "compiler/import/common/size_literals.h"
 #include "compiler/import/pytorch/ops/operators.h"

@@ -3,13 +3,9 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
-#include <functional>
 #include <map>
-#include <optional>
 #include <utility>
-#include <vector>
 
-#include "absl/strings/str_cat.h"
 #include "compiler/import/common/shape_ops.h"
 #include "compiler/import/common/size_literals.h"
 #include "compiler/import/pytorch/ops/operators.h"
@@ -122,7 +118,7 @@ ViewSpec Swapped(Builder& b, Value x, int64_t first, int64_t second) {
 
 ViewSpec Reversed(Call& call, Value x) {
   std::vector<int> order = AxesBetween(0, x.rank());
-  std::reverse(order.begin(), order.end());
+  std::ranges::reverse(order);
   return Permuted(call.b, x, order);
 }
 
@@ -165,8 +161,7 @@ ViewSpec Expanded(Builder& b, Value x, const Shape& shape) {
   return spec;
 }
 
-// view() always aliases. reshape() copies to merge axes that are not
-// contiguous.
+// view() always aliases. reshape() copies to merge non-contiguous axes.
 Object Reshaped(Call& call, const Shape& shape, bool always_aliases) {
   const Tensor self = call.Self();
   const Tensor view = call.heap.Reshape(self, shape);
@@ -179,6 +174,10 @@ Object Reshaped(Call& call, const Shape& shape, bool always_aliases) {
       is_view && is_view == IsContiguous(self.strides, before);
   return ViewOrCopy(call.heap, view, is_view,
                     stays_contiguous ? Contiguous() : std::nullopt);
+}
+
+Object ReshapeAs(Call& call, bool always_aliases) {
+  return Reshaped(call, call.TensorAt(1, "other").shape(), always_aliases);
 }
 
 Object View(Call& call) {
@@ -237,8 +236,7 @@ Object Parts(Call& call, int axis, const Shape& sizes) {
 // `count` parts of `size`, except that the last takes what is left.
 Object EqualParts(Call& call, int axis, const Expr& size, int64_t count) {
   if (count < 1 || count > kMaxListLength)
-    return call.b.Fail(
-        absl::StrCat("a tensor cannot be split into ", count, " parts"));
+    return Fail(call.b, "a tensor cannot be split into ", count, " parts");
   Shape sizes(count, size);
   sizes.back() = call.Input().dim(axis) - size * (count - 1);
   return Parts(call, axis, sizes);
@@ -334,10 +332,7 @@ void AddViewOperators(OperatorTable& table) {
   table["reshape"] = [](Call& call) {
     return Reshaped(call, call.Sizes(1, "shape"), /*always_aliases=*/false);
   };
-  table["reshape_as"] = [](Call& call) {
-    return Reshaped(call, call.TensorAt(1, "other").shape(),
-                    /*always_aliases=*/false);
-  };
+  table["reshape_as"] = With(ReshapeAs, /*always_aliases=*/false);
   table["select"] = SelectOperator;
   table["select_scatter"] = Scattered(SelectSpec);
   table["slice"] =
@@ -354,10 +349,7 @@ void AddViewOperators(OperatorTable& table) {
   table["unflatten"] = UnflattenAxes;
   table["unsqueeze"] = Viewing(Unsqueeze);
   table["view"] = table["_unsafe_view"] = View;
-  table["view_as"] = [](Call& call) {
-    return Reshaped(call, call.TensorAt(1, "other").shape(),
-                    /*always_aliases=*/true);
-  };
+  table["view_as"] = With(ReshapeAs, /*always_aliases=*/true);
 }
 
 }  // namespace rnnvm::compiler::torch

@@ -1,10 +1,7 @@
-#include "compiler/import/pytorch/pt2/archive_reader.h"
+#include "compiler/import/pytorch/pt2/program.h"
 
 #include <cstddef>
-#include <memory>
 #include <string_view>
-#include <utility>
-#include <vector>
 
 #include "absl/status/status.h"
 #include "absl/strings/str_cat.h"

@@ -12,14 +12,11 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
 #include "compiler/import/common/status_macros.h"
-#include "compiler/import/pytorch/eval/branches.h"
+#include "compiler/import/pytorch/eval/control_flow.h"
 #include "compiler/import/pytorch/eval/lists.h"
-#include "compiler/import/pytorch/eval/loops.h"
 #include "compiler/import/pytorch/eval/module_state.h"
-#include "compiler/import/pytorch/eval/outputs.h"
 #include "compiler/import/pytorch/ops/operators.h"
-#include "compiler/import/pytorch/pt2/archive_reader.h"
-#include "compiler/import/pytorch/pt2/size_conditions.h"
+#include "compiler/import/pytorch/pt2/program.h"
 
 namespace rnnvm::compiler::torch {
 namespace {
@@ -72,8 +69,7 @@ class Scope {
   Object Lookup(const std::string& name) {
     if (const auto found = objects_.find(name); found != objects_.end())
       return found->second;
-    return b_.Refuse(
-        absl::StrCat("'", name, "' is not defined. Export the model again."));
+    return Refuse(b_, "'", name, "' is not defined. Export the model again.");
   }
 
   Objects Evaluate(const std::vector<Operand>& operands) {

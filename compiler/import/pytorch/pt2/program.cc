@@ -203,9 +203,7 @@ DeclaredSize DecodeSize(const Json& json) {
   const std::string text = json.at("as_expr").at("expr_str");
   const std::vector<std::string> parts = absl::StrSplit(text, '\'');
   if (parts[0] == "Symbol(" && parts.size() == 3) return {.name = parts[1]};
-  return {.name = std::all_of(text.begin(), text.end(), absl::ascii_isalnum)
-                      ? text
-                      : ""};
+  return {.name = std::ranges::all_of(text, absl::ascii_isalnum) ? text : ""};
 }
 
 void DecodeUserInput(const Json& argument, const Json& graph,

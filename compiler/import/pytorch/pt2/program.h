@@ -13,6 +13,7 @@
 
 #include "absl/status/statusor.h"
 #include "compiler/import/common/signature.h"
+#include "compiler/import/common/zip_archive.h"
 #include "compiler/import/pytorch/eval/object.h"
 #include "compiler/import/pytorch/eval/stored_tensor.h"
 
@@ -84,6 +85,21 @@ struct StoredEntry {
 
 absl::StatusOr<std::map<std::string, StoredEntry>> DecodeTensorIndex(
     const std::string& json);
+
+// Turns what torch.export assumed of the input sizes into run-time checks.
+// `inputs` has a value for each of the program's inputs.
+void CheckSizeConditions(Builder& b, const Program& program,
+                         const Values& inputs);
+
+using StoredTensors = std::map<std::string, StoredTensor>;
+
+struct Contents {
+  Program program;
+  StoredTensors tensors;  // Weights and constants.
+};
+
+// Reads a .pt2 archive, in the layout of any release of PyTorch.
+absl::StatusOr<Contents> ReadContents(const ZipArchive& archive);
 
 }  // namespace rnnvm::compiler::torch::exported
 

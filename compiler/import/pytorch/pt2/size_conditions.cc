@@ -1,9 +1,7 @@
-#include "compiler/import/pytorch/pt2/size_conditions.h"
+#include "compiler/import/pytorch/pt2/program.h"
 
 #include <algorithm>
 #include <functional>
-#include <optional>
-#include <string>
 #include <string_view>
 
 #include "absl/strings/match.h"
@@ -182,8 +180,7 @@ void CheckGuard(Builder& b, const Program& program, const Values& inputs,
     return inputs[found->input].dim(static_cast<int>(found->axis));
   };
   const std::optional<Expr> condition = Parser(guard, lookup).Parse();
-  // An equality on static sizes only records the example, which --input may
-  // change.
+  // An equality on static sizes only records the example; --input overrides it.
   if (!condition || (!has_dynamic_size && absl::StrContains(guard, "] == ")))
     return;
   b.Check(*condition,

@@ -12,8 +12,6 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "compiler/import/pytorch/eval/lists.h"
-#include "compiler/import/pytorch/ops/operators.h"
-#include "compiler/import/pytorch/torchscript/containers.h"
 
 namespace rnnvm::compiler::torch::script {
 namespace {

@@ -1,11 +1,10 @@
-#include "compiler/import/pytorch/torchscript/containers.h"
+#include "compiler/import/pytorch/torchscript/builtins.h"
 
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
 #include <optional>
-#include <string>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
@@ -140,7 +139,7 @@ Object SliceList(Call& call) {
 
 Object Reverse(Call& call) {
   Objects items = ItemsOf(call, 0);
-  std::reverse(items.begin(), items.end());
+  std::ranges::reverse(items);
   for (Object& item : items) {
     if (const auto* stack = item.As<StackedItems>())
       item = SliceStack(call, *stack, kOpenEnd, -kOpenEnd - 1, -1);
@@ -188,10 +187,9 @@ Object GetValue(Call& call, bool is_required) {
   const size_t index = FindKey(call, items);
   if (index < items.size()) return items[index + 1];
   return is_required
-             ? call.b.Fail(absl::StrCat("the dict has no key ",
-                                        call.Get(1).Is<Int>()
-                                            ? absl::StrCat(call.Integer(1, ""))
-                                            : call.String(1, "", "")))
+             ? Fail(call.b, "the dict has no key ",
+                    call.Get(1).Is<Int>() ? absl::StrCat(call.Integer(1, ""))
+                                          : call.String(1, "", ""))
              : call.Raw(2);
 }
 
@@ -239,9 +237,7 @@ OperatorTable ForTuples() {
 
 OperatorTable ForLists() {
   OperatorTable table = ForTuples();
-  table["_set_item"] = [](Call& call) {
-    return Exchange(call, /*replaces=*/true);
-  };
+  table["_set_item"] = With(Exchange, /*replaces=*/true);
   table["add"] = [](Call& call) { return NewList(call, Concatenated(call)); };
   table["add_"] = table["extend"] = [](Call& call) {
     return Store(call, Concatenated(call));
@@ -254,9 +250,7 @@ OperatorTable ForLists() {
   table["insert"] = Insert;
   table["list_with_default"] = [](Call& call) { return call.Get(0); };
   table["mul"] = Repeated;
-  table["pop"] = table["Delete"] = [](Call& call) {
-    return Exchange(call, /*replaces=*/false);
-  };
+  table["pop"] = table["Delete"] = With(Exchange, /*replaces=*/false);
   table["reverse"] = Reverse;
   table["slice"] = SliceList;
   table["sum"] = Folding("add", Int{0});
@@ -269,10 +263,9 @@ OperatorTable ForDicts() {
        [](Call& call) {
          return Bool{FindKey(call, ItemsOf(call, 0)) < ItemsOf(call, 0).size()};
        }},
-      {"__getitem__",
-       [](Call& call) { return GetValue(call, /*is_required=*/true); }},
+      {"__getitem__", With(GetValue, /*is_required=*/true)},
       {"_set_item", SetValue},
-      {"get", [](Call& call) { return GetValue(call, /*is_required=*/false); }},
+      {"get", With(GetValue, /*is_required=*/false)},
       {"items", Entries([](const Object& key, const Object& value) {
          return Tuple({key, value});
        })},

@@ -6,7 +6,7 @@
 #include "absl/status/statusor.h"
 #include "compiler/import/common/status_macros.h"
 #include "compiler/import/pytorch/eval/lists.h"
-#include "compiler/import/pytorch/eval/outputs.h"
+#include "compiler/import/pytorch/eval/module_state.h"
 #include "compiler/import/pytorch/torchscript/loader.h"
 #include "compiler/import/pytorch/torchscript/parameters.h"
 

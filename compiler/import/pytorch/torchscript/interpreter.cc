@@ -9,12 +9,10 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
-#include "compiler/import/pytorch/eval/branches.h"
+#include "compiler/import/pytorch/eval/control_flow.h"
 #include "compiler/import/pytorch/eval/lazy_state.h"
 #include "compiler/import/pytorch/eval/lists.h"
-#include "compiler/import/pytorch/eval/loops.h"
 #include "compiler/import/pytorch/torchscript/builtins.h"
-#include "compiler/import/pytorch/torchscript/types.h"
 
 namespace rnnvm::compiler::torch::script {
 namespace {
@@ -50,8 +48,8 @@ class Interpreter::Deeper {
  public:
   explicit Deeper(Interpreter& interpreter) : depth_(interpreter.depth_) {
     if (++depth_ > kMaxDepth)
-      interpreter.b_.Refuse(absl::StrCat(
-          "calls and expressions nest deeper than the limit of ", kMaxDepth));
+      Refuse(interpreter.b_,
+             "calls and expressions nest deeper than the limit of ", kMaxDepth);
   }
   ~Deeper() { --depth_; }
 
@@ -70,9 +68,9 @@ const Definition* Interpreter::Parse(const Line& line,
   const absl::StatusOr<const Definition*> definition = library_.Parse(line);
   if (definition.ok()) return *definition;
   b_.SetSource(title + ")");
-  b_.Refuse(absl::StrCat(definition.status().message(),
-                         ". The code is damaged or not supported; export the "
-                         "model with torch.export instead."));
+  Refuse(b_, definition.status().message(),
+         ". The code is damaged or not supported; export the "
+         "model with torch.export instead.");
   return nullptr;
 }
 
@@ -90,8 +88,8 @@ Object Interpreter::CallMethod(const std::shared_ptr<Instance>& self,
                                const std::string& name, Arguments arguments) {
   const Definition* method = FindMethod(*self, name);
   if (method == nullptr)
-    return b_.Refuse(absl::StrCat(LastPart(self->class_name),
-                                  " has no method '", name, "'"));
+    return Refuse(b_, LastPart(self->class_name), " has no method '", name,
+                  "'");
   arguments.insert(arguments.begin(), {self});
   return Invoke(*method, MethodTitle(*self, name), std::move(arguments));
 }
@@ -135,13 +133,12 @@ void Interpreter::BindParameters(const Definition& definition,
     const Parameter& parameter = definition.parameters[index];
     const bool is_given =
         (index < arguments.size() && arguments[index].is_positional) ||
-        std::any_of(arguments.begin(), arguments.end(),
-                    [&](const Argument& given) {
-                      return given.name == parameter.name;
-                    });
+        std::ranges::any_of(arguments, [&](const Argument& given) {
+          return given.name == parameter.name;
+        });
     if (!is_given && !parameter.fallback)
-      b_.Refuse(absl::StrCat("argument '", parameter.name, "' of ",
-                             definition.name, " is missing"));
+      Refuse(b_, "argument '", parameter.name, "' of ", definition.name,
+             " is missing");
     if (!b_.ok()) return;
     heap_.Set(frame.variables[parameter.name],
               is_given ? call.Raw(index, parameter.name.c_str())
@@ -290,9 +287,8 @@ Object Interpreter::GetAttribute(const Object& given, const std::string& name) {
     if (name.starts_with('c') && absl::SimpleAtoi(name.substr(1), &index) &&
         index < constants_.size())
       return constants_[index];
-    return b_.Refuse(
-        absl::StrCat("the constant '", name,
-                     "' is missing from the archive. Save the model again."));
+    return Refuse(b_, "the constant '", name,
+                  "' is missing from the archive. Save the model again.");
   }
   if (const auto* tuple = object.As<Tuple>(); tuple && tuple->fields) {
     const size_t index =
@@ -317,9 +313,9 @@ Object Interpreter::GetMember(const std::shared_ptr<Instance>& self,
     if (field.ok() && field->fallback)
       return EvaluateConstant(*field->fallback);
   }
-  return b_.Refuse(
-      absl::StrCat("the attribute '", name, "' of ", LastPart(self->class_name),
-                   " is missing from the archive. Save the model again."));
+  return Refuse(b_, "the attribute '", name, "' of ",
+                LastPart(self->class_name),
+                " is missing from the archive. Save the model again.");
 }
 
 Object Interpreter::EvaluateCall(const Expression& call, Frame& frame) {

@@ -6,7 +6,7 @@
 
 #include "absl/status/statusor.h"
 #include "absl/strings/str_cat.h"
-#include "compiler/import/common/quantization.h"
+#include "compiler/import/common/elementwise.h"
 #include "compiler/import/pytorch/eval/lists.h"
 
 namespace rnnvm::compiler::torch::script {
@@ -18,16 +18,18 @@ std::string Child(const std::string& path, const std::string& name) {
 
 }  // namespace
 
-Object Loader::Load(const Pickled& pickled, const std::string& path,
-                    int depth) {
+Object Loader::Load(const Pickled& pickled, const std::string& path) {
   if (const auto found = loaded_.find(&pickled); found != loaded_.end())
     return found->second;
-  if (depth > kMaxNesting)
-    b_.Refuse(absl::StrCat(
+  if (depth_ > kMaxNesting)
+    Refuse(
+        b_,
         "the module's data contains itself, or nests deeper than the limit of ",
-        kMaxNesting));
+        kMaxNesting);
   if (!heap_.Spend()) return None();
-  Object object = Convert(pickled, path, depth + 1);
+  ++depth_;
+  Object object = Convert(pickled, path);
+  --depth_;
   return loaded_[&pickled] = std::move(object);
 }
 
@@ -37,8 +39,7 @@ HeapSlot Loader::Watched(const std::string& path, Object content) {
   return slot;
 }
 
-Object Loader::Convert(const Pickled& pickled, const std::string& path,
-                       int depth) {
+Object Loader::Convert(const Pickled& pickled, const std::string& path) {
   switch (pickled.kind) {
     case Pickled::Kind::kNone:
       return None();
@@ -51,31 +52,29 @@ Object Loader::Convert(const Pickled& pickled, const std::string& path,
     case Pickled::Kind::kString:
       return pickled.text;
     case Pickled::Kind::kTuple:
-      return LoadItems(pickled, path, depth);
+      return LoadItems(pickled, path);
     case Pickled::Kind::kList:
-      return List{Watched(path, LoadItems(pickled, path, depth))};
+      return List{Watched(path, LoadItems(pickled, path))};
     case Pickled::Kind::kDict:
-      return Dict{Watched(path, LoadItems(pickled, path, depth))};
+      return Dict{Watched(path, LoadItems(pickled, path))};
     case Pickled::Kind::kTensor:
-      return LoadStoredTensor(pickled, path, depth);
+      return LoadStoredTensor(pickled, path);
     case Pickled::Kind::kInstance:
-      return LoadInstance(pickled, path, depth);
+      return LoadInstance(pickled, path);
     default:
       return Symbol{pickled.text};
   }
 }
 
-Object Loader::LoadItems(const Pickled& pickled, const std::string& path,
-                         int depth) {
+Object Loader::LoadItems(const Pickled& pickled, const std::string& path) {
   Objects items;
   for (const Pickled* item : pickled.items)
-    items.push_back(
-        Load(*item, Child(path, absl::StrCat(items.size())), depth));
+    items.push_back(Load(*item, Child(path, absl::StrCat(items.size()))));
   return heap_.NewTuple(std::move(items));
 }
 
-Object Loader::LoadStoredTensor(const Pickled& pickled, const std::string& path,
-                                int depth) {
+Object Loader::LoadStoredTensor(const Pickled& pickled,
+                                const std::string& path) {
   b_.SetSource(absl::StrCat("tensor '", path, "'"));
   absl::StatusOr<Value> value = LoadTensor(b_, pickled.tensor);
   if (!value.ok())
@@ -83,8 +82,7 @@ Object Loader::LoadStoredTensor(const Pickled& pickled, const std::string& path,
         absl::StrCat("tensor '", path, "': ", value.status().message())};
   if (!pickled.items.empty()) {
     // (scheme, scale, zero point), with an axis if those are vectors.
-    const Objects scheme =
-        KnownItems(heap_, Load(*pickled.items[0], path, depth));
+    const Objects scheme = KnownItems(heap_, Load(*pickled.items[0], path));
     if (scheme.size() < 3)
       return b_.Refuse("its quantization is malformed. Save the model again.");
     const int axis =
@@ -103,22 +101,21 @@ Object Loader::LoadStoredTensor(const Pickled& pickled, const std::string& path,
   return tensor;
 }
 
-Object Loader::LoadInstance(const Pickled& pickled, const std::string& path,
-                            int depth) {
+Object Loader::LoadInstance(const Pickled& pickled, const std::string& path) {
   if (pickled.text.starts_with("__torch__.torch.classes."))
-    return LoadPackedWeights(pickled, path, depth);
+    return LoadPackedWeights(pickled, path);
   const auto self = std::make_shared<Instance>(Instance{pickled.text, path});
   if (pickled.items.empty()) return self;
   const Pickled& saved = *pickled.items[0];
   if (interpreter_.FindMethod(*self, "__setstate__") != nullptr) {
-    interpreter_.CallMethod(self, "__setstate__", {{Load(saved, path, depth)}});
+    interpreter_.CallMethod(self, "__setstate__", {{Load(saved, path)}});
     for (const auto& [name, slot] : self->attributes)
       state_.Watch(heap_, Child(path, name), slot);
   } else {
     for (size_t index = 0; index + 1 < saved.items.size(); index += 2) {
       const std::string child = Child(path, saved.items[index]->text);
       self->attributes[saved.items[index]->text] =
-          Watched(child, Load(*saved.items[index + 1], child, depth));
+          Watched(child, Load(*saved.items[index + 1], child));
     }
   }
   if (self->attributes.contains("training"))
@@ -129,9 +126,9 @@ Object Loader::LoadInstance(const Pickled& pickled, const std::string& path,
 // Unpacks quantized weights: (weights, bias) for a linear layer, and (input
 // weights, hidden weights, input bias, hidden bias) for a recurrent one.
 Object Loader::LoadPackedWeights(const Pickled& pickled,
-                                 const std::string& path, int depth) {
+                                 const std::string& path) {
   const Object saved =
-      pickled.items.empty() ? None() : Load(*pickled.items[0], path, depth);
+      pickled.items.empty() ? None() : Load(*pickled.items[0], path);
   if (pickled.text.ends_with(".LinearPackedParamsBase")) return saved;
   if (!pickled.text.ends_with(".CellParamsBase")) {
     return Poison{

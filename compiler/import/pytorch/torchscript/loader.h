@@ -20,17 +20,14 @@ class Loader {
       : heap_(heap), b_(heap.b), interpreter_(interpreter), state_(state) {}
 
   // `path` names the object in messages and in the program's state.
-  Object Load(const Pickled& pickled, const std::string& path, int depth = 0);
+  Object Load(const Pickled& pickled, const std::string& path);
 
  private:
-  Object Convert(const Pickled& pickled, const std::string& path, int depth);
-  Object LoadItems(const Pickled& pickled, const std::string& path, int depth);
-  Object LoadStoredTensor(const Pickled& pickled, const std::string& path,
-                          int depth);
-  Object LoadInstance(const Pickled& pickled, const std::string& path,
-                      int depth);
-  Object LoadPackedWeights(const Pickled& pickled, const std::string& path,
-                           int depth);
+  Object Convert(const Pickled& pickled, const std::string& path);
+  Object LoadItems(const Pickled& pickled, const std::string& path);
+  Object LoadStoredTensor(const Pickled& pickled, const std::string& path);
+  Object LoadInstance(const Pickled& pickled, const std::string& path);
+  Object LoadPackedWeights(const Pickled& pickled, const std::string& path);
   HeapSlot Watched(const std::string& path, Object content);
 
   Heap& heap_;
@@ -38,6 +35,7 @@ class Loader {
   Interpreter& interpreter_;
   ModuleState& state_;
   std::map<const Pickled*, Object> loaded_;
+  int depth_ = 0;
 };
 
 }  // namespace rnnvm::compiler::torch::script

@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
-#include "compiler/import/pytorch/torchscript/types.h"
+#include "compiler/import/pytorch/torchscript/builtins.h"
 
 namespace rnnvm::compiler::torch::script {
 namespace {
@@ -28,9 +28,9 @@ ForwardParameters::ForwardParameters(Heap& heap, Interpreter& interpreter,
   for (size_t index = 1; index < forward.parameters.size(); ++index) {
     const Parameter& parameter = forward.parameters[index];
     heap.b.SetSource(absl::StrCat("input '", parameter.name, "'"));
-    makers_.push_back(Declare(parameter.name, parameter.type,
-                              ExampleItem(examples, index - 1),
-                              parameter.fallback.has_value(), 0));
+    makers_.push_back(Declare({parameter.name, ExampleItem(examples, index - 1),
+                               parameter.fallback.has_value()},
+                              parameter.type));
   }
 }
 
@@ -46,43 +46,34 @@ Arguments ForwardParameters::MakeArguments(const Values& values) const {
   return arguments;
 }
 
-ForwardParameters::Maker ForwardParameters::Declare(const std::string& name,
-                                                    const Expression& type,
-                                                    const Pickled* example,
-                                                    bool is_optional,
-                                                    int depth) {
+ForwardParameters::Maker ForwardParameters::Declare(Site site,
+                                                    const Expression& type) {
   const auto left_out = [](const Values&) { return std::nullopt; };
-  if (depth > kMaxNesting) heap_.b.Refuse("its type contains itself");
+  if (site.depth++ > kMaxNesting) heap_.b.Refuse("its type contains itself");
   if (!heap_.Spend()) return left_out;
   const std::string kind = TypeName(type);
   const std::map<std::string, DType> numbers = {
       {"int", DType::kI64}, {"float", DType::kF64}, {"bool", DType::kBool}};
-  if (kind == "Tensor")
-    return DeclareLeaf({.name = name, .is_optional = is_optional}, example);
-  if (numbers.contains(kind))
-    return DeclareLeaf({.name = name,
-                        .dtype = numbers.at(kind),
-                        .is_number = true,
-                        .is_optional = is_optional},
-                       nullptr);
-  if (kind.starts_with("__torch__."))
-    return DeclareNamedTuple(name, kind, example, is_optional, depth + 1);
-  if (type.kind == Expression::Kind::kSubscript && type.operands.size() > 1) {
-    if (kind == "Optional")
-      return Declare(name, type.operands[1], example, /*is_optional=*/true,
-                     depth + 1);
-    if (kind == "List")
-      return DeclareList(name, type.operands[1], example, is_optional,
-                         depth + 1);
-    if (kind == "Tuple")
-      return DeclareItems(name,
-                          {type.operands.begin() + 1, type.operands.end()},
-                          example, is_optional, depth + 1);
+  DeclaredInput input = {.name = site.name, .is_optional = site.is_optional};
+  if (kind == "Tensor") return DeclareLeaf(input, site.example);
+  if (numbers.contains(kind)) {
+    input.dtype = numbers.at(kind);
+    input.is_number = true;
+    return DeclareLeaf(input, nullptr);
   }
-  if (!is_optional)
-    heap_.b.Refuse(absl::StrCat("the type ", kind,
-                                " cannot be an input. Wrap the model in a "
-                                "module that takes tensors and numbers."));
+  if (kind.starts_with("__torch__.")) return DeclareNamedTuple(site, kind);
+  if (type.kind == Expression::Kind::kSubscript && type.operands.size() > 1) {
+    site.is_optional |= kind == "Optional";
+    if (kind == "Optional") return Declare(site, type.operands[1]);
+    if (kind == "List") return DeclareList(site, type.operands[1]);
+    if (kind == "Tuple")
+      return DeclareItems(site,
+                          {type.operands.begin() + 1, type.operands.end()});
+  }
+  if (!site.is_optional)
+    Refuse(heap_.b, "the type ", kind,
+           " cannot be an input. Wrap the model in a "
+           "module that takes tensors and numbers.");
   return left_out;
 }
 
@@ -107,14 +98,15 @@ ForwardParameters::Maker ForwardParameters::DeclareLeaf(
 }
 
 ForwardParameters::Maker ForwardParameters::DeclareItems(
-    const std::string& name, const std::vector<Expression>& types,
-    const Pickled* example, bool is_optional, int depth) {
+    Site site, const std::vector<Expression>& types) {
   std::vector<Maker> makers;
   for (size_t index = 0; index < types.size(); ++index) {
-    makers.push_back(Declare(absl::StrCat(name, "_", index), types[index],
-                             ExampleItem(example, index), is_optional, depth));
+    const Site item = {absl::StrCat(site.name, "_", index),
+                       ExampleItem(site.example, index), site.is_optional,
+                       site.depth};
+    makers.push_back(Declare(item, types[index]));
   }
-  return [makers, is_optional](const Values& values) -> std::optional<Object> {
+  return [makers, site](const Values& values) -> std::optional<Object> {
     Objects items;
     bool any_given = false;
     for (const Maker& maker : makers) {
@@ -122,27 +114,26 @@ ForwardParameters::Maker ForwardParameters::DeclareItems(
       any_given |= item.has_value();
       items.push_back(item.value_or(None()));
     }
-    if (is_optional && !any_given) return std::nullopt;
+    if (site.is_optional && !any_given) return std::nullopt;
     return Tuple(std::move(items));
   };
 }
 
 // Without an example, the list has as many items as the flags describe.
 ForwardParameters::Maker ForwardParameters::DeclareList(
-    const std::string& name, const Expression& item_type,
-    const Pickled* example, bool is_optional, int depth) {
+    Site site, const Expression& item_type) {
   const std::vector<Expression> types(
-      example ? example->items.size() : flag_count_, item_type);
-  const Maker all =
-      DeclareItems(name, types, example, /*is_optional=*/true, depth);
-  return [this, all, name,
+      site.example ? site.example->items.size() : flag_count_, item_type);
+  const bool is_optional = std::exchange(site.is_optional, true);
+  const Maker all = DeclareItems(site, types);
+  return [this, all, name = site.name,
           is_optional](const Values& values) -> std::optional<Object> {
     const std::optional<Object> tuple = all(values);
     if (!tuple && is_optional) return std::nullopt;
     if (!tuple)
-      return heap_.b.Refuse(absl::StrCat(
-          "input '", name, "' is a list. Describe each item, with --input ",
-          name, "_0=DIMS and so on."));
+      return Refuse(heap_.b, "input '", name,
+                    "' is a list. Describe each item, with --input ", name,
+                    "_0=DIMS and so on.");
     Objects items = *heap_.Items(*tuple).items;
     while (items.back().Is<None>()) items.pop_back();
     return heap_.NewList(std::move(items));
@@ -150,8 +141,7 @@ ForwardParameters::Maker ForwardParameters::DeclareList(
 }
 
 ForwardParameters::Maker ForwardParameters::DeclareNamedTuple(
-    const std::string& name, const std::string& class_name,
-    const Pickled* example, bool is_optional, int depth) {
+    Site site, const std::string& class_name) {
   const Line* class_line = interpreter_.FindGlobal(class_name);
   std::vector<Expression> types;
   if (class_line != nullptr && Library::IsNamedTuple(*class_line)) {
@@ -162,8 +152,7 @@ ForwardParameters::Maker ForwardParameters::DeclareNamedTuple(
         "an object cannot be an input. Wrap the model in a module that takes "
         "tensors and numbers.");
   }
-  return [this, class_line,
-          items = DeclareItems(name, types, example, is_optional, depth)](
+  return [this, class_line, items = DeclareItems(site, types)](
              const Values& values) -> std::optional<Object> {
     const std::optional<Object> tuple = items(values);
     if (!tuple) return std::nullopt;

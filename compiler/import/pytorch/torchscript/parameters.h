@@ -29,20 +29,21 @@ class ForwardParameters {
   Arguments MakeArguments(const Values& values) const;
 
  private:
+  // A parameter, or an item nested in one.
+  struct Site {
+    std::string name;
+    const Pickled* example = nullptr;
+    bool is_optional = false;
+    int depth = 0;
+  };
   // Empty if the inputs were left out.
   using Maker = std::function<std::optional<Object>(const Values&)>;
 
-  Maker Declare(const std::string& name, const Expression& type,
-                const Pickled* example, bool is_optional, int depth);
+  Maker Declare(Site site, const Expression& type);
   Maker DeclareLeaf(DeclaredInput input, const Pickled* example);
-  Maker DeclareItems(const std::string& name,
-                     const std::vector<Expression>& types,
-                     const Pickled* example, bool is_optional, int depth);
-  Maker DeclareList(const std::string& name, const Expression& item_type,
-                    const Pickled* example, bool is_optional, int depth);
-  Maker DeclareNamedTuple(const std::string& name,
-                          const std::string& class_name, const Pickled* example,
-                          bool is_optional, int depth);
+  Maker DeclareItems(Site site, const std::vector<Expression>& types);
+  Maker DeclareList(Site site, const Expression& item_type);
+  Maker DeclareNamedTuple(Site site, const std::string& class_name);
 
   Heap& heap_;
   Interpreter& interpreter_;

@@ -1,7 +1,6 @@
 #include "compiler/import/pytorch/torchscript/syntax.h"
 
 #include <cstddef>
-#include <string_view>
 #include <utility>
 
 #include "absl/status/status.h"

@@ -8,13 +8,30 @@
 #include <optional>
 #include <set>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "absl/status/statusor.h"
 #include "compiler/import/pytorch/eval/object.h"
-#include "compiler/import/pytorch/torchscript/tokens.h"
+#include "compiler/import/pytorch/torchscript/syntax.h"
 
 namespace rnnvm::compiler::torch::script {
+
+struct Token {
+  enum class Kind : uint8_t { kName, kNumber, kString, kPunctuation };
+  Kind kind = Kind::kName;
+  std::string text;  // A string's escapes are resolved.
+};
+
+// A logical line, with the lines that are indented under it.
+struct Line {
+  int number = 0;
+  std::vector<Token> tokens;  // Never empty.
+  std::vector<Line> children;
+};
+
+// Splits source into nested lines of tokens.
+absl::StatusOr<std::vector<Line>> Tokenize(std::string_view source);
 
 struct Expression {
   enum class Kind : uint8_t {

@@ -1,4 +1,4 @@
-#include "compiler/import/pytorch/torchscript/tokens.h"
+#include "compiler/import/pytorch/torchscript/syntax.h"
 
 #include <cstddef>
 #include <utility>

@@ -1,4 +1,4 @@
-#include "compiler/import/pytorch/torchscript/types.h"
+#include "compiler/import/pytorch/torchscript/builtins.h"
 
 #include <memory>
 #include <span>

@@ -1,7 +1,8 @@
-// Evaluates a Python loop, as an IR loop wherever that is possible.
+// Evaluates Python's loops and branches, as IR loops and Ifs where their course
+// depends on run-time values.
 
-#ifndef RNNVM_COMPILER_IMPORT_PYTORCH_EVAL_LOOPS_H_
-#define RNNVM_COMPILER_IMPORT_PYTORCH_EVAL_LOOPS_H_
+#ifndef RNNVM_COMPILER_IMPORT_PYTORCH_EVAL_CONTROL_FLOW_H_
+#define RNNVM_COMPILER_IMPORT_PYTORCH_EVAL_CONTROL_FLOW_H_
 
 #include <functional>
 #include <optional>
@@ -25,6 +26,13 @@ struct PythonLoop {
 // compiling. A first step that changes a variable's type is peeled off.
 void Repeat(Heap& heap, const PythonLoop& loop);
 
+// Evaluates both sides of a data-dependent branch, and merges them into an If.
+// Afterwards each slot holds what the side that was taken left in it. A side
+// that cannot be reached is not evaluated.
+void Branch(Heap& heap, const Expr& condition,
+            const std::function<void()>& then_body,
+            const std::function<void()>& else_body);
+
 }  // namespace rnnvm::compiler::torch
 
-#endif  // RNNVM_COMPILER_IMPORT_PYTORCH_EVAL_LOOPS_H_
+#endif  // RNNVM_COMPILER_IMPORT_PYTORCH_EVAL_CONTROL_FLOW_H_
