@@ -1,10 +1,7 @@
 #include "compiler/import/common/pooling.h"
 
 #include <algorithm>
-#include <cstdint>
-#include <vector>
 
-#include "absl/strings/str_cat.h"
 #include "compiler/import/common/elementwise.h"
 #include "compiler/import/common/shape_ops.h"
 
@@ -47,20 +44,21 @@ Value PoolAnyRank(Builder& b, pool::Kind kind, Value x,
   return x;
 }
 
-Value AdaptAxis(Builder& b, reduce::Kind kind, Value x, int axis,
-                int64_t bins) {
+}  // namespace
+
+Value AdaptivePool(Builder& b, reduce::Kind kind, Value x, int64_t bins) {
   constexpr int64_t kMaxUnevenBins = 1024;
+  const int axis = x.rank() - 1;
+  if (axis < 1) return b.Fail("the input has too few axes for the output size");
   const Expr size = x.dim(axis);
   if (bins < 1) return b.Fail("an output size must be positive");
   if (const auto width = DivideExactly(size, bins)) {
-    const Shape shape =
-        Joined(Joined(SubShape(x.shape(), 0, axis), {bins, *width}),
-               SubShape(x.shape(), axis + 1));
+    const Shape shape = Replaced(x.shape(), axis, axis, {bins, *width});
     return b.Reduce(kind, b.Reshape(x, shape), {axis + 1}, /*keep_axes=*/false);
   }
   if (bins > kMaxUnevenBins)
-    return b.Refuse(absl::StrCat("more than ", kMaxUnevenBins,
-                                 " uneven bins are not supported"));
+    return Refuse(b, "more than ", kMaxUnevenBins,
+                  " uneven bins are not supported");
   Values parts;
   for (int64_t bin = 0; bin < bins; ++bin) {
     const Expr start = FloorDiv(size * bin, bins);
@@ -70,8 +68,6 @@ Value AdaptAxis(Builder& b, reduce::Kind kind, Value x, int axis,
   }
   return b.Concat(parts, axis);
 }
-
-}  // namespace
 
 bool CheckPooling(Builder& b, Value x, const Pooling& pooling) {
   const ir::WindowOptions& options = pooling.options;
@@ -85,10 +81,10 @@ bool CheckPooling(Builder& b, Value x, const Pooling& pooling) {
                         [](int64_t n) { return n >= 1 && n <= kMaxSize; });
   }
   if (!fits) {
-    b.Fail(
-        absl::StrCat("the window, strides, dilations and pads must be "
-                     "positive, with one for each spatial axis of ",
-                     ir::ToString(x.shape())));
+    Fail(b,
+         "the window, strides, dilations and pads must be "
+         "positive, with one for each spatial axis of ",
+         ir::ToString(x.shape()));
   }
   return b.ok();
 }
@@ -104,7 +100,7 @@ Value AveragePool(Builder& b, Value x, const Pooling& pooling,
                   bool count_padding) {
   const Value sums = Pool(b, pool::kSum, x, pooling);
   if (!b.ok()) return {};
-  // The divisor is the same pooling of ones, which cover what counts.
+  // The divisor pools a tensor of ones that covers the counted positions.
   ir::WindowOptions outside = WithCeiling(x, pooling);
   Shape counted = {1, 1};
   bool all_count = true;
@@ -124,14 +120,6 @@ Value AveragePool(Builder& b, Value x, const Pooling& pooling,
   const Value counts =
       PoolAnyRank(b, pool::kSum, b.Full(counted, 1), pooling.window, outside);
   return b.Cast(b.Div(sums, counts), x.dtype());
-}
-
-Value AdaptivePool(Builder& b, reduce::Kind kind, Value x,
-                   const std::vector<int64_t>& sizes) {
-  int axis = x.rank() - static_cast<int>(sizes.size());
-  if (axis < 1) return b.Fail("the input has too few axes for the output size");
-  for (const int64_t bins : sizes) x = AdaptAxis(b, kind, x, axis++, bins);
-  return x;
 }
 
 }  // namespace rnnvm::compiler

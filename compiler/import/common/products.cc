@@ -2,11 +2,9 @@
 
 #include <algorithm>
 #include <cstddef>
-#include <string>
 #include <vector>
 
 #include "absl/strings/ascii.h"
-#include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
 #include "compiler/import/common/shape_ops.h"
@@ -74,7 +72,7 @@ Labelled SumUnless(Builder& b, const Labelled& x, const std::string& needed) {
   return {Sum(b, x.value, axes, /*keep_axes=*/false), kept};
 }
 
-// One batched product, which sums over the shared labels that are not `needed`.
+// One batched GEMM, which sums over the shared labels that are not `needed`.
 Labelled Contract(Builder& b, Labelled left, Labelled right,
                   const std::string& needed) {
   left = SumUnless(b, left, needed + right.labels);
@@ -106,11 +104,10 @@ Labelled Contract(Builder& b, Labelled left, Labelled right,
 
 // The labels that occur once, in order, after those of the ellipsis.
 std::string ImplicitOutput(std::string labels) {
-  std::sort(labels.begin(), labels.end());
+  std::ranges::sort(labels);
   std::string output = "...";
   for (const char label : labels) {
-    if (absl::ascii_isalpha(label) &&
-        std::count(labels.begin(), labels.end(), label) == 1)
+    if (absl::ascii_isalpha(label) && std::ranges::count(labels, label) == 1)
       output += label;
   }
   return output;
@@ -126,8 +123,7 @@ Value Linear(Builder& b, Value x, Value weights, Value bias) {
 
 Value Einsum(Builder& b, const std::string& equation, const Values& operands) {
   const auto misfit = [&] {
-    return b.Fail(absl::StrCat("the equation '", equation,
-                               "' does not fit its operands"));
+    return Fail(b, "the equation '", equation, "' does not fit its operands");
   };
   const std::string compact = absl::StrReplaceAll(equation, {{" ", ""}});
   const std::vector<std::string> sides = absl::StrSplit(compact, "->");
@@ -137,9 +133,8 @@ Value Einsum(Builder& b, const std::string& equation, const Values& operands) {
   std::string all_labels;
   int ellipsis_axes = 0;
   for (size_t k = 0; k < terms.size(); ++k) {
-    const int unnamed =
-        operands[k].rank() -
-        std::count_if(terms[k].begin(), terms[k].end(), absl::ascii_isalpha);
+    const int unnamed = operands[k].rank() -
+                        std::ranges::count_if(terms[k], absl::ascii_isalpha);
     const std::string labels = ExpandEllipsis(terms[k], unnamed);
     if (unnamed < 0 || labels.size() != operands[k].rank()) return misfit();
     ellipsis_axes = std::max(ellipsis_axes, unnamed);

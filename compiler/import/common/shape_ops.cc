@@ -1,16 +1,12 @@
 #include "compiler/import/common/shape_ops.h"
 
 #include <algorithm>
-#include <cstdint>
 #include <numeric>
-#include <optional>
-#include <string>
 #include <utility>
-#include <vector>
 
-#include "absl/strings/str_cat.h"
 #include "compiler/import/common/elementwise.h"
-#include "compiler/import/common/frozen_sizes.h"
+#include "compiler/import/common/size_literals.h"
+#include "compiler/import/common/statistics.h"
 
 namespace rnnvm::compiler {
 namespace {
@@ -60,8 +56,8 @@ std::vector<int> NormalizeAxes(Builder& b, const std::vector<int64_t>& axes,
   std::vector<int> normal;
   for (const int64_t given : axes) {
     const int axis = b.Axis(given, rank);
-    if (std::count(normal.begin(), normal.end(), axis) > 0)
-      b.Fail(absl::StrCat("axis ", axis, " is named twice"));
+    if (std::ranges::count(normal, axis) > 0)
+      Fail(b, "axis ", axis, " is named twice");
     if (!b.ok()) return {};
     normal.push_back(axis);
   }
@@ -78,10 +74,15 @@ Shape Joined(Shape front, const Shape& back) {
   return front;
 }
 
+Shape Replaced(const Shape& shape, int first, int last, const Shape& sizes) {
+  return Joined(Joined(SubShape(shape, 0, first), sizes),
+                SubShape(shape, last + 1));
+}
+
 bool RequireRank(Builder& b, Value x, int rank, const std::string& what) {
   if (x.rank() != rank) {
-    b.Fail(absl::StrCat(what, " must have rank ", rank, ", but has the shape ",
-                        ir::ToString(x.shape())));
+    Fail(b, what, " must have rank ", rank, ", but has the shape ",
+         ir::ToString(x.shape()));
   }
   return b.ok();
 }
@@ -102,9 +103,16 @@ Value SwapAxes(Builder& b, Value x, int first, int second) {
 }
 
 Value MergeAxes(Builder& b, Value x, int first, int last) {
-  Shape shape = SubShape(x.shape(), 0, first);
-  shape.push_back(Product(SubShape(x.shape(), first, last + 1)));
-  return b.Reshape(x, Joined(shape, SubShape(x.shape(), last + 1)));
+  const Expr merged = Product(SubShape(x.shape(), first, last + 1));
+  return b.Reshape(x, Replaced(x.shape(), first, last, {merged}));
+}
+
+Value InsertAxes(Builder& b, Value x, const std::vector<int64_t>& positions) {
+  std::vector<int> axes =
+      NormalizeAxes(b, positions, x.rank() + positions.size());
+  std::ranges::sort(axes);
+  for (const int axis : axes) x = b.Unsqueeze(x, axis);
+  return x;
 }
 
 Values Split(Builder& b, Value x, int axis, const std::vector<Expr>& sizes) {
@@ -132,22 +140,22 @@ Value Tile(Builder& b, Value x, const std::vector<Expr>& repeats) {
   return x;
 }
 
-ir::ViewSpec FramesWindow(Builder& b, const Shape& shape, int axis,
-                          const Expr& size, int64_t step) {
+ir::ViewSpec FramesSpec(Builder& b, const Shape& shape, int axis,
+                        const Expr& size, int64_t hop) {
   ir::ViewSpec spec = ir::ViewSpec::Identity(shape);
   axis = b.Axis(axis, static_cast<int>(shape.size()));
-  if (step < 1 || step > kMaxSize)
+  if (hop < 1 || hop > kMaxSize)
     b.Fail("the step between frames must be positive");
   if (!b.ok()) return spec;
   b.Check(And(LessEqual(0, size), LessEqual(size, shape[axis])),
           "a frame of {} does not fit the size {}", {size, shape[axis]});
-  spec.axes[axis] = {FloorDiv(shape[axis] - size, step) + 1, axis, step};
+  spec.axes[axis] = {FloorDiv(shape[axis] - size, hop) + 1, axis, hop};
   spec.axes.push_back({size, axis, 1});
   return spec;
 }
 
-Value Frames(Builder& b, Value x, int axis, const Expr& size, int64_t step) {
-  return b.View(x, FramesWindow(b, x.shape(), axis, size, step));
+Value Frames(Builder& b, Value x, int axis, const Expr& size, int64_t hop) {
+  return b.View(x, FramesSpec(b, x.shape(), axis, size, hop));
 }
 
 Value IntegerRange(Builder& b, const Expr& start, const Expr& limit,
@@ -169,6 +177,11 @@ Value FloatRange(Builder& b, Value start, Value limit, Value step) {
 
 Value DiagonalNumbers(Builder& b, const Expr& rows, const Expr& columns) {
   return b.Sub(b.Iota(columns), b.Unsqueeze(b.Iota(rows), 1));
+}
+
+Value Diagonal(Builder& b, const Expr& rows, const Expr& columns, int64_t k) {
+  return b.Map(Function::kEqual,
+               {DiagonalNumbers(b, rows, columns), b.FromExpr(k)});
 }
 
 Value Triangle(Builder& b, Value x, const Expr& diagonal, bool upper) {
@@ -202,6 +215,32 @@ Value PadFromSelf(Builder& b, Value x, const std::vector<Expr>& before,
                  front - before[axis], size);
   }
   return x;
+}
+
+Value TruePositions(Builder& b, Value mask) {
+  const Value ones = b.Cast(b.Cast(mask, DType::kBool), DType::kI64);
+  const Expr size = mask.dim(0);
+  const Expr count =
+      Min(Max(b.ToExpr(Sum(b, ones, {0}, /*keep_axes=*/false)), 0), size);
+  // Each true position goes to its ordinal, and all others to a spare slot 0.
+  const Value slots = b.Mul(b.CumulativeSum(ones, 0), ones);
+  const Value placed =
+      b.ScatterElements(b.Full({size + 1}, 0, DType::kI64), slots, b.Iota(size),
+                        0, scatter::kAssign);
+  return b.Narrow(placed, 0, 1, count);
+}
+
+Value NonZero(Builder& b, Value x) {
+  Value rest = TruePositions(b, b.Reshape(x, {Product(x.shape())}));
+  if (x.rank() == 0) return b.Full({rest.dim(0), 0}, 0, DType::kI64);
+  Values indices(x.rank());
+  for (int axis = x.rank() - 1; axis > 0; --axis) {
+    const Value size = b.FromExpr(Max(x.dim(axis), 1));
+    indices[axis] = b.Map(Function::kMod, {rest, size});
+    rest = b.Div(rest, size);
+  }
+  indices[0] = rest;
+  return b.Stack(indices, 1);
 }
 
 }  // namespace rnnvm::compiler

@@ -1,14 +1,10 @@
-#include "compiler/import/onnx/external_data.h"
+#include "compiler/import/onnx/model.h"
 
-#include <cstdint>
 #include <filesystem>
 #include <fstream>
-#include <map>
-#include <string>
 #include <system_error>
 #include <utility>
 
-#include "absl/status/statusor.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "compiler/import/common/status_macros.h"
@@ -40,7 +36,7 @@ absl::StatusOr<File> ReadExternalData(
                    "Give the path of the model's file.");
   }
   const fs::path file = fs::weakly_canonical(folder / location, error);
-  // Download caches make both files links into one other folder.
+  // In a download cache, both files are symlinks into one other folder.
   const fs::path real_folder = fs::canonical(model_path, error).parent_path();
   if (!IsWithin(file, folder) && !IsWithin(file, real_folder)) {
     return Invalid(title,

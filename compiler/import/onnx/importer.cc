@@ -6,10 +6,8 @@
 #include <map>
 #include <string>
 #include <utility>
-#include <vector>
 
 #include "absl/status/status.h"
-#include "absl/status/statusor.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "compiler/import/common/limits.h"
@@ -17,7 +15,6 @@
 #include "compiler/import/common/status_macros.h"
 #include "compiler/import/onnx/model.h"
 #include "compiler/import/onnx/operators.h"
-#include "compiler/import/onnx/schedule.h"
 
 namespace rnnvm::compiler::onnx {
 namespace {
@@ -28,7 +25,7 @@ constexpr int64_t kNewestOpset = 29;
 struct Scope {
   const Graph& graph;
   const Scope* outer = nullptr;
-  // Those of the call, inside a function.
+  // Inside a function: the attributes of the calling node.
   const NodeContext::AttributeRefs* attributes = nullptr;
   int depth = 0;
   std::map<std::string, Item> items;
@@ -58,15 +55,16 @@ KeptAxes TakeKeptAxes(Builder& b, const Node& node, Items& inputs) {
   return PassKeptAxes(b, operands, /*mixed_axes=*/is_dense ? 1 : 0);
 }
 
-class Importer {
+class GraphLowering {
  public:
-  Importer(const Model& model, Builder& builder) : model_(model), b_(builder) {}
+  GraphLowering(const Model& model, Builder& builder)
+      : model_(model), b_(builder) {}
 
   // Gives one item for each of the graph's outputs, also after an error.
   Items BuildGraph(Scope& scope) {
     if (scope.depth > kMaxNesting)
-      b_.Refuse(absl::StrCat(
-          "graphs and functions nest deeper than the limit of ", kMaxNesting));
+      Refuse(b_, "graphs and functions nest deeper than the limit of ",
+             kMaxNesting);
     const std::string source = b_.source();
     for (const Node* node : Ordered(scope.graph)) {
       if (!b_.ok()) break;
@@ -105,9 +103,9 @@ class Importer {
       if (!constant) constant = BuildConstant(b_, tensor->second);
       return constant;
     }
-    return b_.Refuse(absl::StrCat("'", name,
-                                  "' is not defined by any node, input or "
-                                  "initializer. Export the model again."));
+    return Refuse(b_, "'", name,
+                  "' is not defined by any node, input or "
+                  "initializer. Export the model again.");
   }
 
   static NodeContext::AttributeRefs ResolveAttributes(const Node& node,
@@ -132,8 +130,8 @@ class Importer {
       }
     }
     if (arguments.size() > inputs.size()) {
-      b_.Refuse(absl::StrCat("its graph takes ", inputs.size(),
-                             " inputs, but is given ", arguments.size()));
+      Refuse(b_, "its graph takes ", inputs.size(), " inputs, but is given ",
+             arguments.size());
     }
     Items results = BuildGraph(scope);
     for (Item& result : results)
@@ -187,17 +185,17 @@ class Importer {
                          " is not supported. Export the model without it.");
         continue;
       }
-      // Each version of a sequence is kept, so a long one costs more steps.
-      constexpr size_t kPiecesPerStep = 8;
+      // Every version of a sequence is kept, so charge for its length.
+      constexpr size_t kPiecesPerUnit = 8;
       if (const auto& sequence = results[index].sequence)
-        budget_.Spend(b_, sequence->pieces.size() / kPiecesPerStep);
+        budget_.Spend(b_, sequence->pieces.size() / kPiecesPerUnit);
       scope.items[name] = std::move(results[index]);
     }
   }
 
   const Model& model_;
   Builder& b_;
-  StepBudget budget_;
+  WorkBudget budget_;
   std::map<const Graph*, std::vector<const Node*>> schedules_;
   std::map<const Tensor*, Value> constants_;
 };
@@ -274,7 +272,7 @@ absl::Status BuildModel(const Model& model, const Options& options,
   Scope scope{model.graph};
   RNNVM_RETURN_IF_ERROR(AddModelInputs(b, options, scope));
   b.SetSource("");
-  const Items outputs = Importer(model, b).BuildGraph(scope);
+  const Items outputs = GraphLowering(model, b).BuildGraph(scope);
   RNNVM_RETURN_IF_ERROR(b.status());
   for (size_t index = 0; index < outputs.size(); ++index) {
     Port port = model.graph.outputs[index];
@@ -282,7 +280,7 @@ absl::Status BuildModel(const Model& model, const Options& options,
     port.is_tensor &= static_cast<bool>(value);
     RNNVM_RETURN_IF_ERROR(CheckPort(port, "output"));
     b.SetSource(absl::StrCat("output '", port.name, "'"));
-    // f16 is computed as f32, so the declaration decides.
+    // f16 is computed in f32, so cast to the declared type.
     const DType declared = DTypeOf(port.data_type).value_or(value.dtype());
     if (value.is_float() && IsFloat(declared)) value = b.Cast(value, declared);
     b.AddOutput(port.name, value);
@@ -292,9 +290,9 @@ absl::Status BuildModel(const Model& model, const Options& options,
 
 }  // namespace
 
-absl::Status ImportModel(const std::string& path, const std::string& bytes,
-                         const Options& options, ir::Graph& graph) {
-  RNNVM_ASSIGN_OR_RETURN(const Model model, DecodeModel(path, bytes));
+absl::Status ImportModel(const ModelFile& file, const Options& options,
+                         ir::Graph& graph) {
+  RNNVM_ASSIGN_OR_RETURN(const Model model, DecodeModel(file.path, file.bytes));
   graph.data_files.assign(model.data_files.begin(), model.data_files.end());
   Builder builder(graph);
   absl::Status status = BuildModel(model, options, builder);

@@ -12,14 +12,15 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "compiler/import/common/file.h"
 #include "compiler/import/common/signature.h"
 #include "compiler/ir/graph.h"
 
 namespace rnnvm::compiler::onnx {
 
-// For a TensorProto.DataType that the IR has.
+// The IR's type for a TensorProto.DataType, if it has one.
 std::optional<DType> DTypeOf(int64_t data_type);
-// Such as "string".
+// The name of a TensorProto.DataType, such as "string".
 std::string DataTypeName(int64_t data_type);
 
 struct Tensor {
@@ -85,6 +86,17 @@ struct Model {
 // `path` locates external data, which must lie within the model's folder.
 absl::StatusOr<Model> DecodeModel(const std::string& path,
                                   const std::string& bytes);
+
+// The nodes that the outputs depend on, in topological order, which real files
+// do not always have. Independent nodes keep the file's order.
+absl::StatusOr<std::vector<const Node*>> Schedule(const Graph& graph);
+
+// Reads weights that a model keeps in a file beside it.
+// `entries` are a tensor's external_data. The file must be a regular one within
+// the model's folder, so that a model cannot copy others into its program.
+absl::StatusOr<File> ReadExternalData(
+    const std::string& model_path, std::map<std::string, std::string> entries,
+    int64_t size);
 
 }  // namespace rnnvm::compiler::onnx
 

@@ -9,7 +9,6 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
-#include "compiler/import/common/shape_ops.h"
 #include "compiler/import/onnx/operators.h"
 
 namespace rnnvm::compiler::onnx {
@@ -18,8 +17,7 @@ namespace {
 Values Tensors(Builder& b, std::span<const Item> items, const char* what) {
   Values values;
   for (const Item& item : items) {
-    if (!item.tensor && b.ok())
-      b.Refuse(absl::StrCat(what, " must be tensors"));
+    if (!item.tensor && b.ok()) Refuse(b, what, " must be tensors");
     values.push_back(item.tensor);
   }
   return values;
@@ -41,7 +39,7 @@ Value Stacked(Builder& b, const Item& item) {
 }
 
 Item Unstacked(Value value, bool is_sequence) {
-  return is_sequence ? SequenceItem({{{value, /*is_run=*/true}}}) : value;
+  return is_sequence ? SequenceItem({{{value, /*is_stacked=*/true}}}) : value;
 }
 
 Items If(NodeContext& n) {
@@ -84,8 +82,8 @@ bool OnlyAppends(const Graph& body, const std::string& name,
   return versions.contains(result);
 }
 
-// What each step appends to a sequence is stacked by the IR loop. A sequence
-// with other uses is carried as one tensor, which may grow.
+// An append-only sequence becomes a scan output of the IR loop. Any other
+// sequence is carried as one tensor, which may grow.
 class LoopLowering {
  public:
   LoopLowering(NodeContext& n, const Graph& body) : n_(n), body_(body) {
@@ -186,7 +184,7 @@ class LoopLowering {
   const Graph& body_;
   Items start_;
   std::vector<bool> only_appended_;
-  std::vector<size_t> appended_;  // By each step, to each of start_.
+  std::vector<size_t> appended_;  // Per step, for each of start_.
 };
 
 Items Loop(NodeContext& n) {

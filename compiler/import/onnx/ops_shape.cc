@@ -7,10 +7,9 @@
 #include <numeric>
 #include <vector>
 
-#include "absl/strings/str_cat.h"
 #include "compiler/import/common/elementwise.h"
-#include "compiler/import/common/frozen_sizes.h"
 #include "compiler/import/common/shape_ops.h"
+#include "compiler/import/common/size_literals.h"
 #include "compiler/import/onnx/operators.h"
 
 namespace rnnvm::compiler::onnx {
@@ -57,8 +56,8 @@ Value Reshape(NodeContext& n) {
   for (int axis = 0; axis < shape.size(); ++axis) {
     if (!zero_copies || shape[axis] != 0) continue;
     if (axis >= x.rank())
-      return n.b.Fail(absl::StrCat(
-          "size ", axis, " is to be copied, but the input has no such axis"));
+      return Fail(n.b, "size ", axis,
+                  " is to be copied, but the input has no such axis");
     shape[axis] = x.dim(axis);
   }
   const Value result = n.b.Reshape(x, shape);
@@ -90,13 +89,10 @@ Items Squeeze(NodeContext& n) {
 }
 
 Value Unsqueeze(NodeContext& n) {
-  Value x = n.Input(0);
+  const Value x = n.Input(0);
   const auto given = n.KnownInts("axes", 1);
   if (!given) return n.b.Refuse("'axes' is required, but missing");
-  std::vector<int> axes = NormalizeAxes(n.b, *given, x.rank() + given->size());
-  std::sort(axes.begin(), axes.end());
-  for (const int axis : axes) x = n.b.Unsqueeze(x, axis);
-  return x;
+  return InsertAxes(n.b, x, *given);
 }
 
 Value Transpose(NodeContext& n) {
@@ -155,14 +151,14 @@ Value Slice(NodeContext& n) {
     return n.b.Fail("starts, ends, axes and steps must have one length");
   }
   for (size_t k = 0; k < count; ++k) {
-    // Going backwards from before the first element takes it, unlike in Python.
+    // Unlike in Python, a backward slice clamps its start to the first element.
     Expr start = (*starts)[k];
     if (steps[k] < 0 && start.bounds().low < -1)
       start = Max(start, -x.dim(axes[k]));
-    const ir::ViewSpec window =
+    const ir::ViewSpec spec =
         n.b.SliceSpec(x.shape(), axes[k], start, (*ends)[k], steps[k]);
-    NoteSlice(n.b, x.shape(), axes[k], (*starts)[k], (*ends)[k], window);
-    x = n.b.View(x, window);
+    NoteSlice(n.b, x.shape(), axes[k], (*starts)[k], (*ends)[k], spec);
+    x = n.b.View(x, spec);
   }
   return x;
 }
@@ -207,9 +203,7 @@ Value Range(NodeContext& n) {
 Value EyeLike(NodeContext& n) {
   const Value x = n.Input(0);
   if (!RequireRank(n.b, x, 2, "the input")) return {};
-  const Value ones = n.b.Map(
-      Function::kEqual,
-      {DiagonalNumbers(n.b, x.dim(0), x.dim(1)), n.b.FromExpr(n.Int("k", 0))});
+  const Value ones = Diagonal(n.b, x.dim(0), x.dim(1), n.Int("k", 0));
   return n.b.Cast(ones, n.Type("dtype", x.dtype()));
 }
 
@@ -219,7 +213,7 @@ Value Trilu(NodeContext& n) {
                   n.Flag("upper", true));
 }
 
-// Trades channels for blocks of pixels, or the reverse.
+// DepthToSpace, or without `to_space` SpaceToDepth.
 Value MoveBlocks(NodeContext& n, bool to_space) {
   Builder& b = n.b;
   const Value x = n.Input(0);
@@ -255,9 +249,7 @@ void AddShapeOperators(OperatorTable& table) {
   table["Concat"] = Concat;
   table["Constant"] = Constant;
   table["ConstantOfShape"] = ConstantOfShape;
-  table["DepthToSpace"] = [](NodeContext& n) {
-    return MoveBlocks(n, /*to_space=*/true);
-  };
+  table["DepthToSpace"] = With(MoveBlocks, /*to_space=*/true);
   table["Expand"] = Expand;
   table["EyeLike"] = EyeLike;
   table["Flatten"] = Flatten;
@@ -270,9 +262,7 @@ void AddShapeOperators(OperatorTable& table) {
     return n.b.FromExpr(Product(n.Input(0).shape()));
   };
   table["Slice"] = Slice;
-  table["SpaceToDepth"] = [](NodeContext& n) {
-    return MoveBlocks(n, /*to_space=*/false);
-  };
+  table["SpaceToDepth"] = With(MoveBlocks, /*to_space=*/false);
   table["Split"] = SplitOperator;
   table["Squeeze"] = Squeeze;
   table["Tile"] = [](NodeContext& n) {

@@ -1,13 +1,8 @@
-#include "compiler/import/onnx/schedule.h"
+#include "compiler/import/onnx/model.h"
 
 #include <cstddef>
-#include <map>
-#include <set>
-#include <string>
 #include <utility>
-#include <vector>
 
-#include "absl/status/statusor.h"
 #include "compiler/import/common/status_macros.h"
 
 namespace rnnvm::compiler::onnx {
@@ -37,7 +32,7 @@ std::vector<std::string> NamesRead(const Node& node) {
 
 using Edges = std::vector<std::vector<size_t>>;
 
-// The nodes that `pending` depend on, each with the number of its sources.
+// The nodes that `pending` depend on, each with its in-degree.
 std::map<size_t, size_t> FindLive(const Edges& sources,
                                   std::vector<size_t> pending) {
   std::map<size_t, size_t> live;

@@ -3,19 +3,16 @@
 #include <algorithm>
 #include <array>
 #include <bit>
-#include <cstddef>
-#include <cstdint>
-#include <memory>
-#include <string>
+#include <concepts>
 #include <utility>
-#include <variant>
 
 namespace rnnvm::compiler::torch {
 namespace {
 
-// For the kinds that have nothing to compare.
+// For standard types, and for the kinds that have nothing to compare.
 template <typename T>
-bool Same(const T&, const T&) {
+bool Same(const T& a, const T& b) {
+  if constexpr (std::equality_comparable<T>) return a == b;
   return true;
 }
 
@@ -25,10 +22,9 @@ bool Same(const Real& a, const Real& b) {
   return std::bit_cast<uint64_t>(a.known) == std::bit_cast<uint64_t>(b.known) &&
          a.computed == b.computed;
 }
-bool Same(const std::string& a, const std::string& b) { return a == b; }
 bool Same(const Value& a, const Value& b) { return a == b; }
 bool Same(const Tensor& a, const Tensor& b) {
-  return a.storage == b.storage && a.steps == b.steps && a.kept == b.kept;
+  return a.storage == b.storage && a.view_ops == b.view_ops && a.kept == b.kept;
 }
 bool Same(const Tuple& a, const Tuple& b) {
   return a.items == b.items ||
@@ -37,7 +33,9 @@ bool Same(const Tuple& a, const Tuple& b) {
 }
 bool Same(const List& a, const List& b) { return a.items == b.items; }
 bool Same(const Dict& a, const Dict& b) { return a.items == b.items; }
-bool Same(const Run& a, const Run& b) { return Same(a.stacked, b.stacked); }
+bool Same(const StackedItems& a, const StackedItems& b) {
+  return Same(a.tensor, b.tensor);
+}
 bool Same(const Packed& a, const Packed& b) {
   return a.padded == b.padded && a.lengths == b.lengths;
 }
@@ -46,10 +44,6 @@ bool Same(const Complex& a, const Complex& b) {
 }
 bool Same(const Maybe& a, const Maybe& b) {
   return a.token == b.token && Identical(*a.value, *b.value);
-}
-bool Same(const std::shared_ptr<Instance>& a,
-          const std::shared_ptr<Instance>& b) {
-  return a == b;
 }
 bool Same(const Symbol& a, const Symbol& b) {
   return a.name == b.name && a.self == b.self;
@@ -63,7 +57,7 @@ Tuple::Tuple(Objects elements)
     : items(std::make_shared<const Objects>(std::move(elements))) {
   for (const Object& item : *items) {
     const Tuple* inner = item.As<Tuple>();
-    has_runs |= item.Is<Run>();
+    has_stacked |= item.Is<StackedItems>();
     weight += inner ? inner->weight : 1;
     if (inner) depth = std::max(depth, inner->depth + 1);
   }

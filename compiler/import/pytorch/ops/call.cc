@@ -2,11 +2,7 @@
 
 #include <algorithm>
 #include <array>
-#include <cstdint>
-#include <optional>
-#include <string>
 #include <utility>
-#include <vector>
 
 #include "absl/strings/str_cat.h"
 #include "compiler/import/common/shape_ops.h"
@@ -155,10 +151,9 @@ void Call::RefuseUnread() {
     if (read_[index] || argument.object.Is<None>() ||
         ConcernsStorage(argument.name))
       continue;
-    b.Refuse(absl::StrCat(
-        "argument ",
-        argument.name.empty() ? absl::StrCat(index) : argument.name,
-        " is not supported here. Write the call without it."));
+    Refuse(b, "argument ",
+           argument.name.empty() ? absl::StrCat(index) : argument.name,
+           " is not supported here. Write the call without it.");
   }
 }
 

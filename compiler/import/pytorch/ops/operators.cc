@@ -3,15 +3,12 @@
 #include <algorithm>
 #include <array>
 #include <cstdint>
-#include <optional>
-#include <string>
 #include <string_view>
 #include <utility>
-#include <vector>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
-#include "compiler/import/pytorch/ops/numbers.h"
+#include "compiler/import/pytorch/importer.h"
 #include "compiler/import/pytorch/ops/results.h"
 
 namespace rnnvm::compiler::torch {
@@ -56,7 +53,7 @@ bool OnlyRearranges(const std::string& name) {
       "alias",    "clone",     "contiguous", "detach", "dim",   "flatten",
       "permute",  "reshape",   "select",     "size",   "slice", "squeeze",
       "sym_size", "transpose", "unsqueeze",  "view"};
-  return std::find(kNames.begin(), kNames.end(), name) != kNames.end();
+  return std::ranges::find(kNames, name) != kNames.end();
 }
 
 Object CallOnParts(Heap& heap, const std::string& name, Arguments arguments) {
@@ -71,9 +68,10 @@ Object CallOnParts(Heap& heap, const std::string& name, Arguments arguments) {
 }
 
 Object Detached(Heap& heap, const Object& result) {
-  if (const auto* run = result.As<Run>())
-    return Run{heap.NewTensor(heap.Read(run->stacked)), run->element,
-               /*is_view=*/true};
+  if (const auto* stack = result.As<StackedItems>())
+    return StackedItems{heap.NewTensor(heap.Read(stack->tensor)),
+                        stack->element,
+                        /*is_view=*/true};
   if (!result.Is<List>()) return heap.NewTensor(ToValue(heap, result));
   Objects items = *heap.Items(result).items;
   for (Object& item : items) item = Detached(heap, item);
@@ -86,8 +84,8 @@ bool MayReturnView(const std::string& name) {
          name == "einsum";
 }
 
-// Python's arithmetic on numbers that are known only while running borrows the
-// tensors' lowerings, in f64 unless it stays among integers.
+// Python arithmetic on run-time numbers reuses the tensor lowerings. It is
+// computed in f64, unless operands and result are integers.
 Object ComputeWhileRunning(Heap& heap, const Match& match,
                            Arguments arguments) {
   const std::string& name = match.name;
@@ -121,10 +119,8 @@ Object ComputeWhileRunning(Heap& heap, const Match& match,
   return ToNumber(heap, gives_int ? heap.b.Cast(value, DType::kI64) : value);
 }
 
-}  // namespace
-
-std::vector<std::pair<const char*, void (*)(OperatorTable&)>> Families() {
-  return {
+const OperatorSet<Lowering>& AllOperators() {
+  static const auto* const all = new OperatorSet<Lowering>{
       {"Recurrent layers", AddRecurrentOperators},
       {"Products and normalisations", AddLayerOperators},
       {"Convolution, pooling and resizing", AddSpatialOperators},
@@ -137,15 +133,14 @@ std::vector<std::pair<const char*, void (*)(OperatorTable&)>> Families() {
       {"Indexing", AddIndexingOperators},
       {"Sizes and conversions", AddPropertyOperators},
   };
+  return *all;
 }
 
-const OperatorTable& Operators() {
-  static const OperatorTable* const table = [] {
-    auto* all = new OperatorTable;
-    for (const auto& [title, add] : Families()) add(*all);
-    return all;
-  }();
-  return *table;
+}  // namespace
+
+const OperatorTable& Operators() { return AllOperators().table; }
+const std::vector<OperatorFamily>& Families() {
+  return AllOperators().families;
 }
 
 bool IsOperator(const std::string& name) {
@@ -187,7 +182,7 @@ Object CallOperator(Heap& heap, const std::string& name, Arguments arguments) {
     if (sources.size() == 1) heap.MayAlias(result, sources);
   }
   if (auto* tensor = std::get_if<Tensor>(&result); tensor && !kept.empty()) {
-    // A reduction has taken an axis from behind them.
+    // A reduction has removed an axis after the kept ones.
     const Object first = call.Raw(0);
     const int lost =
         first.Is<Tensor>()

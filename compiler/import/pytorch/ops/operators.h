@@ -1,27 +1,24 @@
-// The one table of ATen operators. A name has no overload: the lowering tells
-// them apart by their arguments. Each ops_*.cc file adds one family.
+// The table of ATen operators, for .pt2 and TorchScript. One lowering serves
+// all overloads of a name. Each ops_*.cc file adds one family.
 
 #ifndef RNNVM_COMPILER_IMPORT_PYTORCH_OPS_OPERATORS_H_
 #define RNNVM_COMPILER_IMPORT_PYTORCH_OPS_OPERATORS_H_
 
 #include <functional>
-#include <map>
+#include <optional>
 #include <string>
-#include <utility>
 #include <vector>
 
+#include "compiler/import/common/importer.h"
 #include "compiler/import/pytorch/ops/call.h"
 
 namespace rnnvm::compiler::torch {
 
 using Lowering = std::function<Object(Call&)>;
-using OperatorTable = std::map<std::string, Lowering>;
+using OperatorTable = OperatorSet<Lowering>::Table;
 
 // Without the spellings that CallOperator() derives.
 const OperatorTable& Operators();
-
-// Each function below, with its title in the documentation.
-std::vector<std::pair<const char*, void (*)(OperatorTable&)>> Families();
 
 bool IsOperator(const std::string& name);
 
@@ -43,6 +40,18 @@ void AddReductionOperators(OperatorTable& table);
 void AddSpatialOperators(OperatorTable& table);
 void AddSpectralOperators(OperatorTable& table);
 void AddViewOperators(OperatorTable& table);
+
+// Python's arithmetic on numbers shares the names of the tensor operators.
+bool IsNumberOperator(const std::string& name);
+// Whether such an operator gives no float for ints.
+bool HasIntegerForm(const std::string& name);
+
+// A Python number's value, if it is known while compiling.
+std::optional<double> AsKnownReal(const Object& object);
+
+// Empty unless this is such an operator, on integers or on known floats.
+std::optional<Object> ComputeNumber(Heap& heap, const std::string& name,
+                                    const Arguments& arguments);
 
 }  // namespace rnnvm::compiler::torch
 

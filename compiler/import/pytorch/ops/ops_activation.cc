@@ -1,6 +1,5 @@
 // Activations and dropout.
 
-#include "absl/strings/str_cat.h"
 #include "compiler/import/common/elementwise.h"
 #include "compiler/import/common/shape_ops.h"
 #include "compiler/import/common/statistics.h"
@@ -20,10 +19,7 @@ Value ScaledElu(Call& call) {
   const double scale = call.Number(2, "scale", 1);
   const double input_scale = call.Number(3, "input_scale", 1);
   if (input_scale == 1) return Scale(b, Elu(b, x, alpha), scale);
-  const Value curve =
-      Scale(b, b.Map(Function::kExpm1, {Scale(b, x, input_scale)}), alpha);
-  return Scale(b, b.Where(b.Map(Function::kLess, {x, Like(b, x, 0)}), curve, x),
-               scale);
+  return Scale(b, ExpLinear(b, x, alpha, input_scale), scale);
 }
 
 Value LeakyRelu(Builder& b, Value x, double slope) {
@@ -41,7 +37,7 @@ Value Prelu(Call& call) {
 }
 
 Value Softplus(Call& call) {
-  // From here on the two forms are equal in f32.
+  // Above this threshold, softplus(x) equals x in f32.
   constexpr double kDefaultThreshold = 20;
   Builder& b = call.b;
   const Value x = call.Input();
@@ -89,9 +85,9 @@ Lowering Softmax(bool logarithm, bool takes_half_to_float) {
 }
 
 void RefuseTraining(Builder& b, const char* what) {
-  b.Refuse(absl::StrCat(what,
-                        " was saved in training mode, so its result is random. "
-                        "Call model.eval() before exporting or tracing."));
+  Refuse(b, what,
+         " was saved in training mode, so its result is random. "
+         "Call model.eval() before exporting or tracing.");
 }
 
 Object Dropout(Call& call) {

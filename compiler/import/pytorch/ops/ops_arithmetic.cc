@@ -1,13 +1,10 @@
 // Elementwise arithmetic, comparisons and logic.
 
-#include <functional>
 #include <limits>
-#include <optional>
-#include <string>
 
 #include "absl/strings/ascii.h"
 #include "compiler/import/common/elementwise.h"
-#include "compiler/import/common/frozen_sizes.h"
+#include "compiler/import/common/size_literals.h"
 #include "compiler/import/pytorch/ops/operators.h"
 
 namespace rnnvm::compiler::torch {
@@ -71,6 +68,12 @@ Lowering BinaryOr(Function function, Function on_bools) {
   };
 }
 
+Lowering InPlace(const char* name) {
+  return [name](Call& call) {
+    return CallOperator(call.heap, name, {{call.Get(0)}, {call.Get(1)}});
+  };
+}
+
 Lowering AddScaled(Function function, bool swapped = false) {
   return [=](Call& call) {
     const Values pair = Pair(call);
@@ -85,7 +88,7 @@ Lowering AddScaled(Function function, bool swapped = false) {
   };
 }
 
-// The rounded quotient may be a whole number that the exact one is just below.
+// Not floor(left / right): the division may round up to a whole number.
 Value FloorQuotient(Builder& b, Value left, Value right) {
   const Value zero = Like(b, left, 0);
   const auto is = [&](Function relation, Value x) {
@@ -239,14 +242,8 @@ void AddArithmeticOperators(OperatorTable& table) {
       BinaryOr(Function::kBitOr, Function::kOr);
   table["bitwise_xor"] = table["__xor__"] =
       BinaryOr(Function::kBitXor, Function::kNotEqual);
-  table["__iand__"] = [](Call& call) {
-    return CallOperator(call.heap, "bitwise_and_",
-                        {{call.Get(0)}, {call.Get(1)}});
-  };
-  table["__ior__"] = [](Call& call) {
-    return CallOperator(call.heap, "bitwise_or_",
-                        {{call.Get(0)}, {call.Get(1)}});
-  };
+  table["__iand__"] = InPlace("bitwise_and_");
+  table["__ior__"] = InPlace("bitwise_or_");
   table["clamp"] = table["clip"] = Clamping(1, 2);
   table["clamp_max"] = Clamping({}, 1);
   table["clamp_min"] = Clamping(1, {});
@@ -255,9 +252,8 @@ void AddArithmeticOperators(OperatorTable& table) {
   table["exp2"] = OfFloat([](Builder& b, Value x) {
     return b.Map(Function::kPow, {Like(b, x, 2), x});
   });
-  table["floor_divide"] = table["floordiv"] = [](Call& call) {
-    return RoundedDivide(call, Function::kFloor);
-  };
+  table["floor_divide"] = table["floordiv"] =
+      With(RoundedDivide, Function::kFloor);
   table["fmod"] = Binary(Function::kFmod);
   table["frac"] = OfFloat([](Builder& b, Value x) {
     return b.Sub(x, b.Map(Function::kTrunc, {x}));

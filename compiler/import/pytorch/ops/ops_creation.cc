@@ -5,16 +5,12 @@
 #include <cstddef>
 #include <cstdint>
 #include <map>
-#include <optional>
-#include <string>
 #include <utility>
-#include <vector>
 
-#include "absl/strings/str_cat.h"
 #include "compiler/import/common/elementwise.h"
-#include "compiler/import/common/frozen_sizes.h"
 #include "compiler/import/common/shape_ops.h"
-#include "compiler/import/pytorch/ops/numbers.h"
+#include "compiler/import/common/size_literals.h"
+#include "compiler/import/pytorch/eval/lazy_state.h"
 #include "compiler/import/pytorch/ops/operators.h"
 
 namespace rnnvm::compiler::torch {
@@ -111,8 +107,8 @@ Value Linspace(Call& call) {
   const DType dtype = call.Type(Call::kKeyword, DType::kF32);
   const Expr steps = call.Size(2, "steps");
   NoteInteger(b, ir::Literal::Kind::kSize, steps);
-  // As PyTorch does: each half counts from its own end, by a rounded step, with
-  // a fused multiply-add.
+  // Matches PyTorch's rounding: each half counts from its own end, by a rounded
+  // increment, with a fused multiply-add.
   const auto bound = [&](int position, const char* name) {
     const Value given = b.Cast(call.TensorAt(position, name), dtype);
     return IsFloat(dtype) ? given : b.Cast(given, DType::kF64);
@@ -129,7 +125,7 @@ Value Linspace(Call& call) {
   const auto times = [&](Value part) {
     return b.Mul(b.Cast(offset, DType::kF64), part);
   };
-  // Integers are truncated, so split the step into parts with exact products.
+  // Integers are truncated, so split the increment to make the products exact.
   const Value high =
       IsFloat(dtype) ? step : b.Cast(b.Cast(step, DType::kF32), DType::kF64);
   Value sum = b.Add(b.Where(is_early, start, end), times(high));
@@ -138,12 +134,9 @@ Value Linspace(Call& call) {
 }
 
 Value Eye(Call& call) {
-  Builder& b = call.b;
   const Expr rows = call.Size(0, "n");
-  const Value ones =
-      b.Map(Function::kEqual,
-            {DiagonalNumbers(b, rows, call.Size(1, "m", rows)), b.FromExpr(0)});
-  return b.Cast(ones, call.Type(Call::kKeyword, DType::kF32));
+  const Value ones = Diagonal(call.b, rows, call.Size(1, "m", rows), 0);
+  return call.b.Cast(ones, call.Type(Call::kKeyword, DType::kF32));
 }
 
 void PromotePieces(Heap& heap, Sequence& sequence) {
@@ -167,8 +160,7 @@ Value Cat(Call& call) {
   const auto is_empty = [&](const Object& item) {
     return IsUnset(call.heap, item);
   };
-  if (!std::all_of(items.begin(), items.end(), is_empty))
-    std::erase_if(items, is_empty);
+  if (!std::ranges::all_of(items, is_empty)) std::erase_if(items, is_empty);
   for (Object& item : items) {
     const auto* maybe = item.As<Maybe>();
     if (maybe == nullptr || maybe->starts_as_none) continue;
@@ -200,22 +192,15 @@ Value Repeat(Call& call) {
   return Tile(call.b, x, repeats);
 }
 
-// The input and its axis, or without an axis the flattened input and 0.
-std::pair<Value, int> AxisOrFlat(Call& call, int position) {
-  const Value x = call.Input();
-  if (call.Has(position, "dim"))
-    return {x, call.Axis(position, "dim", x.rank())};
-  return {call.b.Reshape(x, {Product(x.shape())}), 0};
-}
-
 Value RepeatInterleave(Call& call) {
-  const auto [x, axis] = AxisOrFlat(call, 2);
+  Value x = call.Input();
+  if (!call.Has(2, "dim")) x = call.b.Reshape(x, {Product(x.shape())});
+  const int axis = call.Axis(2, "dim", x.rank(), 0);
   call.Has(Call::kKeyword, "output_size");  // It only saves PyTorch a sum.
   if (x.dim(axis) == 1)
     NoteInteger(call.b, ir::Literal::Kind::kSize, call.Size(1, "repeats"));
-  const Shape shape = Joined(
-      Joined(SubShape(x.shape(), 0, axis + 1), {call.Size(1, "repeats")}),
-      SubShape(x.shape(), axis + 1));
+  const Shape shape =
+      Replaced(x.shape(), axis + 1, axis, {call.Size(1, "repeats")});
   return MergeAxes(call.b,
                    call.b.BroadcastTo(call.b.Unsqueeze(x, axis + 1), shape),
                    axis, axis + 1);
@@ -285,8 +270,8 @@ Object Unfold(Call& call) {
   const int axis = call.Axis(1, "dimension", x.rank());
   const Expr size = call.Size(2, "size");
   NoteInteger(call.b, ir::Literal::Kind::kWindow, size, x.dim(axis));
-  return call.heap.View(call.Self(), FramesWindow(call.b, x.shape(), axis, size,
-                                                  call.Integer(3, "step")));
+  return call.heap.View(call.Self(), FramesSpec(call.b, x.shape(), axis, size,
+                                                call.Integer(3, "step")));
 }
 
 // The amounts come in pairs, from the last axis backwards.
@@ -303,7 +288,7 @@ Value Padded(Call& call, const std::string& mode, double fill) {
   if (mode == "constant")
     return call.b.Pad(x, before, after, Like(call.b, x, fill));
   if (mode != "reflect" && mode != "replicate" && mode != "circular")
-    return call.b.Fail(absl::StrCat("'", mode, "' is not a padding mode"));
+    return Fail(call.b, "'", mode, "' is not a padding mode");
   const Value source = mode == "circular" ? Crop(call.b, x, before, after) : x;
   return PadFromSelf(call.b, source, before, after,
                      mode == "reflect"     ? PadMode::kReflect
@@ -329,12 +314,8 @@ void AddCreationOperators(OperatorTable& table) {
     table["new_" + name] = Filled(Model::kNew, number);
   }
   for (const std::string rank : {"1d", "2d", "3d"}) {
-    table["reflection_pad" + rank] = [](Call& call) {
-      return Padded(call, "reflect", 0);
-    };
-    table["replication_pad" + rank] = [](Call& call) {
-      return Padded(call, "replicate", 0);
-    };
+    table["reflection_pad" + rank] = With(Padded, "reflect", 0);
+    table["replication_pad" + rank] = With(Padded, "replicate", 0);
   }
   table["arange"] = Arange;
   table["cat"] = table["concat"] = table["concatenate"] = Cat;
@@ -361,10 +342,8 @@ void AddCreationOperators(OperatorTable& table) {
     return call.b.Cast(call.Input(), call.Type(Call::kKeyword, DType::kF32));
   };
   table["stack"] = Stack;
-  table["tensor"] = [](Call& call) { return FromData(call, /*copies=*/true); };
-  table["as_tensor"] = [](Call& call) {
-    return FromData(call, /*copies=*/false);
-  };
+  table["tensor"] = With(FromData, /*copies=*/true);
+  table["as_tensor"] = With(FromData, /*copies=*/false);
   table["tril"] = Triangular(/*upper=*/false);
   table["triu"] = Triangular(/*upper=*/true);
   table["unfold"] = Unfold;

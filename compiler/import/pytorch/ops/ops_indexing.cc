@@ -2,12 +2,8 @@
 
 #include <algorithm>
 #include <map>
-#include <string>
-#include <vector>
 
-#include "absl/strings/str_cat.h"
 #include "compiler/import/common/elementwise.h"
-#include "compiler/import/common/selection.h"
 #include "compiler/import/common/shape_ops.h"
 #include "compiler/import/pytorch/ops/operators.h"
 
@@ -57,7 +53,7 @@ Value Scatter(Call& call, const std::string& reduce) {
       {"amin", scatter::kMin}};
   Builder& b = call.b;
   if (!modes.contains(reduce))
-    return b.Refuse(absl::StrCat("reduce='", reduce, "' is not supported"));
+    return Refuse(b, "reduce='", reduce, "' is not supported");
   const Value x = call.Input();
   const int axis = call.Axis(1, "dim", x.rank());
   const Value indices = PlainIndices(b, call.TensorAt(2, "index"), x.dim(axis));
@@ -75,9 +71,7 @@ Lowering IndexWrite(scatter::Mode mode) {
     const Value x = call.Input();
     const int axis = call.Axis(1, "dim", x.rank());
     const Value indices = IndexVector(call, x, axis);
-    const Shape shape =
-        Joined(Joined(SubShape(x.shape(), 0, axis), {indices.dim(0)}),
-               SubShape(x.shape(), axis + 1));
+    const Shape shape = Replaced(x.shape(), axis, axis, {indices.dim(0)});
     const Value source = Scale(b, b.Cast(call.TensorAt(3), x.dtype()),
                                call.Number(Call::kKeyword, "alpha", 1));
     return b.ScatterElements(
@@ -91,7 +85,7 @@ struct AdvancedIndex {
   std::vector<int> order;  // Moves the indexed axes to the front.
   Value coordinates;       // [selection..., indexed axes]
   int selection_rank = 0;
-  int position = 0;  // Of the selection's axes in the result.
+  int position = 0;  // Where the selection's axes go in the result.
 
   // Moves the selection's axes from the front to their position, or back.
   Value Place(Builder& b, Value x, bool back) const {
@@ -138,7 +132,7 @@ AdvancedIndex ReadIndex(Call& call, Value x) {
       index.order.back() - index.order.front() + 1 == index.order.size();
   index.position = adjacent ? index.order.front() : 0;
   for (int other = 0; other < x.rank(); ++other) {
-    if (std::count(index.order.begin(), index.order.end(), other) == 0)
+    if (std::ranges::count(index.order, other) == 0)
       index.order.push_back(other);
   }
   return index;
@@ -223,7 +217,7 @@ void AddIndexingOperators(OperatorTable& table) {
   table["scatter"] = table["scatter_reduce"] = [](Call& call) {
     return Scatter(call, call.String(4, "reduce", ""));
   };
-  table["scatter_add"] = [](Call& call) { return Scatter(call, "add"); };
+  table["scatter_add"] = With(Scatter, "add");
 }
 
 }  // namespace rnnvm::compiler::torch

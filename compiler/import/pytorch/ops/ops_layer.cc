@@ -1,12 +1,8 @@
 // Matrix products, attention and normalisations.
 
-#include <algorithm>
 #include <cstddef>
 #include <cstdint>
-#include <functional>
 #include <limits>
-#include <optional>
-#include <vector>
 
 #include "compiler/import/common/elementwise.h"
 #include "compiler/import/common/products.h"
@@ -72,11 +68,7 @@ Value Trilinear(Call& call) {
   Value product;
   for (int index = 0; index < 3; ++index) {
     Value factor = call.TensorAt(index);
-    const std::vector<int64_t> given = call.Integers(3 + index, "");
-    std::vector<int> axes =
-        NormalizeAxes(call.b, given, factor.rank() + given.size());
-    std::sort(axes.begin(), axes.end());
-    for (const int axis : axes) factor = call.b.Unsqueeze(factor, axis);
+    factor = InsertAxes(call.b, factor, call.Integers(3 + index, ""));
     product = product ? call.b.Mul(product, factor) : factor;
   }
   return Sum(call.b, product,
@@ -157,8 +149,7 @@ Value ChannelNorm(Call& call, std::optional<int> training, bool per_instance) {
   const Value weight = call.OptionalTensor(1, "weight");
   const Value bias = call.OptionalTensor(2, "bias");
   const double epsilon = call.Number(momentum + 1, "eps");
-  call.IgnoreFrom(
-      momentum);  // Momentum is for training, and the last for cuDNN.
+  call.IgnoreFrom(momentum);  // Momentum and the cuDNN flag do not matter.
   const bool has_statistics = training != 3 && call.Has(3, "running_mean");
   if (!training || !call.Flag(*training, "training"))
     return BatchNorm(b, x, call.TensorAt(3), call.TensorAt(4), weight, bias,
@@ -230,15 +221,11 @@ void AddLayerOperators(OperatorTable& table) {
     return Tuple({WeightNorm(call), NormExcept(call.b, call.Input(), 2,
                                                call.Integer(2, "dim", 0))});
   };
-  table["batch_norm"] = [](Call& call) {
-    return ChannelNorm(call, 5, /*per_instance=*/false);
-  };
+  table["batch_norm"] = With(ChannelNorm, 5, /*per_instance=*/false);
   table["bilinear"] = Bilinear;
   table["einsum"] = EinsumOperator;
   table["group_norm"] = GroupNormOperator;
-  table["instance_norm"] = [](Call& call) {
-    return ChannelNorm(call, 5, /*per_instance=*/true);
-  };
+  table["instance_norm"] = With(ChannelNorm, 5, /*per_instance=*/true);
   table["layer_norm"] = LayerNorm;
   table["linear"] = [](Call& call) {
     return RowWiseLinear(call, call.TensorAt(1, "weight"),

@@ -1,8 +1,6 @@
 // Sizes, types, conversions and assertions.
 
 #include <cstdint>
-#include <optional>
-#include <string>
 
 #include "compiler/import/pytorch/eval/stored_tensor.h"
 #include "compiler/import/pytorch/ops/operators.h"
@@ -11,7 +9,7 @@
 namespace rnnvm::compiler::torch {
 namespace {
 
-// The padded data stands in for packed data where only its type matters.
+// Argument 0 where only its type matters, without unpacking or resolving it.
 Value Typical(Call& call) {
   const Object self = call.Raw(0);
   if (const auto* packed = self.As<Packed>())
@@ -37,7 +35,10 @@ Expr Extent(Call& call, std::optional<int64_t> axis) {
 
 Object Size(Call& call) {
   if (call.Has(1, "dim")) return Int{Extent(call, call.Integer(1, "dim"))};
-  return ToIntList(call.heap, call.Input().shape());
+  const Value x = call.Input();
+  Objects sizes;
+  for (const Expr& size : x.shape()) sizes.push_back(Int{size});
+  return call.heap.NewList(std::move(sizes));
 }
 
 Object Rank(Call& call) {
@@ -153,8 +154,7 @@ void AddPropertyOperators(OperatorTable& table) {
   table["dtype"] = [](Call& call) {
     return Int{ScalarTypeOf(Typical(call).dtype())};
   };
-  // As in Python by default. Modules then keep off their fused inference
-  // kernels.
+  // Python's default, which keeps modules off their fused inference kernels.
   table["is_grad_enabled"] = Answer(Bool{1});
   table["requires_grad"] = [](Call& call) {
     return Bool{Typical(call).is_constant()};

@@ -3,12 +3,11 @@
 #include <cstddef>
 #include <cstdint>
 #include <map>
-#include <string>
 #include <tuple>
 #include <utility>
 
-#include "compiler/import/common/frozen_sizes.h"
 #include "compiler/import/common/shape_ops.h"
+#include "compiler/import/common/size_literals.h"
 #include "compiler/import/pytorch/eval/packed.h"
 #include "compiler/import/pytorch/ops/operators.h"
 
@@ -93,9 +92,9 @@ Values RunStack(Builder& b, ir::RecurrentLayer layer, const Values& state,
 // PyTorch computes time-major, and returns a transposed view.
 Object BatchFirst(Heap& heap, Value time_major) {
   if (!heap.b.ok()) return None();
-  ir::ViewSpec window = ir::ViewSpec::Identity(time_major.shape());
-  std::swap(window.axes[0], window.axes[1]);
-  return heap.View(heap.NewTensor(time_major), window);
+  ir::ViewSpec spec = ir::ViewSpec::Identity(time_major.shape());
+  std::swap(spec.axes[0], spec.axes[1]);
+  return heap.View(heap.NewTensor(time_major), spec);
 }
 
 // Argument 0 as packed data whose batch sizes are argument 1.

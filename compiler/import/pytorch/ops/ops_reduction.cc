@@ -1,12 +1,10 @@
 // Reductions, sorting and running sums.
 
 #include <cstdint>
-#include <functional>
-#include <vector>
 
 #include "compiler/import/common/elementwise.h"
-#include "compiler/import/common/frozen_sizes.h"
 #include "compiler/import/common/shape_ops.h"
+#include "compiler/import/common/size_literals.h"
 #include "compiler/import/common/statistics.h"
 #include "compiler/import/pytorch/ops/operators.h"
 
@@ -74,7 +72,7 @@ Lowering ArgExtremum(bool largest) {
 
 Object TopK(Call& call) {
   call.Flag(4,
-            "sorted");  // Without it any order will do, so a sorted one does.
+            "sorted");  // Sorted output is valid either way.
   const Value x = call.Input();
   const Expr k = call.Size(1, "k");
   const int axis = call.Axis(2, "dim", x.rank(), -1);
@@ -86,7 +84,7 @@ Object TopK(Call& call) {
 }
 
 Tuple Sort(Call& call) {
-  call.Flag(Call::kKeyword, "stable");  // It always is.
+  call.Flag(Call::kKeyword, "stable");  // The sort is always stable.
   const Value x = call.Input();
   const int axis = call.Axis(1, "dim", x.rank(), -1);
   const auto [values, indices] =
@@ -201,11 +199,11 @@ void AddReductionOperators(OperatorTable& table) {
   table["prod"] = Accumulating(reduce::kProduct);
   table["sort"] = Sort;
   table["std"] = [](Call& call) { return Spread(call, /*root=*/true)[0]; };
-  table["std_mean"] = [](Call& call) { return Spread(call, /*root=*/true); };
+  table["std_mean"] = With(Spread, /*root=*/true);
   table["sum"] = Accumulating(reduce::kSum);
   table["topk"] = TopK;
   table["var"] = [](Call& call) { return Spread(call, /*root=*/false)[0]; };
-  table["var_mean"] = [](Call& call) { return Spread(call, /*root=*/false); };
+  table["var_mean"] = With(Spread, /*root=*/false);
 }
 
 }  // namespace rnnvm::compiler::torch

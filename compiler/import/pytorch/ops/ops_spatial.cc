@@ -1,16 +1,11 @@
 // Convolution, pooling and upsampling.
 
 #include <cstdint>
-#include <functional>
-#include <optional>
-#include <string>
-#include <vector>
 
 #include "absl/strings/str_cat.h"
-#include "compiler/import/common/frozen_sizes.h"
 #include "compiler/import/common/pooling.h"
 #include "compiler/import/common/resize.h"
-#include "compiler/import/common/shape_ops.h"
+#include "compiler/import/common/size_literals.h"
 #include "compiler/import/pytorch/ops/operators.h"
 
 namespace rnnvm::compiler::torch {
@@ -115,15 +110,17 @@ Value Adaptive(Call& call, reduce::Kind kind, int spatial) {
     NoteInteger(call.b, ir::Literal::Kind::kWindow, sizes[k], x.dim(axis));
     const int64_t bins = ToKnownInt(call.heap, Int{sizes[k]}, "output_size");
     x = call.b.MoveAxis(
-        AdaptivePool(call.b, kind, call.b.MoveAxis(x, axis, -1), {bins}), -1,
+        AdaptivePool(call.b, kind, call.b.MoveAxis(x, axis, -1), bins), -1,
         axis);
   }
   return x;
 }
 
-Tuple WithoutIndices(Value values) {
-  return Tuple({values, Poison{"the indices of max pooling are not supported. "
-                               "Use return_indices=False."}});
+Lowering WithoutIndices(const Lowering& pool) {
+  return [pool](Call& call) {
+    return Tuple({pool(call), Poison{"the indices of max pooling are not "
+                                     "supported. Use return_indices=False."}});
+  };
 }
 
 // Whether PyTorch's nearest neighbour takes its channels-last kernel, the only
@@ -187,21 +184,13 @@ Lowering Upsample(Interpolation::Mode mode, bool exact = false) {
 void AddSpatialOperators(OperatorTable& table) {
   for (const int spatial : {1, 2, 3}) {
     const std::string rank = absl::StrCat(spatial, "d");
-    table["adaptive_avg_pool" + rank] = [spatial](Call& call) {
-      return Adaptive(call, reduce::kMean, spatial);
-    };
-    table["adaptive_max_pool" + rank] = [spatial](Call& call) {
-      return WithoutIndices(Adaptive(call, reduce::kMax, spatial));
-    };
-    table["avg_pool" + rank] = [spatial](Call& call) {
-      return AvgPool(call, spatial);
-    };
-    table["max_pool" + rank] = [spatial](Call& call) {
-      return MaxPool(call, spatial);
-    };
-    table["max_pool" + rank + "_with_indices"] = [spatial](Call& call) {
-      return WithoutIndices(MaxPool(call, spatial));
-    };
+    table["adaptive_avg_pool" + rank] = With(Adaptive, reduce::kMean, spatial);
+    table["adaptive_max_pool" + rank] =
+        WithoutIndices(With(Adaptive, reduce::kMax, spatial));
+    table["avg_pool" + rank] = With(AvgPool, spatial);
+    table["max_pool" + rank] = With(MaxPool, spatial);
+    table["max_pool" + rank + "_with_indices"] =
+        WithoutIndices(With(MaxPool, spatial));
     table["upsample_nearest" + rank] = Upsample(Interpolation::Mode::kNearest);
     table["_upsample_nearest_exact" + rank] =
         Upsample(Interpolation::Mode::kNearest, /*exact=*/true);

@@ -3,15 +3,11 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
-#include <functional>
 #include <map>
-#include <optional>
 #include <utility>
-#include <vector>
 
-#include "absl/strings/str_cat.h"
-#include "compiler/import/common/frozen_sizes.h"
 #include "compiler/import/common/shape_ops.h"
+#include "compiler/import/common/size_literals.h"
 #include "compiler/import/pytorch/ops/operators.h"
 #include "compiler/import/pytorch/ops/results.h"
 
@@ -20,8 +16,8 @@ namespace {
 
 using ir::ViewSpec;
 
-// A view through the window that `choose` makes from the input.
-Lowering Windowed(const std::function<ViewSpec(Call&, Value)>& choose) {
+// Lowers to the view that `choose` describes.
+Lowering Viewing(const std::function<ViewSpec(Call&, Value)>& choose) {
   return [choose](Call& call) {
     return call.heap.View(call.Self(), choose(call, call.Input()));
   };
@@ -45,7 +41,7 @@ ViewSpec SelectSpec(Call& call, Value x, int first) {
   return call.b.SelectSpec(x.shape(), axis, index);
 }
 
-// The functional form of a write through such a window.
+// The functional form of a write through such a view.
 Lowering Scattered(ViewSpec (*choose)(Call&, Value, int first)) {
   return [choose](Call& call) {
     const Value x = call.Input();
@@ -122,7 +118,7 @@ ViewSpec Swapped(Builder& b, Value x, int64_t first, int64_t second) {
 
 ViewSpec Reversed(Call& call, Value x) {
   std::vector<int> order = AxesBetween(0, x.rank());
-  std::reverse(order.begin(), order.end());
+  std::ranges::reverse(order);
   return Permuted(call.b, x, order);
 }
 
@@ -165,8 +161,7 @@ ViewSpec Expanded(Builder& b, Value x, const Shape& shape) {
   return spec;
 }
 
-// view() always aliases. reshape() copies to merge axes that are not
-// contiguous.
+// view() always aliases. reshape() copies to merge non-contiguous axes.
 Object Reshaped(Call& call, const Shape& shape, bool always_aliases) {
   const Tensor self = call.Self();
   const Tensor view = call.heap.Reshape(self, shape);
@@ -179,6 +174,10 @@ Object Reshaped(Call& call, const Shape& shape, bool always_aliases) {
       is_view && is_view == IsContiguous(self.strides, before);
   return ViewOrCopy(call.heap, view, is_view,
                     stays_contiguous ? Contiguous() : std::nullopt);
+}
+
+Object ReshapeAs(Call& call, bool always_aliases) {
+  return Reshaped(call, call.TensorAt(1, "other").shape(), always_aliases);
 }
 
 Object View(Call& call) {
@@ -209,20 +208,16 @@ Object FlattenAxes(Call& call) {
   const Shape shape = call.Input().shape();
   const int first = call.Axis(1, "start_dim", shape.size(), 0);
   const int last = call.Axis(2, "end_dim", shape.size(), -1);
-  const Shape front = Joined(SubShape(shape, 0, first),
-                             {Product(SubShape(shape, first, last + 1))});
-  return Reshaped(call, Joined(front, SubShape(shape, last + 1)),
+  const Expr merged = Product(SubShape(shape, first, last + 1));
+  return Reshaped(call, Replaced(shape, first, last, {merged}),
                   /*always_aliases=*/false);
 }
 
 Object UnflattenAxes(Call& call) {
   const Shape shape = call.Input().shape();
   const int axis = call.Axis(1, "dim", shape.size());
-  return Reshaped(
-      call,
-      Joined(Joined(SubShape(shape, 0, axis), call.Sizes(2, "sizes")),
-             SubShape(shape, axis + 1)),
-      /*always_aliases=*/true);
+  return Reshaped(call, Replaced(shape, axis, axis, call.Sizes(2, "sizes")),
+                  /*always_aliases=*/true);
 }
 
 Object Parts(Call& call, int axis, const Shape& sizes) {
@@ -241,8 +236,7 @@ Object Parts(Call& call, int axis, const Shape& sizes) {
 // `count` parts of `size`, except that the last takes what is left.
 Object EqualParts(Call& call, int axis, const Expr& size, int64_t count) {
   if (count < 1 || count > kMaxListLength)
-    return call.b.Fail(
-        absl::StrCat("a tensor cannot be split into ", count, " parts"));
+    return Fail(call.b, "a tensor cannot be split into ", count, " parts");
   Shape sizes(count, size);
   sizes.back() = call.Input().dim(axis) - size * (count - 1);
   return Parts(call, axis, sizes);
@@ -275,15 +269,14 @@ Object SplitOperator(Call& call) {
   const Expr count = DivideExactly(total, size).value_or(CeilDiv(total, size));
   if (const auto known = count.AsConstant())
     return EqualParts(call, axis, size, std::max<int64_t>(*known, 1));
-  // A run needs parts of one shape, so a last part that may be short stands
-  // apart.
+  // Stacked parts have one shape, so a possibly short last part is separate.
   const bool is_even = DivideExactly(total, size).has_value();
   const Expr whole = is_even ? count : FloorDiv(Max(total, 1) - 1, size);
   ViewSpec parts = ViewSpec::Identity(x.shape());
   parts.axes[axis].size = size;
   parts.axes.insert(parts.axes.begin(), {whole, axis, size});
-  Objects items = {
-      Run{call.heap.View(call.Self(), parts), Leaf::kTensor, /*is_view=*/true}};
+  Objects items = {StackedItems{call.heap.View(call.Self(), parts),
+                                Leaf::kTensor, /*is_view=*/true}};
   if (!is_even) {
     ViewSpec last = ViewSpec::Identity(x.shape());
     last.starts[axis] = whole * size;
@@ -304,8 +297,8 @@ Object Unbind(Call& call) {
     ViewSpec rows = ViewSpec::Identity(x.shape());
     std::rotate(rows.axes.begin(), rows.axes.begin() + axis,
                 rows.axes.begin() + axis + 1);
-    return call.heap.NewList({Run{call.heap.View(call.Self(), rows),
-                                  Leaf::kTensor, /*is_view=*/true}});
+    return call.heap.NewList({StackedItems{call.heap.View(call.Self(), rows),
+                                           Leaf::kTensor, /*is_view=*/true}});
   }
   Objects parts;
   for (int64_t index = 0; index < *count; ++index)
@@ -319,50 +312,44 @@ Object Unbind(Call& call) {
 void AddViewOperators(OperatorTable& table) {
   table["as_strided"] = AsStrided;
   table["chunk"] = table["unsafe_chunk"] = Chunk;
-  table["expand"] = table["broadcast_to"] = Windowed([](Call& call, Value x) {
+  table["expand"] = table["broadcast_to"] = Viewing([](Call& call, Value x) {
     call.Flag(2, "implicit");  // It only says who asked for the expansion.
     const Shape shape = call.Sizes(1, "size");
     NoteExpansion(call.b, x, shape);
     return Expanded(call.b, x, shape);
   });
-  table["expand_as"] = Windowed([](Call& call, Value x) {
+  table["expand_as"] = Viewing([](Call& call, Value x) {
     return Expanded(call.b, x, call.TensorAt(1, "other").shape());
   });
   table["flatten"] = FlattenAxes;
   table["mT"] =
-      Windowed([](Call& call, Value x) { return Swapped(call.b, x, -1, -2); });
-  table["movedim"] = table["moveaxis"] = Windowed(MoveDim);
-  table["narrow"] = Windowed(Narrow);
-  table["permute"] = Windowed([](Call& call, Value x) {
+      Viewing([](Call& call, Value x) { return Swapped(call.b, x, -1, -2); });
+  table["movedim"] = table["moveaxis"] = Viewing(MoveDim);
+  table["narrow"] = Viewing(Narrow);
+  table["permute"] = Viewing([](Call& call, Value x) {
     return Permuted(call.b, x, call.Axes(1, "dims", x.rank()));
   });
   table["reshape"] = [](Call& call) {
     return Reshaped(call, call.Sizes(1, "shape"), /*always_aliases=*/false);
   };
-  table["reshape_as"] = [](Call& call) {
-    return Reshaped(call, call.TensorAt(1, "other").shape(),
-                    /*always_aliases=*/false);
-  };
+  table["reshape_as"] = With(ReshapeAs, /*always_aliases=*/false);
   table["select"] = SelectOperator;
   table["select_scatter"] = Scattered(SelectSpec);
   table["slice"] =
-      Windowed([](Call& call, Value x) { return SliceSpec(call, x, 1); });
+      Viewing([](Call& call, Value x) { return SliceSpec(call, x, 1); });
   table["slice_scatter"] = Scattered(SliceSpec);
   table["split"] = table["split_with_sizes"] = table["unsafe_split"] =
       table["unsafe_split_with_sizes"] = SplitOperator;
   table["squeeze"] = Squeeze;
-  table["t"] = table["numpy_T"] = Windowed(Reversed);
-  table["transpose"] = table["swapaxes"] = Windowed([](Call& call, Value x) {
+  table["t"] = table["numpy_T"] = Viewing(Reversed);
+  table["transpose"] = table["swapaxes"] = Viewing([](Call& call, Value x) {
     return Swapped(call.b, x, call.Integer(1, "dim0"), call.Integer(2, "dim1"));
   });
   table["unbind"] = Unbind;
   table["unflatten"] = UnflattenAxes;
-  table["unsqueeze"] = Windowed(Unsqueeze);
+  table["unsqueeze"] = Viewing(Unsqueeze);
   table["view"] = table["_unsafe_view"] = View;
-  table["view_as"] = [](Call& call) {
-    return Reshaped(call, call.TensorAt(1, "other").shape(),
-                    /*always_aliases=*/true);
-  };
+  table["view_as"] = With(ReshapeAs, /*always_aliases=*/true);
 }
 
 }  // namespace rnnvm::compiler::torch

@@ -1,4 +1,4 @@
-#include "compiler/import/pytorch/pt2/importer.h"
+#include "compiler/import/pytorch/importer.h"
 
 #include <cstddef>
 #include <map>
@@ -6,20 +6,17 @@
 #include <string>
 #include <string_view>
 #include <utility>
-#include <vector>
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
 #include "compiler/import/common/status_macros.h"
-#include "compiler/import/pytorch/eval/branches.h"
+#include "compiler/import/pytorch/eval/control_flow.h"
 #include "compiler/import/pytorch/eval/lists.h"
-#include "compiler/import/pytorch/eval/loops.h"
 #include "compiler/import/pytorch/eval/module_state.h"
 #include "compiler/import/pytorch/ops/operators.h"
-#include "compiler/import/pytorch/pt2/archive_reader.h"
-#include "compiler/import/pytorch/pt2/size_conditions.h"
+#include "compiler/import/pytorch/pt2/program.h"
 
 namespace rnnvm::compiler::torch {
 namespace {
@@ -72,8 +69,7 @@ class Scope {
   Object Lookup(const std::string& name) {
     if (const auto found = objects_.find(name); found != objects_.end())
       return found->second;
-    return b_.Refuse(
-        absl::StrCat("'", name, "' is not defined. Export the model again."));
+    return Refuse(b_, "'", name, "' is not defined. Export the model again.");
   }
 
   Objects Evaluate(const std::vector<Operand>& operands) {
@@ -161,7 +157,7 @@ class Scope {
 
   // cond(predicate, then, else, operands)
   Object Cond(const Node& node, const Arguments& arguments) {
-    const Cell result = heap_.New(Undefined());
+    const HeapSlot result = heap_.New(Undefined());
     const auto side = [&](size_t index) {
       return [&, index] {
         heap_.Set(result, CallGraph(node, index, arguments[3].object));
@@ -173,7 +169,7 @@ class Scope {
 
   // while_loop(condition, body, carried, others)
   Object WhileLoop(const Node& node, const Arguments& arguments) {
-    const Cell carried = heap_.New(heap_.Items(arguments[2].object));
+    const HeapSlot carried = heap_.New(heap_.Items(arguments[2].object));
     const Tuple others = heap_.Items(arguments[3].object);
     const auto call = [&](size_t index) {
       Objects operands = *heap_.Items(heap_.Get(carried)).items;
@@ -193,7 +189,7 @@ class Scope {
   std::map<std::string, Object> objects_;
 };
 
-// By their stored names.
+// Loads the weights and buffers, keyed by their stored names.
 absl::StatusOr<std::map<std::string, Tensor>> LoadTensors(
     Heap& heap, const exported::Contents& contents, ModuleState& state) {
   std::map<std::string, Tensor> tensors;

@@ -2,16 +2,9 @@
 
 #include <algorithm>
 #include <cstddef>
-#include <cstdint>
 #include <limits>
-#include <map>
-#include <memory>
-#include <string>
 #include <string_view>
-#include <utility>
-#include <vector>
 
-#include "absl/status/statusor.h"
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
@@ -25,7 +18,7 @@
 namespace rnnvm::compiler::torch::exported {
 namespace {
 
-// Its accessors throw on a missing or mistyped field. Decode() catches that.
+// Json's accessors throw on a missing or mistyped field. Decode() catches that.
 using Json = nlohmann::json;
 
 // Quotes the bare Infinity and NaN that Python writes, which are not JSON, and
@@ -210,9 +203,7 @@ DeclaredSize DecodeSize(const Json& json) {
   const std::string text = json.at("as_expr").at("expr_str");
   const std::vector<std::string> parts = absl::StrSplit(text, '\'');
   if (parts[0] == "Symbol(" && parts.size() == 3) return {.name = parts[1]};
-  return {.name = std::all_of(text.begin(), text.end(), absl::ascii_isalnum)
-                      ? text
-                      : ""};
+  return {.name = std::ranges::all_of(text, absl::ascii_isalnum) ? text : ""};
 }
 
 void DecodeUserInput(const Json& argument, const Json& graph,

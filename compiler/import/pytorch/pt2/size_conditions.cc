@@ -1,13 +1,9 @@
-#include "compiler/import/pytorch/pt2/size_conditions.h"
+#include "compiler/import/pytorch/pt2/program.h"
 
 #include <algorithm>
 #include <functional>
-#include <optional>
-#include <string>
 #include <string_view>
-#include <vector>
 
-#include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
@@ -131,8 +127,7 @@ class Parser {
   bool ok_ = true;
 };
 
-// The size is `factor * symbol + offset`, with the symbol in its recorded
-// range.
+// Checks that the size is `factor * symbol + offset`, with the symbol in range.
 void CheckRange(Builder& b, const Program& program, const std::string& formula,
                 const Expr& size) {
   std::string symbol;
@@ -185,7 +180,7 @@ void CheckGuard(Builder& b, const Program& program, const Values& inputs,
     return inputs[found->input].dim(static_cast<int>(found->axis));
   };
   const std::optional<Expr> condition = Parser(guard, lookup).Parse();
-  // An equation on frozen sizes is the freezing itself, which --input may undo.
+  // An equality on static sizes only records the example; --input overrides it.
   if (!condition || (!has_dynamic_size && absl::StrContains(guard, "] == ")))
     return;
   b.Check(*condition,

@@ -1,11 +1,10 @@
-#include "compiler/import/pytorch/torchscript/containers.h"
+#include "compiler/import/pytorch/torchscript/builtins.h"
 
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
 #include <optional>
-#include <string>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
@@ -34,7 +33,7 @@ Expr Equals(Heap& heap, const Object& a, const Object& b, int depth = 0) {
 
 Object Contains(Call& call) {
   Builder& b = call.b;
-  if (call.heap.Items(call.Get(0)).has_runs) {
+  if (call.heap.Items(call.Get(0)).has_stacked) {
     const Value matches = b.Map(
         Function::kEqual,
         Promote(call.heap, {call.Tensors(0, "").Stack(b, 0), call.Get(1)}));
@@ -108,24 +107,25 @@ Object Exchange(Call& call, bool replaces) {
   return old;
 }
 
-Run SliceRun(Call& call, Run run, const Expr& start, const Expr& end,
-             int64_t step) {
+StackedItems SliceStack(Call& call, StackedItems stack, const Expr& start,
+                        const Expr& end, int64_t step) {
   const Shape shape =
-      ToSequence(call.heap, Tuple({run})).pieces[0].value.shape();
-  run.stacked =
-      call.heap.View(run.stacked, call.b.SliceSpec(shape, 0, start, end, step));
-  return run;
+      ToSequence(call.heap, Tuple({stack})).pieces[0].value.shape();
+  stack.tensor = call.heap.View(stack.tensor,
+                                call.b.SliceSpec(shape, 0, start, end, step));
+  return stack;
 }
 
 Object SliceList(Call& call) {
   const Tuple all = call.heap.Items(call.Get(0));
   const int64_t step = call.Integer(3, "step", 1);
-  if (all.has_runs) {
-    const std::optional<Form> element = ElementForm(call.heap, all[0]);
+  if (all.has_stacked) {
+    const std::optional<TreeSpec> element = ElementSpec(call.heap, all[0]);
     const Expr start = call.Size(1, "start", step > 0 ? 0 : kOpenEnd);
     const Expr end = call.Size(2, "end", step > 0 ? kOpenEnd : -kOpenEnd - 1);
-    const Run run = StackedRun(call.heap, *all.items, element.value_or(Form()));
-    return NewList(call, {SliceRun(call, run, start, end, step)});
+    const StackedItems stack =
+        AsOneStack(call.heap, *all.items, element.value_or(TreeSpec()));
+    return NewList(call, {SliceStack(call, stack, start, end, step)});
   }
   const int64_t size = all.size();
   const Expr start = call.Integer(1, "start", step > 0 ? 0 : kOpenEnd);
@@ -139,10 +139,10 @@ Object SliceList(Call& call) {
 
 Object Reverse(Call& call) {
   Objects items = ItemsOf(call, 0);
-  std::reverse(items.begin(), items.end());
+  std::ranges::reverse(items);
   for (Object& item : items) {
-    if (const auto* run = item.As<Run>())
-      item = SliceRun(call, *run, kOpenEnd, -kOpenEnd - 1, -1);
+    if (const auto* stack = item.As<StackedItems>())
+      item = SliceStack(call, *stack, kOpenEnd, -kOpenEnd - 1, -1);
   }
   return Store(call, std::move(items));
 }
@@ -187,10 +187,9 @@ Object GetValue(Call& call, bool is_required) {
   const size_t index = FindKey(call, items);
   if (index < items.size()) return items[index + 1];
   return is_required
-             ? call.b.Fail(absl::StrCat("the dict has no key ",
-                                        call.Get(1).Is<Int>()
-                                            ? absl::StrCat(call.Integer(1, ""))
-                                            : call.String(1, "", "")))
+             ? Fail(call.b, "the dict has no key ",
+                    call.Get(1).Is<Int>() ? absl::StrCat(call.Integer(1, ""))
+                                          : call.String(1, "", ""))
              : call.Raw(2);
 }
 
@@ -238,9 +237,7 @@ OperatorTable ForTuples() {
 
 OperatorTable ForLists() {
   OperatorTable table = ForTuples();
-  table["_set_item"] = [](Call& call) {
-    return Exchange(call, /*replaces=*/true);
-  };
+  table["_set_item"] = With(Exchange, /*replaces=*/true);
   table["add"] = [](Call& call) { return NewList(call, Concatenated(call)); };
   table["add_"] = table["extend"] = [](Call& call) {
     return Store(call, Concatenated(call));
@@ -253,9 +250,7 @@ OperatorTable ForLists() {
   table["insert"] = Insert;
   table["list_with_default"] = [](Call& call) { return call.Get(0); };
   table["mul"] = Repeated;
-  table["pop"] = table["Delete"] = [](Call& call) {
-    return Exchange(call, /*replaces=*/false);
-  };
+  table["pop"] = table["Delete"] = With(Exchange, /*replaces=*/false);
   table["reverse"] = Reverse;
   table["slice"] = SliceList;
   table["sum"] = Folding("add", Int{0});
@@ -268,10 +263,9 @@ OperatorTable ForDicts() {
        [](Call& call) {
          return Bool{FindKey(call, ItemsOf(call, 0)) < ItemsOf(call, 0).size()};
        }},
-      {"__getitem__",
-       [](Call& call) { return GetValue(call, /*is_required=*/true); }},
+      {"__getitem__", With(GetValue, /*is_required=*/true)},
       {"_set_item", SetValue},
-      {"get", [](Call& call) { return GetValue(call, /*is_required=*/false); }},
+      {"get", With(GetValue, /*is_required=*/false)},
       {"items", Entries([](const Object& key, const Object& value) {
          return Tuple({key, value});
        })},

@@ -12,7 +12,7 @@
 
 namespace rnnvm::compiler::torch::script {
 
-// Has `state` watch every cell that it makes. Modules come out in eval mode,
+// Has `state` watch every slot that it makes. Modules come out in eval mode,
 // and quantized weights as floats.
 class Loader {
  public:
@@ -20,24 +20,22 @@ class Loader {
       : heap_(heap), b_(heap.b), interpreter_(interpreter), state_(state) {}
 
   // `path` names the object in messages and in the program's state.
-  Object Load(const Pickled& pickled, const std::string& path, int depth = 0);
+  Object Load(const Pickled& pickled, const std::string& path);
 
  private:
-  Object Convert(const Pickled& pickled, const std::string& path, int depth);
-  Object LoadItems(const Pickled& pickled, const std::string& path, int depth);
-  Object LoadStoredTensor(const Pickled& pickled, const std::string& path,
-                          int depth);
-  Object LoadInstance(const Pickled& pickled, const std::string& path,
-                      int depth);
-  Object LoadPackedWeights(const Pickled& pickled, const std::string& path,
-                           int depth);
-  Cell Watched(const std::string& path, Object content);
+  Object Convert(const Pickled& pickled, const std::string& path);
+  Object LoadItems(const Pickled& pickled, const std::string& path);
+  Object LoadStoredTensor(const Pickled& pickled, const std::string& path);
+  Object LoadInstance(const Pickled& pickled, const std::string& path);
+  Object LoadPackedWeights(const Pickled& pickled, const std::string& path);
+  HeapSlot Watched(const std::string& path, Object content);
 
   Heap& heap_;
   Builder& b_;
   Interpreter& interpreter_;
   ModuleState& state_;
   std::map<const Pickled*, Object> loaded_;
+  int depth_ = 0;
 };
 
 }  // namespace rnnvm::compiler::torch::script
