@@ -102,18 +102,22 @@ constexpr const FunctionInfo& InfoOf(Function function) {
 }
 
 // Numbers are stored in files: only append. All of them propagate NaN.
-#define RNNVM_ACTIVATIONS(X)                                       \
-  X(Identity)                                                      \
-  X(Relu)                                                          \
-  X(Tanh)                                                          \
-  X(Sigmoid)                                                       \
-  X(Affine)              /* alpha * x + beta */                    \
-      X(LeakyRelu)       /* x < 0 ? alpha * x : x */               \
-      X(ThresholdedRelu) /* x <= alpha ? 0 : x */                  \
-      X(ScaledTanh)      /* alpha * tanh(beta * x) */              \
-      X(HardSigmoid)     /* alpha * x + beta, clamped to [0, 1] */ \
-      X(Elu)             /* x < 0 ? alpha * expm1(x) : x */        \
-      X(Softsign) X(Softplus) X(Silu) /* x * sigmoid(x) */
+// clang-format off
+#define RNNVM_ACTIVATIONS(X)                                   \
+  X(Identity)                                                  \
+  X(Relu)                                                      \
+  X(Tanh)                                                      \
+  X(Sigmoid)                                                   \
+  X(Affine)          /* alpha * x + beta */                    \
+  X(LeakyRelu)       /* x < 0 ? alpha * x : x */               \
+  X(ThresholdedRelu) /* x <= alpha ? 0 : x */                  \
+  X(ScaledTanh)      /* alpha * tanh(beta * x) */              \
+  X(HardSigmoid)     /* alpha * x + beta, clamped to [0, 1] */ \
+  X(Elu)             /* x < 0 ? alpha * expm1(x) : x */        \
+  X(Softsign)                                                  \
+  X(Softplus)                                                  \
+  X(Silu)            /* x * sigmoid(x) */
+// clang-format on
 
 enum class ActivationKind : uint8_t {
 #define X(name) k##name,

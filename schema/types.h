@@ -65,10 +65,11 @@ constexpr bool IsFloat(DType dtype) { return InfoOf(dtype).is_float; }
 
 // What a tensor register holds. format.cc checks these against program.fbs.
 //  name  prefix in the disassembly
-#define RNNVM_STORAGES(X) \
-  X(Temporary, "r")       \
-  X(Weight, "w")          \
-  X(Input, "in") X(Output, "out") X(State, "state") X(NextState, "next")
+// clang-format off
+#define RNNVM_STORAGES(X)                                          \
+  X(Temporary, "r") X(Weight, "w") X(Input, "in") X(Output, "out") \
+  X(State, "state") X(NextState, "next")
+// clang-format on
 
 enum class Storage : uint8_t {
 #define X(name, prefix) k##name,
