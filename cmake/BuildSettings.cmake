@@ -36,6 +36,11 @@ endif()
 # For code outside the time steps, where -O3 only makes the build slower.
 function(rnnvm_optimize_lightly target)
   target_compile_options(${target} PRIVATE $<$<CONFIG:Release>:-O1>)
+  if(RNNVM_UNITY_BUILD AND CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+    # In a large unit, GCC spends a sixth of its time on these and on collecting garbage.
+    target_compile_options(${target} PRIVATE -fno-inline-functions-called-once -fno-tree-pta
+      -fno-ipa-modref --param=early-inlining-insns=3 --param=ggc-min-heapsize=786432)
+  endif()
 endfunction()
 
 # For each binary that is installed. CMake would otherwise pad its RUNPATH in the
