@@ -9,12 +9,19 @@
 #include <string>
 #include <vector>
 
+#include "absl/container/flat_hash_map.h"
 #include "compiler/ir/builder.h"
 
 namespace rnnvm::ir {
 
 // A tensor of sizes has at most this many elements.
 inline constexpr int kMaxSymbolicElements = 256;
+
+struct FingerprintHash {
+  size_t operator()(const Fingerprint& key) const { return key.first; }
+};
+template <typename T>
+using ByFingerprint = absl::flat_hash_map<Fingerprint, T, FingerprintHash>;
 
 // What is assumed of one value that a loop carries.
 struct Carry {
@@ -30,7 +37,7 @@ struct Carry {
 struct Builder::Impl {
   struct Scope {
     Block* block = nullptr;
-    std::map<Fingerprint, Node*> shared;
+    ByFingerprint<Node*> shared;
     std::set<Fingerprint> facts;
   };
 
@@ -41,7 +48,7 @@ struct Builder::Impl {
   std::string source;
   std::map<std::string, Expr> sizes;
   // An unrolled model prepares the same weights at every step.
-  std::map<Fingerprint, Values> folded;
+  ByFingerprint<Values> folded;
   std::map<const Block*, Scope> scopes;
   std::vector<Scope*> open;  // Outermost first.
   int open_loops = 0;
