@@ -32,7 +32,7 @@ READ_THE_SIZE = {
     "zeros_of_that_size": lambda x: torch.cat(
         [x, x.new_zeros(x.size(1), 2, 8).cos().transpose(0, 1)], 1
     ),
-    "crop_longer_than_the_example": lambda x: x.tanh()[:, :20],
+    "crop_longer_than_the_example": lambda x: x.tanh()[:, :25],
     "last_by_size": lambda x: x[:, x.size(1) - 1],
     "first_half": lambda x: x[:, : x.size(1) // 2],
     "all_but_two": lambda x: x[:, -(x.size(1) - 2) :],

@@ -12,6 +12,7 @@
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
 #include "compiler/import/common/limits.h"
+#include "compiler/import/common/shape_ops.h"
 #include "compiler/import/common/status_macros.h"
 #include "nlohmann/json.hpp"
 
@@ -150,6 +151,8 @@ std::vector<int> CroppedAxes(const Json& metadata) {
   const std::string line = absl::StrReplaceAll(
       trace.substr(std::min(trace.rfind("File \""), trace.size())),
       {{" ", ""}});
+  // The trace has only the lines of `forward` methods, which may call the crop.
+  if (line.find('[') == std::string::npos) return AxesBetween(0, kMaxRank);
   std::vector<int> axes;
   int axis = -1;  // Outside brackets.
   for (size_t at = 1; at + 1 < line.size(); ++at) {
