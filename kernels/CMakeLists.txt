@@ -15,6 +15,11 @@ rnnvm_compile_by_folder(rnnvm_kernels_cpu)
 # Highway includes each of these again for every instruction set.
 rnnvm_sources(simd_sources cpu/simd)
 set_source_files_properties(${simd_sources} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+if(RNNVM_SANITIZE MATCHES address AND CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+  # Inline checks and scopes for each unrolled vector quadruple their build time.
+  set_source_files_properties(${simd_sources} PROPERTIES COMPILE_OPTIONS
+    "-fno-sanitize-address-use-after-scope;--param=asan-instrumentation-with-call-threshold=0")
+endif()
 
 if(RNNVM_WITH_OPENBLAS)
   add_subdirectory(blas)
