@@ -108,13 +108,14 @@ $(VENV)/installed: .ci/requirements.txt
 	touch $@
 
 # conda-forge has a PyTorch without CUDA, a tenth the size of the usual one.
-$(PYTORCH)/installed:
+$(PYTORCH)/installed: .ci/pytorch-requirements.txt
 	@echo "Installing PyTorch into $(PYTORCH), for the tests that compare with it."
-	if command -v micromamba >/dev/null; then \
+	if [ -x $(PYTORCH)/bin/python ]; then :; \
+	elif command -v micromamba >/dev/null; then \
 	  micromamba create -y -q -p $(CURDIR)/$(PYTORCH) -c conda-forge \
 	    python=3.11 'pytorch=*=cpu*' numpy pip; \
 	else python3 -m venv $(PYTORCH); fi
-	$(PYTORCH)/bin/python -m pip install --quiet numpy pytest torch onnx onnxruntime onnxscript
+	$(PYTORCH)/bin/python -m pip install --quiet -r $<
 	touch $@
 
 clean:
