@@ -73,7 +73,7 @@ class Judge {
 
   bool IsSuspect(const Literal& literal) const {
     if (literal.operand) return IsSuspectOperand(literal);
-    if (literal.kind == Kind::kDroppedEnd) return literal.axis == size_.symbol;
+    if (literal.kind == Kind::kDroppedEnd) return Uses(literal.axis, size_);
     if (literal.kind == Kind::kZeros) {
       return !graph_.reads_its_sizes && !is_also_a_width_ && exported_ > 1 &&
              literal.number == static_cast<double>(exported_);

@@ -121,6 +121,28 @@ def test_any_other_size_can(save, compare, name, route):
     compare(model, path, "2,30,8", examples()[1:])
 
 
+class CropAfterEllipsis(torch.nn.Module):
+    def forward(self, x):
+        return x.transpose(1, 2)[..., :25]
+
+
+class CropOfALongerAxis(torch.nn.Module):
+    def forward(self, x):
+        return torch.cat([x, x], 1)[:, :50]
+
+
+class CropOfFeatures(torch.nn.Module):
+    def forward(self, x):
+        return x.tanh()[..., :8]
+
+
+def test_a_dropped_crop_is_suspect_only_along_the_changed_size(save, compare):
+    for model in (CropAfterEllipsis(), CropOfALongerAxis()):
+        assert_refused(save(model, "export", torch.randn(EXAMPLE)))
+    model = CropOfFeatures()
+    compare(model, save(model, "export", torch.randn(EXAMPLE)), "2,T,8", examples())
+
+
 def test_trust_input_overrules_a_suspicion(save, compare):
     def model(x):
         return x[:, 3:]

@@ -154,13 +154,18 @@ std::vector<int> CroppedAxes(const Json& metadata) {
   // The trace has only the lines of `forward` methods, which may call the crop.
   if (line.find('[') == std::string::npos) return AxesBetween(0, kMaxRank);
   std::vector<int> axes;
-  int axis = -1;  // Outside brackets.
-  for (size_t at = 1; at + 1 < line.size(); ++at) {
-    if (line[at] == '[' || line[at] == ']') axis = line[at] == '[' ? 0 : -1;
-    if (line[at] == ',' && axis >= 0) ++axis;
-    if (line[at] == ':' && axis >= 0 && line[at + 1] != ',' &&
-        line[at + 1] != ']' && line[at + 1] != ':')
-      axes.push_back(axis);
+  for (const absl::string_view rest :
+       absl::StrSplit(line.substr(line.find('[') + 1), '[')) {
+    const std::vector<std::string> items =
+        absl::StrSplit(rest.substr(0, rest.find(']')), ',');
+    const auto count = static_cast<int>(items.size());
+    const auto ellipsis = std::ranges::find(items, "...") - items.begin();
+    for (int k = 0; k < count; ++k) {
+      const std::vector<std::string> bounds = absl::StrSplit(items[k], ':');
+      // After an ellipsis, axes count from the end.
+      if (bounds.size() > 1 && !bounds[1].empty())
+        axes.push_back(k < ellipsis ? k : k - count);
+    }
   }
   return axes;
 }
