@@ -39,7 +39,10 @@ absl::StatusOr<Compiled> CompileGraph(ir::Graph& graph,
   RNNVM_RETURN_IF_ERROR(Verify(graph));
   RNNVM_RETURN_IF_ERROR(passes::Optimize(graph, options));
   if (options.stream) {
+    const size_t declared = graph.states.size();
     RNNVM_RETURN_IF_ERROR(passes::Stream(graph, options.trust_input));
+    for (size_t k = declared; k < graph.states.size(); ++k)
+      graph.states[k].is_internal = true;
     RNNVM_RETURN_IF_ERROR(Verify(graph));
   }
   passes::SeparateRows(graph);

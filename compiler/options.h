@@ -10,7 +10,8 @@
 namespace rnnvm::compiler {
 
 enum class Unroll : uint8_t { kAuto, kFull, kNone };
-enum class WeightType : uint8_t { kF32, kF16, kInt8 };
+// kAuto is f32, except for the weights that a framework has quantized.
+enum class WeightType : uint8_t { kAuto, kF32, kF16, kInt8 };
 
 struct Options {
   // Each as the flag of the same name spells it.
@@ -28,7 +29,7 @@ struct Options {
   bool frees_changed_sizes = false;
   bool stream = false;
   Unroll unroll = Unroll::kAuto;
-  WeightType weights = WeightType::kF32;
+  WeightType weights = WeightType::kAuto;
   bool dump_ir = false;
   // Passes to leave out, by name, for tests.
   std::vector<std::string> disabled_passes;

@@ -47,10 +47,12 @@ void Block::Touch() {
 void* PlanMemory::Allocate(size_t bytes, size_t alignment) {
   for (;; ++block_, used_ = 0) {
     if (block_ == blocks_.size() && (frozen_ || !AddBlock(bytes))) {
+      has_run_out_ = true;
       return nullptr;
     }
     const size_t start = AlignUp(used_, alignment);
     if (start + bytes <= blocks_[block_].size()) {
+      total_ += start + bytes - used_;
       used_ = start + bytes;
       return blocks_[block_].data() + start;
     }
@@ -60,6 +62,7 @@ void* PlanMemory::Allocate(size_t bytes, size_t alignment) {
 bool PlanMemory::Freeze(size_t spare, size_t headroom) {
   headroom_ = headroom;
   frozen_ = AddBlock(spare);
+  for (Block& block : blocks_) block.Touch();
   return frozen_;
 }
 

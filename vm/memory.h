@@ -8,6 +8,7 @@
 #include <memory>
 #include <new>
 #include <type_traits>
+#include <utility>
 #include <vector>
 
 namespace rnnvm::vm {
@@ -43,6 +44,12 @@ class Block {
   std::byte* data() const { return data_; }
   size_t size() const { return size_; }
 
+  void Swap(Block& other) {
+    memory_.swap(other.memory_);
+    std::swap(data_, other.data_);
+    std::swap(size_, other.size_);
+  }
+
  private:
   struct Free {
     void operator()(void* memory) const;
@@ -70,9 +77,17 @@ class PlanMemory {
 
   // Starts again, and may then grow by `headroom` bytes.
   void Clear(size_t headroom = SIZE_MAX) {
-    block_ = used_ = refused_ = 0;
+    block_ = used_ = total_ = 0;
+    Resume(headroom);
+  }
+  // The same, but after what it holds.
+  void Resume(size_t headroom) {
+    refused_ = 0;
+    has_run_out_ = false;
     headroom_ = headroom;
   }
+  size_t used() const { return total_; }
+  bool has_run_out() const { return has_run_out_; }
   // The size of a block that did not fit the headroom, or 0.
   size_t refused() const { return refused_; }
 
@@ -86,7 +101,9 @@ class PlanMemory {
 
   std::vector<Block> blocks_;
   size_t block_ = 0;
-  size_t used_ = 0;
+  size_t used_ = 0;  // Of that block.
+  size_t total_ = 0;
+  bool has_run_out_ = false;
   size_t headroom_ = SIZE_MAX;
   size_t refused_ = 0;
   bool frozen_ = false;

@@ -224,6 +224,11 @@ Destination BufferAssignment::DestinationOf(Value output) {
   return destination;
 }
 
+void BufferAssignment::SetDestination(Value output, const StridedView& place) {
+  entries_[output.id()].destination = {place};
+  SetView(output, place);
+}
+
 void BufferAssignment::SetView(Value value, StridedView place) {
   entries_[value.id()].place = std::move(place);
 }

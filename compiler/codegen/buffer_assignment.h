@@ -57,6 +57,9 @@ class BufferAssignment {
   void SetView(Value value, StridedView place);
   // Where a node's output must go. The first call allocates it.
   Destination DestinationOf(Value output);
+  void SetDestination(Value output, const StridedView& place);
+  Order OrderOf(Value value) const { return layouts_.OrderOf(value); }
+  bool shares() const { return shares_; }
   // Whether a Reshape's output has a destination, and is no view.
   bool IsCopied(const Node& reshape) const { return layouts_.Copies(reshape); }
 

@@ -1,4 +1,4 @@
-// The signature and the straight-line nodes.
+// The straight-line nodes.
 
 #include "compiler/codegen/emitter.h"
 
@@ -8,7 +8,6 @@
 #include "absl/strings/str_cat.h"
 #include "compiler/codegen/branch_updates.h"
 #include "compiler/codegen/codegen.h"
-#include "compiler/ir/constants.h"
 
 namespace rnnvm::codegen {
 
@@ -17,73 +16,6 @@ absl::StatusOr<std::string> Generate(ir::Graph& graph,
   if (options.shares_memory) CarryUpdatesThroughBranches(graph);
   CountUses(graph);
   return Emitter(graph, options).EmitProgram();
-}
-
-absl::StatusOr<std::string> Emitter::EmitProgram() {
-  std::erase_if(graph_.inputs,
-                [](const ir::Port& input) { return !input.value; });
-  for (const ir::Port& input : graph_.inputs) {
-    const StridedView place = StridedView::Dense(
-        writer_.NewRegister(Storage::kInput, input.dtype), input.value.shape());
-    writer_.AddInput(input.name, place);
-    buffers_.SetView(input.value, place);
-  }
-  for (const ir::Port& input : graph_.inputs) {
-    if (ir::StorageType(input.dtype) == input.dtype) continue;
-    buffers_.SetView(input.value,
-                     buffers_.Duplicate(buffers_.ViewOf(input.value),
-                                        RowMajor(input.value.rank())));
-  }
-
-  // The outputs and then the next states, each allocated when first wanted.
-  std::vector<ir::Port> results = graph_.outputs;
-  for (const ir::State& state : graph_.states) {
-    const DType dtype = ir::StorageType(state.current.dtype());
-    results.push_back({state.name, state.next, dtype});
-    buffers_.SetView(
-        state.current,
-        buffers_.Allocate(dtype, state.current.shape(),
-                          RowMajor(state.current.rank()), Storage::kState));
-  }
-  std::vector<StridedView> places(results.size());
-  const auto place_of = [&](size_t k) {
-    const Value value = results[k].value;
-    if (places[k].reg < 0) {
-      places[k] = buffers_.Allocate(
-          results[k].dtype, value.shape(), RowMajor(value.rank()),
-          k < graph_.outputs.size() ? Storage::kOutput : Storage::kNextState);
-    }
-    return places[k];
-  };
-  for (size_t k = 0; k < results.size(); ++k) {
-    buffers_.Claim(results[k].value, graph_.body, nullptr,
-                   [&, k]() -> std::optional<Destination> {
-                     for (const Expr& size : results[k].value.shape()) {
-                       if (!writer_.CanCompute(size)) return std::nullopt;
-                     }
-                     return Destination{place_of(k)};
-                   });
-  }
-
-  EmitBlock(graph_.body);
-  for (size_t k = 0; k < results.size(); ++k) {
-    writer_.SetSource("output '" + results[k].name + "'");
-    const StridedView place = place_of(k);
-    buffers_.Copy(place, buffers_.ViewOf(results[k].value));
-    if (k < graph_.outputs.size()) {
-      writer_.AddOutput(results[k].name, place);
-      continue;
-    }
-    const ir::State& state = graph_.states[k - graph_.outputs.size()];
-    Tensor initial = state.initial.AsTensor();
-    if (ir::WithoutRepeats(initial).Count() == 1)
-      initial = ir::WithoutRepeats(initial);
-    std::vector<std::byte> bytes(initial.Count() * SizeOf(results[k].dtype));
-    ir::ConvertElements(initial, results[k].dtype, bytes.data());
-    writer_.AddState(state, buffers_.ViewOf(state.current), place.reg,
-                     writer_.Weight(results[k].dtype, std::move(bytes)));
-  }
-  return writer_.Finish(graph_.metadata);
 }
 
 void Emitter::EmitBlock(const Block& block) {

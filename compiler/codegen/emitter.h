@@ -25,6 +25,15 @@ class Emitter {
  private:
   struct LoopFrame;
 
+  struct Result;
+
+  // In emit_signature.cc.
+  void EmitInputs();
+  Result DeclareState(const ir::State& state);
+  StridedView PlaceOf(Result& result);
+  void EmitResult(Result& result);
+
+  // In emitter.cc.
   void EmitBlock(const Block& block);
   void EmitNode(const Node& node);
   void EmitReshape(const Node& node);

@@ -115,8 +115,8 @@ class Serializer {
 
   Offset<fb::State> Add(const Writer::State& state) {
     return fb::CreateState(out_, Add(state.current), state.next, state.initial,
-                           state.batch_axis, state.guards_size,
-                           state.ties_rows);
+                           state.batch_axis, state.guards_size, state.ties_rows,
+                           state.slides);
   }
 
   Offset<fb::Metadata> Add(

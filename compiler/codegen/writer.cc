@@ -182,9 +182,12 @@ void Writer::AddOutput(const std::string& name, const StridedView& place) {
 }
 
 void Writer::AddState(const ir::State& state, const StridedView& current,
-                      int next, int initial) {
-  states_.push_back({MakePort(state.name, current), next, initial,
-                     state.BatchAxis(), state.guards_size, state.ties_rows});
+                      const Order& order, int next, int initial, bool slides) {
+  const auto batch = std::ranges::find(order, state.BatchAxis());
+  states_.push_back(
+      {MakePort(state.name, current.Permuted(order)), next, initial,
+       batch == order.end() ? -1 : static_cast<int>(batch - order.begin()),
+       state.guards_size, state.ties_rows, slides});
 }
 
 }  // namespace rnnvm::codegen

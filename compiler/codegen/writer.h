@@ -62,8 +62,9 @@ class Writer {
 
   void AddInput(const std::string& name, const StridedView& place);
   void AddOutput(const std::string& name, const StridedView& place);
-  void AddState(const ir::State& state, const StridedView& current, int next,
-                int initial);
+  // `order` is that in which the file declares the axes of `current`.
+  void AddState(const ir::State& state, const StridedView& current,
+                const Order& order, int next, int initial, bool slides);
 
   absl::StatusOr<std::string> Finish(
       const std::map<std::string, std::string>& metadata) const;
@@ -104,6 +105,7 @@ class Writer {
     int batch_axis = -1;
     bool guards_size = false;
     bool ties_rows = false;
+    bool slides = false;
   };
 
   int String(const std::string& text);

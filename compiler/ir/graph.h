@@ -194,6 +194,8 @@ struct State {
   bool ties_rows = false;  // As in program.fbs.
   // The model does not read `initial`, so the compiler may choose it.
   bool is_made_by_first_call = false;
+  // The compiler made it, and may choose the order of its axes.
+  bool is_internal = false;
 
   // Rows can be told apart only along the one dynamic axis. -1 without it.
   int BatchAxis() const;
@@ -267,6 +269,9 @@ class Graph {
   std::vector<Literal> literals;  // Kept only if a size has changed.
   // Whether the file records calls of size(), as a trace does, and not numbers.
   bool reads_its_sizes = false;
+  // Whether its framework quantized it dynamically. Importers give such weights
+  // as floats, and CompactWeights finds their bytes again.
+  bool is_quantized = false;
   std::map<std::string, std::string> metadata;
   std::vector<std::string> warnings;
   // The files other than the model's own that its weights came from.

@@ -8,8 +8,10 @@
 #include <utility>
 
 #include "compiler/ir/constants.h"
+#include "compiler/passes/int8_weights.h"
 #include "compiler/passes/passes.h"
 #include "compiler/passes/rewriter.h"
+#include "kernels/reference/half.h"
 
 namespace rnnvm::passes {
 namespace {
@@ -19,74 +21,149 @@ using compiler::WeightType;
 struct Compact {
   Value matrix;
   Value scale;
+  Value input_factors;
 };
 
-Compact Convert(ir::Builder& b, Value matrix, WeightType type) {
-  constexpr float kLargestHalf = 65504;
-  constexpr float kLargestByte = 127;
-  const Tensor tensor = matrix.AsTensor();
-  const std::vector<int64_t> sizes = {tensor.sizes[0], tensor.sizes[1]};
-  std::vector<float> weights = ir::ReadElements<float>(tensor);
-  std::vector<float> scales(sizes[1]);
-  for (size_t k = 0; k < weights.size(); ++k) {
-    const float size = std::abs(weights[k]);
-    if (!std::isfinite(size) ||
-        (type == WeightType::kF16 && size > kLargestHalf)) {
-      b.Refuse(
-          "the weight " + std::to_string(weights[k]) +
-          " is out of range for the type of --weights. Use --weights f32.");
-      return {};
-    }
-    float& scale = scales[k % scales.size()];
-    scale = std::max(scale, size / kLargestByte);
-  }
-  const DType stored = type == WeightType::kF16 ? DType::kF16 : DType::kI8;
-  for (size_t k = 0; k < weights.size() && stored == DType::kI8; ++k) {
-    const float scale = scales[k % scales.size()];
-    weights[k] = scale == 0 ? 0
-                            : std::clamp(std::nearbyint(weights[k] / scale),
-                                         -kLargestByte, kLargestByte);
-  }
-  std::vector<std::byte> bytes(weights.size() * SizeOf(stored));
-  ir::ConvertElements(ir::DenseTensor(weights.data(), DType::kF32, sizes),
-                      stored, bytes.data());
-  return {
-      ir::MakeConstant(b.graph(), DType::kF32, stored, sizes, std::move(bytes)),
-      stored == DType::kI8 ? b.Floats({sizes[1]}, scales) : Value()};
+// What is known of the values that a matrix multiplies.
+enum class Inputs : uint8_t {
+  kAny,
+  kOfLayer,  // The outputs of a recurrent layer, which are finite.
+  kState,    // A layer's own state, which no other node sees.
+};
+
+Inputs KindOfInputs(Value x) {
+  while (x.node() != nullptr &&
+         (x.node()->op == Op::kView || x.node()->op == Op::kReshape))
+    x = x.node()->inputs[0];
+  const auto is_layer = [](Value part) {
+    while (part.node() != nullptr && part.node()->op == Op::kView)
+      part = part.node()->inputs[0];
+    return part.node() != nullptr && part.node()->Is(Opcode::kRecurrence);
+  };
+  const bool joins = x.node() != nullptr && x.node()->op == Op::kConcat;
+  return (joins ? std::ranges::all_of(x.node()->inputs, is_layer) : is_layer(x))
+             ? Inputs::kOfLayer
+             : Inputs::kAny;
 }
+
+class Compactor {
+ public:
+  explicit Compactor(WeightType type) : type_(type) {}
+
+  void Visit(Node& node, ir::Builder& b) {
+    if (node.Is(Opcode::kMatMul)) {
+      Apply(b, &node.operand(matmul::kA), node.operand(matmul::kB),
+            node.operand(matmul::kScale));
+    }
+    for (int k = 0; k < 3 && node.Is(Opcode::kRecurrence); ++k) {
+      Apply(b, k == 0 ? &node.inputs[recurrence::kX] : nullptr,
+            node.inputs[recurrence::kW + k],
+            node.inputs[recurrence::kWScale + k]);
+    }
+  }
+
+  bool found_matrix() const { return !done_.empty(); }
+
+ private:
+  using Sizes = decltype(Tensor::sizes);
+
+  void Apply(ir::Builder& b, Value* x, Value& matrix, Value& scale) {
+    const Tensor tensor = matrix.AsTensor();
+    if (!matrix.is_constant() || tensor.rank != 2 || tensor.Count() == 0)
+      return;
+    Inputs inputs = x != nullptr ? KindOfInputs(*x) : Inputs::kState;
+    if (type_ != WeightType::kInt8) inputs = Inputs::kAny;
+    const auto [entry, is_new] =
+        done_.try_emplace({tensor.data, tensor.sizes, tensor.strides, inputs});
+    if (is_new) entry->second = Convert(b, matrix, inputs);
+    const Compact& compact = entry->second;
+    matrix = compact.matrix;
+    scale = compact.scale;
+    if (x != nullptr && compact.input_factors)
+      *x = b.Mul(*x, compact.input_factors);
+  }
+
+  Compact Convert(ir::Builder& b, Value value, Inputs inputs) const {
+    constexpr float kLargestHalf = 65504;
+    const Tensor tensor = value.AsTensor();
+    WeightMatrix matrix = {static_cast<size_t>(tensor.sizes[0]),
+                           static_cast<size_t>(tensor.sizes[1]),
+                           ir::ReadElements<float>(tensor)};
+    const auto stored_as = [&](DType stored, const std::vector<float>& floats) {
+      const std::vector<int64_t> sizes = {tensor.sizes[0], tensor.sizes[1]};
+      std::vector<std::byte> bytes(floats.size() * SizeOf(stored));
+      ir::ConvertElements(ir::DenseTensor(floats.data(), DType::kF32, sizes),
+                          stored, bytes.data());
+      return ir::MakeConstant(b.graph(), DType::kF32, stored, sizes,
+                              std::move(bytes));
+    };
+    const auto as_bytes = [&](const ByteMatrix& bytes) {
+      return Compact{stored_as(DType::kI8, bytes.levels),
+                     b.Floats({tensor.sizes[1]}, bytes.scales)};
+    };
+    const auto odd = std::ranges::find_if(matrix.weights, [&](float weight) {
+      return !std::isfinite(weight) ||
+             (type_ == WeightType::kF16 && std::abs(weight) > kLargestHalf);
+    });
+    if (odd != matrix.weights.end()) {
+      if (type_ == WeightType::kAuto) return {value};
+      return {b.Refuse(
+          "the weight " + std::to_string(*odd) +
+          " is out of range for the type of --weights. Use --weights f32.")};
+    }
+    if (type_ == WeightType::kF16) {
+      // As with bytes, zero would turn an infinite input into NaN.
+      constexpr float kSmallestHalf = 0x1p-24F;
+      for (float& weight : matrix.weights) {
+        if (weight != 0 && std::abs(weight) < kSmallestHalf)
+          weight = std::copysign(kSmallestHalf, weight);
+      }
+      return {stored_as(DType::kF16, matrix.weights)};
+    }
+    if (b.graph().is_quantized) {
+      if (const auto bytes = RecoverBytes(matrix)) return as_bytes(*bytes);
+    }
+    if (type_ == WeightType::kAuto) {
+      const bool are_halves = std::ranges::all_of(matrix.weights, [](float x) {
+        return kernels::HalfToFloat(kernels::FloatToHalf(x)) == x;
+      });
+      return {are_halves ? stored_as(DType::kF16, matrix.weights) : value};
+    }
+    const std::vector<float> factors =
+        inputs == Inputs::kAny ? EqualizeRows(matrix) : std::vector<float>();
+    const auto bytes = RoundToBytes(matrix, inputs == Inputs::kAny);
+    if (!bytes) {
+      b.Warn(
+          "a matrix keeps f32 weights: most of them are too small beside its "
+          "largest for int8");
+      return {value};
+    }
+    Compact compact = as_bytes(*bytes);
+    if (!factors.empty())
+      compact.input_factors = b.Floats({tensor.sizes[0]}, factors);
+    return compact;
+  }
+
+  WeightType type_;
+  std::map<std::tuple<const void*, Sizes, Sizes, Inputs>, Compact> done_;
+};
 
 }  // namespace
 
 absl::Status CompactWeights(ir::Graph& graph, WeightType type) {
-  if (type == WeightType::kF32) return absl::OkStatus();
-  ir::Builder builder(graph);
-  using Sizes = decltype(Tensor::sizes);
-  std::map<std::tuple<const void*, Sizes, Sizes>, Compact> done;
-  const auto compact = [&](Value& matrix, Value& scale) {
-    const Tensor tensor = matrix.AsTensor();
-    if (!matrix.is_constant() || tensor.rank != 2 || tensor.Count() == 0)
-      return;
-    const auto [entry, is_new] =
-        done.try_emplace({tensor.data, tensor.sizes, tensor.strides});
-    if (is_new) entry->second = Convert(builder, matrix, type);
-    matrix = entry->second.matrix;
-    scale = entry->second.scale;
-  };
-  ForEachNode(graph.body, [&](Node& node) {
-    builder.SetSource(node.source);
-    if (node.Is(Opcode::kMatMul))
-      compact(node.operand(matmul::kB), node.operand(matmul::kScale));
-    for (int k = 0; k < 3 && node.Is(Opcode::kRecurrence); ++k) {
-      compact(node.inputs[recurrence::kW + k],
-              node.inputs[recurrence::kWScale + k]);
-    }
+  if (type == WeightType::kF32 ||
+      (type == WeightType::kAuto && !graph.is_quantized))
+    return absl::OkStatus();
+  Compactor compactor(type);
+  absl::Status status = Rewriter::Run(graph, [&](Node& node, Rewriter& r) {
+    compactor.Visit(node, r.builder());
   });
-  if (done.empty()) {
-    builder.Warn(
+  if (!compactor.found_matrix() && type != WeightType::kAuto) {
+    graph.warnings.emplace_back(
         "--weights changed nothing: the model has no constant matrix "
         "in a recurrent or dense layer");
   }
-  return builder.status();
+  return status;
 }
 
 }  // namespace rnnvm::passes

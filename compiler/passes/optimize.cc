@@ -40,6 +40,7 @@ constexpr std::array kStructure = {
     Pass{"moves", Plain<SimplifyMoves>},
     Pass{"convolutions", Plain<SimplifyConvolution>},
     Pass{"affine", Affine},
+    Pass{"norms", Plain<RecognizeNorm>},
     Pass{"cells", Studied<RecognizeCells>},
     Pass{"roll", Studied<RollUpSteps>},
     Pass{"hoist", Plain<HoistFromLoop>}};

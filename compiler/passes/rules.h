@@ -12,6 +12,7 @@ namespace rnnvm::passes {
 void SimplifyMoves(Node& node, Rewriter& rewriter);
 void SimplifyConvolution(Node& node, Rewriter& rewriter);
 void FoldAffine(Node& node, Rewriter& rewriter, compiler::WeightType type);
+void RecognizeNorm(Node& node, Rewriter& rewriter);
 void FuseEpilogue(Node& node, Rewriter& rewriter);
 void FuseMaps(Node& node, Rewriter& rewriter);
 void HoistFromLoop(Node& node, Rewriter& rewriter);

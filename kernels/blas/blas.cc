@@ -5,18 +5,35 @@
 #include <algorithm>
 #include <cstring>
 
+#include "kernels/cpu/isa.h"
+
+namespace {
+
+// OpenBLAS picks its kernels by model number, and takes its oldest ones on a
+// processor newer than itself. Null leaves the choice to it.
+const char* CoreType() {
+  using rnnvm::kernels::cpu::Isa;
+  const Isa isa = rnnvm::kernels::cpu::BestIsa();
+  if (isa == Isa::kAvx512 || isa == Isa::kAvx512Vnni) return "SkylakeX";
+  return isa == Isa::kAvx2 ? "Haswell" : nullptr;
+}
+
+}  // namespace
+
 // NOLINTBEGIN(readability-identifier-naming): the linker dictates these names.
 extern "C" {
 
 char* __real_getenv(const char* name);
 
-// OpenBLAS reads its thread count from the environment as it is loaded. The
-// linker sends that question here, so the process's own environment stays as
-// it is.
+// OpenBLAS reads its thread count and its core type from the environment as it
+// is loaded. The linker sends those questions here, so the process's own
+// environment stays as it is.
 char* __wrap_getenv(const char* name) {
-  static char one[] = "1";
-  return std::strcmp(name, "OPENBLAS_NUM_THREADS") == 0 ? one
-                                                        : __real_getenv(name);
+  const char* answer = __real_getenv(name);
+  if (std::strcmp(name, "OPENBLAS_NUM_THREADS") == 0) answer = "1";
+  if (std::strcmp(name, "OPENBLAS_CORETYPE") == 0 && answer == nullptr)
+    answer = CoreType();
+  return const_cast<char*>(answer);
 }
 
 // OpenBLAS's fork handler only stops its workers. Before glibc 2.36,

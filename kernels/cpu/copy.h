@@ -23,6 +23,12 @@ class Copier {
     CopyInLoops(out, in);
   }
 
+  // Whether both sides are one run of bytes, in the same order.
+  bool IsOneRun() const {
+    return outer_.rank == 0 && shape_.rows == 1 && shape_.out_column == 1 &&
+           shape_.in_column == 1;
+  }
+
  private:
   void CopyInLoops(void* out, const void* in) const;
 

@@ -4,6 +4,8 @@
 
 #if defined(__x86_64__)
 #include <cpuid.h>
+#elif defined(__aarch64__) && defined(__linux__)
+#include <sys/auxv.h>
 #endif
 
 namespace rnnvm::kernels::cpu {
@@ -34,6 +36,13 @@ Isa Detect() {
   }
   return __builtin_cpu_supports("avx512vnni") ? Isa::kAvx512Vnni : Isa::kAvx512;
 }
+#elif defined(__aarch64__) && defined(__linux__)
+Isa Detect() {
+  return (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0 ? Isa::kNeonDot
+                                                    : Isa::kBaseline;
+}
+#elif defined(__aarch64__) && defined(__ARM_FEATURE_DOTPROD)
+Isa Detect() { return Isa::kNeonDot; }
 #else
 Isa Detect() { return Isa::kBaseline; }
 #endif
@@ -55,7 +64,8 @@ int64_t CoreCacheBytes() {
 }
 
 const char* NameOf(Isa isa) {
-  constexpr std::array kNames = {"baseline", "avx2", "avx512", "avx512vnni"};
+  constexpr std::array kNames = {"baseline", "avx2", "avx512", "avx512vnni",
+                                 "neondot"};
   return kNames[static_cast<int>(isa)];
 }
 

@@ -8,16 +8,21 @@
 
 namespace rnnvm::kernels::cpu {
 
-// From worst to best. A CPU that has one has all before it.
 enum class Isa : uint8_t {
   kBaseline,  // What the compiler may assume: NEON on 64-bit Arm.
   kAvx2,
   kAvx512,
   kAvx512Vnni,
+  kNeonDot,  // With Arm's dot product of bytes.
 };
 
+// From worst to best. A CPU that has one has all before it.
+#if defined(__aarch64__)
+inline constexpr std::array kIsas = {Isa::kBaseline, Isa::kNeonDot};
+#else
 inline constexpr std::array kIsas = {Isa::kBaseline, Isa::kAvx2, Isa::kAvx512,
                                      Isa::kAvx512Vnni};
+#endif
 
 // The best one that this CPU and its operating system support.
 Isa BestIsa();

@@ -8,6 +8,7 @@
 #include <cassert>
 #include <cstdint>
 #include <cstdlib>
+#include <span>
 
 #include "kernels/reference/window.h"
 #include "schema/call.h"
@@ -103,6 +104,22 @@ struct Loops {
     return best;
   }
 };
+
+// The loops over the first `rank` axes, which all the tensors share, in the
+// order that suits the one at `leader`.
+template <int kOperands>
+Loops<kOperands> LoopsOver(std::span<const Tensor> tensors, int rank,
+                           int leader = 0) {
+  Loops<kOperands> loops;
+  for (int axis = rank - 1; axis >= 0; --axis) {
+    Axis<kOperands> entry = {tensors[0].sizes[axis]};
+    for (size_t i = 0; i < std::min<size_t>(tensors.size(), kOperands); ++i)
+      entry.strides[i] = tensors[i].strides[axis];
+    loops.Add(entry);
+  }
+  loops.Coalesce(leader);
+  return loops;
+}
 
 //   Cursor at(loops);  do { Use(at[0], at[1]); } while (at.Next());
 template <int kOperands>

@@ -39,7 +39,30 @@ void MultiplyTogether(const MatMulPlan& plan, const Matrix& b,
       interrupt);
 }
 
+void SetAddresses(Gemm& gemm, void* const* data) {
+  gemm.backwards = !gemm.backwards;
+  gemm.bias = static_cast<float*>(data[matmul::kBias]);
+  gemm.out.data = static_cast<float*>(data[matmul::kOut]);
+  gemm.a.data = static_cast<float*>(data[matmul::kA]);
+  gemm.addend.data = static_cast<float*>(data[matmul::kAddend]);
+}
+
 }  // namespace
+
+void Run(const DirectMatMulPlan& plan, void* const* data,
+         std::byte* /*scratch*/) {
+  Gemm& gemm = plan.gemm;
+  SetAddresses(gemm, data);
+  if (plan.b.data != nullptr) {
+    plan.routines->multiply_f32(plan.b, gemm);
+  } else {
+    plan.routines->dots(static_cast<const float*>(data[matmul::kB]), gemm);
+  }
+  if (plan.activation.kind == ActivationKind::kIdentity) return;
+  const int64_t joined = gemm.out.stride == plan.b.columns ? gemm.rows : 1;
+  plan.routines->activate(plan.activation, gemm.out, gemm.rows / joined,
+                          joined * plan.b.columns);
+}
 
 void Run(const MatMulPlan& plan, void* const* data, std::byte* scratch,
          Interrupt* interrupt) {
@@ -47,11 +70,7 @@ void Run(const MatMulPlan& plan, void* const* data, std::byte* scratch,
     return static_cast<float*>(data[operand]);
   };
   Gemm& gemm = plan.gemm;
-  gemm.backwards = !gemm.backwards;
-  gemm.bias = floats(matmul::kBias);
-  gemm.out.data = floats(matmul::kOut);
-  gemm.a.data = floats(matmul::kA);
-  gemm.addend.data = floats(matmul::kAddend);
+  SetAddresses(gemm, data);
   if (plan.source == MatMulPlan::Source::kCached && plan.batches.rank == 0)
     return MultiplyTogether(plan, plan.b, scratch, interrupt);
 

@@ -41,6 +41,17 @@ struct MatMulPlan {
 void Run(const MatMulPlan& plan, void* const* data, std::byte* scratch,
          Interrupt* interrupt);
 
+// One GEMM on one thread, too small for blocks or a detour to be worth their
+// cost.
+struct DirectMatMulPlan {
+  const Routines* routines = nullptr;
+  Panels b;  // In f32. Without data, the operand is one contiguous column.
+  Activation activation;
+  mutable Gemm gemm;
+};
+
+void Run(const DirectMatMulPlan& plan, void* const* data, std::byte* scratch);
+
 }  // namespace rnnvm::kernels::cpu
 
 #endif  // RNNVM_KERNELS_CPU_MATMUL_H_

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cassert>
+#include <cmath>
 #include <limits>
 
 namespace rnnvm::kernels::cpu {
@@ -13,6 +14,31 @@ constexpr int64_t kBlockRows = 144;
 
 int64_t QuantizedStride(int64_t depth) { return RoundUp(depth, kMaxLanes); }
 
+// Adds the terms of a row's infinite inputs. They decide each of its sums, so
+// the others are not missed.
+void AddInfiniteTerms(const Matrix& b, const Gemm& gemm, int64_t row) {
+  const int64_t padded = RoundUp(b.panels.columns, b.routines->lanes);
+  const int64_t depth = RoundUp(gemm.depth, kInt8Group);
+  const auto [first, last] = gemm.columns;
+  for (int64_t k = 0; k < gemm.depth; ++k) {
+    const float x = gemm.a[row][k];
+    if (std::isfinite(x)) continue;
+    for (int64_t panel = first; panel < last; panel += b.PanelWidth()) {
+      const int64_t width = std::min(b.PanelWidth(), padded - panel);
+      const std::byte* weight = b.panels.data + panel * depth +
+                                (k - k % kInt8Group) * width + k % kInt8Group;
+      for (int64_t column = panel; column < std::min(panel + width, last);
+           ++column, weight += kInt8Group) {
+        const auto level =
+            static_cast<int8_t>(*weight ^ std::byte{kInt8Offset});
+        gemm.out[row][column] +=
+            x * (static_cast<float>(level) * b.panels.scales[column]);
+      }
+    }
+    if (std::isnan(x)) return;
+  }
+}
+
 void MultiplyPanels(const Matrix& b, const Gemm& gemm, std::byte* scratch) {
   if (b.encoding == Encoding::kF32)
     return b.routines->multiply_f32(b.panels, gemm);
@@ -20,11 +46,14 @@ void MultiplyPanels(const Matrix& b, const Gemm& gemm, std::byte* scratch) {
     return b.routines->multiply_f16(b.panels, gemm);
   const int64_t stride = QuantizedStride(gemm.depth);
   auto* scales = reinterpret_cast<float*>(scratch + gemm.rows * stride);
-  const QuantizedRows a = {{reinterpret_cast<uint8_t*>(scratch), stride},
+  const QuantizedRows a = {{reinterpret_cast<int8_t*>(scratch), stride},
                            scales,
                            reinterpret_cast<int32_t*>(scales + gemm.rows)};
-  b.routines->quantize(gemm, a);
+  const bool is_finite = b.routines->quantize(gemm, a);
   b.routines->multiply_i8(b.panels, gemm, a);
+  for (int64_t row = 0; !is_finite && row < gemm.rows; ++row) {
+    if (scales[row] == 0) AddInfiniteTerms(b, gemm, row);
+  }
 }
 
 // Starts the result off with the bias and the addend, if there is either.

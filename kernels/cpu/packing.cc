@@ -25,10 +25,16 @@ int64_t PaddedColumns(const MatrixSource& source, const PackedLayout& layout) {
   return RoundUp(layout.Columns(source), layout.routines->lanes);
 }
 
+int64_t PackedDepth(const MatrixSource& source, Encoding encoding) {
+  return encoding == Encoding::kWinograd
+             ? kWinogradPoints * source.depth[0].size
+             : source.Depth();
+}
+
 // The bytes of one column's weights.
 int64_t ColumnBytes(const MatrixSource& source, Encoding encoding) {
   if (encoding == Encoding::kI8) return RoundUp(source.Depth(), kInt8Group);
-  return source.Depth() * (encoding == Encoding::kF16 ? 2 : 4);
+  return PackedDepth(source, encoding) * (encoding == Encoding::kF16 ? 2 : 4);
 }
 
 // The column of the source that a packed column holds, or -1 for padding.
@@ -56,16 +62,39 @@ void WalkColumn(const MatrixSource& source, const std::byte* top,
   }
 }
 
-// Writes one column of a panel that is `width` wide, and returns its i8 sum.
-int32_t PackColumn(const MatrixSource& source, const std::byte* top,
-                   float scale, Encoding encoding, int64_t width,
-                   std::byte* to) {
-  int32_t sum = 0;
+// G g G' for each input's filter g. The depth runs over inputs, then across,
+// then down.
+void PackWinogradColumn(const MatrixSource& source, const float* top,
+                        Rows<float> to) {
+  const auto spread = [](double a, double b, double c) {
+    return std::array{a, (a + b + c) / 2, (a - b + c) / 2, c};
+  };
+  const auto& [inputs, across, down] = source.depth;
+  for (int64_t input = 0; input < inputs.size; ++input) {
+    std::array<std::array<double, 4>, 3> rows;
+    for (int y = 0; y < 3; ++y) {
+      const float* g = top + input * inputs.strides[0] + y * down.strides[0];
+      rows[y] = spread(g[0], g[across.strides[0]], g[2 * across.strides[0]]);
+    }
+    for (int x = 0; x < 4; ++x) {
+      const auto column = spread(rows[0][x], rows[1][x], rows[2][x]);
+      for (int y = 0; y < 4; ++y)
+        *to[(4 * y + x) * inputs.size + input] = static_cast<float>(column[y]);
+    }
+  }
+}
+
+// Writes one column of a panel that is `width` wide.
+void PackColumn(const MatrixSource& source, const std::byte* top, float scale,
+                Encoding encoding, int64_t width, std::byte* to) {
   if (encoding == Encoding::kI8) {
     WalkColumn(source, top, [&](int64_t k, const std::byte* from) {
-      to[k / kInt8Group * kInt8Group * width + k % kInt8Group] = *from;
-      sum += static_cast<int8_t>(*from);
+      to[k / kInt8Group * kInt8Group * width + k % kInt8Group] =
+          *from ^ std::byte{kInt8Offset};
     });
+  } else if (encoding == Encoding::kWinograd) {
+    PackWinogradColumn(source, reinterpret_cast<const float*>(top),
+                       {reinterpret_cast<float*>(to), width});
   } else if (encoding == Encoding::kF16) {
     WalkColumn(source, top, [&](int64_t k, const std::byte* from) {
       std::memcpy(to + k * width * 2, from, 2);
@@ -80,7 +109,6 @@ int32_t PackColumn(const MatrixSource& source, const std::byte* top,
                  LoadFloat(from, source.dtype) * scale);
     });
   }
-  return sum;
 }
 
 // Whether the SIMD copy can pack the source, a vector of columns at a time.
@@ -121,12 +149,10 @@ void PackMatrix(const MatrixSource& source, const std::byte* matrix,
     const float scale = source.scales == nullptr
                             ? 1
                             : source.scales[from * source.scale_stride];
-    const int32_t sum =
-        PackColumn(source, top, scale, layout.encoding, width, to);
+    PackColumn(source, top, scale, layout.encoding, width, to);
     if (layout.encoding == Encoding::kI8) {
       std::byte* scales = packed + columns * column_bytes;
       std::memcpy(scales + column * sizeof(scale), &scale, sizeof(scale));
-      std::memcpy(scales + (columns + column) * sizeof(sum), &sum, sizeof(sum));
     }
   }
 }
@@ -145,7 +171,13 @@ MatrixSource MatrixSource::Of(const Tensor& tensor) {
 Encoding PanelEncodingOf(const MatrixSource& source) {
   // Beyond this a sum of products of 128 * 127 could overflow 32 bits.
   constexpr int64_t kMaxInt8Depth = 1 << 17;
-  if (source.dtype == DType::kI8 && source.Depth() <= kMaxInt8Depth)
+  // Rounding the activations costs more than it saves below these.
+  constexpr int64_t kMinInt8Depth = 32;
+  constexpr int64_t kMinCompactWeights = 16 << 10;
+  if (source.Depth() * source.Columns() < kMinCompactWeights)
+    return Encoding::kF32;
+  if (source.dtype == DType::kI8 && source.Depth() >= kMinInt8Depth &&
+      source.Depth() <= kMaxInt8Depth)
     return Encoding::kI8;
   return source.dtype == DType::kF16 ? Encoding::kF16 : Encoding::kF32;
 }
@@ -157,8 +189,7 @@ int64_t PackedLayout::Columns(const MatrixSource& source) const {
 }
 
 size_t PackedLayout::MatrixBytes(const MatrixSource& source) const {
-  const int64_t extra =
-      encoding == Encoding::kI8 ? sizeof(float) + sizeof(int32_t) : 0;
+  const int64_t extra = encoding == Encoding::kI8 ? sizeof(float) : 0;
   return RoundUp(
       PaddedColumns(source, *this) * (ColumnBytes(source, encoding) + extra),
       kCacheLine);
@@ -166,12 +197,11 @@ size_t PackedLayout::MatrixBytes(const MatrixSource& source) const {
 
 Panels PackedLayout::PanelsAt(const MatrixSource& source,
                               const std::byte* packed) const {
-  Panels panels = {packed, source.Depth(), Columns(source)};
+  Panels panels = {packed, PackedDepth(source, encoding), Columns(source)};
   if (encoding == Encoding::kI8 && packed != nullptr) {
     const int64_t columns = PaddedColumns(source, *this);
     panels.scales = reinterpret_cast<const float*>(
         packed + columns * ColumnBytes(source, encoding));
-    panels.sums = reinterpret_cast<const int32_t*>(panels.scales + columns);
   }
   return panels;
 }

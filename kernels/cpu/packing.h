@@ -34,13 +34,15 @@ struct MatrixSource {
 };
 
 enum class Encoding : uint8_t {
-  kF32,   // Panels.
-  kF16,   // Panels.
-  kI8,    // Panels, then the scales, then the sums.
-  kRows,  // f32, one whole row after the other.
+  kF32,       // Panels.
+  kF16,       // Panels.
+  kI8,        // Panels, then the scales.
+  kWinograd,  // f32 panels of 3x3 filters, with a row for each point and input.
+  kRows,      // f32, one whole row after the other.
 };
 
-// The encoding that multiplies a source as it is stored.
+// The encoding that multiplies a source best: as it is stored, unless it is so
+// small that floats are faster.
 Encoding PanelEncodingOf(const MatrixSource& source);
 
 struct PackedLayout {

@@ -98,6 +98,23 @@ struct RecurrencePlan {
 void Run(const RecurrencePlan& plan, void* const* data, std::byte* scratch,
          Interrupt* interrupt);
 
+// A layer that one call of a GEMV routine runs from start to end, with all but
+// its addresses worked out beforehand. A call of one sample costs little else.
+struct DirectLayerPlan {
+  const Routines* routines = nullptr;
+  void (*run)(const GemvLayer& layer) = nullptr;
+  mutable GemvLayer layer;
+  int64_t first_x = 0;  // The offsets of the first step.
+  int64_t first_y = 0;
+  // Whether h and c are dense rows of whole vectors. If not, they are padded.
+  bool is_in_place = false;
+  std::array<Move, 2> state_moves;  // From h and c to their padded forms.
+  std::array<Area<float>, 2> h;
+  Area<float> c;
+};
+
+void Run(const DirectLayerPlan& plan, void* const* data, std::byte* scratch);
+
 }  // namespace rnnvm::kernels::cpu
 
 #endif  // RNNVM_KERNELS_CPU_RECURRENCE_H_

@@ -24,8 +24,9 @@ Cell Cell::Of(const Call& call) {
 
 const Routines& RoutinesFor(Isa isa) {
   static const auto tables = [] {
-    std::array<Routines, kIsas.size()> result;
+    std::array<Routines, static_cast<int>(kIsas.back()) + 1> result;
     for (const Isa each : kIsas) {
+      result[static_cast<int>(each)].isa = each;
       for (const auto install :
            {InstallCells, InstallElementwise, InstallMoves, InstallGemm,
             InstallInt8Gemm, InstallReductions, InstallGemvLayer,

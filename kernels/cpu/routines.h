@@ -47,15 +47,21 @@ struct Taps {
 
 // A matrix [depth, columns] cut into panels, each stored row after row. A panel
 // is Routines::panel_vectors wide; the last may be narrower, and is padded to a
-// whole vector. With i8, four rows share the four bytes of each lane.
+// whole vector. With i8, four rows share the four bytes of each lane, and each
+// weight is stored plus kInt8Offset.
 struct Panels {
   const std::byte* data = nullptr;
   int64_t depth = 0;
   int64_t columns = 0;
   const float* scales = nullptr;  // With i8: one per column, padded.
-  const int32_t* sums = nullptr;  // With i8: the sum of each column.
 };
 inline constexpr int kInt8Group = 4;
+// The byte products of x86 want one operand unsigned.
+#if defined(__x86_64__)
+inline constexpr int kInt8Offset = 128;
+#else
+inline constexpr int kInt8Offset = 0;
+#endif
 
 // out[rows, columns] = a[rows, depth] b + bias?[columns] + addend?.
 //
@@ -85,9 +91,9 @@ struct Gemm {
 
 // Rows of 8-bit activations, padded to kMaxLanes, and the scale of each.
 struct QuantizedRows {
-  Rows<uint8_t> values;
+  Rows<int8_t> values;
   float* scales = nullptr;
-  int32_t* shortfalls = nullptr;  // Per row: a correction to its sums.
+  int32_t* corrections = nullptr;  // They take kInt8Offset out of the sums.
 };
 
 // A line of windows, over channels that lie side by side.
@@ -101,6 +107,10 @@ struct WindowLine {
   const float* weights = nullptr;  // Padded to a whole vector.
   const float* bias = nullptr;
 };
+
+// Winograd's F(2x2, 3x3) makes a tile of 2 by 2 outputs from 4 by 4 inputs,
+// with 16 products in place of 36.
+inline constexpr int kWinogradPoints = 16;
 
 // The attributes of a cell: see `cell` in operands.h.
 struct Cell {
@@ -193,14 +203,18 @@ struct Reduction {
 inline constexpr int64_t kMaxGatherStride = int64_t{1} << 24;
 
 struct Routines {
+  Isa isa = Isa::kBaseline;
   int lanes = 0;
   int panel_vectors = 0;
   bool looks_ahead = false;  // There are registers for a Lookahead.
 
   void (*multiply_f32)(const Panels& b, const Gemm& gemm) = nullptr;
   void (*multiply_f16)(const Panels& b, const Gemm& gemm) = nullptr;
-  // With AVX-512 these two need VNNI. They take no taps.
-  void (*quantize)(const Gemm& gemm, const QuantizedRows& a) = nullptr;
+  // A GEMM of one column, whose weights are contiguous. Like the next two, it
+  // takes no taps, and rows that are contiguous.
+  void (*dots)(const float* b, const Gemm& gemm) = nullptr;
+  // A row that is not finite becomes zeros, and the result false.
+  bool (*quantize)(const Gemm& gemm, const QuantizedRows& a) = nullptr;
   void (*multiply_i8)(const Panels& b, const Gemm& gemm,
                       const QuantizedRows& a) = nullptr;
 
@@ -221,6 +235,18 @@ struct Routines {
   void (*max_pool)(const WindowLine& line) = nullptr;
   void (*sum_pool)(const WindowLine& line) = nullptr;
 
+  // The rows of `points` are padded to whole vectors. The second is false if a
+  // result is not finite.
+  void (*to_winograd)(const std::array<const float*, kWinogradPoints>& in,
+                      int64_t channels, Rows<float> points) = nullptr;
+  bool (*from_winograd)(Rows<const float> points, int64_t channels,
+                        const float* bias,
+                        const std::array<float*, 4>& out) = nullptr;
+
+  // The first position whose value is NaN or at least `bound` (at most, unless
+  // `largest`); else `count`.
+  int64_t (*first_reaching)(const float* values, int64_t count, float bound,
+                            bool largest) = nullptr;
   void (*reduce)(const Reduction& reduction, float* out,
                  const float* in) = nullptr;
   void (*softmax)(bool logarithm, Rows<float> out, Rows<const float> in,

@@ -98,7 +98,7 @@ void AddWindows(const SpreadingPlan& plan, Rows<const float> windows, int64_t y,
   }
 }
 
-void SpreadImage(const SpreadingPlan& plan, Matrix filters, float* out,
+void SpreadImage(const SpreadingPlan& plan, const Matrix& filters, float* out,
                  const float* in, std::byte* scratch, InterruptPoller& poller) {
   const int64_t width = filters.panels.columns;
   Gemm gemm = {.depth = filters.panels.depth,
@@ -106,22 +106,16 @@ void SpreadImage(const SpreadingPlan& plan, Matrix filters, float* out,
                .a = {nullptr, plan.in.strides[3]},
                .a_depth_stride = plan.in.strides[1],
                .out = {plan.windows.In(scratch), width}};
-  const int64_t channels = plan.outputs;
-  for (int64_t group = 0; group < plan.filters.groups; ++group) {
-    for (int64_t y = 0; y < plan.in.sizes[2]; ++y) {
-      for (int64_t x = 0; x < plan.in.sizes[3];
-           x += SpreadingPlan::kBlockPositions) {
-        gemm.rows =
-            std::min(SpreadingPlan::kBlockPositions, plan.in.sizes[3] - x);
-        gemm.a.data = in + group * gemm.depth * gemm.a_depth_stride +
-                      y * plan.in.strides[2] + x * plan.in.strides[3];
-        Multiply(filters, gemm, {}, nullptr);
-        AddWindows(plan, {gemm.out.data, width}, y, {x, x + gemm.rows},
-                   out + group * channels);
-        if (poller.StopsAfter(FlopsOf(gemm))) return;
-      }
+  for (int64_t y = 0; y < plan.in.sizes[2]; ++y) {
+    for (int64_t x = 0; x < plan.in.sizes[3];
+         x += SpreadingPlan::kBlockPositions) {
+      gemm.rows =
+          std::min(SpreadingPlan::kBlockPositions, plan.in.sizes[3] - x);
+      gemm.a.data = in + y * plan.in.strides[2] + x * plan.in.strides[3];
+      Multiply(filters, gemm, {}, nullptr);
+      AddWindows(plan, {gemm.out.data, width}, y, {x, x + gemm.rows}, out);
+      if (poller.StopsAfter(FlopsOf(gemm))) return;
     }
-    filters.panels.data += plan.filters.group_bytes;
   }
 }
 

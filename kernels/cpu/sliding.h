@@ -60,8 +60,9 @@ struct SlidingPlan {
 void Run(const SlidingPlan& plan, void* const* data, std::byte* scratch,
          Interrupt* interrupt);
 
-// A transposed convolution with a stride. One GEMM gives the whole window of
-// each input position, and the windows are then added up on the output.
+// A transposed convolution with too few output channels to fill a vector. One
+// GEMM gives the whole window of each input position, and the windows are then
+// added up on the output.
 struct SpreadingPlan : ConvOperands {
   static constexpr int64_t kBlockPositions = 48;
 

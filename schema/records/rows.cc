@@ -97,7 +97,7 @@ constinit const Record kCumulativeSum = {
     .can_fail = NeverFails,
     .mixed_axes = MixesLast<1>,
     .takes_any_rank = true,
-    .layout = Layout::kRowMajor};
+    .layout = Layout::kLikeInputs};
 
 constinit const Record kSoftmax = {.since = 1,
                                    .summary = "Softmax over the last axis",

@@ -72,7 +72,7 @@ compiler::Options OptionsFor(const std::string& bytes) {
   options.dump_ir = variant % 13 == 0;
   if (variant % 7 < 3)
     options.unroll = static_cast<compiler::Unroll>(variant % 7);
-  if (variant % 5 < 3)
+  if (variant % 5 < 4)
     options.weights = static_cast<compiler::WeightType>(variant % 5);
   return options;
 }

@@ -1,3 +1,5 @@
+#include <algorithm>
+#include <array>
 #include <cmath>
 #include <cstdint>
 #include <vector>
@@ -56,6 +58,32 @@ TEST_P(MapTest, EveryFunctionOnSpecialValues) {
   for (size_t i = 1; i < kFunctions.size(); ++i) {
     if (!kFunctions[i].on_floats) continue;
     EXPECT_TRUE(Matches(Apply(static_cast<Function>(i), inputs), {3e-6, 0}))
+        << kFunctions[i].name;
+  }
+}
+
+TEST_P(MapTest, EveryIntegerFunctionInAnyTypesAndStrides) {
+  const auto any = [&](const Sizes& sizes) {
+    const std::array types = {DType::kI64, DType::kI32, DType::kU8,
+                              DType::kBool, DType::kF32};
+    return Random(sizes, AnyLayout(), 5, types[Pick({0, 0, 1, 2, 3, 4})]);
+  };
+  for (size_t i = 1; i < kFunctions.size(); ++i) {
+    if (!kFunctions[i].on_integers) continue;
+    const Sizes sizes = {Pick({1, 3, 40}), Pick({2, 150})};
+    // The second operand is at least 2, so that it can divide.
+    MapEncoder code(Domain::kInteger, 2);
+    const int64_t second = code.Add({Function::kMax, {1, code.AddConstant(2)}});
+    MapOp op = {static_cast<Function>(i)};
+    std::copy_n(std::array<int64_t, 3>{0, second, 1}.begin(),
+                kFunctions[i].operands, op.slots.begin());
+    code.Add(op);
+    EXPECT_TRUE(
+        Matches({Opcode::kMap,
+                 {any(sizes), any(sizes), any({1, sizes[1]}).Broadcast(sizes)},
+                 {},
+                 code.ints},
+                kExact))
         << kFunctions[i].name;
   }
 }

@@ -53,12 +53,16 @@ class MatMulTest : public KernelTest {
     return product;
   }
 
-  // Rows of whole numbers that reach 127 are quantised without error.
+  // Rows of whole numbers that reach 127, and whose pairs stay within it, are
+  // quantised without error.
   Instruction ExactInt8Product(int64_t m, int64_t k, int64_t n) {
     Instruction product = Product(m, k, n);
     std::vector<double> a =
-        Random({m, k}, Layout::kDense, 127, DType::kI8).Values();
-    for (int64_t row = 0; row < m; ++row) a[row * k] = -127;
+        Random({m, k}, Layout::kDense, 63, DType::kI8).Values();
+    for (int64_t row = 0; row < m; ++row) {
+      a[row * k] = -127;
+      a[row * k + 1] = 5;
+    }
     product.operands[matmul::kA] = Random({m, k}, AnyLayout());
     product.operands[matmul::kA].SetValues(a);
     product.operands[matmul::kB] =
@@ -93,7 +97,7 @@ TEST_P(MatMulTest, OpenBlasTakesEveryForm) {
 
 TEST_P(MatMulTest, HalfWeights) {
   for (const int64_t m : {1, 4, 7, 20}) {
-    for (const int64_t n : {3, 16, 40, 77}) {
+    for (const int64_t n : {3, 867, 880, 904}) {
       Instruction product = Product(m, 19, n);
       product.operands[matmul::kB] =
           Random({19, n}, AnyLayout(), 1, DType::kF16).Constant();
@@ -104,31 +108,64 @@ TEST_P(MatMulTest, HalfWeights) {
 
 TEST_P(MatMulTest, Int8SumsAreExact) {
   for (const int64_t m : {1, 2, 3, 5, 6, 7, 8, 150}) {
-    for (const int64_t n : {5, 16, 30, 47, 70})
-      ASSERT_TRUE(Matches(ExactInt8Product(m, Pick({1, 4, 18, 35}), n)));
+    for (const int64_t n : {5, 513, 528, 542, 559})
+      ASSERT_TRUE(Matches(ExactInt8Product(m, Pick({32, 33, 34, 51}), n)));
   }
 }
 
 TEST_P(MatMulTest, Int8ExtremesDoNotSaturate) {
   for (const double a : {-127, 127}) {
     for (const double b : {-128, 127}) {
-      Instruction product = ExactInt8Product(1, 64, 16);
+      Instruction product = ExactInt8Product(1, 64, 256);
       product.operands[matmul::kA].SetValues(std::vector<double>(64, a));
-      product.operands[matmul::kB].SetValues(std::vector<double>(64 * 16, b));
-      EXPECT_TRUE(Matches(product)) << a << " times " << b;
+      product.operands[matmul::kB].SetValues(std::vector<double>(64 * 256, b));
+      product.operands[matmul::kBias] = {};
+      // A pair of these may round to 64 each, half a step off.
+      EXPECT_TRUE(Matches(product, {0.5 / 63, 0})) << a << " times " << b;
     }
   }
 }
 
 TEST_P(MatMulTest, Int8RowsAreScaledOnTheirOwn) {
-  Instruction product = ExactInt8Product(4, 20, 16);
+  constexpr float kInfinity = std::numeric_limits<float>::infinity();
+  Instruction product = ExactInt8Product(7, 42, 421);
   const Tensor& a = product.operands[matmul::kA].tensor();
-  for (int64_t k = 0; k < 20; ++k) {
+  for (int64_t k = 0; k < 42; ++k) {
     At(a, 0, k) *= 1024;
     At(a, 1, k) = 0;
   }
   At(a, 2, 7) = std::numeric_limits<float>::quiet_NaN();
+  At(a, 4, 41) = At(a, 5, 3) = -kInfinity;
+  At(a, 5, 30) = kInfinity;
+  EXPECT_TRUE(Matches(product, {1e-5, 1e-3}));
+}
+
+TEST_P(MatMulTest, SmallInt8MatricesLeaveTheirInputsUnrounded) {
+  Instruction product = ExactInt8Product(3, 40, 50);
+  product.operands[matmul::kA] = Random({3, 40}, Layout::kDense, 100);
   EXPECT_TRUE(Matches(product));
+}
+
+TEST_P(MatMulTest, OneColumnIsADotProduct) {
+  for (const int64_t k : {8, 9, 16, 31, 70}) {
+    Instruction product = Product(Pick({1, 5}), k, 1);
+    const int64_t m = product.operands[matmul::kOut].tensor().sizes[0];
+    if (Coin()) product.operands[matmul::kB] = Random({k, 1});
+    product.operands[matmul::kBias] = Random({1});
+    product.operands[matmul::kAddend] = Random({m, 1}, AnyLayout());
+    product.ints = {Pick({0, 3})};
+    EXPECT_EQ(RunOnCpu(product, settings_).kernel, "dots");
+    EXPECT_TRUE(Matches(product));
+  }
+}
+
+TEST_P(MatMulTest, TheRaceWithOpenBlasLeavesTheResultRight) {
+  settings_.gemm = RNNVM_GEMM_AUTO;
+  for (const int64_t m : {1, 20}) {
+    Instruction product = Product(m, 130, 140);
+    product.operands[matmul::kB] = Random({130, 140}, AnyLayout(), 0.3);
+    EXPECT_TRUE(Matches(product));
+  }
 }
 
 TEST_P(MatMulTest, ThreadsShareRowsOrColumns) {

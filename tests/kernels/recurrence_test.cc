@@ -111,11 +111,16 @@ class RecurrenceTest : public KernelTest {
     layer.operands[recurrence::kLengths] = lengths;
   }
 
+  // Only large matrices stay in a smaller type once they are packed.
   Instruction AnyLayer(DType weights = DType::kF32) {
     Shape shape = {Pick({0, 1, 1, 2, 3, 3, 4}), Pick({1, 2, 7}),
                    Pick({1, 1, 2, 5, 11}), Pick({1, 6, 19}),
                    Pick({1, 4, 9, 16, 23, 50})};
     shape.weights = weights;
+    if (weights != DType::kF32 && Coin()) {
+      shape.inputs = Pick({19, 131});
+      shape.units = 130;
+    }
     shape.any_layout = Coin();
     const bool lstm = cell::IsLstm(shape.kind);
     if (lstm) shape.projection = Pick({0, 0, 0, 3, 18});
@@ -147,7 +152,7 @@ TEST_P(RecurrenceTest, EveryOption) {
 TEST_P(RecurrenceTest, SmallLayers) {
   for (const int64_t kind : {cell::kLstm, cell::kGru}) {
     for (const int64_t units : {1, 2, 4, 7, 8, 15, 16, 17, 32, 33}) {
-      for (const int64_t batch : {1, 2, 33})
+      for (const int64_t batch : {1, 2, 3, 4, 7, 33})
         ASSERT_TRUE(Matches(Layer({kind, 4, batch, 3, units})));
     }
   }
@@ -167,7 +172,8 @@ TEST_P(RecurrenceTest, SeveralBlocksOfSteps) {
 TEST_P(RecurrenceTest, TheShapeChoosesThePath) {
   EXPECT_TRUE(MatchesAs("fused gemv inputs", Layer({})));
   EXPECT_TRUE(MatchesAs("fused gemv", Layer({.inputs = 40})));
-  EXPECT_TRUE(MatchesAs("fused gemm", Layer({.batch = 5})));
+  EXPECT_TRUE(MatchesAs("fused gemv inputs", Layer({.batch = 5})));
+  EXPECT_TRUE(MatchesAs("fused gemm", Layer({.batch = 5, .units = 70})));
   EXPECT_TRUE(MatchesAs("fused gemm", Layer({.kind = cell::kRnn})));
 }
 
@@ -208,8 +214,8 @@ TEST_P(RecurrenceTest, HalfWeights) {
   for (int i = 0; i < 30; ++i) ASSERT_TRUE(Matches(AnyLayer(DType::kF16)));
 }
 
-// The reference does not round the activations, each by up to 1/254 of a row's
-// largest. MatMulTest checks the integer arithmetic itself exactly.
+// The reference does not round the activations. MatMulTest checks the integer
+// arithmetic itself exactly.
 TEST_P(RecurrenceTest, Int8Weights) {
   for (int i = 0; i < 40; ++i)
     ASSERT_TRUE(Matches(AnyLayer(DType::kI8), {0.01, 0.01}));

@@ -1,3 +1,5 @@
+#include <algorithm>
+#include <array>
 #include <cmath>
 #include <cstdint>
 #include <vector>
@@ -37,6 +39,36 @@ TEST_P(ReductionTest, LongSumsStayAccurate) {
     in.SetValues(std::vector<double>(100000, 0.1));
     EXPECT_TRUE(Matches(
         {Opcode::kReduce, {Random({2}), in}, {}, {reduce::kMean}}, {1e-5, 0}));
+  }
+}
+
+TEST_P(ReductionTest, RunningSums) {
+  for (int i = 0; i < 60; ++i) {
+    const Sizes sizes = {Pick({1, 2}), Pick({1, 3, 9, 300}), Pick({1, 5, 40})};
+    const DType dtype =
+        std::array{DType::kF32, DType::kF64, DType::kI64}[i % 3];
+    const Layout layout = AnyLayout();
+    ASSERT_TRUE(
+        Matches({Opcode::kCumulativeSum,
+                 {Random(sizes, layout, 9, dtype),
+                  Random(sizes, Coin() ? layout : AnyLayout(), 9, dtype)}}));
+  }
+}
+
+TEST_P(ReductionTest, TopKWithTiesAndNan) {
+  for (int i = 0; i < 150; ++i) {
+    const int64_t size = Pick({1, 3, 8, 29, 100});
+    const Sizes kept = {3, std::min(size, Pick({1, 1, 2, 7, 100}))};
+    Operand in = Random({3, size}, AnyLayout());
+    in.SetValues(Random({3, size}, Layout::kDense, 6, DType::kI64).Values());
+    At(in.tensor(), 1, size / 2) = Coin() ? NAN : -INFINITY;
+    At(in.tensor(), 1, size - 1) = Coin() ? NAN : INFINITY;
+    ASSERT_TRUE(Matches({Opcode::kTopK,
+                         {Random(kept, AnyLayout()),
+                          Random(kept, AnyLayout(), 1, DType::kI64), in},
+                         {},
+                         {Pick({0, 1})}},
+                        kExact));
   }
 }
 

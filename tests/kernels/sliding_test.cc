@@ -77,6 +77,39 @@ TEST_P(SlidingTest, LongLinesOnThreads) {
   }
 }
 
+TEST_P(SlidingTest, TransposedStridesAndDilationsShareFactors) {
+  for (int i = 0; i < 100; ++i) {
+    const int64_t groups = Pick({1, 9});
+    Instruction convolution =
+        Convolution(Opcode::kConvTranspose, groups, 1, groups == 1 ? 9 : 1);
+    convolution.scalars[window::kStrideX] = Pick({2, 4, 6, 25});
+    convolution.scalars[window::kDilationX] = Pick({1, 2, 3, 4});
+    ASSERT_TRUE(Matches(convolution));
+  }
+}
+
+TEST_P(SlidingTest, WinogradTakesOddEdgesAndInfinities) {
+  for (int i = 0; i < 16; ++i) {
+    settings_.threads = 1 + i % 2;
+    const int64_t batch = Pick({1, 2});
+    const int64_t inputs = Pick({16, 19, 32});
+    const int64_t outputs = Pick({16, 27, 70});
+    const Instruction convolution = {
+        Opcode::kConv,
+        {Random({batch, outputs, Pick({4, 7}), Pick({24, 33})}, ImageLayout()),
+         Random({batch, inputs, Pick({4, 7}), Pick({24, 35})}, ImageLayout()),
+         Random({outputs, inputs, 3, 3}, AnyLayout(), 0.2).Constant(),
+         Coin() ? Random({outputs}) : Operand()},
+        {1, 1, 1, 1, Pick({0, 1, 2}), Pick({-1, 1})},
+        {Pick({0, 1, 2}), 1},
+        {0, 0}};
+    if (i % 4 == 0)
+      At(convolution.operands[conv::kIn].tensor(), 0, 3, 2, 5) = -INFINITY;
+    EXPECT_EQ(RunOnCpu(convolution, settings_).kernel, "winograd");
+    ASSERT_TRUE(Matches(convolution));
+  }
+}
+
 TEST_P(SlidingTest, Pooling) {
   for (int i = 0; i < 100; ++i) {
     const int64_t batch = Pick({1, 2});

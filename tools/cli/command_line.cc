@@ -66,10 +66,13 @@ void AddCompileOptions(CLI::App& app, compiler::Options& options) {
              {"none", compiler::Unroll::kNone}},
             "Unrolls recurrences of static length");
   AddChoice(app, "--weights", options.weights,
-            {{"f32", compiler::WeightType::kF32},
+            {{"auto", compiler::WeightType::kAuto},
+             {"f32", compiler::WeightType::kF32},
              {"f16", compiler::WeightType::kF16},
              {"int8", compiler::WeightType::kInt8}},
-            "How weights are stored");
+            "How weights are stored. With int8, products round\n"
+            "their activations to 8 bits too. auto is f32,\n"
+            "except that quantized weights stay as they are");
 }
 
 // Adds a subcommand that takes a program and arrays to run it on.

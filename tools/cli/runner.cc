@@ -32,7 +32,7 @@ bool HasCompileFlags(const compiler::Options& options) {
   return !options.inputs.empty() || !options.binds.empty() ||
          !options.states.empty() || !options.metadata.empty() ||
          options.stream || options.unroll != compiler::Unroll::kAuto ||
-         options.weights != compiler::WeightType::kF32;
+         options.weights != compiler::WeightType::kAuto;
 }
 
 std::string InputFlagFor(const Array& array, bool steps) {

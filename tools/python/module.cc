@@ -103,7 +103,7 @@ nb::tuple CompileFile(const std::string& path, Names inputs, bool trust_input,
       .unroll =
           Choose<compiler::Unroll>("unroll", unroll, {"auto", "full", "none"}),
       .weights = Choose<compiler::WeightType>("weights", weights,
-                                              {"f32", "f16", "int8"})};
+                                              {"auto", "f32", "f16", "int8"})};
   compiler::File model = Read(path);
   const absl::StatusOr<compiler::Compiled> compiled = [&] {
     WithoutGil without_gil;

@@ -117,9 +117,13 @@ class Reader {
   }
 
   State Convert(const fb::State& table) {
-    return {Convert(*table.current()), table.next_register(),
-            table.initial_register(),  table.batch_axis(),
-            table.guards_size(),       table.ties_rows()};
+    return {Convert(*table.current()),
+            table.next_register(),
+            table.initial_register(),
+            table.batch_axis(),
+            table.guards_size(),
+            table.ties_rows(),
+            table.slides()};
   }
 
   std::pair<const char*, const char*> Convert(const fb::Metadata& table) {

@@ -67,6 +67,7 @@ struct State {
   int batch_axis = -1;
   bool guards_size = false;
   bool ties_rows = false;
+  bool slides = false;
 };
 
 struct Program {

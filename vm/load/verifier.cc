@@ -97,6 +97,7 @@ class Verifier {
           !Claim(state.next, Storage::kNextState) ||
           !HasScalars(state.current.sizes) ||
           !Indexes(state.initial, program_.registers) ||
+          (state.slides && program_.format_version < 2) ||
           state.batch_axis < -1 ||
           state.batch_axis >= state.current.info.rank) {
         return false;

@@ -25,6 +25,7 @@ class Binder {
       return false;
     }
     m_.workspace.scratch = m_.scratch.data();
+    m_.bound = {m_.ops, m_.signature_patches};
     return true;
   }
 
@@ -302,12 +303,12 @@ class Binder {
 
 }  // namespace
 
-bool Machine::Bind(Error& error) {
+bool Machine::BindAnew(Error& error) {
   ops.clear();
   path = 0;
   arena_patches.clear();
   signature_patches.clear();
-  plans.Clear(Headroom());
+  plans.Resume(Headroom());
   std::ranges::fill(known, 0);
   std::fill_n(known.begin(), program.preset_scalars(), 1);
   for (Slot& slot : slots) {

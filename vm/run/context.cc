@@ -305,6 +305,12 @@ bool Context::PrepackWeights(Error& error) {
   return true;
 }
 
+bool Context::BindForReserve(std::span<const rnnvm_input> inputs,
+                             Error& error) {
+  machine_.ForgetBindings();
+  return Bind(inputs, error) && state_.Reserve(error);
+}
+
 bool Context::ReserveSlots(size_t dynamic_elements, Error& error) {
   Machine& m = machine_;
   for (size_t reg = 0; reg < m.slots.size(); ++reg) {
@@ -344,8 +350,9 @@ bool Context::ReserveOtherBranches(std::span<const rnnvm_input> largest,
       }
       ++binds;
       // Shapes that the model refuses need nothing.
-      ok = ok && (Bind(inputs, error) ? ReserveSlots(dynamic_elements, error)
-                                      : error.status == RNNVM_INVALID_INPUT);
+      ok = ok && (BindForReserve(inputs, error)
+                      ? ReserveSlots(dynamic_elements, error)
+                      : error.status == RNNVM_INVALID_INPUT);
       return machine_.path;
     };
     const auto bisect = [&](const auto& self, int64_t low, uint64_t low_path,
@@ -356,12 +363,12 @@ bool Context::ReserveOtherBranches(std::span<const rnnvm_input> largest,
       self(self, middle, path, high, high_path);
       self(self, low, low_path, middle, path);
     };
-    if (!ok || !Bind(largest, error)) return false;
+    if (!ok || !BindForReserve(largest, error)) return false;
     // One below the largest also covers a branch on parity.
     const int64_t high = machine_.scalars[size] - 1;
     if (high >= 1) bisect(bisect, 1, path_at(1), high, path_at(high));
   }
-  return ok && Bind(largest, error);
+  return ok && BindForReserve(largest, error);
 }
 
 bool Context::Reserve(std::span<const rnnvm_input> largest,
@@ -378,11 +385,12 @@ bool Context::Reserve(std::span<const rnnvm_input> largest,
   m.backend->BeginReserve();
   m.touches_pages = m.accelerator == nullptr;
   m.reserved = is_bound_ = false;
+  m.ForgetBindings();
   m.plans = {};
   m.dynamic_plans = {};
   for (Slot& slot : m.slots) slot.reserved_bytes = 0;
-  if (!PrepackWeights(error) || !Bind(largest, error) ||
-      !state_.Reserve(error) || !ReserveSlots(dynamic_elements, error) ||
+  if (!PrepackWeights(error) || !BindForReserve(largest, error) ||
+      !ReserveSlots(dynamic_elements, error) ||
       (m.path != 0 &&
        !ReserveOtherBranches(largest, dynamic_elements, error))) {
     return false;
@@ -398,7 +406,10 @@ bool Context::Reserve(std::span<const rnnvm_input> largest,
   m.ops.reserve(2 * program_->instructions.size() + operand_count + 1);
   m.arena_patches.reserve(operand_count);
   m.signature_patches.reserve(operand_count);
-  if (!m.plans.Freeze(kSparePlanBytes + m.plans.capacity(), m.Headroom()))
+  const size_t kept_bytes =
+      std::min(m.KeptBindingBytes(), kMostBindings * m.plans.used());
+  if (!m.plans.Freeze(kSparePlanBytes + m.plans.capacity() + kept_bytes,
+                      m.Headroom()))
     return m.FailPlanMemory(m.plans, error);
   m.reserved = m.dynamic_plans.Freeze(kSparePlanBytes, m.Headroom());
   return m.reserved || m.FailPlanMemory(m.dynamic_plans, error);

@@ -45,6 +45,8 @@ class Context {
  private:
   bool FitsBinding(std::span<const rnnvm_input> inputs) const;
   bool Bind(std::span<const rnnvm_input> inputs, Error& error);
+  // Also lays out the arena again, and takes the memory of the state.
+  bool BindForReserve(std::span<const rnnvm_input> inputs, Error& error);
   bool BindInput(const Port& port, const rnnvm_input& input, Error& error);
   bool AttachInputs(std::span<const rnnvm_input> inputs, Error& error);
   bool AttachOutputs(std::span<rnnvm_output> outputs, Error& error);

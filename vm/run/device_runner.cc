@@ -101,7 +101,7 @@ bool DeviceRunner::Queue(std::vector<ProfileEvent>* events, Error& error) {
   if (!machine_.Run(events, error)) return false;
   const int64_t launches = device_.launches() - before;
   may_record_ = launches > 1 && launches <= kMostLaunches &&
-                std::ranges::none_of(machine_.ops, [](const BoundOp& op) {
+                std::ranges::none_of(machine_.bound.ops, [](const BoundOp& op) {
                   return op.kind == BoundOp::Kind::kRead;
                 });
   return true;

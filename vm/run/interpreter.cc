@@ -27,7 +27,7 @@ class Interpreter {
   }
 
   bool Run() {
-    const BoundOp* op = m_.ops.data();
+    const BoundOp* op = m_.bound.ops.data();
     for (;;) {
       for (; op->kind == Kind::kKernel; ++op) {
         if (!Launch(*op)) [[unlikely]]
@@ -86,7 +86,7 @@ class Interpreter {
     int64_t* const scalars = m_.scalars.data();
     const BoundOp* const following = &op + 1;
     const auto branch = [&](bool jumps) {
-      return jumps ? &m_.ops[op.jump] : following;
+      return jumps ? &m_.bound.ops[op.jump] : following;
     };
     const auto proceed = [&](bool ok) { return ok ? following : nullptr; };
     switch (op.kind) {
@@ -196,7 +196,7 @@ class Interpreter {
         .instruction = op.instruction,
         .kernel_name = kernel.name,
         .flops = kWatched ? instruction.record().cost(operands.call).flops : 0};
-    return Launch(bound) ? &m_.ops[op.jump] : nullptr;
+    return Launch(bound) ? &m_.bound.ops[op.jump] : nullptr;
   }
 
   Machine& m_;
@@ -219,7 +219,7 @@ bool Interpret(Machine& machine, std::vector<ProfileEvent>* events,
 }  // namespace
 
 bool Machine::Run(std::vector<ProfileEvent>* events, Error& error) {
-  for (const Patch& patch : signature_patches) {
+  for (const Patch& patch : bound.signature_patches) {
     *patch.address = slots[patch.reg].base + patch.bytes;
   }
   const kernels::cpu::ScopedFloatMode mode;

@@ -101,8 +101,7 @@ Machine::Machine(const Program& program, std::unique_ptr<Backend> backend,
   live.reserve(temporaries.size());
 }
 
-bool Machine::Provide(Block& block, size_t bytes, Error& error, size_t keep) {
-  if (block.data() != nullptr && bytes <= block.size()) return true;
+bool Machine::Grow(Block& block, size_t bytes, Error& error, size_t keep) {
   if (reserved) return FailMemory(true, error);
   const size_t others = block_bytes - block.size();
   if (bytes - block.size() > Headroom()) {

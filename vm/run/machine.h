@@ -20,12 +20,15 @@ namespace rnnvm::vm {
 struct ProfileEvent;
 
 // Where a tensor register is now.
-struct Slot {
+struct Place {
   std::byte* base = nullptr;
   int64_t count = 0;
-  bool dynamic = false;  // Its size is known only while running.
-  int kept_until = -1;   // Up to this instruction, no register takes its room.
   size_t arena_bytes = 0;  // Its room in the arena.
+  bool dynamic = false;    // Its size is known only while running.
+};
+
+struct Slot : Place {
+  int kept_until = -1;  // Up to this instruction, no register takes its room.
   size_t arena_offset = 0;
   // Its size at the reserved shapes. It keeps that much room at smaller ones,
   // so that the arena's layout, and with it the arena's size, stays as
@@ -97,12 +100,36 @@ struct Operands {
   Call call;
 };
 
+// What the interpreter runs.
+struct BoundCode {
+  std::span<const BoundOp> ops;
+  std::span<const Patch> signature_patches;
+};
+
+// All that binding leaves in a machine.
+struct Binding {
+  BoundCode code;
+  std::span<const int64_t> scalars;
+  std::span<const uint8_t> known;
+  std::span<const Place> places;
+};
+inline constexpr size_t kMostBindings = 64;
+
 struct Machine {
   Machine(const Program& program, std::unique_ptr<Backend> backend,
           const rnnvm_options& options);
 
-  // Makes the ops for the input sizes that `scalars` now holds.
+  // Makes the ops for the input sizes that `scalars` now holds, or recalls
+  // them.
   bool Bind(Error& error);
+  bool BindAnew(Error& error);
+  bool RecallBinding();
+  // Does nothing if there is no room.
+  void KeepBinding();
+  void ForgetBindings();
+  // The plan memory in use once the newest binding is kept, and its limit.
+  size_t BindingBytes() const;
+  size_t KeptBindingBytes() const;
   // Gives each temporary an offset in the arena, once all their sizes are
   // bound.
   bool PlaceTemporaries(Error& error);
@@ -110,7 +137,11 @@ struct Machine {
   bool Run(std::vector<ProfileEvent>* events, Error& error);
 
   // Block::Ensure, within the reserve and the memory limit.
-  bool Provide(Block& block, size_t bytes, Error& error, size_t keep = 0);
+  bool Provide(Block& block, size_t bytes, Error& error, size_t keep = 0) {
+    return (bytes <= block.size() && block.data() != nullptr) ||
+           Grow(block, bytes, error, keep);
+  }
+  bool Grow(Block& block, size_t bytes, Error& error, size_t keep);
   // Copies between the host and a block, wherever that is.
   void Store(std::byte* to, const void* from, size_t bytes) const;
   void Fetch(void* to, const std::byte* from, size_t bytes) const;
@@ -167,6 +198,11 @@ struct Machine {
   std::vector<int64_t> scalars;
   std::vector<uint8_t> known;  // Whether the binder has each scalar's value.
   std::vector<Slot> slots;
+  BoundCode bound;
+  std::array<const Binding*, kMostBindings> bindings = {};  // In `plans`.
+  size_t binding_count = 0;
+  bool is_full_of_bindings = false;
+  // The binder collects these three.
   std::vector<BoundOp> ops;
   std::vector<Patch> arena_patches;
   std::vector<Patch> signature_patches;

@@ -93,12 +93,13 @@ bool StateStore::Save(std::optional<int64_t> row, std::span<std::byte> buffer,
     for (const Entry& entry : entries_) {
       const uint64_t started = entry.started ? 1 : 0;
       if (row) {
-        const Block& block = entry.started ? entry.current : entry.initial;
+        const std::byte* data =
+            entry.started ? entry.data() : entry.initial.data();
         ForEachRun(*entry.declared,
                    entry.started ? entry.sizes : entry.bound_sizes,
                    entry.started ? entry.bytes : entry.bound_bytes, *row,
                    [&](size_t begin, size_t count) {
-                     writer.PutState(machine_, block.data() + begin, count);
+                     writer.PutState(machine_, data + begin, count);
                    });
         continue;
       }
@@ -106,7 +107,7 @@ bool StateStore::Save(std::optional<int64_t> row, std::span<std::byte> buffer,
       if (!entry.started) continue;
       writer.Put(entry.sizes.data(),
                  entry.declared->current.info.rank * sizeof(int64_t));
-      writer.PutState(machine_, entry.current.data(), entry.bytes);
+      writer.PutState(machine_, entry.data(), entry.bytes);
     }
     return writer.size;
   };
@@ -128,6 +129,7 @@ bool StateStore::Save(std::optional<int64_t> row, std::span<std::byte> buffer,
 
 bool StateStore::Restore(std::span<const std::byte> saved, Error& error) {
   if (!Unwrap(saved, machine_.program, false, error)) return false;
+  is_steady_ = false;
   // The first pass only checks and makes room.
   for (const bool applies : {false, true}) {
     std::span<const std::byte> rest = saved;
@@ -145,10 +147,12 @@ bool StateStore::Restore(std::span<const std::byte> saved, Error& error) {
       const size_t bytes = BytesOf(port, sizes).value_or(SIZE_MAX);
       const std::byte* data = Take(rest, bytes);
       if (data == nullptr) return FailSaved(error);
-      if (!machine_.Provide(entry.current, bytes, error, entry.bytes))
+      if (!machine_.Provide(entry.current, bytes, error,
+                            entry.offset + entry.bytes))
         return false;
       if (!applies) continue;
-      machine_.Store(entry.current.data(), data, bytes);
+      entry.offset = 0;
+      machine_.Store(entry.data(), data, bytes);
       entry.sizes = sizes;
       entry.bytes = bytes;
     }
@@ -170,8 +174,8 @@ bool StateStore::RestoreRow(int64_t row, std::span<const std::byte> saved,
   for (Entry& entry : entries_) {
     ForEachRun(*entry.declared, entry.sizes, entry.bytes, row,
                [&](size_t begin, size_t count) {
-                 machine_.Store(entry.current.data() + begin,
-                                Take(saved, count), count);
+                 machine_.Store(entry.data() + begin, Take(saved, count),
+                                count);
                });
   }
   return true;

@@ -5,6 +5,7 @@
 #include <cstring>
 #include <utility>
 
+#include "vm/backends/accelerator.h"
 #include "vm/load/verifier.h"
 
 namespace rnnvm::vm {
@@ -58,8 +59,12 @@ bool StateStore::Bind(Error& error) {
     const Slot& current = machine_.slots[state.current.reg];
     const Slot& next = machine_.slots[state.next];
     entry.bound_bytes = current.arena_bytes;
+    entry.advance = next.arena_bytes - entry.bound_bytes;
+    is_steady_ = is_steady_ && entry.sizes == entry.bound_sizes;
     if (!known || current.dynamic || next.dynamic ||
-        next.arena_bytes != entry.bound_bytes ||
+        next.arena_bytes < entry.bound_bytes ||
+        (entry.advance != 0 && !state.slides) ||
+        (state.slides && state.guards_size) ||
         BytesOf(state.current, entry.bound_sizes) != entry.bound_bytes ||
         (entry.bound_bytes > 0 &&
          machine_.program.registers[state.initial].data.empty())) {
@@ -80,43 +85,94 @@ bool StateStore::Bind(Error& error) {
 
 bool StateStore::Reserve(Error& error) {
   return std::ranges::all_of(entries_, [&](Entry& entry) {
-    return machine_.Provide(entry.current, entry.bound_bytes, error,
-                            entry.bytes) &&
-           machine_.Provide(entry.next, entry.bound_bytes, error);
+    const bool slides = entry.declared->slides;
+    const size_t bytes = slides ? SlidingRoom(entry) : entry.bound_bytes;
+    return machine_.Provide(entry.current, bytes, error,
+                            entry.offset + entry.bytes) &&
+           ((slides && machine_.accelerator == nullptr) ||
+            machine_.Provide(entry.next, bytes, error));
   });
 }
 
+// With room for its own length more, moving a history back to the start costs
+// no more than writing its frames did. A GPU's recorded runs need their
+// addresses to stay, so there it moves on every call.
+size_t StateStore::SlidingRoom(const Entry& entry) const {
+  return (machine_.accelerator == nullptr ? 2 : 1) * entry.bound_bytes +
+         entry.advance;
+}
+
+bool StateStore::MakeRoom(Entry& entry, Error& error) {
+  const size_t room = SlidingRoom(entry);
+  if (!machine_.Provide(entry.current, room, error, entry.offset + entry.bytes))
+    return false;
+  if (entry.started && entry.offset + entry.bound_bytes + entry.advance <= room)
+    return true;
+  const std::byte* from = entry.started ? entry.data() : entry.initial.data();
+  if (machine_.accelerator == nullptr) {
+    std::memmove(entry.current.data(), from, entry.bound_bytes);
+  } else {
+    if (!machine_.Provide(entry.next, room, error)) return false;
+    machine_.accelerator->Copy(entry.next.data(), from, entry.bound_bytes);
+    entry.current.Swap(entry.next);
+  }
+  entry.offset = 0;
+  return true;
+}
+
+bool StateStore::CheckSizes(Error& error) const {
+  for (const Entry& entry : entries_) {
+    if (!entry.started || entry.sizes == entry.bound_sizes ||
+        entry.declared->guards_size)
+      continue;
+    const auto [had, needs] =
+        std::ranges::mismatch(entry.sizes, entry.bound_sizes);
+    return Fail(error, RNNVM_INVALID_INPUT,
+                "the state '%s' has size %" PRId64
+                ", but these inputs need %" PRId64
+                ". Reset the state before changing the batch size.",
+                entry.declared->current.info.name, *had, *needs);
+  }
+  return true;
+}
+
 bool StateStore::Begin(Error& error) {
+  if (!is_steady_ && !CheckSizes(error)) return false;
   for (Entry& entry : entries_) {
     const State& state = *entry.declared;
-    const bool continues = entry.started && entry.sizes == entry.bound_sizes;
-    if (entry.started && !continues && !state.guards_size) {
-      const auto [had, needs] =
-          std::ranges::mismatch(entry.sizes, entry.bound_sizes);
-      return Fail(error, RNNVM_INVALID_INPUT,
-                  "the state '%s' has size %" PRId64
-                  ", but these inputs need %" PRId64
-                  ". Reset the state before changing the batch size.",
-                  state.current.info.name, *had, *needs);
+    std::byte*& current = machine_.slots[state.current.reg].base;
+    std::byte*& next = machine_.slots[state.next].base;
+    if (state.slides) {
+      if (!MakeRoom(entry, error)) return false;
+      current = next = entry.data();
+      continue;
     }
     if (!machine_.Provide(entry.next, entry.bound_bytes, error)) return false;
-    machine_.slots[state.current.reg].base =
-        (continues ? entry.current : entry.initial).data();
-    machine_.slots[state.next].base = entry.next.data();
+    const bool continues =
+        is_steady_ || (entry.started && entry.sizes == entry.bound_sizes);
+    current = (continues ? entry.current : entry.initial).data();
+    next = entry.next.data();
   }
   return true;
 }
 
 void StateStore::Commit() {
   for (Entry& entry : entries_) {
-    std::swap(entry.current, entry.next);
+    if (entry.declared->slides) {
+      entry.offset += entry.advance;
+    } else {
+      entry.current.Swap(entry.next);
+    }
+    if (is_steady_) continue;
     entry.started = true;
     entry.sizes = entry.bound_sizes;
     entry.bytes = entry.bound_bytes;
   }
+  is_steady_ = true;
 }
 
 void StateStore::Reset() {
+  is_steady_ = false;
   for (Entry& entry : entries_) entry.started = false;
 }
 
@@ -179,7 +235,8 @@ bool StateStore::Start(Error& error) {
   }
   for (Entry& entry : entries_) {
     if (entry.started) continue;
-    FillInitial(entry, entry.current.data(), 0, entry.bound_bytes);
+    entry.offset = 0;
+    FillInitial(entry, entry.data(), 0, entry.bound_bytes);
     entry.started = true;
     entry.sizes = entry.bound_sizes;
     entry.bytes = entry.bound_bytes;
@@ -195,7 +252,7 @@ bool StateStore::ResetRow(int64_t row, Error& error) {
       continue;
     ForEachRun(*entry.declared, entry.sizes, entry.bytes, row,
                [&](size_t begin, size_t count) {
-                 FillInitial(entry, entry.current.data(), begin, begin + count);
+                 FillInitial(entry, entry.data(), begin, begin + count);
                });
   }
   return true;

@@ -42,12 +42,18 @@ class StateStore {
 
  private:
   struct Entry {
+    std::byte* data() const { return current.data() + offset; }
+
     const State* declared = nullptr;
     bool started = false;  // Whether `current` holds the state.
     Sizes sizes = {};      // The shape of `current`.
     size_t bytes = 0;
     Sizes bound_sizes = {};  // The shape of `initial` and `next`.
     size_t bound_bytes = 0;
+    // A sliding state lies `offset` bytes into `current`, and each run moves it
+    // on by `advance`.
+    size_t offset = 0;
+    size_t advance = 0;
     Block current;
     Block next;
     Block initial;
@@ -68,6 +74,11 @@ class StateStore {
       visit(begin, run);
   }
 
+  // Refuses a started state that does not fit the binding.
+  bool CheckSizes(Error& error) const;
+  // Gives a sliding state its initial value if need be, and room after it.
+  bool MakeRoom(Entry& entry, Error& error);
+  size_t SlidingRoom(const Entry& entry) const;
   bool CheckRow(int64_t row, Error& error) const;
   // Moves initial values into `current`, where they can be edited.
   bool Start(Error& error);
@@ -77,6 +88,8 @@ class StateStore {
   Machine& machine_;
   std::vector<Entry> entries_;
   bool is_bound_ = false;
+  // Whether each state is known to have started, with the sizes of the binding.
+  bool is_steady_ = false;
 };
 
 }  // namespace rnnvm::vm

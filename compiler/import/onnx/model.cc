@@ -111,6 +111,7 @@ class Decoder {
     }
     for (const auto& node : from.node())
       RNNVM_RETURN_IF_ERROR(DecodeNode(node, graph.nodes.emplace_back()));
+    FuseDynamicQuantization(graph);
     return absl::OkStatus();
   }
 

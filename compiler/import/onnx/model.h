@@ -87,6 +87,9 @@ struct Model {
 absl::StatusOr<Model> DecodeModel(const std::string& path,
                                   const std::string& bytes);
 
+// Joins the nodes of each dynamically quantized dense layer into one.
+void FuseDynamicQuantization(Graph& graph);
+
 // The nodes that the outputs depend on, in topological order, which real files
 // do not always have. Independent nodes keep the file's order.
 absl::StatusOr<std::vector<const Node*>> Schedule(const Graph& graph);

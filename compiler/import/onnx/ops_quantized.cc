@@ -101,10 +101,12 @@ Value PlusBias(NodeContext& n, Value product, int index) {
 }
 
 Value DynamicQuantizeMatMul(NodeContext& n) {
+  n.b.graph().is_quantized = true;
   return PlusBias(n, n.b.MatMul(n.Input(0), RealInput(n, 1, 2, 3, -1)), 4);
 }
 
 Value MatMulIntegerToFloat(NodeContext& n) {
+  n.b.graph().is_quantized = true;
   const Value left = RealInput(n, 0, 2, 4, -2);
   return PlusBias(n, n.b.MatMul(left, RealInput(n, 1, 3, 5, -1)), 6);
 }

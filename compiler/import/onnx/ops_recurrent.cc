@@ -239,6 +239,7 @@ cell::Kind LstmKind(NodeContext& n) {
 
 // Its weights are transposed, with a scale for each direction or each gate row.
 Items DynamicQuantizeLstm(NodeContext& n) {
+  n.b.graph().is_quantized = true;
   const auto weights = [&](int index, int scale, int zero_point) {
     const auto parameter = [&](int at) {
       const Value value = n.Input(at);

@@ -63,6 +63,20 @@ struct FloatFamily {
     const Weight* first_weights = FirstWeights<Weight, kVectors>(gemm, panel);
     const int64_t a_row = gemm.a.stride;
     const int64_t a_depth_stride = gemm.a_depth_stride;
+    // The tiles of a panel share the fetching of the next one, a line or less
+    // for each of its rows. Otherwise its first tile would wait for a shared
+    // cache or for memory.
+    constexpr bool kFetchesAhead = kVectors == kPanelVectors && kSums > 6;
+    constexpr int64_t kLineBytes = 64;
+    auto ahead =
+        reinterpret_cast<uintptr_t>(first_weights) +
+        (panel.next_column - panel.column) * panel.b->depth * sizeof(Weight);
+    const int64_t ahead_step =
+        panel.next_column == panel.column
+            ? 0
+            : std::min<int64_t>(
+                  kLineBytes,
+                  kWidth * sizeof(Weight) / static_cast<uint32_t>(count) + 1);
     for (; count > 0; --count, row += kRows) {
       Vector sums[kSets][kRows][kVectors];
       RNNVM_UNROLLED for (int i = 0; i < kSets * kSums; ++i) {
@@ -76,7 +90,9 @@ struct FloatFamily {
                                              j * gemm.inner.weight_stride) *
                                                 kWidth;
           int64_t left = gemm.depth;
-          for (; left >= kSets; left -= kSets) {
+          for (; left >= kSets; left -= kSets, ahead += ahead_step) {
+            if constexpr (kFetchesAhead)  // NOLINTNEXTLINE(*-int-to-ptr)
+              __builtin_prefetch(reinterpret_cast<const void*>(ahead), 0, 2);
             RNNVM_UNROLLED for (int set = 0; set < kSets; ++set) {
               AddOuterProduct(a, a_row, b, sums[set]);
               a += a_depth_stride;
@@ -152,7 +168,28 @@ void Multiply(const Panels& b, const Gemm& gemm) {
   MultiplyInTiles<Family>(b, gemm, nullptr);
 }
 
+void Dots(const float* b, const Gemm& gemm) {
+  const int64_t depth = gemm.depth;
+  const float bias = gemm.bias != nullptr ? *gemm.bias : 0;
+  for (int64_t row = 0; row < gemm.rows; ++row) {
+    const float* a = gemm.a[row];
+    Vector even = Zeros();
+    Vector odd = Zeros();
+    int64_t k = 0;
+    for (; k + 2 * kLanes <= depth; k += 2 * kLanes) {
+      even = hn::MulAdd(Read(a + k), Read(b + k), even);
+      odd = hn::MulAdd(Read(a + k + kLanes), Read(b + k + kLanes), odd);
+    }
+    for (; k < depth; k += kLanes)
+      even = hn::MulAdd(Read(a + k, depth - k), Read(b + k, depth - k), even);
+    const float sum = SumOf(hn::Add(even, odd)) + bias;
+    *gemm.out[row] =
+        gemm.addend.data != nullptr ? sum + *gemm.addend[row] : sum;
+  }
+}
+
 void Install(Routines& routines) {
+  routines.dots = Dots;
   routines.lanes = kLanes;
   routines.panel_vectors = kPanelVectors;
   routines.multiply_f32 = Multiply<FloatFamily<float>>;

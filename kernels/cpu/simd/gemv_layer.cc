@@ -100,50 +100,43 @@ HWY_INLINE void AddGemvLookingAhead(const float* h, const float* panel,
     AddRow(h[k], panel + k * kColumns * kLanes, sums);
 }
 
-// Advances the kVectors vectors of units from `unit` on.
-template <int kGates, int kVectors>
-HWY_INLINE void AdvancePanel(const GemvLayer& layer, const Sequence& sequence,
-                             int64_t unit) {
-  constexpr int kColumns = kGates * kVectors;
-  Vector sums[kColumns];
+// Starts the gates of one vector of units from gx, or from the input's bias.
+template <int kGates>
+HWY_INLINE void StartSums(const GemvLayer& layer, const Sequence& sequence,
+                          int64_t unit, Vector* sums) {
   const float* start =
       layer.input_panels != nullptr ? layer.input_bias : sequence.inputs;
-  RNNVM_UNROLLED for (int v = 0; v < kColumns; ++v) sums[v] =
-      start != nullptr ? Read(start + unit * kGates + v * kLanes) : Zeros();
-  if (layer.input_panels != nullptr) {
-    AddGemv(sequence.inputs,
-            layer.input_panels + unit * kGates * layer.input_depth,
-            layer.input_depth, sums);
-  }
-  // The reset gate of a GRU scales only the hidden part of its candidate.
-  Vector inner[kVectors];
-  if constexpr (kGates == kGruGates) {
-    RNNVM_UNROLLED for (int v = 0; v < kVectors; ++v) {
-      inner[v] = sums[v * kGates + 2];
-      sums[v * kGates + 2] = Zeros();
-    }
-  }
+  RNNVM_UNROLLED for (int g = 0; g < kGates; ++g) sums[g] =
+      start != nullptr ? Read(start + unit * kGates + g * kLanes) : Zeros();
+}
+
+// Adds the hidden bias. The reset gate of a GRU scales only the hidden part of
+// its candidate, so the input's part is taken out and returned.
+template <int kGates>
+HWY_INLINE Vector StartHiddenSums(const GemvLayer& layer, int64_t unit,
+                                  Vector* sums) {
+  const Vector inner = sums[2];
+  if constexpr (kGates == kGruGates) sums[2] = Zeros();
   if (layer.bias != nullptr) {
-    RNNVM_UNROLLED for (int v = 0; v < kColumns; ++v) sums[v] =
-        hn::Add(sums[v], Read(layer.bias + unit * kGates + v * kLanes));
+    RNNVM_UNROLLED for (int g = 0; g < kGates; ++g) sums[g] =
+        hn::Add(sums[g], Read(layer.bias + unit * kGates + g * kLanes));
   }
-  const float* panel = layer.panels + unit * kGates * layer.units;
-  if (kLooksAhead && layer.lookahead.x != nullptr && sequence.step < kColumns) {
-    AddGemvLookingAhead<kGates * kGemvPanelVectors>(
-        sequence.h, panel, layer.units, layer.lookahead,
-        unit * kGates + sequence.step * kLanes, sums);
-  } else if (layer.prefetches) {
-    AddGemvPrefetching(sequence.h, panel, layer.units, sums);
-  } else {
-    AddGemv(sequence.h, panel, layer.units, sums);
-  }
+  return inner;
+}
 
-  // Stage by stage, so that the long chains of the vectors run side by side.
-
-  RNNVM_UNROLLED for (int v = 0; v < kVectors; ++v) {
+// Completes the cells of kCount vectors of units.
+// `inner` is the input's part of a GRU's candidate. It goes stage by stage, so
+// that the long chains of the vectors run side by side.
+template <int kGates, int kCount, typename SequenceOf, typename UnitOf>
+HWY_INLINE void FinishCells(const GemvLayer& layer,
+                            const Vector (&sums)[kCount * kGates],
+                            Vector (&inner)[kCount],
+                            const SequenceOf& sequence_of,
+                            const UnitOf& unit_of) {
+  RNNVM_UNROLLED for (int v = 0; v < kCount; ++v) {
     const int gate = v * kGates;
     if constexpr (kGates == kLstmGates) {
-      float* c = sequence.c + unit + v * kLanes;
+      float* c = sequence_of(v).c + unit_of(v);
       const Vector kept = hn::Mul(Sigmoid(sums[gate + 1]), Read(c));
       inner[v] = hn::MulAdd(Sigmoid(sums[gate]), Tanh(sums[gate + 2]), kept);
       Write(inner[v], c);
@@ -151,8 +144,9 @@ HWY_INLINE void AdvancePanel(const GemvLayer& layer, const Sequence& sequence,
       inner[v] = hn::MulAdd(Sigmoid(sums[gate]), sums[gate + 2], inner[v]);
     }
   }
-  RNNVM_UNROLLED for (int v = 0; v < kVectors; ++v) {
-    const int64_t at = unit + v * kLanes;
+  RNNVM_UNROLLED for (int v = 0; v < kCount; ++v) {
+    const Sequence& sequence = sequence_of(v);
+    const int64_t at = unit_of(v);
     const Vector candidate = Tanh(inner[v]);
     const Vector next =
         kGates == kLstmGates
@@ -164,8 +158,119 @@ HWY_INLINE void AdvancePanel(const GemvLayer& layer, const Sequence& sequence,
   }
 }
 
+// Advances the kVectors vectors of units from `unit` on.
+template <int kGates, int kVectors>
+HWY_INLINE void AdvancePanel(const GemvLayer& layer, const Sequence& sequence,
+                             int64_t unit) {
+  constexpr int kColumns = kGates * kVectors;
+  Vector sums[kColumns];
+  RNNVM_UNROLLED for (int v = 0; v < kVectors; ++v)
+      StartSums<kGates>(layer, sequence, unit + v * kLanes, sums + v * kGates);
+  if (layer.input_panels != nullptr) {
+    AddGemv(sequence.inputs,
+            layer.input_panels + unit * kGates * layer.input_depth,
+            layer.input_depth, sums);
+  }
+  Vector inner[kVectors];
+  RNNVM_UNROLLED for (int v = 0; v < kVectors; ++v) inner[v] =
+      StartHiddenSums<kGates>(layer, unit + v * kLanes, sums + v * kGates);
+  const float* panel = layer.panels + unit * kGates * layer.units;
+  if (kLooksAhead && layer.lookahead.x != nullptr && sequence.step < kColumns) {
+    AddGemvLookingAhead<kGates * kGemvPanelVectors>(
+        sequence.h, panel, layer.units, layer.lookahead,
+        unit * kGates + sequence.step * kLanes, sums);
+  } else if (layer.prefetches) {
+    AddGemvPrefetching(sequence.h, panel, layer.units, sums);
+  } else {
+    AddGemv(sequence.h, panel, layer.units, sums);
+  }
+
+  FinishCells<kGates>(
+      layer, sums, inner, [&](int) -> const Sequence& { return sequence; },
+      [&](int v) { return unit + v * kLanes; });
+}
+
+HWY_INLINE Sequence SequenceAt(const GemvLayer& layer, int64_t t, int64_t row,
+                               const float* h, float* next) {
+  const int64_t start = row * RoundUp(layer.units, kLanes);
+  return {layer.inputs[t] + row * layer.input_row,
+          h + start,
+          next + start,
+          layer.c + start,
+          layer.y.data == nullptr ? nullptr : layer.y[t] + row * layer.y_row,
+          layer.lookahead.first_step + t};
+}
+
+// sums += the rows of `a` times the gates of one vector of units.
+template <int kGates, int kRows>
+HWY_INLINE void AddGemm(Rows<const float> a, const float* panels, int64_t depth,
+                        int64_t unit, int64_t padded_units,
+                        Vector (&sums)[kRows * kGates]) {
+  constexpr int kPanelUnits = kGemvPanelVectors * kLanes;
+  const int64_t first = unit / kPanelUnits * kPanelUnits;
+  const int64_t width =
+      std::min<int64_t>(kPanelUnits, padded_units - first) * kGates;
+  const float* b = panels + (first * depth + unit - first) * kGates;
+  _Pragma("GCC unroll 2") for (int64_t k = 0; k < depth; ++k, b += width) {
+    Vector factors[kRows];
+    RNNVM_UNROLLED for (int r = 0; r < kRows; ++r) factors[r] = Splat(a[r][k]);
+    RNNVM_UNROLLED for (int g = 0; g < kGates; ++g) {
+      const Vector weights = InRegister(Read(b + g * kLanes));
+      RNNVM_UNROLLED for (int r = 0; r < kRows; ++r) sums[r * kGates + g] =
+          hn::MulAdd(factors[r], weights, sums[r * kGates + g]);
+    }
+  }
+}
+
+// One step of kRows sequences, which share each load of a weight.
+template <int kGates, int kRows>
+HWY_NOINLINE void AdvanceRows(const GemvLayer& layer, int64_t t, int64_t row,
+                              const float* h, float* next) {
+  const int64_t padded = RoundUp(layer.units, kLanes);
+  Sequence sequences[kRows];
+  RNNVM_UNROLLED for (int r = 0; r < kRows; ++r) sequences[r] =
+      SequenceAt(layer, t, row + r, h, next);
+  for (int64_t unit = layer.share.first; unit < layer.share.last;
+       unit += kLanes) {
+    Vector sums[kRows * kGates];
+    Vector inner[kRows];
+    RNNVM_UNROLLED for (int r = 0; r < kRows; ++r)
+        StartSums<kGates>(layer, sequences[r], unit, sums + r * kGates);
+    if (layer.input_panels != nullptr) {
+      AddGemm<kGates, kRows>({sequences[0].inputs, layer.input_row},
+                             layer.input_panels, layer.input_depth, unit,
+                             padded, sums);
+    }
+    RNNVM_UNROLLED for (int r = 0; r < kRows; ++r) inner[r] =
+        StartHiddenSums<kGates>(layer, unit, sums + r * kGates);
+    AddGemm<kGates, kRows>({sequences[0].h, padded}, layer.panels, layer.units,
+                           unit, padded, sums);
+    FinishCells<kGates>(
+        layer, sums, inner,
+        [&](int r) -> const Sequence& { return sequences[r]; },
+        [&](int) { return unit; });
+  }
+}
+
+// Tiles of three rows, and of two where one row would be left.
+template <int kGates>
+void RunStepsOfRows(const GemvLayer& layer) {
+  float* h = layer.h;
+  float* next = layer.next;
+  for (int64_t t = 0; t < layer.steps; ++t, std::swap(h, next)) {
+    for (int64_t row = 0; row < layer.rows;) {
+      const int64_t left = layer.rows - row;
+      const bool takes_two = left == 2 || left == 4;
+      (takes_two ? AdvanceRows<kGates, 2>
+                 : AdvanceRows<kGates, 3>)(layer, t, row, h, next);
+      row += takes_two ? 2 : 3;
+    }
+  }
+}
+
 template <int kGates>
 void RunSteps(const GemvLayer& layer) {
+  if (layer.rows > 1) return RunStepsOfRows<kGates>(layer);
   static_assert(kGemvPanelVectors == 2);
   constexpr int kPanelUnits = kGemvPanelVectors * kLanes;
   const int64_t padded = RoundUp(layer.units, kLanes);
@@ -176,22 +281,14 @@ void RunSteps(const GemvLayer& layer) {
   bool backwards = layer.backwards;
   for (int64_t t = 0; t < layer.steps;
        ++t, backwards = !backwards, std::swap(h, next)) {
+    const Sequence sequence = SequenceAt(layer, t, 0, h, next);
     for (int64_t i = 0; i < panels; ++i) {
       const int64_t unit =
           layer.share.first + (backwards ? panels - 1 - i : i) * kPanelUnits;
-      for (int64_t row = 0; row < layer.rows; ++row) {
-        const Sequence sequence = {
-            layer.inputs[t] + row * layer.input_row,
-            h + row * padded,
-            next + row * padded,
-            layer.c + row * padded,
-            layer.y.data == nullptr ? nullptr : layer.y[t] + row * layer.y_row,
-            layer.lookahead.first_step + t};
-        if (unit + kPanelUnits <= padded) {
-          AdvancePanel<kGates, 2>(layer, sequence, unit);
-        } else {
-          AdvancePanel<kGates, 1>(layer, sequence, unit);
-        }
+      if (unit + kPanelUnits <= padded) {
+        AdvancePanel<kGates, 2>(layer, sequence, unit);
+      } else {
+        AdvancePanel<kGates, 1>(layer, sequence, unit);
       }
     }
   }

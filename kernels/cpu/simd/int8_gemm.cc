@@ -1,5 +1,4 @@
-// GEMMs with i8 panels. The integer sums are exact, so every instruction set
-// gives the same ones.
+// GEMMs with i8 panels. The integer sums are exact.
 
 #include <algorithm>
 #include <cstdint>
@@ -11,6 +10,7 @@
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/cpu/simd/int8_gemm.cc"
 #include <hwy/foreach_target.h>
+#include <cmath>
 
 #include "kernels/cpu/simd/tiles-inl.h"
 
@@ -21,59 +21,65 @@ namespace {
 using Words = hn::Vec<IntTag>;
 
 // AddDots adds to each lane the dot product of its four bytes in `a` and in
-// `weights`. The bytes of `a` are stored plus kOffset.
+// `weights`. With kHasDot, the processor has one instruction for that.
+#if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2
+
+// Without it, a pair of products passes through 16 bits. Quantize keeps the sum
+// of a pair of `a` within 128, so that 255 times as much cannot saturate.
+constexpr bool kAddsPairsIn16Bits = true;
+
+template <bool kHasDot>
+HWY_INLINE Words AddDots(Words sum, Words a, Words weights) {
 #if HWY_TARGET == HWY_AVX3
-
-constexpr int kOffset = 128;  // VNNI wants one operand unsigned.
-
-// Assembly, because Highway's AVX3 target does not admit the intrinsic.
-HWY_INLINE Words AddDots(Words sum, Words a, Words weights) {
-  auto raw = sum.raw;
-  asm("vpdpbusd %2, %1, %0" : "+v"(raw) : "v"(a.raw), "v"(weights.raw));
-  return Words{raw};
-}
-
-#elif HWY_TARGET == HWY_AVX2
-
-constexpr int kOffset = 0;
-
-// With the sign moved over to the weights, a pair of products is at most
-// 2 * 127 * 128, so the 16-bit sums never saturate. The weights are
-// complemented, because -128 has no negative, and because that leaves the
-// multipliers free.
-HWY_INLINE Words AddDots(Words sum, Words a, Words weights) {
-  const __m256i negative = _mm256_cmpgt_epi8(_mm256_setzero_si256(), a.raw);
-  const __m256i pairs = _mm256_maddubs_epi16(
-      _mm256_abs_epi8(a.raw), _mm256_xor_si256(weights.raw, negative));
-  return hn::Add(sum, Words{_mm256_madd_epi16(pairs, _mm256_set1_epi16(1))});
+  if constexpr (kHasDot) {
+    // Assembly, because Highway's AVX3 target does not admit the intrinsic.
+    asm("vpdpbusd %2, %1, %0" : "+v"(sum.raw) : "v"(weights.raw), "v"(a.raw));
+    return sum;
+  }
+  const Words dots = {_mm512_madd_epi16(
+      _mm512_maddubs_epi16(weights.raw, a.raw), _mm512_set1_epi16(1))};
+#else
+  const Words dots = {_mm256_madd_epi16(
+      _mm256_maddubs_epi16(weights.raw, a.raw), _mm256_set1_epi16(1))};
+#endif
+  // Keeps each sum in one register, where GCC would copy and spill them.
+  asm("vpaddd %1, %0, %0" : "+v"(sum.raw) : "v"(dots.raw));
+  return sum;
 }
 
 #elif HWY_ARCH_ARM_A64 && HWY_TARGET != HWY_SCALAR && HWY_TARGET != HWY_EMU128
 
-constexpr int kOffset = 0;
+constexpr bool kAddsPairsIn16Bits = false;
 
+template <bool kHasDot>
 HWY_INLINE Words AddDots(Words sum, Words a, Words weights) {
   const int8x16_t x = vreinterpretq_s8_s32(a.raw);
   const int8x16_t w = vreinterpretq_s8_s32(weights.raw);
-#if defined(__ARM_FEATURE_DOTPROD)
-  return Words(vdotq_s32(sum.raw, x, w));
-#else
+  if constexpr (kHasDot) {
+    // Assembly, so that the rest of the file needs only the baseline.
+    asm(".arch armv8.2-a+dotprod\n\tsdot %0.4s, %1.16b, %2.16b"
+        : "+w"(sum.raw)
+        : "w"(x), "w"(w));
+    return sum;
+  }
   const int16x8_t pairs =
       vpaddq_s16(vmull_s8(vget_low_s8(x), vget_low_s8(w)), vmull_high_s8(x, w));
   return Words(vpadalq_s16(sum.raw, pairs));
-#endif
 }
 
 #else
 
-constexpr int kOffset = 0;
+constexpr bool kAddsPairsIn16Bits = false;
 
 template <int kByte>
-HWY_INLINE Words ByteProduct(Words a, Words b) {
-  return hn::Mul(hn::ShiftRight<24>(hn::ShiftLeft<8 * kByte>(a)),
-                 hn::ShiftRight<24>(hn::ShiftLeft<8 * kByte>(b)));
+HWY_INLINE Words ByteProduct(Words a, Words weights) {
+  const Words weight = hn::ShiftRight<24>(hn::ShiftLeft<8 * kByte>(weights));
+  return hn::Mul(
+      hn::ShiftRight<24>(hn::ShiftLeft<8 * kByte>(a)),
+      kInt8Offset != 0 ? hn::And(weight, hn::Set(kInts, 0xFF)) : weight);
 }
 
+template <bool kHasDot>
 HWY_INLINE Words AddDots(Words sum, Words a, Words weights) {
   return hn::Add(
       hn::Add(sum,
@@ -83,54 +89,61 @@ HWY_INLINE Words AddDots(Words sum, Words a, Words weights) {
 
 #endif
 
-// On AVX2, the product with a negative byte of `a` is short by its magnitude.
-constexpr bool kFallsShort = HWY_TARGET == HWY_AVX2;
-
-// The largest magnitude, or NaN if a value is not finite.
-HWY_INLINE float Range(const float* values, int64_t count) {
+// Half of the magnitude that must fit a byte, or NaN if a value is not finite.
+// Halves cannot overflow as they are added.
+template <bool kHasDot>
+HWY_INLINE float HalfRange(const float* values, int64_t count) {
   Vector largest = Zeros();
   Vector poison = Zeros();
   for (int64_t i = 0; i < count; i += kLanes) {
-    const Vector x = Read(values + i, count - i);
-    largest = hn::Max(largest, hn::Abs(x));
+    const Vector x = hn::Mul(Read(values + i, count - i), Splat(0.5F));
+    Vector size = hn::Abs(x);
+#if HWY_TARGET != HWY_SCALAR
+    if constexpr (kAddsPairsIn16Bits && !kHasDot)
+      size = hn::Max(size, hn::Abs(hn::Add(x, hn::Shuffle2301(x))));
+#endif
+    largest = hn::Max(largest, size);
     poison = hn::Or(poison, hn::Sub(x, x));
   }
   return hn::GetLane(hn::MaxOfLanes(kFloats, largest)) + SumOf(poison);
 }
 
 // Scales each row on its own to [-127, 127].
-void Quantize(const Gemm& gemm, const QuantizedRows& a) {
+template <bool kHasDot>
+bool Quantize(const Gemm& gemm, const QuantizedRows& a) {
   constexpr float kSmallestRange = 1e-35F;  // Below it the inverse overflows.
-  const hn::Rebind<uint8_t, FloatTag> bytes;
+  constexpr float kHalfOfByte = 63.5F;
+  const hn::Rebind<int8_t, FloatTag> bytes;
   const int64_t depth = gemm.depth;
+  bool is_finite = true;
   for (int64_t row = 0; row < gemm.rows; ++row) {
     const float* in = gemm.a[row];
-    uint8_t* out = a.values[row];
-    const float range = Range(in, depth);
-    a.scales[row] = range / 127;
+    int8_t* out = a.values[row];
+    const float range = HalfRange<kHasDot>(in, depth);
+    is_finite = is_finite && !std::isnan(range);
     const bool usable = range >= kSmallestRange;
-    const Vector inverse = Splat(usable ? 127 / range : 0);
-    Words negatives = hn::Zero(kInts);
+    a.scales[row] = usable ? range / kHalfOfByte : 0;
+    const Vector inverse = Splat(usable ? kHalfOfByte / range : 0);
+    Words total = hn::Zero(kInts);
     for (int64_t i = 0; i < depth; i += kLanes) {
-      const Vector x =
-          usable ? hn::Mul(Read(in + i, depth - i), inverse) : Zeros();
-      const Words rounded = hn::NearestInt(x);
-      negatives = hn::Add(negatives, hn::Min(rounded, hn::Zero(kInts)));
-      const Words stored = hn::Add(rounded, hn::Set(kInts, kOffset));
-      hn::StoreU(hn::DemoteTo(bytes, hn::And(stored, hn::Set(kInts, 0xFF))),
-                 bytes, out + i);
+      const Words rounded = hn::NearestInt(
+          usable ? hn::Mul(Read(in + i, depth - i), inverse) : Zeros());
+      total = hn::Add(total, rounded);
+      hn::StoreU(hn::DemoteTo(bytes, rounded), bytes, out + i);
     }
-    if (kFallsShort)
-      a.shortfalls[row] = -hn::GetLane(hn::SumOfLanes(kInts, negatives));
+    a.corrections[row] =
+        -kInt8Offset * hn::GetLane(hn::SumOfLanes(kInts, total));
   }
+  return is_finite;
 }
 
+template <bool kHasDot>
 struct Int8Family {
   static constexpr int MaxRows(int vectors) {
     if (kLanes == 1) return 1;
-    // Without VNNI, a dot product needs registers of its own.
+    // A dot product of several instructions needs registers of its own.
     return std::min(kMaxTileRows,
-                    (kOffset != 0 ? 24 : kRegisters / 2) / vectors);
+                    (kHasDot ? 24 : kRegisters * 5 / 8) / vectors);
   }
 
   template <int kRows, int kVectors>
@@ -142,20 +155,15 @@ struct Int8Family {
     const int64_t a_row = panel.quantized->values.stride;
     for (; count > 0; --count, row += kRows) {
       Words dots[kRows][kVectors];
-      RNNVM_UNROLLED for (int v = 0; v < kVectors; ++v) {
-        const Words sums =
-            hn::LoadU(kInts, panel.b->sums + panel.column + v * kLanes);
-        const Words start = hn::Mul(sums, hn::Set(kInts, -kOffset));
-        RNNVM_UNROLLED for (int r = 0; r < kRows; ++r) {
-          dots[r][v] =
-              kFallsShort ? hn::Set(kInts, panel.quantized->shortfalls[row + r])
-                          : start;
-        }
+      RNNVM_UNROLLED for (int r = 0; r < kRows; ++r) {
+        RNNVM_UNROLLED for (Words& dot : dots[r]) dot =
+            hn::Set(kInts, panel.quantized->corrections[row + r]);
       }
-      const uint8_t* a = panel.quantized->values[row];
+      const int8_t* a = panel.quantized->values[row];
       const int32_t* b = weights;
-      for (int64_t i = 0; i < groups;
-           ++i, a += kInt8Group, b += kVectors * kLanes) {
+      _Pragma("GCC unroll 2") for (int64_t i = 0; i < groups;
+                                   ++i, a += kInt8Group,
+                                   b += kVectors * kLanes) {
         Words columns[kVectors];
         RNNVM_UNROLLED for (int v = 0; v < kVectors; ++v) columns[v] =
             hn::LoadU(kInts, b + v * kLanes);
@@ -164,7 +172,7 @@ struct Int8Family {
           std::memcpy(&group, a + r * a_row, sizeof(group));
           const Words factors = hn::Set(kInts, group);
           RNNVM_UNROLLED for (int v = 0; v < kVectors; ++v) dots[r][v] =
-              AddDots(dots[r][v], factors, columns[v]);
+              AddDots<kHasDot>(dots[r][v], factors, columns[v]);
         }
       }
       Vector sums[kRows][kVectors];
@@ -182,13 +190,20 @@ struct Int8Family {
   }
 };
 
+template <bool kHasDot>
 void Multiply(const Panels& b, const Gemm& gemm, const QuantizedRows& a) {
-  MultiplyInTiles<Int8Family>(b, gemm, &a);
+  MultiplyInTiles<Int8Family<kHasDot>>(b, gemm, &a);
 }
 
 void Install(Routines& routines) {
-  routines.quantize = Quantize;
-  routines.multiply_i8 = Multiply;
+  routines.quantize = Quantize<false>;
+  routines.multiply_i8 = Multiply<false>;
+#if HWY_TARGET == HWY_AVX3 || HWY_ARCH_ARM_A64
+  if (routines.isa == Isa::kAvx512Vnni || routines.isa == Isa::kNeonDot) {
+    routines.quantize = Quantize<true>;
+    routines.multiply_i8 = Multiply<true>;
+  }
+#endif
 }
 
 }  // namespace

@@ -253,7 +253,20 @@ void Normalize(float epsilon, const float* scale, const float* bias,
   }
 }
 
+int64_t FirstReaching(const float* values, int64_t count, float bound,
+                      bool largest) {
+  const Vector sign = Splat(largest ? 1 : -1);
+  const Vector least = hn::Mul(Splat(bound), sign);
+  for (int64_t i = 0; i < count; i += kLanes) {
+    const Vector x = hn::Mul(Read(values + i, count - i), sign);
+    const intptr_t lane = hn::FindFirstTrue(kFloats, hn::Not(hn::Lt(x, least)));
+    if (lane >= 0) return std::min<int64_t>(i + lane, count);
+  }
+  return count;
+}
+
 void Install(Routines& routines) {
+  routines.first_reaching = FirstReaching;
   routines.reduce = Reduce;
   routines.softmax = Softmax;
   routines.normalize = Normalize;

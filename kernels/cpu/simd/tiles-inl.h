@@ -22,7 +22,8 @@ struct PanelWork {
   const Panels* b;
   const QuantizedRows* quantized;
   int64_t column;
-  int64_t last_lanes;  // The columns in the last vector.
+  int64_t last_lanes;            // The columns in the last vector.
+  int64_t next_column = column;  // Of the panel that follows, if any.
 };
 
 // Computes `count` tiles, one below the other, from `row` on.
@@ -92,13 +93,13 @@ HWY_INLINE void MultiplyInTiles(const Panels& b, const Gemm& gemm,
         gemm.columns.first + (gemm.backwards ? panels - 1 - i : i) * kWidth;
     const int64_t width = std::min<int64_t>(kWidth, gemm.columns.last - column);
     const auto vectors = static_cast<int>(DivideUp(width, kLanes));
-    const PanelWork panel = {&b, quantized, column,
-                             width - (vectors - 1) * kLanes};
+    PanelWork panel = {&b, quantized, column, width - (vectors - 1) * kLanes};
     const TileFunction* tiles = &kTiles[(vectors - 1) * kMaxTileRows];
     if (rows <= Family::MaxRows(vectors)) {
       tiles[rows - 1](gemm, panel, 0, 1);
       continue;
     }
+    if (i + 1 < panels) panel.next_column += gemm.backwards ? -kWidth : kWidth;
     // Near-equal heights, because a short last tile would wait for its loads.
     const int64_t count = DivideUp(rows, Family::MaxRows(vectors));
     const int64_t height = rows / count;

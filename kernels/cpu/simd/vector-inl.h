@@ -38,6 +38,14 @@ HWY_INLINE Vector Zeros() { return hn::Zero(kFloats); }
 HWY_INLINE Vector Read(const float* from) { return hn::LoadU(kFloats, from); }
 HWY_INLINE void Write(Vector v, float* to) { hn::StoreU(v, kFloats, to); }
 
+// Keeps the compiler from loading a vector again for each of its uses.
+HWY_INLINE Vector InRegister(Vector v) {
+#if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2
+  asm("" : "+v"(v.raw));
+#endif
+  return v;
+}
+
 HWY_INLINE Mask FirstLanes(int64_t count) { return hn::FirstN(kFloats, count); }
 
 // Reads `count` floats, or a whole vector if that is fewer, and no byte more.

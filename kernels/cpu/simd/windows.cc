@@ -1,4 +1,5 @@
-// Depthwise convolution and pooling, with a channel in each lane.
+// Depthwise convolution, pooling and Winograd's transforms, with a channel in
+// each lane.
 
 #include <cstdint>
 
@@ -8,6 +9,7 @@
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/cpu/simd/windows.cc"
 #include <hwy/foreach_target.h>
+#include <array>
 
 #include "kernels/cpu/simd/math-inl.h"
 
@@ -76,7 +78,65 @@ void Line(const WindowLine& shared) {
     AllChannels<kOperation, 1>(line, position);
 }
 
+// B' times four values.
+HWY_INLINE void ToPoints(Vector& a, Vector& b, Vector& c, Vector& d) {
+  const Vector sum = hn::Add(b, c);
+  a = hn::Sub(a, c);
+  d = hn::Sub(b, d);
+  c = hn::Sub(c, b);
+  b = sum;
+}
+
+void ToWinograd(const std::array<const float*, kWinogradPoints>& in,
+                int64_t channels, Rows<float> points) {
+  for (int64_t channel = 0; channel < channels; channel += kLanes) {
+    Vector d[4][4];
+    RNNVM_UNROLLED for (int y = 0; y < 4; ++y) {
+      RNNVM_UNROLLED for (int x = 0; x < 4; ++x) d[y][x] =
+          Read(in[4 * y + x] + channel, channels - channel);
+      ToPoints(d[y][0], d[y][1], d[y][2], d[y][3]);
+    }
+    RNNVM_UNROLLED for (int x = 0; x < 4; ++x) {
+      ToPoints(d[0][x], d[1][x], d[2][x], d[3][x]);
+      RNNVM_UNROLLED for (int y = 0; y < 4; ++y)
+          Write(d[y][x], points[4 * y + x] + channel);
+    }
+  }
+}
+
+// Row `row` of A' times four points.
+HWY_INLINE Vector FromPoints(int row, const Vector (&m)[4]) {
+  return row == 0 ? hn::Add(hn::Add(m[1], m[2]), m[0])
+                  : hn::Sub(hn::Sub(m[1], m[2]), m[3]);
+}
+
+bool FromWinograd(Rows<const float> points, int64_t channels, const float* bias,
+                  const std::array<float*, 4>& out) {
+  Vector poison = Zeros();
+  for (int64_t channel = 0; channel < channels; channel += kLanes) {
+    const int64_t count = channels - channel;
+    const Vector shift =
+        bias != nullptr ? Read(bias + channel, count) : Zeros();
+    Vector rows[2][4];
+    RNNVM_UNROLLED for (int x = 0; x < 4; ++x) {
+      Vector column[4];
+      RNNVM_UNROLLED for (int y = 0; y < 4; ++y) column[y] =
+          Read(points[4 * y + x] + channel);
+      RNNVM_UNROLLED for (int y = 0; y < 2; ++y) rows[y][x] =
+          FromPoints(y, column);
+    }
+    RNNVM_UNROLLED for (int i = 0; i < 4; ++i) {
+      const Vector sum = FromPoints(i % 2, rows[i / 2]);
+      poison = hn::Or(poison, hn::Sub(sum, sum));
+      Write(hn::Add(sum, shift), out[i] + channel, count);
+    }
+  }
+  return hn::AllTrue(kFloats, hn::Eq(poison, Zeros()));
+}
+
 void Install(Routines& routines) {
+  routines.to_winograd = ToWinograd;
+  routines.from_winograd = FromWinograd;
   routines.depthwise = Line<Operation::kWeigh>;
   routines.max_pool = Line<Operation::kMax>;
   routines.sum_pool = Line<Operation::kSum>;

@@ -35,7 +35,7 @@ def compile(
     metadata: Mapping[str, str] | None = None,
     stream: bool = False,
     unroll: Literal["auto", "full", "none"] = "auto",
-    weights: Literal["f32", "f16", "int8"] = "f32",
+    weights: Literal["auto", "f32", "f16", "int8"] = "auto",
     via: Literal["export", "trace", "script"] | None = None,
     verify: bool = True,
 ) -> Program:

@@ -49,6 +49,10 @@ class CpuBackend final : public Backend {
         return PlanPool(planner);
       case Opcode::kReduce:
         return PlanReduce(planner);
+      case Opcode::kCumulativeSum:
+        return PlanCumulativeSum(planner);
+      case Opcode::kTopK:
+        return PlanTopK(planner);
       case Opcode::kSoftmax:
       case Opcode::kNormalize:
         return PlanSoftmaxOrNormalize(planner);

@@ -3,6 +3,7 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <cstring>
 
 #include "kernels/cpu/copy.h"
 #include "vm/backends/cpu/planner.h"
@@ -14,6 +15,13 @@ using kernels::cpu::Copier;
 
 bool RunCopy(const void* plan, void* const* data, Workspace& /*workspace*/) {
   (*static_cast<const Copier*>(plan))(data[copy::kOut], data[copy::kIn]);
+  return true;
+}
+
+bool RunDenseCopy(const void* bytes, void* const* data,
+                  Workspace& /*workspace*/) {
+  std::memmove(data[copy::kOut], data[copy::kIn],
+               *static_cast<const size_t*>(bytes));
   return true;
 }
 
@@ -70,9 +78,11 @@ bool RunSlices(const void* erased, void* const* data, Workspace& workspace) {
 
 bool PlanCopy(Planner& planner) {
   const Tensor& out = planner.tensor(copy::kOut);
-  return planner.Finish(Copier(planner.resources().routines(), out,
-                               planner.tensor(copy::kIn), out.rank),
-                        "copy", RunCopy);
+  const Copier copier(planner.resources().routines(), out,
+                      planner.tensor(copy::kIn), out.rank);
+  if (!copier.IsOneRun()) return planner.Finish(copier, "copy", RunCopy);
+  const size_t bytes = out.Count() * SizeOf(out.dtype);
+  return planner.Finish(bytes, "copy", RunDenseCopy);
 }
 
 bool PlanGatherOrScatter(Planner& planner) {

@@ -19,18 +19,6 @@ struct alignas(64) Constant {
   std::array<float, kernels::cpu::kMaxLanes> lanes;
 };
 
-MapLoops LoopsOf(std::span<const Tensor> tensors) {
-  MapLoops loops;
-  for (int axis = tensors[map::kOut].rank - 1; axis >= 0; --axis) {
-    kernels::cpu::Axis<kMapTensors> entry = {tensors[map::kOut].sizes[axis]};
-    for (size_t i = 0; i < tensors.size(); ++i)
-      entry.strides[i] = tensors[i].strides[axis];
-    loops.Add(entry);
-  }
-  loops.Coalesce();
-  return loops;
-}
-
 // Picks the axis to vectorise: the one with the lowest cost per element.
 int ChooseColumns(const MapLoops& loops, size_t tensors, size_t ops,
                   int lanes) {
@@ -78,7 +66,8 @@ class MapPlanner {
 
  private:
   void ChooseAxes() {
-    MapLoops loops = LoopsOf(tensors_);
+    MapLoops loops = kernels::cpu::LoopsOver<kMapTensors>(
+        tensors_, tensors_[map::kOut].rank);
     const auto columns =
         loops.Take(ChooseColumns(loops, tensors_.size(), op_count_ + 1,
                                  planner_.resources().routines().lanes));
@@ -200,9 +189,10 @@ class MapPlanner {
 }  // namespace
 
 bool PlanMap(Planner& planner) {
-  return MapCode(planner.call()).domain() == Domain::kFloat
-             ? MapPlanner(planner).Plan()
-             : planner.FinishWithReference();
+  const Domain domain = MapCode(planner.call()).domain();
+  if (domain == Domain::kInteger) return PlanIntegerMap(planner);
+  return domain == Domain::kFloat ? MapPlanner(planner).Plan()
+                                  : planner.FinishWithReference();
 }
 
 }  // namespace rnnvm::vm::cpu

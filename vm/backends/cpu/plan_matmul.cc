@@ -47,16 +47,24 @@ void TransposeGemm(Planner& planner) {
   }
 }
 
-// OpenBLAS packs its operands on every call, which only a large GEMM repays.
-// The bar is lower if b is not constant, because our kernels then pack it too.
-bool WantsBlas(rnnvm_gemm gemm, const Tensor& b, int64_t rows) {
+bool WantsBlas(const CpuResources& resources, const Tensor& b, int64_t rows) {
   const MatrixSource shape = MatrixSource::Of(b);
   if (std::max(shape.Depth(), shape.Columns()) > kLargestBlasSize) return false;
-  if (gemm != RNNVM_GEMM_AUTO) return gemm == RNNVM_GEMM_BLAS;
-  if (b.dtype != DType::kF32) return false;
-  const int64_t weights = shape.Depth() * shape.Columns();
-  return IsWeightMatrix(b) ? rows >= 512 && weights >= 512 * 1024
-                           : weights >= 128 * 128;
+  if (b.dtype != DType::kF32) return resources.gemm() == RNNVM_GEMM_BLAS;
+  return resources.WantsBlas(
+      {.rows = rows,
+       .depth = shape.Depth(),
+       .columns = shape.Columns(),
+       .is_prepacked = IsWeightMatrix(b),
+       .is_transposed = shape.columns[0].strides[0] != 1},
+      1);
+}
+
+// A panel would leave all but one lane idle.
+bool IsOneColumn(const Tensor& a, const Tensor& b) {
+  constexpr int64_t kLeastDepth = 8;
+  return b.dtype == DType::kF32 && b.rank == 2 && b.sizes[1] == 1 &&
+         b.sizes[0] >= kLeastDepth && b.strides[0] == 1 && a.strides[1] == 1;
 }
 
 bool PackWeights(CpuResources& resources, const Tensor& b, const Tensor& scale,
@@ -65,7 +73,7 @@ bool PackWeights(CpuResources& resources, const Tensor& b, const Tensor& scale,
   const Encoding encoding =
       for_blas ? Encoding::kRows : PanelEncodingOf(source);
   const kernels::cpu::PackedLayout layout = {
-      encoding, &resources.RoutinesFor(source.Columns(), b.dtype)};
+      encoding, &resources.RoutinesFor(source.Columns())};
   const std::byte* packed = resources.Pack(source, layout, error);
   if (packed == nullptr) return false;
   matrix = kernels::cpu::Matrix::Of(source, layout, packed);
@@ -163,9 +171,13 @@ bool PlanMatMul(Planner& planner) {
 
   MatMulPlan plan = {.activation = planner.call().ActivationAt(
                          matmul::kActivation, matmul::kAlpha)};
-  const bool blas = WantsBlas(planner.resources().gemm(), b,
-                              TakeRows(planner, plan.batches).size);
-  if (blas && b.dtype == DType::kF32) {
+  const bool blas =
+      WantsBlas(planner.resources(), b, TakeRows(planner, plan.batches).size);
+  const bool takes_dots = !blas && IsOneColumn(planner.tensor(matmul::kA), b);
+  if (takes_dots) {
+    plan.b = {.routines = &planner.resources().RoutinesFor(b.sizes[0]),
+              .panels = {nullptr, b.sizes[0], 1}};
+  } else if (blas && b.dtype == DType::kF32) {
     if (!UseInPlace(planner, plan)) return false;
   } else if (has_weights) {
     if (!PackWeights(planner.resources(), b, scale, blas, plan.b,
@@ -187,6 +199,16 @@ bool PlanMatMul(Planner& planner) {
                .out = {nullptr, rows.strides[MatMulPlan::kOut]},
                .addend = {nullptr, rows.strides[MatMulPlan::kAddend]}};
   ShareAmongThreads(planner, plan);
+  constexpr int64_t kFewRows = 64;
+  if (takes_dots ||
+      (plan.source == MatMulPlan::Source::kCached && rows.size <= kFewRows &&
+       plan.b.encoding == Encoding::kF32 && plan.batches.rank == 0 &&
+       plan.team.parts == 1)) {
+    return planner.Finish(
+        kernels::cpu::DirectMatMulPlan{plan.b.routines, plan.b.panels,
+                                       plan.activation, plan.gemm},
+        takes_dots ? "dots" : "packed");
+  }
   return planner.Finish(plan, blas ? "blas" : "packed");
 }
 
@@ -198,7 +220,7 @@ bool PrepackMatMul(CpuResources& resources, const Call& call, Error& error) {
   if (!IsWeightMatrix(b) || b.Count() == 0 ||
       (scale.present && !scale.constant))
     return true;
-  const bool blas = WantsBlas(resources.gemm(), b, 1);
+  const bool blas = WantsBlas(resources, b, 1);
   kernels::cpu::Matrix unused;
   return (blas && b.dtype == DType::kF32) ||
          PackWeights(resources, b, scale, blas, unused, error);

@@ -55,13 +55,7 @@ int64_t UnitsOf(const Call& call) {
 
 const kernels::cpu::Routines& RoutinesOf(const CpuResources& resources,
                                          const Call& call) {
-  const auto& tensors = call.tensors;
-  const bool has_int8 = tensors[recurrence::kW].dtype == DType::kI8 ||
-                        tensors[recurrence::kR].dtype == DType::kI8 ||
-                        (tensors[recurrence::kProjection].present &&
-                         tensors[recurrence::kProjection].dtype == DType::kI8);
-  return resources.RoutinesFor(UnitsOf(call),
-                               has_int8 ? DType::kI8 : DType::kF32);
+  return resources.RoutinesFor(UnitsOf(call));
 }
 
 // The routines that multiply x and h. Each path has its own weight layouts.
@@ -70,6 +64,7 @@ enum class Path : uint8_t {
   kGemv,               // The GEMV routines take over h.
   kGemvWithInputs,     // They also multiply x, in the same step.
   kGemvWithLookahead,  // They also multiply x, a block ahead.
+  kBlas,               // As kGemm, with OpenBLAS.
 };
 
 // Null if the cell has no GEMV routine.
@@ -79,13 +74,17 @@ auto GemvRoutineOf(const CpuResources& resources, const Call& call) {
   return kind == cell::kGru ? RoutinesOf(resources, call).gemv_gru : nullptr;
 }
 
+bool IsPackedAsFloats(const Tensor& matrix) {
+  return PanelEncodingOf(MatrixSource::Of(matrix)) == Encoding::kF32;
+}
+
 // Whether the GEMV routines can run this layer at some input shapes.
 bool MayUseGemv(const CpuResources& resources, const Call& call) {
   return kernels::cpu::Cell::Of(call).standard &&
          GemvRoutineOf(resources, call) != nullptr &&
          resources.gemm() != RNNVM_GEMM_BLAS &&
-         call.tensors[recurrence::kW].dtype == DType::kF32 &&
-         call.tensors[recurrence::kR].dtype == DType::kF32 &&
+         IsPackedAsFloats(call.tensors[recurrence::kW]) &&
+         IsPackedAsFloats(call.tensors[recurrence::kR]) &&
          !call.tensors[recurrence::kProjection].present &&
          !call.tensors[recurrence::kPeepholes].present &&
          !call.tensors[recurrence::kLengths].present;
@@ -135,7 +134,7 @@ kernels::cpu::PackedLayout LayoutOf(const CpuResources& resources,
     layout.gates = kind.gates;
   if (operand == recurrence::kR || operand == recurrence::kHiddenBias)
     layout.gates = kind.hidden_gates;
-  if (weight.scales < 0 || resources.gemm() == RNNVM_GEMM_BLAS) return layout;
+  if (weight.scales < 0 || path == Path::kBlas) return layout;
   layout.encoding = PanelEncodingOf(SourceOf(call, weight));
   if (path == Path::kGemvWithInputs ||
       (path != Path::kGemm && operand == recurrence::kR)) {
@@ -167,9 +166,8 @@ bool PlaceWeights(Planner& planner, Path path, RecurrencePlan& plan) {
     }
     kernels::cpu::Matrix& matrix = plan.weights.*weight.matrix;
     matrix = kernels::cpu::Matrix::Of(source, layout, packed);
-    // This cannot fail: the back end loaded OpenBLAS when it was created.
-    if (planner.resources().gemm() == RNNVM_GEMM_BLAS)
-      matrix.sgemm = RequireBlas(planner.error());
+    // This cannot fail: whatever chose OpenBLAS has loaded it.
+    if (path == Path::kBlas) matrix.sgemm = RequireBlas(planner.error());
   }
   if (count == 0) return true;
   auto* kept = planner.New<VariableWeight>(count);
@@ -247,12 +245,26 @@ void ShareAmongThreads(const CpuResources& resources, const Call& call,
   }
 }
 
+// The hidden product decides: it is the one that comes in few rows.
+bool WantsBlasForSteps(const CpuResources& resources, const Call& call,
+                       int64_t rows) {
+  const Tensor& r = call.tensors[recurrence::kR];
+  if (r.dtype != DType::kF32 || rows < kRowsPerThread)
+    return resources.gemm() == RNNVM_GEMM_BLAS;
+  return resources.WantsBlas(
+      {rows, r.sizes[0], r.sizes[1], /*is_prepacked=*/true},
+      call.tensors[recurrence::kX].sizes[0]);
+}
+
 Path ChoosePath(const CpuResources& resources, const Call& call,
                 const RecurrencePlan& plan, int64_t rows, bool contiguous_x) {
   const Tensor& y = call.tensors[recurrence::kY];
-  // A GEMM tile loads each weight once for several rows. That beats one GEMV
-  // per row once the weights outgrow L1, or there are many rows.
-  const bool few_rows = rows == 1 || (rows <= 4 && plan.units <= 32);
+  if (WantsBlasForSteps(resources, call, rows)) return Path::kBlas;
+  // The GEMV routines read all the weights for every three rows, which is cheap
+  // only while those are near. They save a fixed cost for each step.
+  constexpr int64_t kNearWeights = 16 << 10;
+  const bool few_rows =
+      rows == 1 || call.tensors[recurrence::kR].Count() <= kNearWeights;
   if (!few_rows || (y.present && y.strides[2] != 1) ||
       !MayUseGemv(resources, call))
     return Path::kGemm;
@@ -326,6 +338,45 @@ void LayOutScratch(Planner& planner, RecurrencePlan& plan, int64_t rows) {
       planner.scratch().Add<std::byte>(part.bytes(), plan.row_team.parts);
 }
 
+kernels::cpu::DirectLayerPlan AsDirectLayer(const RecurrencePlan& plan) {
+  const RecurrenceWeights& weights = plan.weights;
+  const int64_t direction = plan.reverse ? -1 : 1;
+  const int64_t first = plan.reverse ? plan.steps - 1 : 0;
+  const auto padding = [&](const std::array<int64_t, 2>& strides) {
+    return kernels::cpu::Move{plan.batch, plan.units, plan.padded_units,
+                              1,          strides[0], strides[1]};
+  };
+  const auto is_dense = [&](const std::array<int64_t, 2>& strides) {
+    return strides[1] == 1 && (plan.batch == 1 || strides[0] == plan.units);
+  };
+  const auto area = [&](kernels::cpu::Area<float> in_part) {
+    return kernels::cpu::Area<float>{plan.row_parts.offset + in_part.offset};
+  };
+  return {.routines = weights.r.routines,
+          .run = plan.gemv_layer,
+          .layer = {.steps = plan.steps,
+                    .rows = plan.batch,
+                    .units = plan.units,
+                    .share = {0, plan.padded_units},
+                    .inputs = {nullptr, direction * plan.x_strides[0]},
+                    .input_row = plan.x_strides[1],
+                    .input_depth = weights.w.panels.depth,
+                    .input_panels = weights.w.floats(),
+                    .input_bias = weights.input_bias.floats(),
+                    .panels = weights.r.floats(),
+                    .bias = weights.hidden_bias.floats(),
+                    .y = {nullptr, direction * plan.y_strides[0]},
+                    .y_row = plan.y_strides[1]},
+          .first_x = first * plan.x_strides[0],
+          .first_y = first * plan.y_strides[0],
+          .is_in_place =
+              plan.units == plan.padded_units && is_dense(plan.h_strides) &&
+              (!cell::IsLstm(plan.cell.kind) || is_dense(plan.c_strides)),
+          .state_moves = {padding(plan.h_strides), padding(plan.c_strides)},
+          .h = {area(plan.h[0]), area(plan.h[1])},
+          .c = area(plan.c)};
+}
+
 // Few rows do not repay packing large variable matrices, which the MatMuls of
 // the steps let OpenBLAS read in place. A reserve must serve any number of
 // rows.
@@ -363,7 +414,7 @@ bool PlanRecurrence(Planner& planner, Threads threads) {
   const bool contiguous_x = x.sizes[2] == 1 || x.strides[2] == 1;
   const Path path =
       ChoosePath(planner.resources(), call, plan, rows, contiguous_x);
-  if (path != Path::kGemm)
+  if (path != Path::kGemm && path != Path::kBlas)
     plan.gemv_layer = GemvRoutineOf(planner.resources(), call);
   plan.gemv_inputs = path == Path::kGemvWithInputs;
   if (!PlaceWeights(planner, path, plan)) return false;
@@ -380,6 +431,10 @@ bool PlanRecurrence(Planner& planner, Threads threads) {
                         !evenly_spaced || !contiguous_x;
   assert(plan.block_steps > 0 && (!plan.looks_ahead || rows == 1));
   LayOutScratch(planner, plan, rows);
+  if (plan.gemv_inputs && plan.block_steps == plan.steps &&
+      plan.row_team.parts * plan.unit_team.parts == 1 &&
+      plan.variable_weights.empty())
+    return planner.Finish(AsDirectLayer(plan), KernelName(plan));
   return planner.Finish(plan, KernelName(plan));
 }
 
@@ -406,7 +461,8 @@ bool PrepackRecurrence(CpuResources& resources, const Call& call,
                                 error) != nullptr;
         });
   };
-  if (!pack(Path::kGemm)) return false;
+  if (!pack(resources.gemm() == RNNVM_GEMM_BLAS ? Path::kBlas : Path::kGemm))
+    return false;
   return !MayUseGemv(resources, call) ||
          (pack(Path::kGemv) &&
           (!MayUseGemvForInputs(call) || pack(Path::kGemvWithInputs)) &&

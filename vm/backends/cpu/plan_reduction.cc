@@ -1,8 +1,11 @@
-// Reductions, softmax and normalisation.
+// Reductions, running sums, softmax and normalisation.
 
+#include <algorithm>
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <cstdlib>
+#include <type_traits>
 
 #include "kernels/cpu/loops.h"
 #include "kernels/cpu/routines.h"
@@ -17,18 +20,11 @@ using kernels::cpu::Loops;
 using kernels::cpu::Routines;
 using Use = Planner::Use;
 
-// All three primitives have these operands first.
+// All of these primitives have these operands first.
 enum Operand : uint8_t { kOut, kIn };
 
 Loops<2> LeadingLoops(const Planner& planner, int rank) {
-  Loops<2> loops;
-  const Tensor& out = planner.tensor(kOut);
-  for (int axis = rank - 1; axis >= 0; --axis) {
-    loops.Add({out.sizes[axis],
-               {out.strides[axis], planner.tensor(kIn).strides[axis]}});
-  }
-  loops.Coalesce(kIn);
-  return loops;
+  return kernels::cpu::LoopsOver<2>(planner.call().tensors, rank, kIn);
 }
 
 struct ReducePlan {
@@ -77,7 +73,72 @@ void Run(const RowsPlan& plan, void* const* data, std::byte* /*scratch*/) {
   } while (at.Next());
 }
 
+// Many lines advance together, so that no sum waits for the one before it.
+// Floats add up in double, as PyTorch's do.
+template <typename T>
+struct RunningSumPlan {
+  Axis<2> along;
+  Axis<2> lines;
+  Loops<2> outer;
+};
+
+template <typename T>
+void Run(const RunningSumPlan<T>& plan, void* const* data,
+         std::byte* /*scratch*/) {
+  using Sum = std::conditional_t<std::is_integral_v<T>, uint64_t, double>;
+  constexpr int64_t kNeighbours = 256;
+  constexpr int64_t kApart = 4;
+  const auto [out_line, in_line] = plan.lines.strides;
+  const bool are_neighbours = out_line == 1 && in_line == 1;
+  const int64_t together = are_neighbours ? kNeighbours : kApart;
+  const auto sweep = [&](T* out, const T* in, auto count, int64_t out_stride,
+                         int64_t in_stride) {
+    std::array<Sum, kNeighbours> sums;
+    std::fill_n(sums.begin(), +count, 0);
+    for (int64_t step = 0; step < plan.along.size; ++step) {
+      for (int64_t i = 0; i < count; ++i) {
+        sums[i] += in[step * plan.along.strides[kIn] + i * in_stride];
+        out[step * plan.along.strides[kOut] + i * out_stride] =
+            static_cast<T>(sums[i]);
+      }
+    }
+  };
+  Cursor at(plan.outer);
+  do {
+    for (int64_t line = 0; line < plan.lines.size;) {
+      T* out = static_cast<T*>(data[kOut]) + at[kOut] + line * out_line;
+      const T* in = static_cast<const T*>(data[kIn]) + at[kIn] + line * in_line;
+      int64_t count = std::min(together, plan.lines.size - line);
+      if (are_neighbours) {
+        sweep(out, in, count, 1, 1);
+      } else if (count == kApart) {
+        sweep(out, in, std::integral_constant<int64_t, kApart>(), out_line,
+              in_line);
+      } else {
+        sweep(out, in, std::integral_constant<int64_t, 1>(), 0, 0);
+        count = 1;
+      }
+      line += count;
+    }
+  } while (at.Next());
+}
+
 }  // namespace
+
+bool PlanCumulativeSum(Planner& planner) {
+  const Tensor& out = planner.tensor(kOut);
+  const int last = out.rank - 1;
+  bool planned = false;
+  WithNumericType(out.dtype, [&]<typename T>(T) {
+    RunningSumPlan<T> plan = {
+        .along = {out.sizes[last],
+                  {out.strides[last], planner.tensor(kIn).strides[last]}},
+        .outer = LeadingLoops(planner, last)};
+    plan.lines = plan.outer.Take(0);
+    planned = planner.Finish(plan, "running sum");
+  });
+  return planned;
+}
 
 bool PlanReduce(Planner& planner) {
   const Tensor& in = planner.tensor(kIn);

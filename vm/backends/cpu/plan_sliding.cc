@@ -2,8 +2,10 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <numeric>
 
 #include "kernels/cpu/sliding.h"
+#include "kernels/cpu/winograd.h"
 #include "kernels/reference/window.h"
 #include "vm/backends/cpu/planner.h"
 
@@ -24,9 +26,24 @@ enum ImageAxis : uint8_t { kBatch, kChannels, kHeight, kWidth };
 
 enum class Form : uint8_t {
   kForward,
-  kFlipped,    // Transposed with stride 1: a convolution with mirrored taps.
-  kSpreading,  // Transposed with any stride.
+  kWinograd,
+  kFlipped,    // Transposed: convolutions with mirrored taps, one per phase.
+  kSpreading,  // Transposed: see SpreadingPlan.
 };
+
+// Phases put the output channels in the lanes, which needs enough of them.
+bool MaySpread(const Tensor& weights, int64_t groups) {
+  constexpr int64_t kFewChannels = 8;
+  return groups == 1 && weights.sizes[1] < kFewChannels;
+}
+
+// With fewer channels, the transforms cost what the products save.
+bool MayUseWinograd(const Tensor& weights, int64_t groups) {
+  constexpr int64_t kLeastChannels = 16;
+  return weights.constant && groups == 1 && weights.sizes[kHeight] == 3 &&
+         weights.sizes[kWidth] == 3 &&
+         std::min(weights.sizes[0], weights.sizes[1]) >= kLeastChannels;
+}
 
 Axis<1> AxisOf(const Tensor& tensor, int axis, int64_t groups = 1) {
   return {tensor.sizes[axis] / groups, {tensor.strides[axis]}};
@@ -38,8 +55,9 @@ Filters DescribeFilters(const CpuResources& resources, const Tensor& weights,
   Filters filters = {.source = {.data = weights.data}};
   kernels::cpu::MatrixSource& source = filters.source;
   const Axis<1> grouped = AxisOf(weights, 0, groups);
-  const Axis<1> inputs = form == Form::kForward ? AxisOf(weights, 1) : grouped;
-  const Axis<1> outputs = form == Form::kForward ? grouped : AxisOf(weights, 1);
+  const bool transposed = form == Form::kFlipped || form == Form::kSpreading;
+  const Axis<1> inputs = transposed ? grouped : AxisOf(weights, 1);
+  const Axis<1> outputs = transposed ? AxisOf(weights, 1) : grouped;
   Axis<1> height = AxisOf(weights, kHeight);
   Axis<1> width = AxisOf(weights, kWidth);
   if (form == Form::kFlipped) {
@@ -52,8 +70,7 @@ Filters DescribeFilters(const CpuResources& resources, const Tensor& weights,
       source.data =
           static_cast<const float*>(weights.data) + filters.source_offset;
   }
-  const bool depthwise = form != Form::kSpreading && groups > 1 &&
-                         inputs.size == 1 && outputs.size == 1;
+  const bool depthwise = groups > 1 && inputs.size == 1 && outputs.size == 1;
   if (depthwise) {
     source.depth = {width, height};
     source.columns[0] = AxisOf(weights, 0);
@@ -69,6 +86,7 @@ Filters DescribeFilters(const CpuResources& resources, const Tensor& weights,
   }
   filters.layout = {depthwise ? Encoding::kRows : Encoding::kF32,
                     &resources.RoutinesFor(source.Columns())};
+  if (form == Form::kWinograd) filters.layout.encoding = Encoding::kWinograd;
   filters.groups = source.matrices.size;
   filters.group_bytes = filters.layout.MatrixBytes(source);
   filters.matrix = kernels::cpu::Matrix::Of(source, filters.layout, nullptr);
@@ -106,7 +124,7 @@ struct Windows {
     // The range of taps moves monotonically, so a galloping search finds the
     // end of the run. Empty ranges occur at both edges, so those are walked
     // singly.
-    const bool empty = run.taps.first == run.taps.last;
+    const bool empty = taps > 0 && run.taps.first == run.taps.last;
     for (int64_t jump = 1; jump > 0;) {
       const int64_t probe = run.outputs.last + jump - 1;
       if (probe < outputs && TapsOf(probe) == run.taps) {
@@ -119,83 +137,134 @@ struct Windows {
     return run;
   }
 
-  int64_t CountRuns() const {
-    int64_t count = 0;
-    for (int64_t first = 0; first < outputs;
-         first = RunFrom(first).outputs.last)
-      ++count;
-    return count;
-  }
-
   WindowAxis geometry;
   int64_t taps;
   int64_t inputs;
   int64_t outputs;
+  // Where those outputs and taps lie among all of the axis.
+  int64_t first_output = 0;
+  int64_t output_step = 1;
+  int64_t first_tap = 0;
+  int64_t tap_step = 1;
+};
+
+// All the windows along one axis. A transposed convolution is a plain one for
+// each phase of its output, with those of the mirrored taps that meet an input.
+struct Phases {
+  Windows At(int64_t phase) const {
+    if (!transposed) return whole;
+    const auto [stride, dilation, pad] = whole.geometry;
+    const int64_t shared = std::gcd(stride, dilation);
+    const int64_t tap_step = stride / shared;
+    const int64_t start = phase + pad - (whole.taps - 1) * dilation;
+    int64_t tap = 0;
+    while (tap < whole.taps && (start + tap * dilation) % stride != 0) ++tap;
+    return {{1, dilation / shared, -(start + tap * dilation) / stride},
+            kernels::cpu::DivideUp(whole.taps - tap, tap_step),
+            whole.inputs,
+            kernels::cpu::DivideUp(whole.outputs - phase, stride),
+            phase,
+            stride,
+            tap,
+            tap_step};
+  }
+
+  int64_t Stride() const { return transposed ? whole.geometry.stride : 1; }
+
+  template <typename Visit>
+  void ForEachRun(const Visit& visit) const {
+    for (int64_t phase = 0; phase < std::min(Stride(), whole.outputs);
+         ++phase) {
+      const Windows windows = At(phase);
+      for (Windows::Run run; run.outputs.last < windows.outputs;) {
+        run = windows.RunFrom(run.outputs.last);
+        visit(windows, run);
+      }
+    }
+  }
+
+  int64_t CountRuns() const {
+    int64_t count = 0;
+    ForEachRun([&](const Windows&, const Windows::Run&) { ++count; });
+    return count;
+  }
+
+  Windows whole;
+  bool transposed;
 };
 
 class PatchPlanner {
  public:
   // `tap_weights` is the size of one tap: rows of a dense filter matrix, or
   // floats of a depthwise one.
-  PatchPlanner(Planner& planner, const WindowAxis& vertical,
-               const WindowAxis& horizontal, int64_t height, int64_t width,
+  PatchPlanner(Planner& planner, int64_t height, int64_t width,
                int64_t tap_weights)
       : planner_(planner),
         out_(planner.tensor(conv::kOut)),
         in_(planner.tensor(conv::kIn)),
-        rows_{vertical, height, in_.sizes[kHeight], out_.sizes[kHeight]},
-        columns_{horizontal, width, in_.sizes[kWidth], out_.sizes[kWidth]},
+        rows_{{WindowAxis::Vertical(planner.call()), height, in_.sizes[kHeight],
+               out_.sizes[kHeight]},
+              planner.opcode() == Opcode::kConvTranspose},
+        columns_{{WindowAxis::Horizontal(planner.call()), width,
+                  in_.sizes[kWidth], out_.sizes[kWidth]},
+                 rows_.transposed},
         tap_weights_(tap_weights) {}
 
-  bool Finish(SlidingPlan& plan, const char* name) {
+  bool Complete(SlidingPlan& plan) {
     const auto count =
         static_cast<size_t>(rows_.CountRuns() * columns_.CountRuns());
     Patch* patch = planner_.New<Patch>(count);
     if (patch == nullptr) return planner_.FailForMemory();
     plan.patches = {patch, count};
-    for (Windows::Run y; y.outputs.last < rows_.outputs;) {
-      y = rows_.RunFrom(y.outputs.last);
-      for (Windows::Run x; x.outputs.last < columns_.outputs; ++patch) {
-        x = columns_.RunFrom(x.outputs.last);
-        *patch = PatchOf(y, x);
+    rows_.ForEachRun([&](const Windows& rows, const Windows::Run& y) {
+      columns_.ForEachRun([&](const Windows& columns, const Windows::Run& x) {
+        *patch = PatchOf(rows, y, columns, x);
         if (plan.windows == nullptr) CompleteGemm(plan, patch->gemm);
-      }
-    }
+        ++patch;
+      });
+    });
     // Without a sum over channels, each tap waits for a load of its own.
     const double depth =
         plan.windows == nullptr ? static_cast<double>(tap_weights_) : 2;
     const double work = static_cast<double>(out_.Count()) *
-                        static_cast<double>(rows_.taps) *
-                        static_cast<double>(columns_.taps) * depth;
+                        static_cast<double>(rows_.At(0).taps) *
+                        static_cast<double>(columns_.At(0).taps) * depth;
     constexpr int64_t kPositionsPerThread = 8;
     plan.team = planner_.resources().TeamFor(
         work, out_.Count() / out_.sizes[kChannels] / kPositionsPerThread);
-    return planner_.Finish(plan, name);
+    return true;
   }
 
  private:
-  Patch PatchOf(const Windows::Run& y, const Windows::Run& x) const {
+  Patch PatchOf(const Windows& rows, const Windows::Run& y,
+                const Windows& columns, const Windows::Run& x) const {
     Patch patch;
     const bool reads = y.taps.first < y.taps.last && x.taps.first < x.taps.last;
     kernels::cpu::Loops<2> loops;
     const auto add = [&](const Windows& windows, const Windows::Run& run,
                          ImageAxis axis, int64_t weight_stride) {
       const int64_t size = run.outputs.last - run.outputs.first;
-      const int64_t taps = reads ? run.taps.last - run.taps.first : 0;
+      const int64_t taps = run.taps.last - run.taps.first;
       const int64_t stride = reads ? in_.strides[axis] : 0;
       loops.Add({size,
-                 {out_.strides[axis],
+                 {size > 1 ? windows.output_step * out_.strides[axis] : 0,
                   size > 1 ? windows.geometry.stride * stride : 0}});
-      patch.out_offset += run.outputs.first * out_.strides[axis];
+      patch.out_offset +=
+          (windows.first_output + run.outputs.first * windows.output_step) *
+          out_.strides[axis];
+      if (!reads) return kernels::cpu::Taps{0};
       patch.in_offset +=
           windows.geometry.Position(run.outputs.first, run.taps.first) * stride;
-      patch.gemm.first_weight_row += run.taps.first * weight_stride;
+      patch.gemm.first_weight_row +=
+          (windows.first_tap + run.taps.first * windows.tap_step) *
+          weight_stride;
       return kernels::cpu::Taps{
           taps, taps > 1 ? windows.geometry.dilation * stride : 0,
-          weight_stride};
+          taps > 1 ? windows.tap_step * weight_stride : 0};
     };
-    patch.gemm.inner = add(columns_, x, kWidth, tap_weights_);
-    patch.gemm.outer = add(rows_, y, kHeight, columns_.taps * tap_weights_);
+    patch.gemm.inner = add(columns, x, kWidth, tap_weights_);
+    patch.gemm.outer =
+        add(rows, y, kHeight, columns_.whole.taps * tap_weights_);
     loops.Add(
         {out_.sizes[kBatch], {out_.strides[kBatch], in_.strides[kBatch]}});
     loops.Coalesce();
@@ -226,8 +295,8 @@ class PatchPlanner {
   Planner& planner_;
   const Tensor& out_;
   const Tensor& in_;
-  Windows rows_;
-  Windows columns_;
+  Phases rows_;
+  Phases columns_;
   int64_t tap_weights_;
 };
 
@@ -240,23 +309,39 @@ bool PlanSpreading(Planner& planner) {
   return planner.Finish(plan, "spreading");
 }
 
+// Each test of a size holds for all larger ones too, so a reserve covers it.
+bool SuitsWinograd(const kernels::ConvOperands& op) {
+  constexpr int64_t kLeastSide = 4;
+  constexpr int64_t kLeastPositions = 96;
+  return op.rows.stride * op.rows.dilation == 1 &&
+         op.columns.stride * op.columns.dilation == 1 &&
+         std::min(op.out.sizes[kHeight], op.out.sizes[kWidth]) >= kLeastSide &&
+         op.out.Count() / op.outputs >= kLeastPositions;
+}
+
+bool PlanWinograd(Planner& planner, const SlidingPlan& direct) {
+  kernels::cpu::WinogradPlan plan = {kernels::ConvOperands(planner.call()),
+                                     direct};
+  Filters filters;
+  if (!PlaceFilters(planner, Form::kWinograd, filters)) return false;
+  plan.filters = filters.matrix;
+  plan.LayOutScratch(planner.scratch());
+  return planner.Finish(plan, "winograd");
+}
+
 }  // namespace
 
 bool PlanConvolution(Planner& planner) {
   planner.RequireContiguous(conv::kOut, kChannels, Use::kWrite);
   planner.RequireContiguous(conv::kBias, 0, Use::kRead);
+  const int64_t groups = planner.call().ints[conv::kGroups];
   const kernels::ConvOperands op(planner.call());
-  WindowAxis vertical = op.rows;
-  WindowAxis horizontal = op.columns;
   const int64_t height = op.weights.sizes[kHeight];
   const int64_t width = op.weights.sizes[kWidth];
   const bool transposed = planner.opcode() == Opcode::kConvTranspose;
-  if (transposed) {
-    if (vertical.stride != 1 || horizontal.stride != 1)
-      return PlanSpreading(planner);
-    vertical.pad = vertical.Position(0, height - 1);  // For the mirrored taps.
-    horizontal.pad = horizontal.Position(0, width - 1);
-  }
+  if (transposed && MaySpread(op.weights, groups) &&
+      op.rows.stride * op.columns.stride > 1)
+    return PlanSpreading(planner);
 
   SlidingPlan plan = {.has_filters = true, .activation = op.activation};
   if (!PlaceFilters(planner, transposed ? Form::kFlipped : Form::kForward,
@@ -269,12 +354,17 @@ bool PlanConvolution(Planner& planner) {
     plan.windows = matrix.routines->depthwise;
     const int64_t row =
         kernels::cpu::RoundUp(plan.channels, matrix.routines->lanes);
-    return PatchPlanner(planner, vertical, horizontal, height, width, row)
-        .Finish(plan, "depthwise");
+    return PatchPlanner(planner, height, width, row).Complete(plan) &&
+           planner.Finish(plan, "depthwise");
   }
+  const bool transforms =
+      !transposed && MayUseWinograd(op.weights, groups) && SuitsWinograd(op);
+  if (transforms) planner.RequireContiguous(conv::kIn, kChannels, Use::kRead);
   plan.group_stride = op.inputs * op.in.strides[kChannels];
-  return PatchPlanner(planner, vertical, horizontal, height, width, op.inputs)
-      .Finish(plan, "packed");
+  if (!PatchPlanner(planner, height, width, op.inputs).Complete(plan))
+    return false;
+  return transforms ? PlanWinograd(planner, plan)
+                    : planner.Finish(plan, "packed");
 }
 
 bool PlanPool(Planner& planner) {
@@ -287,10 +377,10 @@ bool PlanPool(Planner& planner) {
       planner.resources().RoutinesFor(plan.channels);
   plan.windows = call.ints[pool::kKind] == pool::kMax ? routines.max_pool
                                                       : routines.sum_pool;
-  return PatchPlanner(planner, WindowAxis::Vertical(call),
-                      WindowAxis::Horizontal(call), call.ints[pool::kHeight],
+  return PatchPlanner(planner, call.ints[pool::kHeight],
                       call.ints[pool::kWidth], 0)
-      .Finish(plan, "pool");
+             .Complete(plan) &&
+         planner.Finish(plan, "pool");
 }
 
 bool PrepackConvolution(CpuResources& resources, const Request& request,
@@ -305,10 +395,13 @@ bool PrepackConvolution(CpuResources& resources, const Request& request,
     const Filters filters = DescribeFilters(resources, weights, groups, form);
     return resources.Pack(filters.source, filters.layout, error) != nullptr;
   };
-  // The strides, which choose between the transposed forms, are not known yet.
-  return request.opcode == Opcode::kConv
-             ? pack(Form::kForward)
-             : pack(Form::kFlipped) && pack(Form::kSpreading);
+  // The strides and sizes, which choose between the forms, are not known yet.
+  if (request.opcode == Opcode::kConv) {
+    return pack(Form::kForward) &&
+           (!MayUseWinograd(weights, groups) || pack(Form::kWinograd));
+  }
+  return pack(Form::kFlipped) &&
+         (!MaySpread(weights, groups) || pack(Form::kSpreading));
 }
 
 }  // namespace rnnvm::vm::cpu

@@ -112,7 +112,10 @@ bool PlanMap(Planner& planner);
 bool PlanMatMul(Planner& planner);
 bool PlanConvolution(Planner& planner);
 bool PlanPool(Planner& planner);
+bool PlanIntegerMap(Planner& planner);
 bool PlanReduce(Planner& planner);
+bool PlanCumulativeSum(Planner& planner);
+bool PlanTopK(Planner& planner);
 bool PlanSoftmaxOrNormalize(Planner& planner);
 // This one may also leave the planner unfinished, for the steps to run.
 bool PlanRecurrence(Planner& planner, Threads threads);

@@ -50,14 +50,27 @@ CpuResources::CpuResources(const Settings& settings, WeightCache& weights,
     gemm_ = RNNVM_GEMM_PACKED;
 }
 
-const kernels::cpu::Routines& CpuResources::RoutinesFor(int64_t width,
-                                                        DType weights) const {
+const kernels::cpu::Routines& CpuResources::RoutinesFor(int64_t width) const {
   if (isa_ != Isa::kAvx512 && isa_ != Isa::kAvx512Vnni) return routines_;
   // A half-empty vector costs as much as a full one, and is slower to store.
-  const bool narrow = width <= routines_.lanes / 2;
-  const bool lacks_vnni = weights == DType::kI8 && isa_ != Isa::kAvx512Vnni;
-  return narrow || lacks_vnni ? kernels::cpu::RoutinesFor(Isa::kAvx2)
-                              : routines_;
+  return width <= routines_.lanes / 2 ? kernels::cpu::RoutinesFor(Isa::kAvx2)
+                                      : routines_;
+}
+
+bool CpuResources::WantsBlas(const kernels::cpu::GemmShape& shape,
+                             int64_t count) const {
+  if (gemm_ != RNNVM_GEMM_AUTO) return gemm_ == RNNVM_GEMM_BLAS;
+  // Loading OpenBLAS and timing both takes some milliseconds, once. Only a
+  // product with work to match is worth that. One whose right side changes is
+  // a closer race, because both kernels then have to pack it.
+  constexpr double kWorthARace = 1 << 29;
+  constexpr int64_t kLargeMatrix = 128 * 128;
+  const int64_t weights = shape.depth * shape.columns;
+  const double work =
+      static_cast<double>(count * shape.rows) * static_cast<double>(weights);
+  return weights >= kLargeMatrix &&
+         (!shape.is_prepacked || work >= kWorthARace) &&
+         kernels::cpu::BlasIsFaster(routines_, shape);
 }
 
 void CpuResources::MarkReserved() {

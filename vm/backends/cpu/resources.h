@@ -8,6 +8,7 @@
 #include <memory>
 
 #include "kernels/blas/blas.h"
+#include "kernels/cpu/blas_race.h"
 #include "kernels/cpu/packing.h"
 #include "kernels/cpu/routines.h"
 #include "kernels/cpu/thread_pool.h"
@@ -24,12 +25,14 @@ class CpuResources {
 
   const kernels::cpu::Routines& routines() const { return routines_; }
 
-  // The best routines for rows of `width` floats and weights of this type.
-  const kernels::cpu::Routines& RoutinesFor(int64_t width,
-                                            DType weights = DType::kF32) const;
+  // The best routines for rows of `width` floats.
+  const kernels::cpu::Routines& RoutinesFor(int64_t width) const;
 
   int64_t cache_bytes() const { return cache_bytes_; }
   rnnvm_gemm gemm() const { return gemm_; }
+
+  // Whether OpenBLAS is to run `count` float GEMMs of these sizes.
+  bool WantsBlas(const kernels::cpu::GemmShape& shape, int64_t count) const;
 
   // In a reserved context OpenBLAS, which locks and allocates, runs only if the
   // options force it.

@@ -127,6 +127,7 @@ Object Loader::LoadInstance(const Pickled& pickled, const std::string& path) {
 // weights, hidden weights, input bias, hidden bias) for a recurrent one.
 Object Loader::LoadPackedWeights(const Pickled& pickled,
                                  const std::string& path) {
+  b_.graph().is_quantized = true;
   const Object saved =
       pickled.items.empty() ? None() : Load(*pickled.items[0], path);
   if (pickled.text.ends_with(".LinearPackedParamsBase")) return saved;
