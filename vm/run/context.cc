@@ -67,7 +67,8 @@ Context::Context(std::shared_ptr<const Program> program,
                  std::unique_ptr<Backend> backend, const rnnvm_options& options)
     : program_(std::move(program)),
       machine_(*program_, std::move(backend), options),
-      state_(machine_) {}
+      state_(machine_),
+      described_(program_->outputs.size()) {}
 
 bool Context::Initialize(Error& error) {
   return machine_.accelerator == nullptr ||
@@ -131,6 +132,7 @@ bool Context::BindInput(const Port& port, const rnnvm_input& input,
 bool Context::Bind(std::span<const rnnvm_input> inputs, Error& error) {
   is_bound_ = false;
   if (device_) device_->Forget();
+  for (rnnvm_output& output : described_) output.rank = -1;
   if (inputs.size() != program_->inputs.size()) {
     return FailCount("inputs", program_->inputs.size(), inputs.size(), error);
   }
@@ -202,8 +204,18 @@ bool Context::AttachOutputs(std::span<rnnvm_output> outputs, Error& error) {
         !IsUsable(output.buffer, slot, port.info.dtype)) {
       return FailPointer("output", port, error);
     }
-    const bool known = ShapeIsKnown(port);
-    if (known) fits &= Describe(port, output, error);
+    rnnvm_output& described = described_[k];
+    const bool known = described.rank >= 0 || ShapeIsKnown(port);
+    if (described.rank >= 0 && output.capacity >= slot.arena_bytes) {
+      output.dtype = described.dtype;
+      output.rank = described.rank;
+      for (int axis = 0; axis < described.rank; ++axis)
+        output.shape[axis] = described.shape[axis];
+    } else if (known && Describe(port, output, error)) {
+      described = output;
+    } else if (known) {
+      fits = false;
+    }
     if (known && output.buffer != nullptr && !device_) {
       slot.base = static_cast<std::byte*>(output.buffer);
     } else if (!slot.dynamic) {

@@ -65,6 +65,9 @@ class Context {
   StateStore state_;
   std::optional<DeviceRunner> device_;
   bool is_bound_ = false;
+  // The type and shape of each output under this binding, once a call has
+  // checked them. Until then, or if they depend on data, the rank is -1.
+  std::vector<rnnvm_output> described_;
 };
 
 }  // namespace rnnvm::vm

@@ -102,7 +102,7 @@ size_t StateStore::SlidingRoom(const Entry& entry) const {
          entry.advance;
 }
 
-bool StateStore::MakeRoom(Entry& entry, Error& error) {
+[[gnu::noinline]] bool StateStore::MakeRoom(Entry& entry, Error& error) {
   const size_t room = SlidingRoom(entry);
   if (!machine_.Provide(entry.current, room, error, entry.offset + entry.bytes))
     return false;
@@ -120,7 +120,7 @@ bool StateStore::MakeRoom(Entry& entry, Error& error) {
   return true;
 }
 
-bool StateStore::CheckSizes(Error& error) const {
+[[gnu::noinline]] bool StateStore::CheckSizes(Error& error) const {
   for (const Entry& entry : entries_) {
     if (!entry.started || entry.sizes == entry.bound_sizes ||
         entry.declared->guards_size)

@@ -252,46 +252,58 @@ HWY_NOINLINE void AdvanceRows(const GemvLayer& layer, int64_t t, int64_t row,
   }
 }
 
-// Tiles of three rows, and of two where one row would be left.
+// One step of one sequence.
 template <int kGates>
-void RunStepsOfRows(const GemvLayer& layer) {
-  float* h = layer.h;
-  float* next = layer.next;
-  for (int64_t t = 0; t < layer.steps; ++t, std::swap(h, next)) {
-    for (int64_t row = 0; row < layer.rows;) {
-      const int64_t left = layer.rows - row;
-      const bool takes_two = left == 2 || left == 4;
-      (takes_two ? AdvanceRows<kGates, 2>
-                 : AdvanceRows<kGates, 3>)(layer, t, row, h, next);
-      row += takes_two ? 2 : 3;
+HWY_INLINE void AdvanceRow(const GemvLayer& layer, const Sequence& sequence,
+                           bool backwards) {
+  static_assert(kGemvPanelVectors == 2);
+  constexpr int kPanelUnits = kGemvPanelVectors * kLanes;
+  const auto [first, last] = layer.share;
+  const auto panels = static_cast<int64_t>(
+      static_cast<uint64_t>(last - first + kPanelUnits - 1) / kPanelUnits);
+  for (int64_t i = 0; i < panels; ++i) {
+    const int64_t unit = first + (backwards ? panels - 1 - i : i) * kPanelUnits;
+    if (unit + kPanelUnits <= last) {
+      AdvancePanel<kGates, 2>(layer, sequence, unit);
+    } else {
+      AdvancePanel<kGates, 1>(layer, sequence, unit);
     }
   }
 }
 
+// Some steps of one sequence.
 template <int kGates>
-void RunSteps(const GemvLayer& layer) {
-  if (layer.rows > 1) return RunStepsOfRows<kGates>(layer);
-  static_assert(kGemvPanelVectors == 2);
-  constexpr int kPanelUnits = kGemvPanelVectors * kLanes;
-  const int64_t padded = RoundUp(layer.units, kLanes);
-  const int64_t panels =
-      DivideUp(layer.share.last - layer.share.first, kPanelUnits);
+HWY_NOINLINE void RunRow(const GemvLayer& layer, int64_t row) {
   float* h = layer.h;
   float* next = layer.next;
   bool backwards = layer.backwards;
   for (int64_t t = 0; t < layer.steps;
-       ++t, backwards = !backwards, std::swap(h, next)) {
-    const Sequence sequence = SequenceAt(layer, t, 0, h, next);
-    for (int64_t i = 0; i < panels; ++i) {
-      const int64_t unit =
-          layer.share.first + (backwards ? panels - 1 - i : i) * kPanelUnits;
-      if (unit + kPanelUnits <= padded) {
-        AdvancePanel<kGates, 2>(layer, sequence, unit);
-      } else {
-        AdvancePanel<kGates, 1>(layer, sequence, unit);
-      }
+       ++t, backwards = !backwards, std::swap(h, next))
+    AdvanceRow<kGates>(layer, SequenceAt(layer, t, row, h, next), backwards);
+}
+
+template <int kGates>
+HWY_NOINLINE void RunRows(const GemvLayer& layer) {
+  // The sums of a tile leave registers for its factors and a weight.
+  constexpr int kTall = std::min(4, (kRegisters - 2) / (kGates + 1));
+  const int64_t tiled = kTall == 3 ? layer.rows : layer.rows / 2 * 2;
+  float* h = layer.h;
+  float* next = layer.next;
+  for (int64_t t = 0; t < layer.steps; ++t, std::swap(h, next)) {
+    for (int64_t row = 0; row < tiled;) {
+      const int64_t left = tiled - row;
+      const bool is_tall = left == kTall || left >= kTall + 2;
+      (is_tall ? AdvanceRows<kGates, kTall>
+               : AdvanceRows<kGates, 2>)(layer, t, row, h, next);
+      row += is_tall ? kTall : 2;
     }
   }
+  if (tiled < layer.rows) RunRow<kGates>(layer, tiled);
+}
+
+template <int kGates>
+void RunSteps(const GemvLayer& layer) {
+  layer.rows == 1 ? RunRow<kGates>(layer, 0) : RunRows<kGates>(layer);
 }
 
 void Install(Routines& routines) {

@@ -260,7 +260,7 @@ Path ChoosePath(const CpuResources& resources, const Call& call,
                 const RecurrencePlan& plan, int64_t rows, bool contiguous_x) {
   const Tensor& y = call.tensors[recurrence::kY];
   if (WantsBlasForSteps(resources, call, rows)) return Path::kBlas;
-  // The GEMV routines read all the weights for every three rows, which is cheap
+  // The GEMV routines read all the weights for every few rows, which is cheap
   // only while those are near. They save a fixed cost for each step.
   constexpr int64_t kNearWeights = 16 << 10;
   const bool few_rows =
