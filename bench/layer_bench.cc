@@ -50,6 +50,9 @@ benchmark::internal::Benchmark* Register(const std::string& name,
 void AddUsualShapes(benchmark::internal::Benchmark* layer) {
   layer->Args({1, 16, 512, 1})
       ->Args({1, 32, 512, 1})
+      ->Args({1, 16, 1, 1})
+      ->Args({1, 40, 512, 2})
+      ->Args({8, 32, 128, 8})
       ->Args({8, 8, 1, 33})
       ->Args({128, 128, 1, 1})
       ->Args({256, 256, 1, 1})

@@ -28,7 +28,7 @@ build/release/bin/list_operators > docs/operators.md
 | Complex tensors | Only inside a PyTorch model: the result of a transform can be rearranged and taken apart |
 | Fourier transforms | A constant length up to 4096, computed as a matrix product |
 | Sequences | One that starts empty can only be appended to in a `Loop`, in every step |
-| Quantized operators | 8-bit only; weights become floats, and products are computed in `f32` |
+| Quantized operators | 8-bit only. Dynamically quantized layers stay `int8`; the rest is computed in `f32` |
 | Axes and slice steps | Known while compiling |
 | Training and random operators | Refused |
 )";

@@ -120,8 +120,16 @@ void RecognizeNorm(Node& node, Rewriter& rewriter) {
   const auto& [function, operands] = *applied;
   ir::Builder& b = rewriter.builder();
   Value norm;
-  if (function == Function::kDiv)
-    norm = AsNorm(b, operands[0].value, operands[1].value, /*inverse=*/false);
+  if (function == Function::kDiv) {
+    const Value spread = operands[1].value;
+    norm = AsNorm(b, operands[0].value, spread, /*inverse=*/false);
+    // Python reads `scale * centred / spread` from the left.
+    const Values factors = OperandsOf(operands[0].value, Function::kMul);
+    for (size_t side = 0; side < factors.size() && !norm; ++side) {
+      norm = AsNorm(b, factors[side], spread, /*inverse=*/false);
+      if (norm) norm = b.Mul(norm, factors[1 - side]);
+    }
+  }
   const bool multiplies = function == Function::kMul;
   for (int side = 0;
        side < 2 && !norm && (multiplies || function == Function::kAdd);

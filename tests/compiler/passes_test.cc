@@ -250,6 +250,33 @@ TEST(Passes, ACacheThatIsUpdatedInPiecesIsCopiedOnce) {
   EXPECT_EQ(CountInstructions(Compile(model), "Copy"), 4);
 }
 
+TEST(Passes, ASpelledOutLayerNormIsOneKernel) {
+  enum Spelling : uint8_t { kDivides, kMultiplies, kOtherAxis, kUncentred };
+  for (const Spelling spelling :
+       {kDivides, kMultiplies, kOtherAxis, kUncentred}) {
+    const Model model = [&](Builder& b) {
+      const Value x = b.AddInput("x", DType::kF32, {b.Size("T"), 6, 6});
+      const auto mean = [&](Value y, int axis) {
+        return b.Reduce(reduce::kMean, y, {axis}, true);
+      };
+      const Value centred = b.Sub(x, mean(x, -1));
+      const Value squares = b.Map(
+          Function::kPow, {spelling == kUncentred ? x : centred, b.Scalar(2)});
+      const Value root = b.Map(
+          Function::kSqrt, {b.Add(mean(squares, spelling == kOtherAxis ? 1 : 2),
+                                  b.Scalar(0.01))});
+      const Value normed = spelling == kMultiplies
+                               ? b.Mul(b.Div(b.Scalar(1), root), centred)
+                               : b.Div(centred, root);
+      b.AddOutput("y",
+                  b.Add(b.Mul(Weights(b, {6}, 1), normed), Weights(b, {6}, 2)));
+    };
+    const std::string ir = Optimized(model, {RandomTensor({6, 6, 6}, 1)});
+    EXPECT_EQ(CountOf(ir, "Normalize"), spelling <= kMultiplies ? 1 : 0) << ir;
+    EXPECT_EQ(CountOf(ir, "Map") == 0, spelling <= kMultiplies) << ir;
+  }
+}
+
 TEST(Passes, CompactWeightsShrinkTheFileAndStayClose) {
   const Model model = [](Builder& b) {
     const Value x = b.AddInput("x", DType::kF32, {b.Size("T"), 2, 96});

@@ -401,6 +401,13 @@ bool Context::Reserve(std::span<const rnnvm_input> largest,
   m.plans = {};
   m.dynamic_plans = {};
   for (Slot& slot : m.slots) slot.reserved_bytes = 0;
+  size_t operand_count = 0;
+  for (const Instruction& instruction : program_->instructions) {
+    operand_count += instruction.tensors.size();
+  }
+  m.ops.reserve(2 * program_->instructions.size() + operand_count + 1);
+  m.arena_patches.reserve(operand_count);
+  m.signature_patches.reserve(operand_count);
   if (!PrepackWeights(error) || !BindForReserve(largest, error) ||
       !ReserveSlots(dynamic_elements, error) ||
       (m.path != 0 &&
@@ -411,13 +418,6 @@ bool Context::Reserve(std::span<const rnnvm_input> largest,
   if (!m.Provide(m.scratch, varies ? kSpareScratchBytes : 0, error))
     return false;
   m.workspace.scratch = m.scratch.data();
-  size_t operand_count = 0;
-  for (const Instruction& instruction : program_->instructions) {
-    operand_count += instruction.tensors.size();
-  }
-  m.ops.reserve(2 * program_->instructions.size() + operand_count + 1);
-  m.arena_patches.reserve(operand_count);
-  m.signature_patches.reserve(operand_count);
   const size_t kept_bytes =
       std::min(m.KeptBindingBytes(), kMostBindings * m.plans.used());
   if (!m.plans.Freeze(kSparePlanBytes + m.plans.capacity() + kept_bytes,

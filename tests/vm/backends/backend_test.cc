@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "kernels/cpu/blas_loader.h"
+#include "kernels/cpu/blas_race.h"
 #include "vm/backends/weight_cache.h"
 
 namespace rnnvm::vm {
@@ -52,11 +53,17 @@ class BackendTest : public testing::Test {
   std::array<float, 2> floats_ = {};
 };
 
-TEST_F(BackendTest, AutoSendsLargeProductsAndChangingWeightsToOpenBlas) {
+TEST_F(BackendTest, AutoRacesLargeProductsAndChangingWeights) {
   const auto backend = Create();
-  const std::string large = kernels::cpu::BuiltWithBlas() ? "blas" : "packed";
-  EXPECT_EQ(KernelFor(*backend, Product(1024, true)), large);
-  EXPECT_EQ(KernelFor(*backend, Product(4, false)), large);
+  const auto winner = [](int64_t rows, bool is_prepacked) {
+    return kernels::cpu::BlasIsFaster(
+               kernels::cpu::RoutinesFor(kernels::cpu::BestIsa()),
+               {rows, 1024, 512, is_prepacked})
+               ? "blas"
+               : "packed";
+  };
+  EXPECT_EQ(KernelFor(*backend, Product(1024, true)), winner(1024, true));
+  EXPECT_EQ(KernelFor(*backend, Product(1, false)), winner(1, false));
   EXPECT_EQ(KernelFor(*backend, Product(4, true)), "packed");
 }
 
