@@ -110,6 +110,11 @@ void MultiplyBlock(const Matrix& b, const Gemm& gemm,
                    const Activation& activation, std::byte* scratch) {
   if (b.encoding == Encoding::kRows) {
     MultiplyWithBlas(b, gemm);
+  } else if (activation.kind == ActivationKind::kRelu &&
+             b.encoding != Encoding::kI8) {
+    Gemm rectified = gemm;
+    rectified.rectifies = true;
+    return MultiplyPanels(b, rectified, scratch);
   } else {
     MultiplyPanels(b, gemm, scratch);
   }

@@ -84,6 +84,7 @@ struct Gemm {
   const float* bias = nullptr;
   Rows<const float> addend;
   bool backwards = false;  // Takes the last panel first.
+  bool rectifies = false;  // Ends with a ReLU. Only for f32 and f16 panels.
   int64_t first_weight_row = 0;
   Taps outer;
   Taps inner;

@@ -40,7 +40,7 @@ TEST(Blocks, AnySizesFailuresAndRestoresGiveTheWholeAnswer) {
   const Tensor whole = Outputs(Compile(Dilated), {tokens})[0];
   const Program stream = Compile(Dilated, {.stream = true});
   // Only a history that slides has time outermost.
-  EXPECT_EQ(stream.state().back().shape[0], 80);
+  EXPECT_EQ(stream.state(2)->shape[0], 80);
   for (const bool reserves : {false, true}) {
     Context context = ContextOf(stream);
     if (reserves) {

@@ -149,6 +149,7 @@ struct Int8Family {
   template <int kRows, int kVectors>
   static void Tiles(const Gemm& gemm, const PanelWork& panel, int64_t row,
                     int64_t count) {
+    constexpr int kWordsAhead = 192;
     const int64_t groups = DivideUp(gemm.depth, kInt8Group);
     const int32_t* weights =
         reinterpret_cast<const int32_t*>(panel.b->data) + panel.column * groups;
@@ -164,6 +165,12 @@ struct Int8Family {
       _Pragma("GCC unroll 2") for (int64_t i = 0; i < groups;
                                    ++i, a += kInt8Group,
                                    b += kVectors * kLanes) {
+        // A few rows wait for their weights, and not for the multipliers.
+        if constexpr (kRows <= 2) {
+          RNNVM_UNROLLED for (int at = 0; at < kVectors * kLanes;
+                              at += kMaxLanes)
+              __builtin_prefetch(b + at + kWordsAhead);
+        }
         Words columns[kVectors];
         RNNVM_UNROLLED for (int v = 0; v < kVectors; ++v) columns[v] =
             hn::LoadU(kInts, b + v * kLanes);

@@ -61,6 +61,11 @@ HWY_INLINE void FinishTile(const Gemm& gemm, const PanelWork& panel,
       }
     }
   }
+  if (gemm.rectifies) {
+    RNNVM_UNROLLED for (auto& row_sums : sums) {
+      RNNVM_UNROLLED for (Vector& sum : row_sums) sum = AtLeast(Zeros(), sum);
+    }
+  }
   RNNVM_UNROLLED for (int r = 0; r < kRows; ++r) {
     RNNVM_UNROLLED for (int v = 0; v < kVectors; ++v) {
       Write(sums[r][v], out[r] + v * kLanes, LanesOf<kVectors>(at, v));

@@ -419,8 +419,9 @@ bool PlanRecurrence(Planner& planner, Threads threads) {
   plan.gemv_inputs = path == Path::kGemvWithInputs;
   if (!PlaceWeights(planner, path, plan)) return false;
   plan.looks_ahead = path == Path::kGemvWithLookahead;
-  plan.prefetches = path == Path::kGemv && CacheFills(planner.resources(), call,
-                                                      plan.unit_team.parts) > 1;
+  plan.prefetches =
+      path == Path::kGemv &&
+      CacheFills(planner.resources(), call, plan.unit_team.parts) >= 1;
   plan.block_steps = BlockSteps(planner.call(), plan, rows);
   plan.block_flops = 2 * static_cast<double>(plan.block_steps * rows) *
                      static_cast<double>(WeightCount(call));
