@@ -46,6 +46,7 @@ absl::StatusOr<Compiled> CompileGraph(ir::Graph& graph,
     RNNVM_RETURN_IF_ERROR(Verify(graph));
   }
   passes::SeparateRows(graph);
+  RNNVM_RETURN_IF_ERROR(passes::FuseLoops(graph, options));
   RNNVM_RETURN_IF_ERROR(passes::CompactWeights(graph, options.weights));
   RNNVM_RETURN_IF_ERROR(Verify(graph));
   Compiled compiled;

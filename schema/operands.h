@@ -21,7 +21,8 @@ enum Tensors : uint8_t { kOut, kIn };
 }  // namespace copy
 
 // out = an expression of the other tensors, all of one shape and of any types.
-// map_code.h says how the attributes encode it.
+// map_code.h says how the attributes encode it. An input may be the very same
+// view as `out`.
 namespace map {
 enum Tensors : uint8_t { kOut, kFirstInput };
 }  // namespace map

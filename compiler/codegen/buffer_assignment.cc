@@ -168,6 +168,21 @@ bool BufferAssignment::IsVacant(const Destination& destination) const {
          });
 }
 
+// Whether `output` comes from the current node, a Map that is the last to read
+// the destination, and reads each element there just before it writes it.
+bool BufferAssignment::OverwritesOnlyItsOwn(
+    Value output, const Destination& destination) const {
+  if (output.node() != current_ || !current_->Is(Opcode::kMap)) return false;
+  int reads = 0;
+  for (const Value input : current_->inputs) {
+    if (!lifetimes_.ShareMemory(input, destination.occupant)) continue;
+    const std::optional<StridedView>& place = entries_[input.id()].place;
+    if (!place || !place->SameAs(destination.place)) return false;
+    ++reads;
+  }
+  return lifetimes_.EndsBy(destination.occupant, *current_, reads);
+}
+
 // Whether the producer of `output` can write to the destination without slowing
 // down.
 bool BufferAssignment::Suits(Value output,
@@ -201,7 +216,9 @@ Destination BufferAssignment::DestinationOf(Value output) {
       const std::optional<Destination> offered = offer();
       // A padding fills the whole buffer early, which would destroy a value
       // that still lives there.
-      if (offered && IsVacant(*offered) && Suits(output, *offered) &&
+      if (offered &&
+          (IsVacant(*offered) || OverwritesOnlyItsOwn(output, *offered)) &&
+          Suits(output, *offered) &&
           !(offered->occupant && IsPadding(*output.node()))) {
         return *offered;
       }

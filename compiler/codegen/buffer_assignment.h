@@ -84,6 +84,7 @@ class BufferAssignment {
   bool IsUpdatedInPlace(const Node& node, int position) const;
   std::optional<Destination> Early(Value output);
   bool IsVacant(const Destination& destination) const;
+  bool OverwritesOnlyItsOwn(Value output, const Destination& destination) const;
   bool Suits(Value output, const Destination& destination) const;
   StridedView PlaceConstant(Value constant);
   StridedView PlaceSizes(Value value, const std::vector<Expr>& elements);

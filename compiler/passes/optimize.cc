@@ -34,6 +34,13 @@ Rewriter::Rule Affine(const ir::Graph& /*graph*/,
   };
 }
 
+Rewriter::Rule ProductsInLoops(const ir::Graph& graph,
+                               const compiler::Options& /*options*/) {
+  return [&graph](Node& node, Rewriter& rewriter) {
+    if (&rewriter.block() != &graph.body) MultiplySums(node, rewriter);
+  };
+}
+
 // Cells are recognised while each function is still a node of its own, and
 // before hoisting moves their input product away.
 constexpr std::array kStructure = {
@@ -44,8 +51,13 @@ constexpr std::array kStructure = {
     Pass{"cells", Studied<RecognizeCells>},
     Pass{"roll", Studied<RollUpSteps>},
     Pass{"hoist", Plain<HoistFromLoop>}};
-constexpr std::array kFusion = {Pass{"epilogues", Plain<FuseEpilogue>},
+constexpr std::array kFusion = {Pass{"products", ProductsInLoops},
+                                Pass{"epilogues", Plain<FuseEpilogue>},
                                 Pass{"maps", Plain<FuseMaps>}};
+
+// These come after --stream, which is easier to prove outside loops.
+constexpr std::array kLoopFusion = {Pass{"sink", Plain<SinkIntoLoop>},
+                                    kFusion.back()};
 
 // One pass opens the way for another, so they take turns until none changes
 // anything. The limit keeps the time in proportion to the graph's size.
@@ -71,7 +83,15 @@ std::vector<std::string> OptimizationNames() {
   std::vector<std::string> names;
   for (const Pass& pass : kStructure) names.emplace_back(pass.name);
   for (const Pass& pass : kFusion) names.emplace_back(pass.name);
+  names.emplace_back(kLoopFusion[0].name);
   return names;
+}
+
+absl::Status FuseLoops(ir::Graph& graph, const compiler::Options& options) {
+  bool has_loop = false;
+  ForEachNode(graph.body,
+              [&](const Node& node) { has_loop |= node.op == Op::kLoop; });
+  return has_loop ? RunStage(graph, kLoopFusion, options) : absl::OkStatus();
 }
 
 absl::Status Optimize(ir::Graph& graph, const compiler::Options& options) {

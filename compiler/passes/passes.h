@@ -36,6 +36,8 @@ void SeparateRows(ir::Graph& graph);
 absl::Status CompactWeights(ir::Graph& graph, compiler::WeightType type);
 
 absl::Status Optimize(ir::Graph& graph, const compiler::Options& options);
+// Moves elementwise work into the loops that read it.
+absl::Status FuseLoops(ir::Graph& graph, const compiler::Options& options);
 std::vector<std::string> OptimizationNames();
 
 // Removes nodes whose results nothing reads. Checks stay.

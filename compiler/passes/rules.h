@@ -15,6 +15,8 @@ void FoldAffine(Node& node, Rewriter& rewriter, compiler::WeightType type);
 void RecognizeNorm(Node& node, Rewriter& rewriter);
 void FuseEpilogue(Node& node, Rewriter& rewriter);
 void FuseMaps(Node& node, Rewriter& rewriter);
+void MultiplySums(Node& node, Rewriter& rewriter);
+void SinkIntoLoop(Node& node, Rewriter& rewriter);
 void HoistFromLoop(Node& node, Rewriter& rewriter);
 // These two look ahead, so they first study the graph.
 Rewriter::Rule RecognizeCells(const ir::Graph& graph);

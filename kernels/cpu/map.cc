@@ -1,11 +1,16 @@
 #include "kernels/cpu/map.h"
 
 #include <algorithm>
+#include <array>
+#include <cstdlib>
+#include <utility>
 
 #include "kernels/reference/element.h"
 
 namespace rnnvm::kernels::cpu {
 namespace {
+
+using Pointers = std::array<void*, kMapTensors>;
 
 template <typename Out, typename In>
 [[gnu::noinline]] void Convert(const Move move, void* out, const void* in) {
@@ -17,13 +22,12 @@ template <typename Out, typename In>
   }
 }
 
-// Fills the buffer of an input. What a broadcast repeats is fetched once.
+// Fills an operand's buffer. What a broadcast repeats is fetched once.
 void Fetch(const MapPlan& plan, const MapPlan::Operand& operand, float* buffer,
            const void* in, int64_t rows, int64_t columns) {
-  const Strip& strip = operand.strip;
-  const Move move = {.rows = strip.stride == 0 ? 1 : rows,
-                     .columns = strip.repeats ? plan.routines->lanes : columns,
-                     .out_row = strip.stride,
+  const Move move = {.rows = operand.buffer_stride == 0 ? 1 : rows,
+                     .columns = operand.column_stride == 0 ? 1 : columns,
+                     .out_row = operand.buffer_stride,
                      .in_row = operand.row_stride,
                      .in_column = operand.column_stride};
   if (operand.dtype == DType::kF32)
@@ -32,14 +36,13 @@ void Fetch(const MapPlan& plan, const MapPlan::Operand& operand, float* buffer,
                   [&]<typename T>(T) { Convert<float, T>(move, buffer, in); });
 }
 
-void Deliver(const MapPlan& plan, void* out, int64_t rows, int64_t columns) {
-  const MapPlan::Operand& operand = plan.operands[map::kOut];
-  const float* buffer = plan.addresses[map::kOut];
+void Deliver(const MapPlan& plan, const MapPlan::Operand& operand, void* out,
+             const float* buffer, int64_t rows, int64_t columns) {
   const Move move = {rows,
                      columns,
                      operand.row_stride,
                      operand.column_stride,
-                     operand.strip.stride,
+                     operand.buffer_stride,
                      1};
   if (operand.dtype == DType::kF32)
     return plan.routines->move(move, static_cast<float*>(out), buffer);
@@ -47,60 +50,131 @@ void Deliver(const MapPlan& plan, void* out, int64_t rows, int64_t columns) {
                   [&]<typename T>(T) { Convert<T, float>(move, out, buffer); });
 }
 
-// `data` has the first element of the block in each tensor.
-inline void RunBlock(const MapPlan& plan, void* const* data, int64_t rows,
-                     int64_t columns, std::byte* scratch) {
-  float** addresses = plan.addresses;
-  for (size_t i = 0; i < plan.operands.size(); ++i) {
-    const MapPlan::Operand& operand = plan.operands[i];
-    addresses[i] = operand.direct ? static_cast<float*>(data[i])
-                                  : operand.buffer.In(scratch);
-    if (!operand.direct && i != map::kOut)
-      Fetch(plan, operand, addresses[i], data[i], rows, columns);
-  }
-  for (const MapPlan::Op& op : plan.ops) {
-    const int result = op.strips[0].slot;
-    if (result != map::kOut) addresses[result] = op.buffer.In(scratch);
-    op.function(op.strips, addresses, rows, columns);
-  }
-  if (!plan.operands[map::kOut].direct)
-    Deliver(plan, data[map::kOut], rows, columns);
+// `data` has the first element of the block in each tensor or its buffer.
+inline void RunDirectBlock(const MapPlan& plan, void* const* data, int64_t rows,
+                           int64_t columns, std::byte* scratch) {
+  MapAddresses addresses;
+  for (int k = 0; k < plan.program.tensors; ++k)
+    addresses[k] = static_cast<float*>(data[k]);
+  addresses[kConstantsSlot] = plan.constants;
+  addresses[kSpillsSlot] = plan.spills.In(scratch);
+  plan.routines->map(*plan.routines, plan.program, addresses, rows, columns);
 }
 
-// offsets[i] is where the rows and columns start in tensor i.
-template <typename Offsets>
-void RunBlocks(const MapPlan& plan, void* const* data, const Offsets& offsets,
-               std::byte* scratch) {
-  std::array<void*, kMapTensors> block;
-  for (int64_t row = 0; row < plan.rows; row += plan.block_rows) {
-    for (int64_t column = 0; column < plan.columns;
+void* ElementOf(const MapPlan::Operand& operand, void* origin, int64_t row,
+                int64_t column) {
+  return static_cast<std::byte*>(origin) +
+         (row * operand.row_stride + column * operand.column_stride) *
+             SizeOf(operand.dtype);
+}
+
+void RunBlocks(const MapPlan& plan, void* const* data, int64_t all_rows,
+               int64_t all_columns, std::byte* scratch) {
+  Pointers block;
+  for (int64_t row = 0; row < all_rows; row += plan.block_rows) {
+    for (int64_t column = 0; column < all_columns;
          column += plan.block_columns) {
-      for (size_t i = 0; i < plan.operands.size(); ++i) {
-        const MapPlan::Operand& operand = plan.operands[i];
-        const int64_t offset = offsets[i] + row * operand.row_stride +
-                               column * operand.column_stride;
-        block[i] =
-            static_cast<std::byte*>(data[i]) + offset * SizeOf(operand.dtype);
+      const int64_t rows = std::min(plan.block_rows, all_rows - row);
+      const int64_t columns =
+          std::min(plan.block_columns, all_columns - column);
+      for (size_t k = 0; k < plan.operands.size(); ++k) {
+        const MapPlan::Operand& operand = plan.operands[k];
+        block[k] = ElementOf(operand, data[k], row, column);
+        if (!operand.is_buffered) continue;
+        float* buffer = operand.buffer.In(scratch);
+        if (operand.is_read)
+          Fetch(plan, operand, buffer, block[k], rows, columns);
+        block[k] = buffer;
       }
-      RunBlock(plan, block.data(), std::min(plan.block_rows, plan.rows - row),
-               std::min(plan.block_columns, plan.columns - column), scratch);
+      RunDirectBlock(plan, block.data(), rows, columns, scratch);
+      for (size_t k = 0; k < plan.operands.size(); ++k) {
+        const MapPlan::Operand& operand = plan.operands[k];
+        if (!operand.is_buffered || !operand.is_written) continue;
+        Deliver(plan, operand, ElementOf(operand, data[k], row, column),
+                operand.buffer.In(scratch), rows, columns);
+      }
     }
   }
+}
+
+inline void RunPlane(const MapPlan& plan, void* const* data, int64_t rows,
+                     int64_t columns, std::byte* scratch) {
+  (plan.is_one_direct_block ? RunDirectBlock : RunBlocks)(plan, data, rows,
+                                                          columns, scratch);
+}
+
+[[gnu::noinline]] void RunPlanes(const MapPlan& plan, void* const* data,
+                                 int64_t rows, int64_t columns,
+                                 std::byte* scratch) {
+  Pointers plane;
+  Cursor at(*plan.outer);
+  do {
+    for (size_t k = 0; k < plan.operands.size(); ++k) {
+      plane[k] = static_cast<std::byte*>(data[k]) +
+                 at[static_cast<int>(k)] * SizeOf(plan.operands[k].dtype);
+    }
+    RunPlane(plan, plane.data(), rows, columns, scratch);
+  } while (at.Next());
+}
+
+// Whether each element that the steps write is written from one position.
+bool StepsWriteApart(const MapPlan& plan, const int64_t* strides,
+                     int64_t steps) {
+  for (size_t k = 0; k < plan.operands.size(); ++k) {
+    const MapPlan::Operand& operand = plan.operands[k];
+    if (!operand.is_written || strides[k] == 0) continue;
+    Loops<1> axes;
+    axes.Add({plan.rows, {operand.row_stride}});
+    axes.Add({plan.columns, {operand.column_stride}});
+    axes.Add({steps, {strides[k] / SizeOf(operand.dtype)}});
+    axes.Coalesce();
+    int64_t reach = 0;
+    for (const Axis<1>& axis : std::span(axes.axes).first(axes.rank)) {
+      if (std::abs(axis.strides[0]) <= reach) return false;
+      reach += std::abs(axis.strides[0]) * (axis.size - 1);
+    }
+  }
+  return true;
 }
 
 }  // namespace
 
 void Run(const MapPlan& plan, void* const* data, std::byte* scratch) {
-  if (plan.single_block)
-    return RunBlock(plan, data, plan.rows, plan.columns, scratch);
-  if (plan.outer == nullptr) {
-    static constexpr std::array<int64_t, kMapTensors> kOrigin = {};
-    return RunBlocks(plan, data, kOrigin, scratch);
-  }
-  Cursor at(*plan.outer);
-  do {
-    RunBlocks(plan, data, at, scratch);
-  } while (at.Next());
+  if (plan.outer != nullptr)
+    return RunPlanes(plan, data, plan.rows, plan.columns, scratch);
+  RunPlane(plan, data, plan.rows, plan.columns, scratch);
+}
+
+void Sweep(const MapPlan& plan, void* const* data, const int64_t* strides,
+           int64_t steps, std::byte* scratch) {
+  constexpr int64_t kWorthAThread = 1 << 15;  // Elements.
+  const bool shares = plan.team.parts > 1 &&
+                      steps * plan.rows * plan.columns >= 2 * kWorthAThread &&
+                      StepsWriteApart(plan, strides, steps);
+  const Team team = shares ? plan.team : Team();
+  team.Run([&](int part) {
+    Interval rows = {0, plan.rows};
+    Interval columns = {0, plan.columns};
+    if (plan.rows >= 2 * team.parts) {
+      rows = Share(plan.rows, part, team.parts);
+    } else {
+      columns = Share(plan.columns, part, team.parts,
+                      kAccumulatorVectors * plan.routines->lanes);
+    }
+    if (columns.first == columns.last) return;
+    const auto tensors = static_cast<int>(plan.operands.size());
+    Pointers at;
+    for (int k = 0; k < tensors; ++k)
+      at[k] = ElementOf(plan.operands[k], data[k], rows.first, columns.first);
+    for (int64_t left = steps;;) {
+      (plan.outer != nullptr ? RunPlanes : RunPlane)(
+          plan, at.data(), rows.last - rows.first, columns.last - columns.first,
+          scratch + part * plan.part_bytes);
+      if (--left == 0) return;
+      for (int k = 0; k < tensors; ++k)
+        at[k] = static_cast<std::byte*>(at[k]) + strides[k];
+    }
+  });
 }
 
 }  // namespace rnnvm::kernels::cpu

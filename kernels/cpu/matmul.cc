@@ -53,15 +53,10 @@ void Run(const DirectMatMulPlan& plan, void* const* data,
          std::byte* /*scratch*/) {
   Gemm& gemm = plan.gemm;
   SetAddresses(gemm, data);
-  if (plan.b.data != nullptr) {
-    plan.routines->multiply_f32(plan.b, gemm);
-  } else {
-    plan.routines->dots(static_cast<const float*>(data[matmul::kB]), gemm);
-  }
-  if (plan.activation.kind == ActivationKind::kIdentity) return;
-  const int64_t joined = gemm.out.stride == plan.b.columns ? gemm.rows : 1;
-  plan.routines->activate(plan.activation, gemm.out, gemm.rows / joined,
-                          joined * plan.b.columns);
+  plan.routines->multiply_f32(plan.b, gemm);
+  if (plan.activation.kind != ActivationKind::kIdentity)
+    plan.routines->activate(plan.activation, gemm.out, gemm.rows,
+                            plan.b.columns);
 }
 
 void Run(const MatMulPlan& plan, void* const* data, std::byte* scratch,

@@ -45,7 +45,7 @@ void Run(const MatMulPlan& plan, void* const* data, std::byte* scratch,
 // cost.
 struct DirectMatMulPlan {
   const Routines* routines = nullptr;
-  Panels b;  // In f32. Without data, the operand is one contiguous column.
+  Panels b;  // In f32.
   Activation activation;
   mutable Gemm gemm;
 };

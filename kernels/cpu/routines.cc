@@ -28,9 +28,9 @@ const Routines& RoutinesFor(Isa isa) {
     for (const Isa each : kIsas) {
       result[static_cast<int>(each)].isa = each;
       for (const auto install :
-           {InstallCells, InstallElementwise, InstallMoves, InstallGemm,
-            InstallInt8Gemm, InstallReductions, InstallGemvLayer,
-            InstallWindows}) {
+           {InstallCells, InstallElementwise, InstallMapMachine, InstallGemv,
+            InstallMoves, InstallGemm, InstallInt8Gemm, InstallReductions,
+            InstallGemvLayer, InstallWindows}) {
         install(each, result[static_cast<int>(each)]);
       }
       if (each == BestIsa()) break;

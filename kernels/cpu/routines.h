@@ -12,6 +12,7 @@
 
 #include "kernels/cpu/isa.h"
 #include "kernels/cpu/loops.h"
+#include "kernels/cpu/map_program.h"
 #include "kernels/reference/scalar_math.h"
 #include "schema/operands.h"
 
@@ -177,18 +178,29 @@ struct GemvLayer {
 };
 inline constexpr int kGemvPanelVectors = 2;
 
-// An operand of a map op: some rows of a block.
-struct Strip {
-  int64_t stride = 0;    // Between rows.
-  uint8_t slot = 0;      // Its index in `addresses`.
-  bool repeats = false;  // Each row is one whole vector, used again and again.
-  bool padded = false;   // Its rows may be written in whole vectors.
+// An operand of a map function, with a row for each vector.
+struct MapOperand {
+  Rows<const float> vectors;
+  bool splats = false;  // As in MapAction.
 };
+using MapOperands = std::array<MapOperand, 3>;
 
-// Computes the first strip from the others.
-using MapRoutine = void (*)(const std::array<Strip, 4>& strips,
-                            float* const* addresses, int64_t rows,
-                            int64_t columns);
+// Computes whole vectors from operands that have `lanes` floats in each.
+using MapRoutine = void (*)(const MapOperands& operands, int vectors,
+                            int64_t lanes, float* out);
+
+// out[outputs] = a matrix times vector[depth] + bias? + addend?.
+struct Gemv {
+  int64_t outputs = 0;
+  int64_t depth = 0;
+  Rows<const float> matrix;
+  const float* vector = nullptr;
+  int64_t vector_stride = 1;
+  float* out = nullptr;
+  const float* bias = nullptr;
+  bool repeats_bias = false;  // It is one number.
+  const float* addend = nullptr;
+};
 
 // Reduces each of some lines of values to one.
 struct Reduction {
@@ -211,10 +223,12 @@ struct Routines {
 
   void (*multiply_f32)(const Panels& b, const Gemm& gemm) = nullptr;
   void (*multiply_f16)(const Panels& b, const Gemm& gemm) = nullptr;
-  // A GEMM of one column, whose weights are contiguous. Like the next two, it
-  // takes no taps, and rows that are contiguous.
-  void (*dots)(const float* b, const Gemm& gemm) = nullptr;
-  // A row that is not finite becomes zeros, and the result false.
+  // The matrix has a row for each element of the vector, and the bias differs.
+  void (*scaled_rows)(const Gemv& gemv) = nullptr;
+  // The matrix has a row for each output, and the vector is contiguous.
+  void (*dots)(const Gemv& gemv) = nullptr;
+  // These two take no taps. A row that is not finite becomes zeros, and the
+  // result false.
   bool (*quantize)(const Gemm& gemm, const QuantizedRows& a) = nullptr;
   void (*multiply_i8)(const Panels& b, const Gemm& gemm,
                       const QuantizedRows& a) = nullptr;
@@ -226,8 +240,11 @@ struct Routines {
 
   void (*activate)(const Activation& activation, Rows<float> values,
                    int64_t rows, int64_t columns) = nullptr;
-  // Function::kConstant gives an op that copies its operand.
-  MapRoutine (*map_routine)(Function function) = nullptr;
+  // It moves the addresses as it goes.
+  void (*map)(const Routines& routines, const MapProgram& program,
+              MapAddresses& addresses, int64_t rows, int64_t columns) = nullptr;
+  // For each function that the accumulator has no action for.
+  const MapRoutine* map_routines = nullptr;
 
   // A 2-D copy. It keeps every bit, so it serves any four-byte type.
   void (*move)(const Move& move, float* out, const float* in) = nullptr;
@@ -263,6 +280,8 @@ const Routines& RoutinesFor(Isa isa);
 // Each file of simd/ fills in its own routines.
 void InstallCells(Isa isa, Routines& routines);
 void InstallElementwise(Isa isa, Routines& routines);
+void InstallMapMachine(Isa isa, Routines& routines);
+void InstallGemv(Isa isa, Routines& routines);
 void InstallMoves(Isa isa, Routines& routines);
 void InstallGemm(Isa isa, Routines& routines);
 void InstallInt8Gemm(Isa isa, Routines& routines);

@@ -154,7 +154,7 @@ TEST_P(MatMulTest, OneColumnIsADotProduct) {
     product.operands[matmul::kBias] = Random({1});
     product.operands[matmul::kAddend] = Random({m, 1}, AnyLayout());
     product.ints = {Pick({0, 3})};
-    EXPECT_EQ(RunOnCpu(product, settings_).kernel, "dots");
+    EXPECT_EQ(RunOnCpu(product, settings_).kernel, "gemv");
     EXPECT_TRUE(Matches(product));
   }
 }

@@ -7,9 +7,11 @@
 #include <array>
 #include <cstddef>
 #include <memory>
+#include <span>
 
 #include "kernels/cpu/interrupt.h"
 #include "rnnvm/rnnvm.h"
+#include "schema/map_code.h"
 #include "schema/opcodes.h"
 #include "schema/operands.h"
 #include "vm/error.h"
@@ -36,6 +38,31 @@ struct Kernel {
   const void* plan = nullptr;
   size_t scratch_bytes = 0;
   const char* name = "";  // For profiles and tests, such as "packed" or "blas".
+  // If not null, it runs a whole loop of this kernel alone. After each step,
+  // each address moves by its stride in bytes.
+  void (*sweep)(const void* plan, void* const* data, const int64_t* strides,
+                int64_t steps, Workspace& workspace) = nullptr;
+};
+
+// Consecutive float Maps and Copies of one shape, which is not empty. A tensor
+// that one of them writes overlaps no other, so they may run in one pass: as a
+// Map with several outputs, which may be its inputs too.
+struct MapGroup {
+  static constexpr int kMostTensors = 24;
+
+  struct Member {
+    size_t OpCount() const { return MapCode(*this).size(); }
+
+    std::span<const int64_t> ints;  // A Copy has none.
+    std::span<const float> floats;
+    uint8_t operand_count = 0;
+    std::array<uint8_t, 1 + MapCode::kMaxInputs> operands =
+        {};  // In `tensors`.
+  };
+
+  std::span<const Tensor> tensors;
+  std::span<const Member> members;
+  uint32_t unread_after = 0;  // A bit for each tensor that need not be stored.
 };
 
 // An instruction whose shapes have been checked.
@@ -75,6 +102,13 @@ class Backend {
   virtual bool PreparePair(const Request& /*first*/, const Request& /*second*/,
                            PlanMemory& /*memory*/, Kernel& /*kernel*/,
                            Error& /*error*/) {
+    return true;
+  }
+
+  // Whether it has PrepareMaps, whose kernel takes an address for each tensor.
+  virtual bool MergesMaps() const { return false; }
+  virtual bool PrepareMaps(const MapGroup& /*group*/, PlanMemory& /*memory*/,
+                           Kernel& /*kernel*/, Error& /*error*/) {
     return true;
   }
 

@@ -204,6 +204,7 @@ std::shared_ptr<const Program> Load(Block file, Error& error) {
   if (!Decode(*program, error)) return nullptr;
   Upgrade(*program);
   if (!Verify(*program, error)) return nullptr;
+  AnalyzeLoops(*program);
   program->weights = std::make_shared<WeightCache>();
   return program;
 }

@@ -49,6 +49,8 @@ struct Instruction {
   const char* message = "";
   // From the verifier: the Else or End that closes the block that it opens.
   int closer = -1;
+  // For a Loop, why it runs step by step. Null if it runs fused.
+  const char* obstacle = nullptr;
 
   Opcode opcode() const { return info->opcode; }
   const schema::Record& record() const { return *info->record; }

@@ -11,6 +11,9 @@ namespace rnnvm::vm {
 // Also fills in the fields of `program` that are marked as the verifier's.
 bool Verify(Program& program, Error& error);
 
+// Sets Instruction::obstacle throughout a verified program.
+void AnalyzeLoops(Program& program);
+
 // Whether the block of the Recurrence at `index` holds exactly its steps.
 bool DescribesItsSteps(const Program& program, int index);
 

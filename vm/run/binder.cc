@@ -2,8 +2,10 @@
 // list of bound ops for the rest.
 
 #include <algorithm>
+#include <optional>
 
 #include "vm/run/machine.h"
+#include "vm/run/map_merger.h"
 #include "vm/run/pairing.h"
 
 namespace rnnvm::vm {
@@ -47,6 +49,11 @@ class Binder {
     for (int at = begin; at < end; ++at) {
       at_ = at;
       const Instruction& instruction = program_.instructions[at];
+      if (merging_loop_ >= 0 && IsMergeable(program_, instruction)) {
+        if (!BindMaps(at, end))
+          return Blame(program_.instructions[at_], error_);
+        continue;
+      }
       if (instruction.closer < 0) {
         if (!BindPlain(instruction)) return Blame(instruction, error_);
         continue;
@@ -126,7 +133,11 @@ class Binder {
                   .a = loop.scalars[1],
                   .b = program_.scalar_count + at};
     m_.ops.push_back(op);
-    if (!BindOptional(at)) return false;
+    const bool fuses = loop.obstacle == nullptr;
+    merging_loop_ = fuses && m_.backend->MergesMaps() ? at : -1;
+    merged_ = {};
+    if (!BindOptional(at) || (fuses && !Fuse(start))) return false;
+    merging_loop_ = -1;
     op.kind = Kind::kLoopNext;
     op.jump = start + 1;
     m_.ops.push_back(op);
@@ -135,6 +146,123 @@ class Binder {
       if (m_.ops[k].jump == kLoopExit) m_.ops[k].jump = Here();
     }
     return true;
+  }
+
+  // Turns the loop whose ops begin at `start` into a FusedLoop, unless one of
+  // them fails or is bound while running.
+  bool Fuse(int start) {
+    const std::span<BoundOp> body = std::span(m_.ops).subspan(start + 1);
+    const auto count = [&](Kind kind) {
+      return static_cast<size_t>(
+          std::ranges::count(body, kind, &BoundOp::kind));
+    };
+    const size_t kernels = count(Kind::kKernel);
+    const size_t addresses = count(Kind::kLocate);
+    if (kernels + addresses + count(Kind::kScalar) < body.size()) return true;
+    auto* fused = Keep<FusedLoop>();
+    auto* moving = Keep<FusedLoop::Moving>(addresses);
+    auto* strides =
+        Keep<int64_t>(std::max<size_t>(addresses, MapGroup::kMostTensors));
+    auto* held = Keep<BoundOp>(kernels);
+    if (fused == nullptr || moving == nullptr || strides == nullptr ||
+        held == nullptr)
+      return false;
+    const auto is_kernel = [](const BoundOp& op) {
+      return op.kind == Kind::kKernel;
+    };
+    std::ranges::copy_if(body, held, is_kernel);
+    std::copy_n(held, kernels,
+                std::remove_if(body.begin(), body.end(), is_kernel));
+    *fused = {static_cast<int>(body.size() - kernels), {moving, addresses}};
+    if (kernels == 1 && merged_.sweep != nullptr) {
+      constexpr int64_t kElementsBetweenPolls = 1 << 22;
+      fused->sweep = merged_.sweep;
+      fused->strides = strides;
+      fused->steps_between_polls = kElementsBetweenPolls / merged_elements_ + 1;
+    }
+    for (const BoundOp& op : body) {
+      if (op.kind != Kind::kLocate) continue;
+      *moving++ = {op.data, fused->sweep != nullptr
+                                ? strides + (op.data - held[0].data)
+                                : strides++};
+    }
+    m_.ops[start].kind = Kind::kFusedLoop;
+    m_.ops[start].plan = fused;
+    return true;
+  }
+
+  // The last of the mergeable instructions that follow one another from `at`.
+  // Their registers keep their rooms until then, whatever the shapes let merge,
+  // so that smaller shapes fit a reserve.
+  int LastMergeable(int at, int end) {
+    constexpr int kLongestRun = 256;
+    int last = at;
+    for (int next = at; next < std::min(end, at + kLongestRun); ++next) {
+      const Instruction& instruction = program_.instructions[next];
+      if (IsMergeable(program_, instruction)) {
+        last = next;
+      } else if (instruction.opcode() != Opcode::kAlloc &&
+                 instruction.info->group != schema::OpcodeGroup::kScalar) {
+        break;
+      }
+    }
+    for (int next = at; next <= last; ++next) {
+      for (const int view : program_.instructions[next].tensors) {
+        int& kept_until = m_.slots[program_.views[view].reg].kept_until;
+        kept_until = std::max(kept_until, last);
+      }
+    }
+    return last;
+  }
+
+  // Binds those instructions in as few kernels as may be, and leaves `at` on
+  // the last.
+  [[gnu::noinline]] bool BindMaps(int& at, int end) {
+    std::optional<MapMerger> merger(m_);
+    BoundOp op = {.kind = Kind::kKernel, .instruction = at};
+    for (const int last = LastMergeable(at, end);; ++at) {
+      const Instruction& instruction = program_.instructions[at_ = at];
+      if (!IsMergeable(program_, instruction)) {
+        if (!BindPlain(instruction)) return false;
+        continue;
+      }
+      if (!m_.Decode(instruction, *m_.operands, error_)) return false;
+      bool joins = merger->Add(instruction, *m_.operands);
+      if (!joins && !merger->empty()) {
+        if (!BindGroup(*merger, at - 1, op)) return false;
+        joins = merger.emplace(m_).Add(instruction, *m_.operands);
+        op = {.kind = Kind::kKernel, .instruction = at};
+      }
+      if (joins) {
+        op.flops += instruction.record().cost(m_.operands->call).flops;
+        op.cost += BudgetCost(instruction.opcode(), m_.operands->call);
+      } else if (!BindKernel(instruction)) {
+        return false;
+      }
+      if (at == last) return merger->empty() || BindGroup(*merger, at, op);
+    }
+  }
+
+  bool BindGroup(const MapMerger& merger, int last, BoundOp op) {
+    const MapGroup group = merger.Finish(merging_loop_, last);
+    if (!m_.backend->PrepareMaps(group, m_.plans, merged_, error_))
+      return m_.FailToPrepare(m_.plans, error_);
+    merged_elements_ = group.tensors[0].Count();
+    op.data = Keep<void*>(group.tensors.size());
+    if (op.data == nullptr) return false;
+    for (size_t k = 0; k < group.tensors.size(); ++k) {
+      if (!BindAddress(merger.extents()[k], op.data[k])) return false;
+    }
+    AddKernel(merged_, op);
+    return true;
+  }
+
+  void AddKernel(const Kernel& kernel, BoundOp op) {
+    scratch_bytes_ = std::max(scratch_bytes_, kernel.scratch_bytes);
+    op.run = kernel.run;
+    op.plan = kernel.plan;
+    op.kernel_name = kernel.name;
+    m_.ops.push_back(op);
   }
 
   bool BindPlain(const Instruction& instruction) {
@@ -211,29 +339,34 @@ class Binder {
            });
   }
 
-  // Arranges for `data` to hold the address of each decoded operand.
+  // Arranges for `address` to be that of the view.
+  bool BindAddress(const Extent& extent, void*& address) {
+    if (!m_.IsPlaced(extent)) {
+      Extent* kept = Keep<Extent>();
+      if (kept == nullptr) return false;
+      *kept = extent;
+      Add(Kind::kLocate).plan = kept;
+      m_.ops.back().data = &address;
+      return true;
+    }
+    Patch patch = {&address, extent.reg, 0};
+    if (!m_.Locate(extent, patch.bytes, error_)) return false;
+    const Storage storage = program_.registers[extent.reg].storage;
+    if (storage == Storage::kWeight) {
+      address = m_.slots[extent.reg].base + patch.bytes;
+    } else {
+      (storage == Storage::kTemporary ? m_.arena_patches : m_.signature_patches)
+          .push_back(patch);
+    }
+    return true;
+  }
+
+  // The same for each decoded operand.
   bool BindAddresses(const Instruction& instruction, void** data) {
     for (size_t k = 0; k < instruction.tensors.size(); ++k) {
-      if (instruction.tensors[k] < 0) continue;
-      const Extent& extent = m_.operands->extents[k];
-      if (!m_.IsPlaced(extent)) {
-        Extent* kept = Keep<Extent>();
-        if (kept == nullptr) return false;
-        *kept = extent;
-        Add(Kind::kLocate).plan = kept;
-        m_.ops.back().data = &data[k];
-        continue;
-      }
-      Patch patch = {&data[k], extent.reg, 0};
-      if (!m_.Locate(extent, patch.bytes, error_)) return false;
-      const Storage storage = program_.registers[extent.reg].storage;
-      if (storage == Storage::kWeight) {
-        data[k] = m_.slots[extent.reg].base + patch.bytes;
-      } else {
-        (storage == Storage::kTemporary ? m_.arena_patches
-                                        : m_.signature_patches)
-            .push_back(patch);
-      }
+      if (instruction.tensors[k] >= 0 &&
+          !BindAddress(m_.operands->extents[k], data[k]))
+        return false;
     }
     return true;
   }
@@ -279,15 +412,11 @@ class Binder {
     if (kernel.run == nullptr) return true;
     void** data = Keep<void*>(instruction.tensors.size());
     if (data == nullptr || !BindAddresses(instruction, data)) return false;
-    scratch_bytes_ = std::max(scratch_bytes_, kernel.scratch_bytes);
-    m_.ops.push_back({.run = kernel.run,
-                      .plan = kernel.plan,
-                      .data = data,
-                      .kind = Kind::kKernel,
-                      .instruction = at_,
-                      .kernel_name = kernel.name,
-                      .flops = instruction.record().cost(call).flops,
-                      .cost = cost});
+    AddKernel(kernel, {.data = data,
+                       .kind = Kind::kKernel,
+                       .instruction = at_,
+                       .flops = instruction.record().cost(call).flops,
+                       .cost = cost});
     return true;
   }
 
@@ -299,6 +428,9 @@ class Binder {
   int at_ = 0;
   size_t scratch_bytes_ = 0;
   uint64_t planned_cost_ = 0;
+  int merging_loop_ = -1;  // The loop whose Maps are being merged.
+  Kernel merged_;          // Its latest group.
+  int64_t merged_elements_ = 0;
 };
 
 }  // namespace

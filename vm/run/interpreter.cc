@@ -1,6 +1,8 @@
 // The interpreter: runs the ops that the binder left.
 
+#include <algorithm>
 #include <chrono>
+#include <span>
 
 #include "kernels/cpu/float_mode.h"
 #include "vm/backends/accelerator.h"
@@ -37,7 +39,7 @@ class Interpreter {
       const BoundOp* next = Execute(*op);
       if (next == nullptr) [[unlikely]] {
         // The errors of these two kinds already name their source.
-        return op->kind != Kind::kFail && op->kind != Kind::kRead &&
+        return op->kind != Kind::kFail && op->kind != Kind::kRead && !blamed_ &&
                Blame(InstructionOf(*op), error_);
       }
       op = next;
@@ -124,6 +126,12 @@ class Interpreter {
         return branch(true);
       case Kind::kJumpUnless:
         return branch(scalars[op.a] == 0);
+      case Kind::kFusedLoop:
+        if (scalars[op.a] > 0 && FindStrides(op))
+          return RunFused(op) ? branch(true) : nullptr;
+        // Step by step, a loop whose last addresses are bad fails where it
+        // must.
+        [[fallthrough]];
       case Kind::kLoopStart:
         if (scalars[op.a] <= 0) return branch(true);
         scalars[op.b] = op.down ? 0 : scalars[op.a] - 1;
@@ -138,6 +146,66 @@ class Interpreter {
         error_ = *static_cast<const Error*>(op.plan);
         return nullptr;
     }
+  }
+
+  bool LocateStep(const BoundOp& loop, int64_t step) {
+    const auto& fused = *static_cast<const FusedLoop*>(loop.plan);
+    m_.scalars[loop.out] = loop.down ? m_.scalars[loop.a] - 1 - step : step;
+    return std::all_of(
+        &loop + 1, &loop + 1 + fused.address_ops,
+        [&](const BoundOp& op) { return Execute(op) != nullptr; });
+  }
+
+  // Leaves the addresses at the first step.
+  [[gnu::noinline]] bool FindStrides(const BoundOp& loop) {
+    const auto& fused = *static_cast<const FusedLoop*>(loop.plan);
+    const int64_t last = m_.scalars[loop.a] - 1;
+    if (!LocateStep(loop, last)) return false;
+    for (const auto [address, stride] : fused.moving)
+      *stride = reinterpret_cast<intptr_t>(*address);
+    if (!LocateStep(loop, 0)) return false;
+    for (const auto [address, stride] : fused.moving) {
+      *stride = (*stride - reinterpret_cast<intptr_t>(*address)) /
+                std::max<int64_t>(last, 1);
+    }
+    return true;
+  }
+
+  [[gnu::noinline]] bool RunFused(const BoundOp& loop) {
+    const FusedLoop fused = *static_cast<const FusedLoop*>(loop.plan);
+    const std::span<const BoundOp> kernels(&loop + 1 + fused.address_ops,
+                                           &m_.bound.ops[loop.jump - 1]);
+    for (int64_t left = m_.scalars[loop.a];;) {
+      int64_t steps = 1;
+      if (fused.sweep != nullptr) {
+        steps = kWatched ? std::min(left, fused.steps_between_polls) : left;
+        if (!Sweep(fused, kernels[0], steps)) return false;
+      } else {
+        for (const BoundOp& op : kernels) {
+          if (Launch(op)) continue;
+          blamed_ = true;
+          return Blame(InstructionOf(op), error_);
+        }
+      }
+      if ((left -= steps) == 0) return true;
+      if (!Spend(steps * (fused.address_ops + kernels.size() + 1)) ||
+          !MayGoOn(0))
+        return false;
+      for (const auto [address, stride] : fused.moving)
+        *address = static_cast<std::byte*>(*address) + steps * *stride;
+    }
+  }
+
+  bool Sweep(const FusedLoop& fused, const BoundOp& op, int64_t steps) {
+    if (!Spend(op.cost * steps)) return false;
+    const int64_t before = Profiles() ? Now() : 0;
+    fused.sweep(op.plan, op.data, fused.strides, steps, m_.workspace);
+    const double flops = op.flops * static_cast<double>(steps);
+    if (Profiles()) {
+      events_->push_back(
+          {op.instruction, "map loop", before, Now() - before, flops});
+    }
+    return MayGoOn(InterruptPoller::kFlopsPerPoll);
   }
 
   bool Spend(uint64_t instructions) {
@@ -205,6 +273,7 @@ class Interpreter {
   InterruptPoller poller_;
   Clock::time_point start_;
   uint64_t spent_ = 0;
+  bool blamed_ = false;  // Whether the error names its source.
 };
 
 template <bool kOnDevice>

@@ -73,6 +73,7 @@ struct BoundOp {
     kJump,
     kJumpUnless,
     kLoopStart,
+    kFusedLoop,  // As kLoopStart, with a FusedLoop in `plan`.
     kLoopNext,
     kReturn
   };
@@ -90,6 +91,22 @@ struct BoundOp {
   const char* kernel_name = "";
   double flops = 0;
   uint64_t cost = 0;  // Its share of the instruction budget.
+};
+
+// A loop whose ops first compute addresses, and then run kernels. The addresses
+// are checked at the first and the last step, and in between they only move.
+struct FusedLoop {
+  struct Moving {
+    void** address;
+    int64_t* stride;  // In bytes. Each run sets it.
+  };
+
+  int address_ops = 0;
+  std::span<const Moving> moving;
+  // If the loop has one kernel, and that can sweep.
+  decltype(Kernel::sweep) sweep = nullptr;
+  const int64_t* strides = nullptr;
+  int64_t steps_between_polls = 0;
 };
 
 // An instruction's operands at the present values of the scalars.

@@ -1,4 +1,5 @@
-// The ops of a Map, and activations in place.
+// The functions of a Map that its machine has no action for, and activations in
+// place.
 
 #include <algorithm>
 #include <array>
@@ -68,17 +69,12 @@ HWY_INLINE Vector Pow(Vector base, Vector exponent) {
              : LaneByLane(Function::kPow, base, exponent);
 }
 
-HWY_INLINE Vector Truth(Mask mask) {
-  return hn::IfThenElseZero(mask, Splat(1));
-}
 HWY_INLINE Mask IsZero(Vector x) { return hn::Eq(x, Zeros()); }
 
 // A constant `function` leaves one case of the switch.
 HWY_INLINE Vector Compute(Function function, Vector a, Vector b, Vector c) {
   constexpr float kLargestAngle = 1000;
   switch (function) {
-    case Function::kConstant:
-      return a;
     case Function::kAbs:
       return hn::Abs(a);
     case Function::kNeg:
@@ -88,12 +84,8 @@ HWY_INLINE Vector Compute(Function function, Vector a, Vector b, Vector c) {
                             hn::CopySign(Splat(1), a), a);
     case Function::kNot:
       return Truth(IsZero(a));
-    case Function::kRelu:
-      return Relu(a);
     case Function::kSqrt:
       return hn::Sqrt(a);
-    case Function::kExp:
-      return Exp(a);
     case Function::kExpm1:
       return Expm1(a);
     case Function::kLog:
@@ -104,36 +96,16 @@ HWY_INLINE Vector Compute(Function function, Vector a, Vector b, Vector c) {
       return LogToBase(function, a, std::numbers::log2e_v<float>);
     case Function::kLog10:
       return LogToBase(function, a, std::numbers::log10e_v<float>);
-    case Function::kSigmoid:
-      return Sigmoid(a);
-    case Function::kTanh:
-      return Tanh(a);
     case Function::kSoftplus:
       return Softplus(a);
     case Function::kErf:
       return Erf(a);
-    case Function::kAdd:
-      return hn::Add(a, b);
-    case Function::kSub:
-      return hn::Sub(a, b);
-    case Function::kMul:
-      return hn::Mul(a, b);
-    case Function::kDiv:
-      return hn::Div(a, b);
     case Function::kPow:
       return Pow(a, b);
-    case Function::kMin:
-      return Smaller(a, b);
-    case Function::kMax:
-      return Larger(a, b);
-    case Function::kLeakyRelu:
-      return LeakyRelu(a, b);
     case Function::kEqual:
       return Truth(hn::Eq(a, b));
     case Function::kNotEqual:
       return Truth(hn::Not(hn::Eq(a, b)));
-    case Function::kLess:
-      return Truth(hn::Lt(a, b));
     case Function::kLessEqual:
       return Truth(hn::Le(a, b));
     case Function::kAnd:
@@ -165,47 +137,25 @@ HWY_INLINE Vector Compute(Function function, Vector a, Vector b, Vector c) {
 }
 
 template <Function kFunction>
-void RunOp(const std::array<Strip, 4>& strips, float* const* addresses,
-           int64_t rows, int64_t columns) {
+void RunOp(const MapOperands& operands, int vectors, int64_t lanes,
+           float* out) {
   constexpr int kOperands = std::max(1, InfoOf(kFunction).operands);
-  float* out = addresses[strips[0].slot];
-  const float* in[kOperands];
-  int64_t masks[kOperands];  // ANDed with the column: 0 for a broadcast.
-  RNNVM_UNROLLED for (int k = 0; k < kOperands; ++k) {
-    in[k] = addresses[strips[1 + k].slot];
-    masks[k] = strips[1 + k].repeats ? 0 : -1;
-  }
-  const auto compute = [&](int64_t column, int64_t count) HWY_ATTR
-      __attribute__((always_inline)) {
+  for (int i = 0; i < vectors; ++i) {
     Vector x[kOperands];
-    RNNVM_UNROLLED for (int k = 0; k < kOperands; ++k) x[k] =
-        Read(in[k] + (column & masks[k]), count);
-    return Compute(kFunction, x[0], x[1 % kOperands], x[2 % kOperands]);
-  };
-  for (;;) {
-    int64_t column = 0;
-    for (; column + kLanes <= columns; column += kLanes)
-      Write(compute(column, kLanes), out + column);
-    if (const int64_t rest = columns - column; kLanes > 1 && rest > 0) {
-      // A whole store can be forwarded to the next op's load.
-      Write(compute(column, rest), out + column,
-            strips[0].padded ? kLanes : rest);
+    RNNVM_UNROLLED for (int k = 0; k < kOperands; ++k) {
+      const float* from = operands[k].vectors[i];
+      x[k] = operands[k].splats ? Splat(*from) : Read(from, lanes);
     }
-    if (--rows == 0) return;
-    out += strips[0].stride;
-    RNNVM_UNROLLED for (int k = 0; k < kOperands; ++k) in[k] +=
-        strips[1 + k].stride;
+    Write(Compute(kFunction, x[0], x[1 % kOperands], x[2 % kOperands]),
+          out + i * kLanes);
   }
 }
 
-MapRoutine RoutineFor(Function function) {
-  static constexpr std::array<MapRoutine, kFunctions.size()> kRoutines = {
+constexpr std::array<MapRoutine, kFunctions.size()> kMapRoutines = {
 #define X(name, ...) RunOp<Function::k##name>,
-      RNNVM_MAP_FUNCTIONS(X)
+    RNNVM_MAP_FUNCTIONS(X)
 #undef X
-  };
-  return kRoutines[static_cast<int>(function)];
-}
+};
 
 HWY_INLINE void ActivateAs(ActivationKind kind, const Activation& activation,
                            Rows<float> values, int64_t rows, int64_t columns) {
@@ -234,7 +184,7 @@ void ActivateRows(const Activation& activation, Rows<float> values,
 }
 
 void Install(Routines& routines) {
-  routines.map_routine = RoutineFor;
+  routines.map_routines = kMapRoutines.data();
   routines.activate = ActivateRows;
 }
 

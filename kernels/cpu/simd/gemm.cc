@@ -168,28 +168,7 @@ void Multiply(const Panels& b, const Gemm& gemm) {
   MultiplyInTiles<Family>(b, gemm, nullptr);
 }
 
-void Dots(const float* b, const Gemm& gemm) {
-  const int64_t depth = gemm.depth;
-  const float bias = gemm.bias != nullptr ? *gemm.bias : 0;
-  for (int64_t row = 0; row < gemm.rows; ++row) {
-    const float* a = gemm.a[row];
-    Vector even = Zeros();
-    Vector odd = Zeros();
-    int64_t k = 0;
-    for (; k + 2 * kLanes <= depth; k += 2 * kLanes) {
-      even = hn::MulAdd(Read(a + k), Read(b + k), even);
-      odd = hn::MulAdd(Read(a + k + kLanes), Read(b + k + kLanes), odd);
-    }
-    for (; k < depth; k += kLanes)
-      even = hn::MulAdd(Read(a + k, depth - k), Read(b + k, depth - k), even);
-    const float sum = SumOf(hn::Add(even, odd)) + bias;
-    *gemm.out[row] =
-        gemm.addend.data != nullptr ? sum + *gemm.addend[row] : sum;
-  }
-}
-
 void Install(Routines& routines) {
-  routines.dots = Dots;
   routines.lanes = kLanes;
   routines.panel_vectors = kPanelVectors;
   routines.multiply_f32 = Multiply<FloatFamily<float>>;

@@ -38,10 +38,13 @@ HWY_INLINE Vector Zeros() { return hn::Zero(kFloats); }
 HWY_INLINE Vector Read(const float* from) { return hn::LoadU(kFloats, from); }
 HWY_INLINE void Write(Vector v, float* to) { hn::StoreU(v, kFloats, to); }
 
-// Keeps the compiler from loading a vector again for each of its uses.
+// Hides where a vector came from. The compiler can then neither load it again
+// for each use, nor fuse what made it with what uses it.
 HWY_INLINE Vector InRegister(Vector v) {
 #if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2
   asm("" : "+v"(v.raw));
+#elif HWY_TARGET == HWY_NEON
+  asm("" : "+w"(v.raw));
 #endif
   return v;
 }
@@ -120,6 +123,10 @@ HWY_INLINE Vector Larger(Vector a, Vector b) {
 
 HWY_INLINE Vector Smaller(Vector a, Vector b) {
   return hn::IfThenElse(hn::Eq(a, a), AtMost(a, b), a);
+}
+
+HWY_INLINE Vector Truth(Mask mask) {
+  return hn::IfThenElseZero(mask, Splat(1));
 }
 
 HWY_INLINE float SumOf(Vector v) {

@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "kernels/cpu/map.h"
 #include "vm/backends/cpu/planner.h"
 #include "vm/backends/cpu/resources.h"
 
@@ -77,6 +78,22 @@ class CpuBackend final : public Backend {
       if (!PlanRecurrence(planner, Threads::kOne)) return false;
     }
     kernel = {RunPair, plan, plan->pair.ScratchBytes(), "fused pair"};
+    return true;
+  }
+
+  bool MergesMaps() const override { return true; }
+
+  bool PrepareMaps(const MapGroup& group, PlanMemory& memory, Kernel& kernel,
+                   Error& error) override {
+    const Request request = {Opcode::kMap};
+    Planner planner(resources_, request, memory, kernel, error);
+    if (!PlanMapGroup(planner, group)) return false;
+    kernel.sweep = [](const void* plan, void* const* data,
+                      const int64_t* strides, int64_t steps,
+                      Workspace& workspace) {
+      Sweep(*static_cast<const kernels::cpu::MapPlan*>(plan), data, strides,
+            steps, workspace.scratch);
+    };
     return true;
   }
 

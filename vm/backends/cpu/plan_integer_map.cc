@@ -4,7 +4,6 @@
 #include <array>
 #include <cstdint>
 
-#include "kernels/cpu/map.h"
 #include "kernels/reference/element.h"
 #include "schema/map_code.h"
 #include "vm/backends/cpu/planner.h"
@@ -12,15 +11,16 @@
 namespace rnnvm::vm::cpu {
 namespace {
 
+constexpr int kIntegerTensors = 1 + MapCode::kMaxInputs;
 constexpr int64_t kIntegerBlock = 128;
 using IntegerBlock = std::array<int64_t, kIntegerBlock>;
 
 struct IntegerMapPlan {
   Call attributes;
   size_t tensor_count;
-  std::array<DType, kernels::cpu::kMapTensors> dtypes;
-  kernels::cpu::Axis<kernels::cpu::kMapTensors> line;
-  kernels::cpu::Loops<kernels::cpu::kMapTensors> outer;
+  std::array<DType, kIntegerTensors> dtypes;
+  kernels::cpu::Axis<kIntegerTensors> line;
+  kernels::cpu::Loops<kIntegerTensors> outer;
   kernels::cpu::Area<IntegerBlock> slots;
 };
 
@@ -92,11 +92,10 @@ bool RunIntegerMap(const void* erased, void* const* data,
 
 bool PlanIntegerMap(Planner& planner) {
   const std::span<const Tensor> tensors = planner.call().tensors;
-  IntegerMapPlan plan = {
-      .attributes = {.ints = planner.call().ints},
-      .tensor_count = tensors.size(),
-      .outer = kernels::cpu::LoopsOver<kernels::cpu::kMapTensors>(
-          tensors, tensors[map::kOut].rank)};
+  IntegerMapPlan plan = {.attributes = {.ints = planner.call().ints},
+                         .tensor_count = tensors.size(),
+                         .outer = kernels::cpu::LoopsOver<kIntegerTensors>(
+                             tensors, tensors[map::kOut].rank)};
   std::ranges::transform(tensors, plan.dtypes.begin(), &Tensor::dtype);
   constexpr int64_t kLongLine = 16;
   plan.line = plan.outer.Take(

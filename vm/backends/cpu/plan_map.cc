@@ -1,28 +1,29 @@
+// Lays out a float Map, or a group of them, in blocks and lines.
+
 #include <algorithm>
 #include <array>
 #include <cstdint>
 #include <span>
 
 #include "kernels/cpu/map.h"
-#include "schema/map_code.h"
+#include "vm/backends/cpu/map_compiler.h"
 #include "vm/backends/cpu/planner.h"
 
 namespace rnnvm::vm::cpu {
 namespace {
 
+using kernels::cpu::kAccumulatorVectors;
 using kernels::cpu::kMapTensors;
+using kernels::cpu::MapAction;
 using kernels::cpu::MapPlan;
-using kernels::cpu::Strip;
 using MapLoops = kernels::cpu::Loops<kMapTensors>;
 
-struct alignas(64) Constant {
-  std::array<float, kernels::cpu::kMaxLanes> lanes;
-};
+static_assert(MapGroup::kMostTensors == kMapTensors);
 
 // Picks the axis to vectorise: the one with the lowest cost per element.
 int ChooseColumns(const MapLoops& loops, size_t tensors, size_t ops,
                   int lanes) {
-  constexpr double kRowCost = 2;  // In units of one op on one vector.
+  constexpr double kRowCost = 1;  // In units of one op on one vector.
   constexpr double kGatherCost = 0.5;
   int best = -1;
   double lowest = 0;
@@ -44,155 +45,183 @@ int ChooseColumns(const MapLoops& loops, size_t tensors, size_t ops,
 
 class MapPlanner {
  public:
-  explicit MapPlanner(Planner& planner)
+  MapPlanner(Planner& planner, const MapGroup& group)
       : planner_(planner),
-        tensors_(planner.call().tensors),
-        code_(planner.call()),
-        op_count_(code_.size()),
-        operands_(planner.New<MapPlan::Operand>(tensors_.size())),
-        ops_(planner.New<MapPlan::Op>(op_count_ + 1)) {
-    plan_.addresses = planner.New<float*>(tensors_.size() + op_count_);
+        group_(group),
+        operands_(planner.New<MapPlan::Operand>(group.tensors.size())),
+        line_strides_(planner.New<int64_t>(group.tensors.size())) {
+    size_t actions = 1;
+    for (const MapGroup::Member& member : group.members) {
+      op_count_ += member.OpCount();
+      most_ops_ = std::max(most_ops_, member.OpCount());
+      actions += MapCompiler::MostActions(member);
+    }
+    actions_ = planner.New<MapAction>(actions);
+    plan_.constants = planner.New<float>(op_count_ + 1);
   }
 
-  bool Plan() {
-    if (operands_ == nullptr || ops_ == nullptr || plan_.addresses == nullptr)
+  bool Plan(bool may_sweep) {
+    if (operands_ == nullptr || line_strides_ == nullptr ||
+        actions_ == nullptr || plan_.constants == nullptr)
       return planner_.FailForMemory();
+    const size_t count = group_.tensors.size();
+    plan_.operands = {operands_, count};
+    FindUses();
     ChooseAxes();
     ChooseBlocks();
-    for (size_t i = 0; i < tensors_.size(); ++i) PlaceOperand(i);
-    AddOps();
-    return planner_.Finish(plan_, "map");
+    std::array<MapAction, kMapTensors> places;
+    for (size_t k = 0; k < count; ++k) places[k] = Place(k);
+    plan_.spills = part_.Add<float>(kAccumulatorVectors * lanes(),
+                                    internal_count_ + most_ops_);
+    MapCompiler compiler(places, lanes(), internal_count_, actions_,
+                         plan_.constants);
+    for (const MapGroup::Member& member : group_.members) compiler.Add(member);
+    plan_.program.actions = actions_;
+    plan_.program.tensors = static_cast<int>(count);
+    plan_.program.line_strides = line_strides_;
+    if (may_sweep && plan_.outer == nullptr) {
+      plan_.team =
+          planner_.resources().TeamOf(static_cast<int>(std::clamp<int64_t>(
+              plan_.rows * plan_.columns / (kAccumulatorVectors * lanes()), 1,
+              planner_.resources().threads())));
+    }
+    plan_.part_bytes = part_.bytes();
+    planner_.scratch().Add<std::byte>(part_.bytes(), plan_.team.parts);
+    return planner_.Finish(plan_, group_.members.size() > 1 ? "maps" : "map");
   }
 
  private:
+  int lanes() const { return plan_.routines->lanes; }
+
+  void FindUses() {
+    for (const MapGroup::Member& member : group_.members) {
+      for (int k = map::kFirstInput; k < member.operand_count; ++k) {
+        MapPlan::Operand& input = operands_[member.operands[k]];
+        input.is_read = input.is_read || !input.is_written;
+      }
+      operands_[member.operands[map::kOut]].is_written = true;
+    }
+  }
+
+  // Such a value lives in the accumulator or among the spills.
+  bool IsInternal(size_t k) const {
+    return (group_.unread_after >> k & 1) != 0 && !operands_[k].is_read;
+  }
+
   void ChooseAxes() {
-    MapLoops loops = kernels::cpu::LoopsOver<kMapTensors>(
-        tensors_, tensors_[map::kOut].rank);
+    // What is not stored has no say in the order of the loops.
+    MapLoops loops;
+    int leader = -1;
+    for (int axis = group_.tensors[0].rank - 1; axis >= 0; --axis) {
+      kernels::cpu::Axis<kMapTensors> entry = {group_.tensors[0].sizes[axis]};
+      for (size_t k = 0; k < group_.tensors.size(); ++k) {
+        if (IsInternal(k)) continue;
+        entry.strides[k] = group_.tensors[k].strides[axis];
+        if (leader < 0 && operands_[k].is_written) leader = static_cast<int>(k);
+      }
+      loops.Add(entry);
+    }
+    loops.Coalesce(std::max(leader, 0));
     const auto columns =
-        loops.Take(ChooseColumns(loops, tensors_.size(), op_count_ + 1,
+        loops.Take(ChooseColumns(loops, group_.tensors.size(), op_count_ + 1,
                                  planner_.resources().routines().lanes));
     const auto rows = loops.Take(loops.Longest());
     plan_.routines = &planner_.resources().RoutinesFor(columns.size);
     plan_.rows = rows.size;
     plan_.columns = columns.size;
-    for (size_t i = 0; i < tensors_.size(); ++i) {
-      MapPlan::Operand& operand = operands_[i];
-      operand = {.dtype = tensors_[i].dtype,
-                 .row_stride = rows.strides[i],
-                 .column_stride = columns.size == 1 ? 1 : columns.strides[i]};
-      operand.direct =
-          operand.dtype == DType::kF32 && operand.column_stride == 1;
+    plan_.program.runs_down =
+        columns.size < kAccumulatorVectors * lanes() &&
+        rows.size > kernels::cpu::DivideUp(columns.size, lanes());
+    for (size_t k = 0; k < group_.tensors.size(); ++k) {
+      MapPlan::Operand& operand = operands_[k];
+      operand.dtype = group_.tensors[k].dtype;
+      operand.row_stride = rows.strides[k];
+      operand.column_stride = columns.size == 1 ? 1 : columns.strides[k];
+      const bool splats = operand.column_stride == 0 && !operand.is_written;
+      operand.is_buffered =
+          !IsInternal(k) && (operand.dtype != DType::kF32 ||
+                             (operand.column_stride != 1 && !splats));
     }
-    plan_.operands = {operands_, tensors_.size()};
     if (loops.rank == 0) return;
     MapLoops* outer = planner_.New<MapLoops>();
     if (outer != nullptr) *outer = loops;
     plan_.outer = outer;
   }
 
+  // Buffers, and the rows that a line runs down, stay in the first-level cache.
   void ChooseBlocks() {
-    // The blocks of all slots together fit the first-level cache.
     constexpr int64_t kCachedFloats = 6144;
-    constexpr int64_t kLanes = kernels::cpu::kMaxLanes;
-    const int64_t floats = kCachedFloats /
-                           static_cast<int64_t>(tensors_.size() + op_count_) /
-                           kLanes * kLanes;
-    plan_.block_columns = std::min(plan_.columns, floats);
-    buffer_stride_ =
-        kernels::cpu::RoundUp(plan_.block_columns, plan_.routines->lanes);
-    plan_.block_rows = std::min(plan_.rows, floats / buffer_stride_);
-    plan_.single_block = plan_.outer == nullptr &&
-                         plan_.block_rows == plan_.rows &&
-                         plan_.block_columns == plan_.columns;
-  }
-
-  Strip Buffer(uint8_t slot) const {
-    return {.stride = buffer_stride_, .slot = slot, .padded = true};
-  }
-  kernels::cpu::Area<float> AddBuffer() {
-    return planner_.scratch().Add<float>(buffer_stride_, plan_.block_rows);
-  }
-
-  void PlaceOperand(uint8_t slot) {
-    MapPlan::Operand& operand = operands_[slot];
-    Strip& strip = operand.strip;
-    strip = operand.direct ? Strip{operand.row_stride, slot} : Buffer(slot);
-    if (!operand.direct) operand.buffer = AddBuffer();
-    if (slot != map::kOut) {
-      if (operand.column_stride == 0)
-        strip = {
-            .stride = plan_.routines->lanes, .slot = slot, .repeats = true};
-      if (operand.row_stride == 0) strip.stride = 0;
+    constexpr int64_t kGranule = kAccumulatorVectors * kernels::cpu::kMaxLanes;
+    plan_.block_rows = plan_.rows;
+    plan_.block_columns = plan_.columns;
+    const bool buffers =
+        std::ranges::any_of(plan_.operands, &MapPlan::Operand::is_buffered);
+    if (buffers || plan_.program.runs_down) {
+      const int64_t floats =
+          kCachedFloats / std::ssize(plan_.operands) / kGranule * kGranule;
+      plan_.block_columns = std::min(plan_.columns, floats);
+      const int64_t rows = floats / BufferStride();
+      const int64_t granule = plan_.program.runs_down ? kAccumulatorVectors : 1;
+      plan_.block_rows =
+          std::min(plan_.rows, kernels::cpu::RoundUp(rows, granule));
     }
-    strips_[slot] = strip;
+    plan_.is_one_direct_block = !buffers && plan_.block_rows == plan_.rows;
   }
 
-  void AddConstant(uint8_t slot, float value) {
-    strips_[slot] = {.slot = slot, .repeats = true};
-    auto* constant = planner_.New<Constant>();
-    if (constant == nullptr) return;
-    constant->lanes.fill(value);
-    plan_.addresses[slot] = constant->lanes.data();
+  int64_t BufferStride() const {
+    return kernels::cpu::RoundUp(plan_.block_columns, lanes());
   }
 
-  // Only constants have an address before a run.
-  bool IsConstant(const Strip& strip, float value) const {
-    return plan_.addresses[strip.slot] != nullptr &&
-           *plan_.addresses[strip.slot] == value;
-  }
-
-  void AddOps() {
-    // The bytecode numbers its slots from the first input.
-    auto slot = static_cast<uint8_t>(tensors_.size() - 1);
-    size_t count = 0;
-    for (size_t i = 0; i < op_count_; ++i) {
-      const MapOp encoded = code_[i];
-      Function function = encoded.function;
-      ++slot;
-      if (function == Function::kConstant) {
-        AddConstant(slot, code_.ValueOf<float>(encoded));
-        continue;
-      }
-      MapPlan::Op& op = ops_[count++];
-      for (int k = 1; k <= InfoOf(function).operands; ++k)
-        op.strips[k] = strips_[encoded.slots[k - 1] + map::kFirstInput];
-      if (function == Function::kPow && IsConstant(op.strips[2], 2)) {
-        function = Function::kMul;
-        op.strips[2] = op.strips[1];
-      }
-      op.function = plan_.routines->map_routine(function);
-      if (i + 1 == op_count_) {
-        op.strips[0] = strips_[map::kOut];
-        plan_.ops = {ops_, count};
-        return;
-      }
-      op.strips[0] = strips_[slot] = Buffer(slot);
-      op.buffer = AddBuffer();
+  MapAction Place(size_t k) {
+    MapPlan::Operand& operand = operands_[k];
+    if (IsInternal(k)) {
+      operand.is_written = false;
+      operand.column_stride = 0;
+      return MapCompiler::SpillPlace(internal_count_++, lanes());
     }
-    // The result is an input or a constant.
-    ops_[0] = {plan_.routines->map_routine(Function::kConstant),
-               {strips_[map::kOut], strips_[slot]}};
-    plan_.ops = {ops_, 1};
+    const bool splats = operand.column_stride == 0 && !operand.is_written;
+    int64_t down = operand.row_stride;
+    if (operand.is_buffered) {
+      operand.buffer = part_.Add<float>(BufferStride(), plan_.block_rows);
+      down = operand.buffer_stride =
+          down == 0 && !operand.is_written ? 0 : BufferStride();
+    }
+    const int64_t across = splats ? 0 : lanes();
+    const int64_t step = plan_.program.runs_down ? down : across;
+    line_strides_[k] = plan_.program.runs_down ? across : down;
+    return {.advance = step,
+            .step = step,
+            .slot = static_cast<uint8_t>(k),
+            .splats = splats};
   }
 
   Planner& planner_;
-  std::span<const Tensor> tensors_;
-  MapCode code_;
-  size_t op_count_;
+  const MapGroup& group_;
   MapPlan::Operand* operands_;
-  MapPlan::Op* ops_;
+  int64_t* line_strides_;
+  MapAction* actions_ = nullptr;
+  size_t op_count_ = 0;
+  size_t most_ops_ = 0;
+  int internal_count_ = 0;
+  kernels::cpu::ScratchLayout part_;
   MapPlan plan_;
-  std::array<Strip, kMapTensors + MapCode::kMaxOps> strips_;
-  int64_t buffer_stride_ = 0;
 };
 
 }  // namespace
 
 bool PlanMap(Planner& planner) {
-  const Domain domain = MapCode(planner.call()).domain();
+  const Call& call = planner.call();
+  const Domain domain = MapCode(call).domain();
   if (domain == Domain::kInteger) return PlanIntegerMap(planner);
-  return domain == Domain::kFloat ? MapPlanner(planner).Plan()
-                                  : planner.FinishWithReference();
+  if (domain != Domain::kFloat) return planner.FinishWithReference();
+  MapGroup::Member member = {call.ints, call.floats};
+  for (uint8_t& k = member.operand_count; k < call.tensors.size(); ++k)
+    member.operands[k] = k;
+  return MapPlanner(planner, {call.tensors, {&member, 1}}).Plan(false);
+}
+
+bool PlanMapGroup(Planner& planner, const MapGroup& group) {
+  return MapPlanner(planner, group).Plan(true);
 }
 
 }  // namespace rnnvm::vm::cpu

@@ -60,13 +60,6 @@ bool WantsBlas(const CpuResources& resources, const Tensor& b, int64_t rows) {
       1);
 }
 
-// A panel would leave all but one lane idle.
-bool IsOneColumn(const Tensor& a, const Tensor& b) {
-  constexpr int64_t kLeastDepth = 8;
-  return b.dtype == DType::kF32 && b.rank == 2 && b.sizes[1] == 1 &&
-         b.sizes[0] >= kLeastDepth && b.strides[0] == 1 && a.strides[1] == 1;
-}
-
 bool PackWeights(CpuResources& resources, const Tensor& b, const Tensor& scale,
                  bool for_blas, kernels::cpu::Matrix& matrix, Error& error) {
   const MatrixSource source = ScaledSource(b, scale);
@@ -160,6 +153,10 @@ void ShareAmongThreads(Planner& planner, MatMulPlan& plan) {
 }  // namespace
 
 bool PlanMatMul(Planner& planner) {
+  if (planner.resources().gemm() != RNNVM_GEMM_BLAS) {
+    if (const std::optional<bool> planned = TryPlanGemv(planner))
+      return *planned;
+  }
   if (HasWeightsOnTheLeft(planner.call())) TransposeGemm(planner);
   const Tensor& b = planner.tensor(matmul::kB);
   const Tensor& scale = planner.tensor(matmul::kScale);
@@ -173,11 +170,7 @@ bool PlanMatMul(Planner& planner) {
                          matmul::kActivation, matmul::kAlpha)};
   const bool blas =
       WantsBlas(planner.resources(), b, TakeRows(planner, plan.batches).size);
-  const bool takes_dots = !blas && IsOneColumn(planner.tensor(matmul::kA), b);
-  if (takes_dots) {
-    plan.b = {.routines = &planner.resources().RoutinesFor(b.sizes[0]),
-              .panels = {nullptr, b.sizes[0], 1}};
-  } else if (blas && b.dtype == DType::kF32) {
+  if (blas && b.dtype == DType::kF32) {
     if (!UseInPlace(planner, plan)) return false;
   } else if (has_weights) {
     if (!PackWeights(planner.resources(), b, scale, blas, plan.b,
@@ -200,14 +193,13 @@ bool PlanMatMul(Planner& planner) {
                .addend = {nullptr, rows.strides[MatMulPlan::kAddend]}};
   ShareAmongThreads(planner, plan);
   constexpr int64_t kFewRows = 64;
-  if (takes_dots ||
-      (plan.source == MatMulPlan::Source::kCached && rows.size <= kFewRows &&
-       plan.b.encoding == Encoding::kF32 && plan.batches.rank == 0 &&
-       plan.team.parts == 1)) {
+  if (plan.source == MatMulPlan::Source::kCached && rows.size <= kFewRows &&
+      plan.b.encoding == Encoding::kF32 && plan.batches.rank == 0 &&
+      plan.team.parts == 1) {
     return planner.Finish(
         kernels::cpu::DirectMatMulPlan{plan.b.routines, plan.b.panels,
                                        plan.activation, plan.gemm},
-        takes_dots ? "dots" : "packed");
+        "packed");
   }
   return planner.Finish(plan, blas ? "blas" : "packed");
 }
@@ -223,7 +215,8 @@ bool PrepackMatMul(CpuResources& resources, const Call& call, Error& error) {
   const bool blas = WantsBlas(resources, b, 1);
   kernels::cpu::Matrix unused;
   return (blas && b.dtype == DType::kF32) ||
-         PackWeights(resources, b, scale, blas, unused, error);
+         (PackWeights(resources, b, scale, blas, unused, error) &&
+          PrepackGemv(resources, call, error));
 }
 
 }  // namespace rnnvm::vm::cpu

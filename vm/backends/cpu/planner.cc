@@ -35,7 +35,8 @@ Planner::Planner(CpuResources& resources, const Request& request,
       error_(error),
       call_(request.call) {
   assert(call_.tensors.size() <= tensors_.size());
-  assert(RecordOf(request.opcode).has_valid_shapes(call_));
+  assert(call_.tensors.empty() ||
+         RecordOf(request.opcode).has_valid_shapes(call_));
   std::copy(call_.tensors.begin(), call_.tensors.end(), tensors_.begin());
   std::iota(sources_.begin(), sources_.end(), 0);
   call_.tensors = {tensors_.data(), call_.tensors.size()};

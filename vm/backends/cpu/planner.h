@@ -6,6 +6,7 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 
 #include "kernels/cpu/scratch.h"
 #include "vm/backends/backend.h"
@@ -112,6 +113,9 @@ bool PlanMap(Planner& planner);
 bool PlanMatMul(Planner& planner);
 bool PlanConvolution(Planner& planner);
 bool PlanPool(Planner& planner);
+bool PlanMapGroup(Planner& planner, const MapGroup& group);
+// Empty, with the planner as it was, if a GEMM is the better.
+std::optional<bool> TryPlanGemv(Planner& planner);
 bool PlanIntegerMap(Planner& planner);
 bool PlanReduce(Planner& planner);
 bool PlanCumulativeSum(Planner& planner);
@@ -125,6 +129,7 @@ bool PrefersOwnThread(const CpuResources& resources, const Call& layer);
 
 // Backend::Prepack, for the opcodes that have weights.
 bool PrepackMatMul(CpuResources& resources, const Call& call, Error& error);
+bool PrepackGemv(CpuResources& resources, const Call& call, Error& error);
 bool PrepackConvolution(CpuResources& resources, const Request& request,
                         Error& error);
 bool PrepackRecurrence(CpuResources& resources, const Call& call, Error& error);

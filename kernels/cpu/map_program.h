@@ -1,0 +1,77 @@
+// The form in which the CPU runs float Maps: code for a machine whose one
+// register, the accumulator, holds several vectors.
+
+#ifndef RNNVM_KERNELS_CPU_MAP_PROGRAM_H_
+#define RNNVM_KERNELS_CPU_MAP_PROGRAM_H_
+
+#include <array>
+#include <cstdint>
+
+#include "schema/functions.h"
+
+namespace rnnvm::kernels::cpu {
+
+inline constexpr int kAccumulatorVectors = 8;
+inline constexpr int kMapTensors = 24;
+
+// The address of each tensor, then of the constants and of the spilled values.
+enum MapSlot : uint8_t { kConstantsSlot = kMapTensors, kSpillsSlot, kMapSlots };
+using MapAddresses = std::array<float*, kMapSlots>;
+
+// One action and its operand. An action with more operands has them in the
+// entries that follow it.
+struct MapAction {
+  // Each operand that is a splat moves its action on: the first by 1, and the
+  // second by 2.
+  enum Kind : uint8_t {
+    kEnd,
+    kStore,
+    kSpill,  // Stores whole vectors, which a later load can be forwarded.
+    kApply,  // `function` of three operands in memory.
+    kSquare,
+    kRelu,
+    kExp,
+    kSigmoid,
+    kTanh,
+    kLoad,
+    kAdd = kLoad + 2,
+    kSub = kAdd + 2,
+    kSubFrom = kSub + 2,
+    kMul = kSubFrom + 2,
+    kDiv = kMul + 2,
+    kDivInto = kDiv + 2,
+    kMax = kDivInto + 2,
+    kMin = kMax + 2,
+    kLess = kMin + 2,
+    kGreater = kLess + 2,
+    kLeakyRelu = kGreater + 2,
+    // These round twice, as the two functions do that they stand for.
+    kMulThenAdd = kLeakyRelu + 2,    // accumulator * a + b
+    kAddProduct = kMulThenAdd + 4,   // accumulator + a * b
+    kLoadProduct = kAddProduct + 4,  // a * b
+  };
+
+  // Vector i of the accumulator meets the floats at
+  //   addresses[slot] + offset + position * advance + i * step,
+  // where `position` counts the vectors of the line that went before.
+  int64_t advance = 0;
+  int64_t step = 0;
+  int32_t offset = 0;
+  uint8_t slot = kConstantsSlot;
+  uint8_t kind = kEnd;
+  bool splats = false;  // One float there stands for a whole vector.
+  Function function = Function::kConstant;
+};
+
+// It covers a block line by line. A line of vectors runs along a row, or down
+// the rows if those are short.
+struct MapProgram {
+  const MapAction* actions = nullptr;
+  bool runs_down = false;
+  int tensors = 0;
+  const int64_t* line_strides = nullptr;  // For each tensor.
+};
+
+}  // namespace rnnvm::kernels::cpu
+
+#endif  // RNNVM_KERNELS_CPU_MAP_PROGRAM_H_
