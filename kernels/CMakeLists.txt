@@ -26,3 +26,8 @@ if(RNNVM_WITH_OPENBLAS)
   set(blas_library $<TARGET_FILE_NAME:rnnvm_blas>)
 endif()
 target_compile_definitions(rnnvm_kernels_cpu PRIVATE RNNVM_BLAS_LIBRARY="${blas_library}")
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+  # These would join the jumps that end its actions.
+  set_property(SOURCE cpu/simd/map_machine.cc APPEND PROPERTY COMPILE_OPTIONS
+    -fno-gcse -fno-crossjumping -fno-tree-pre --param=max-goto-duplication-insns=32)
+endif()

@@ -49,6 +49,7 @@ struct MapAction {
     kMulThenAdd = kLeakyRelu + 2,    // accumulator * a + b
     kAddProduct = kMulThenAdd + 4,   // accumulator + a * b
     kLoadProduct = kAddProduct + 4,  // a * b
+    kKindCount = kLoadProduct + 4,
   };
 
   // Vector i of the accumulator meets the floats at
