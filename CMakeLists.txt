@@ -7,6 +7,7 @@ project(rnnvm VERSION ${version} LANGUAGES C CXX
         DESCRIPTION "A compiler and embedded VM for recurrent networks")
 
 option(RNNVM_BUILD_COMPILER "Build the compiler and the rnnvm command" ON)
+option(RNNVM_WITH_HDF5 "Let the compiler read Keras files, which needs libhdf5" ON)
 option(RNNVM_WITH_OPENBLAS "Build the OpenBLAS library for large products" ON)
 option(RNNVM_WITH_CUDA "Build the CUDA back end, if there is a CUDA toolkit" ${PROJECT_IS_TOP_LEVEL})
 option(RNNVM_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})

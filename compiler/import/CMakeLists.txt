@@ -15,3 +15,10 @@ target_link_libraries(rnnvm_compiler PRIVATE ${RNNVM_ONNX_PROTO_LIBRARY}
   protobuf::libprotobuf nlohmann_json::nlohmann_json PkgConfig::libzip)
 set_source_files_properties(onnx/model.cc TARGET_DIRECTORY rnnvm_compiler
   PROPERTIES COMPILE_DEFINITIONS "ONNX_NAMESPACE=onnx;ONNX_ML=1")
+
+if(RNNVM_WITH_HDF5)
+  pkg_check_modules(hdf5 REQUIRED IMPORTED_TARGET hdf5)
+  target_link_libraries(rnnvm_compiler PRIVATE PkgConfig::hdf5)
+  set_source_files_properties(keras/hdf5_file.cc TARGET_DIRECTORY rnnvm_compiler
+    PROPERTIES COMPILE_DEFINITIONS RNNVM_WITH_HDF5)
+endif()

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "absl/strings/ascii.h"
+#include "compiler/import/common/saved_model.h"
 #include "compiler/import/common/status_macros.h"
 #include "compiler/import/import.h"
 
@@ -36,10 +37,11 @@ std::optional<std::string> ExplainForeignFile(std::string_view bytes) {
     return "this is an HTML page, not a model. Download the raw file instead "
            "of the web page about it.";
   }
-  if (bytes.starts_with("\x89HDF"))
-    return "this is a Keras HDF5 file. Convert it to ONNX with tf2onnx.";
-  if (HasIdentifier(bytes, "TFL3"))
-    return "this is a TensorFlow Lite file. Convert it to ONNX with tf2onnx.";
+  if (HasIdentifier(bytes, "TFL3")) {
+    return "this is a TensorFlow Lite file, which is not read. Compile the "
+           ".keras or .h5 file that it was converted from, or convert it: "
+           "python -m tf2onnx.convert --tflite FILE --output model.onnx";
+  }
   if (HasIdentifier(bytes, "ORTM"))
     return "this is in ONNX Runtime's own format. Use the .onnx file that it "
            "was made from.";
@@ -59,18 +61,7 @@ std::optional<std::string> ExplainForeignFile(std::string_view bytes) {
     return "this is a safetensors file, which holds weights but no graph. Load "
            "them into the model in Python, and export that.";
   }
-  if (text.starts_with('{'))
-    return "this is JSON, not an ONNX, .pt2 or TorchScript model. Export one "
-           "of those.";
   return std::nullopt;
-}
-
-const char* ExplainForeignArchive(const ZipArchive& archive) {
-  if (archive.Has("model.weights.h5"))
-    return "this is a Keras archive. Export it with model.export('model.onnx', "
-           "format='onnx').";
-  return "this ZIP archive is neither a .pt2 nor a TorchScript file. If a "
-         "model is inside, unpack it first.";
 }
 
 }  // namespace
@@ -87,7 +78,14 @@ absl::StatusOr<const Importer*> DetectImporter(ModelFile& file) {
   for (const Importer& importer : kImporters) {
     if (importer.recognizes && importer.recognizes(file)) return &importer;
   }
-  if (file.archive) return Invalid(ExplainForeignArchive(*file.archive));
+  if (file.archive ? file.archive->Has("saved_model.pb")
+                   : file.path.ends_with("saved_model.pb"))
+    return Invalid("'", file.path, "': ", kSavedModelRefusal);
+  if (file.archive) {
+    return Invalid(
+        "this ZIP archive is not a .pt2, TorchScript or .keras file. If a "
+        "model is inside, unpack it first.");
+  }
   if (const auto explanation = ExplainForeignFile(file.bytes))
     return Invalid("'", file.path, "': ", *explanation);
   return &*std::ranges::find(kImporters, nullptr, &Importer::recognizes);

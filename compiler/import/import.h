@@ -8,8 +8,10 @@
 #include <string>
 
 #include "absl/status/status.h"
+#include "compiler/import/amp/importer.h"
 #include "compiler/import/common/file.h"
 #include "compiler/import/common/importer.h"
+#include "compiler/import/keras/importer.h"
 #include "compiler/import/onnx/importer.h"
 #include "compiler/import/pytorch/importer.h"
 #include "compiler/ir/graph.h"
@@ -35,8 +37,20 @@ inline constexpr auto kImporters = std::to_array<Importer>({
          "its in-place form (`relu_`) and\nits copying form (`view_copy`). "
          "[pytorch.md](pytorch.md) has the Python that TorchScript may use.",
      .families = torch::Families},
+    {.name = "Keras",
+     .recognizes = keras::IsKerasFile,
+     .import = keras::ImportModel,
+     .introduction = "See [keras.md](keras.md).",
+     .families = keras::Families},
+    {.name = "Amp models",
+     .recognizes = amp::IsJsonObject,
+     .import = amp::ImportModel,
+     .introduction = "See [amp-models.md](amp-models.md).",
+     .families = amp::Families},
 });
 
+// An importer's families, as a Markdown table.
+std::string OperatorTable(const std::vector<OperatorFamily>& families);
 // The text of docs/operators.md.
 std::string OperatorPage();
 

@@ -35,16 +35,21 @@ build/release/bin/list_operators > docs/operators.md
 
 }  // namespace
 
+std::string OperatorTable(const std::vector<OperatorFamily>& families) {
+  std::string table = "| Family | Operators |\n|---|---|\n";
+  for (const auto& [title, operators] : families) {
+    absl::StrAppend(&table, "| ", title, " | `",
+                    absl::StrJoin(operators, "`, `"), "` |\n");
+  }
+  return table;
+}
+
 std::string OperatorPage() {
   std::string page = kIntroduction;
   for (const Importer& importer : kImporters) {
     absl::StrAppend(&page, "\n## ", importer.name, "\n\n",
-                    importer.introduction,
-                    "\n\n| Family | Operators |\n|---|---|\n");
-    for (const auto& [title, operators] : importer.families()) {
-      absl::StrAppend(&page, "| ", title, " | `",
-                      absl::StrJoin(operators, "`, `"), "` |\n");
-    }
+                    importer.introduction, "\n\n",
+                    OperatorTable(importer.families()));
   }
   return page;
 }

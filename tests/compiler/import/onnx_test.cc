@@ -230,7 +230,7 @@ TEST_F(OnnxTest, SaysWhatAForeignFileIs) {
       {"", "empty"},
       {"version https://git-lfs", "git lfs pull"},
       {"\n<!DOCTYPE html>", "HTML"},
-      {"\x89HDF\r\n", "tf2onnx"},
+      {"....TFL3", "tf2onnx"},
       {"\x80\2}q", "pickle"},
       {"PK\3\4 and no more", "truncated"},
       {"plain words", "not a valid"}};
