@@ -42,6 +42,11 @@ class LayerReader {
     // A direction is a copy of the layer that the model names.
     const Json id = in_direction ? Json() : Member(entry, "shared_object_id");
     if (shared_.contains(id)) return shared_[id];
+    // A shared layer may have its id only from its second mention on.
+    const Json title = {Member(entry, "class_name"),
+                        Member(entry.at("config"), "name")};
+    if (!id.is_null() && without_id_[title].size() == 1)
+      return shared_[id] = without_id_[title][0];
     if (model_.layers.size() == kMaxListLength) {
       return Invalid("the model has more than the limit of ", kMaxListLength,
                      " layers. Use a smaller one.");
@@ -53,7 +58,11 @@ class LayerReader {
         model_.layers.emplace_back(ReadLayer(std::move(own), model_.version));
     if (!layer.is_custom)
       RNNVM_RETURN_IF_ERROR(ReadChildren(layer, in_direction));
-    if (!id.is_null()) shared_[id] = &layer;
+    if (id.is_null()) {
+      without_id_[title].push_back(&layer);
+    } else {
+      shared_[id] = &layer;
+    }
     return &layer;
   }
 
@@ -87,6 +96,7 @@ class LayerReader {
 
   Model& model_;
   std::map<Json, Layer*> shared_;
+  std::map<Json, std::vector<Layer*>> without_id_;  // By class and name.
 };
 
 absl::Status ReadConfig(const std::string& text, const std::string& release,

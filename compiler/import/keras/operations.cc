@@ -247,6 +247,16 @@ void AddArithmetic(LayerTable& table) {
       return c.b.Softmax(First(c), IntArgument(c, 1, "axis", -1), logarithm);
     }};
   }
+  table["ops.elu"] = {
+      [](Call& c) { return Elu(c.b, First(c), c.config.Real("alpha", 1)); }};
+  table["ops.gelu"] = {[](Call& c) {
+    return Gelu(c.b, First(c), c.config.Flag("approximate"));
+  }};
+  table["ops.leaky_relu"] = {[](Call& c) {
+    const double slope =
+        c.config.Real("negative_slope", c.config.Real("alpha", 0.2));
+    return c.b.Map(Function::kLeakyRelu, {First(c), c.b.Scalar(slope)});
+  }};
   table["ops.square"] = {[](Call& c) { return Square(c.b, First(c)); }};
   table["ops.matmul"] = {MatrixProduct};
   table["ops.clip"] = {[](Call& c) {

@@ -7,12 +7,13 @@ import warnings
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal
 
-from rnnvm import _core
+from rnnvm import _core, _keras
 from rnnvm._arrays import TensorInfo
 from rnnvm._core import Context, Error, Program
 from rnnvm._options import Options
 
 if TYPE_CHECKING:
+    import keras
     import torch
 
 __all__ = ["Context", "Error", "Program", "TensorInfo", "compile", "load"]
@@ -25,7 +26,7 @@ def load(source: str | os.PathLike[str] | bytes) -> Program:
 
 
 def compile(
-    model: str | os.PathLike[str] | torch.nn.Module,
+    model: str | os.PathLike[str] | torch.nn.Module | keras.Model,
     example: Any = None,
     *,
     inputs: str | Sequence[str] = (),
@@ -39,14 +40,15 @@ def compile(
     via: Literal["export", "trace", "script"] | None = None,
     verify: bool = True,
 ) -> Program:
-    """Compiles an ONNX, .pt2 or TorchScript file, or a PyTorch module.
+    """Compiles a model file, a PyTorch module or a Keras model.
 
     The keywords up to `weights` are the flags of `rnnvm compile`. A module is exported, traced or
     scripted, whichever first gives a program that agrees with it, and is left unchanged.
 
     Args:
-        model: A path, or a module in eval mode.
-        example: For a module, one call's argument or a tuple of its arguments.
+        model: A path, a module in eval mode, or a Keras model.
+        example: For a module, one call's argument or a tuple of its arguments. For a Keras model,
+            inputs to compare on instead of random ones.
         inputs: Shapes such as "B,T,40", in which a name is a free dimension.
         trust_input: Overrules a refusal of `inputs` that rests only on suspicion.
         bind: Fixed values of scalar inputs.
@@ -56,7 +58,7 @@ def compile(
         unroll: Whether to unroll recurrences of static length.
         weights: How the weights are stored.
         via: For a module, the only route to try.
-        verify: Whether to compare the program with the module.
+        verify: Whether to compare the program with the module or the Keras model.
     """
     shapes = [inputs] if isinstance(inputs, str) else list(inputs)
     options = Options(
@@ -66,6 +68,10 @@ def compile(
         if example is not None or via is not None:
             raise Error("a model file takes no example or via=. Give shapes with inputs=.")
         compiled = options.compile(model)
+    elif _keras.is_model(model):
+        if via is not None:
+            raise Error("via= is for PyTorch modules. Leave it out.")
+        compiled = _keras.compile_model(model, example, options, verify)
     else:
         from rnnvm._torch import compile_module  # Only a module needs PyTorch.
 
