@@ -46,26 +46,79 @@ Unrolled LoopOverSteps(Builder& b, const Steps& steps, Value gx, Values carried,
   return {ordered(result.stacked[0]), result.carried};
 }
 
-// Moves each row's live steps to its front, so that the kernel can take a mask
-// as lengths. If a row has a masked step, its last position is then spare: it
-// receives the masked inputs, and its output is zero. Index -1 means that one.
-ir::RecurrentResult RunPacked(Builder& b, const Steps& steps,
+// Where each step of mask[B, T] goes when the live ones move to the front of
+// their row, as indices [B, T, 2]. If a row has a masked step, its last
+// position is then spare: it takes the masked inputs, and its output is zero.
+// -1 means it.
+class PackedPlaces {
+ public:
+  PackedPlaces(Builder& b, Value mask)
+      : b_(b),
+        live_(b.Cast(mask, DType::kI64)),
+        seen_(b.CumulativeSum(live_, 1)) {}
+
+  Value Own() const { return At(Shift(b_, b_.Mul(seen_, live_), -1)); }
+  // For a masked step, that of the live step that ran before it.
+  Value Latest(bool reverse) const {
+    return At(reverse ? b_.Sub(seen_, live_) : Shift(b_, seen_, -1));
+  }
+
+ private:
+  Value At(Value steps) const {
+    const Value rows = b_.Unsqueeze(b_.Iota(steps.dim(0)), 1);
+    return b_.Stack({b_.BroadcastTo(rows, steps.shape()), steps}, 2);
+  }
+
+  Builder& b_;
+  Value live_;
+  Value seen_;
+};
+
+// The kernel takes a mask as lengths. Steps are moved only in a call whose mask
+// does more than pad the ends.
+ir::RecurrentResult RunMasked(Builder& b, const Steps& steps,
                               ir::RecurrentLayer layer) {
-  const Value live = b.Cast(SwapAxes(b, steps.mask, 0, 1), DType::kI64);
-  const Value seen = b.CumulativeSum(live, 1);
-  const Value rows =
-      b.BroadcastTo(b.Unsqueeze(b.Iota(live.dim(0)), 1), live.shape());
-  const auto at = [&](Value step) { return b.Stack({rows, step}, 2); };
-  const Value own = at(Shift(b, b.Mul(seen, live), -1));
-  const Value x = SwapAxes(b, steps.x, 0, 1);
-  layer.x = SwapAxes(
-      b, b.ScatterNd(b.Full(x.shape(), 0), own, x, scatter::kAssign), 0, 1);
-  layer.lengths = Sum(b, live, {1}, /*keep_axes=*/false);
+  const auto swapped = [&](Value x) { return SwapAxes(b, x, 0, 1); };
+  const Value mask = swapped(steps.mask);
+  const Value x = swapped(steps.x);
+  // Floats are summed with SIMD, and count exactly up to here.
+  b.Check(LessEqual(mask.dim(1), 1 << 24),
+          "a masked sequence has more than 2^24 steps. Split it.");
+  const Value live = AsFloat(b, mask);
+  const Value lengths = Sum(b, live, {1}, /*keep_axes=*/false);
+  const Value rises =
+      b.Map(Function::kRelu,
+            {b.Sub(b.Slice(live, 1, 1, kOpenEnd), b.Slice(live, 1, 0, -1))});
+  const Expr has_gaps =
+      b.ToExpr(b.Cast(Sum(b, rises, {0, 1}, false), DType::kBool));
+  const auto choose = [&](const auto& with_gaps, const auto& without) {
+    const Values chosen = b.If(
+        has_gaps, [&] { return Values{with_gaps()}; },
+        [&] { return Values{without()}; });
+    return b.ok() ? swapped(chosen[0]) : Value();
+  };
+  layer.x = choose(
+      [&] {
+        return b.ScatterNd(b.Full(x.shape(), 0), PackedPlaces(b, mask).Own(), x,
+                           scatter::kAssign);
+      },
+      [&] { return x; });
+  layer.lengths = b.Cast(lengths, DType::kI64);
   ir::RecurrentResult result = b.Recurrence(layer);
-  const Value source = steps.zeroes_masked ? own
-                       : steps.reverse     ? at(b.Sub(seen, live))
-                                           : at(Shift(b, seen, -1));
-  result.y = SwapAxes(b, b.GatherNd(SwapAxes(b, result.y, 0, 1), source), 0, 1);
+  const Value y = swapped(result.y);
+  result.y = choose(
+      [&] {
+        const PackedPlaces places(b, mask);
+        return b.GatherNd(y, steps.zeroes_masked
+                                 ? places.Own()
+                                 : places.Latest(steps.reverse));
+      },
+      [&] {
+        if (steps.zeroes_masked || steps.reverse) return y;
+        const Value last =
+            KeepWhere(b, b.Cast(lengths, DType::kBool), result.h);
+        return KeepWhere(b, mask, y, b.Unsqueeze(last, 1));
+      });
   return result;
 }
 
@@ -166,7 +219,7 @@ Cell ReadDenseCell(Call& c, cell::Kind kind, const Steps& steps) {
     const auto candidate = FusedActivation(c, f.candidate);
     const auto gate =
         kind == cell::kRnn ? candidate : FusedActivation(c, f.gate);
-    // Packing moves frames, which --stream cannot follow.
+    // --stream cannot follow lengths, or steps that move.
     if (!gate || !candidate || (steps.mask && c.context.will_stream)) {
       const Value gx =
           Linear(b, steps.x, weights.input_weights, weights.input_bias);
@@ -186,7 +239,7 @@ Cell ReadDenseCell(Call& c, cell::Kind kind, const Steps& steps) {
       layer.initial_c = state[1];
     }
     const auto [y, h, memory] =
-        steps.mask ? RunPacked(b, steps, layer) : b.Recurrence(layer);
+        steps.mask ? RunMasked(b, steps, layer) : b.Recurrence(layer);
     return {y, memory ? Values{h, memory} : Values{h}};
   };
   return {{steps.x.dim(1), weights.hidden_weights.dim(1)},

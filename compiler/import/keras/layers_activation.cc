@@ -153,6 +153,13 @@ std::string ActivationName(const Json& setting) {
   return text.ends_with("_v2") ? text.substr(0, text.size() - 3) : text;
 }
 
+// Early releases of Keras 2 wrote some numbers as NumPy arrays.
+double Parameter(Call& c, const char* key) {
+  const Json& setting = c.config.Get(key);
+  return RealOf(c.b, setting.is_object() ? Member(setting, "value") : setting,
+                key);
+}
+
 Value ReluLayer(Call& c) {
   Builder& b = c.b;
   const Value x = c.Input();
@@ -161,7 +168,7 @@ Value ReluLayer(Call& c) {
   Value y = threshold == 0 ? Relu(b, x)
                            : b.Activate(x, {ActivationKind::kThresholdedRelu,
                                             static_cast<float>(threshold)});
-  if (c.config.Has("max_value")) y = Clamp(b, y, 0, c.config.Real("max_value"));
+  if (c.config.Has("max_value")) y = Clamp(b, y, 0, Parameter(c, "max_value"));
   if (slope == 0) return y;
   return b.Sub(y, Scale(b, Relu(b, Shift(b, Negate(b, x), threshold)), slope));
 }
@@ -169,7 +176,7 @@ Value ReluLayer(Call& c) {
 // A layer whose one parameter has either name.
 Value Parametric(Call& c, ActivationKind kind, const char* key,
                  const char* other_key) {
-  const double alpha = c.config.Real(c.config.Has(other_key) ? other_key : key);
+  const double alpha = Parameter(c, c.config.Has(other_key) ? other_key : key);
   return c.b.Activate(c.Input(), {kind, static_cast<float>(alpha)});
 }
 

@@ -65,7 +65,9 @@ Tensors Attention(Call& c) {
       MaskedSoftmax(b, scores, visible.mask(), -1, c.Since(3, 16));
   const Value mixed = b.MatMul(weights, value);
   const Value mask = c.inputs[0].mask;
-  Tensors results = {{mask ? KeepWhere(b, mask, mixed) : mixed, mask}};
+  Tensors results = {{mask ? KeepWhere(b, mask, mixed) : mixed}};
+  // Keras 3 lost the masks of a list of inputs until 3.4.
+  if (!c.Since(3) || c.Since(3, 4)) results[0].mask = mask;
   if (c.config.Flag("return_attention_scores")) results.push_back({weights});
   return results;
 }

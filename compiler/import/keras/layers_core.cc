@@ -54,13 +54,12 @@ Tensors Embedding(Call& c) {
 Tensors Masking(Call& c) {
   Builder& b = c.b;
   const Value x = c.Input();
-  const Value differs =
-      b.Map(Function::kNotEqual,
-            {x, FloatsOf(b, c.config.Get("mask_value"), "mask_value")});
+  const Value padding = FloatsOf(b, c.config.Get("mask_value"), "mask_value");
+  const Value differs = b.Map(Function::kNotEqual, {x, padding});
   // Floats are reduced with SIMD, and bools are not.
   const Value most = b.Reduce(reduce::kMax, AsFloat(b, differs), {-1}, false);
   const Value mask = b.Cast(most, DType::kBool);
-  return {{KeepWhere(b, mask, x), mask}};
+  return {{padding.AsUniform() == 0.0 ? x : KeepWhere(b, mask, x), mask}};
 }
 
 Value Unchanged(Call& c) {

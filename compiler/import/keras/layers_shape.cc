@@ -37,11 +37,13 @@ Value RepeatVector(Call& c) {
                          {x.dim(0), c.config.Count("n"), x.dim(1)});
 }
 
-// Since Keras 3.4 a merged step is masked only if it is in all inputs. Before,
-// one was enough.
+// Since Keras 3.4 a merged step is masked only if it is in all inputs. In Keras
+// 2 one is enough, and in between the masks are lost.
 bool UnitesMasks(const Call& c) { return c.Since(3, 4); }
+bool LosesMasks(const Call& c) { return c.Since(3) && !UnitesMasks(c); }
 
 Value MergedMask(Call& c) {
+  if (LosesMasks(c)) return {};
   Value merged;
   for (const auto& [unused, mask] : c.inputs) {
     if (!mask && UnitesMasks(c)) return {};
@@ -108,7 +110,7 @@ Tensors Concatenate(Call& c) {
                                              : mask);
   }
   Masked result = {b.Concat(Promoted(b, parts), axis)};
-  if (is_masked) {
+  if (is_masked && !LosesMasks(c)) {
     result.mask = b.Reduce(UnitesMasks(c) ? reduce::kMax : reduce::kMin,
                            b.Concat(masks, axis), {-1}, false);
   }

@@ -1,5 +1,6 @@
 // Matches the arrays of a file to its layers, as Keras does when it loads one.
 
+#include <algorithm>
 #include <map>
 #include <set>
 #include <string>
@@ -29,7 +30,7 @@ class PathWalker {
   }
 
   void Visit(Layer& layer, const std::string& folder) {
-    if (!visited_.insert(&layer).second) return;
+    if (!has_weights_.emplace(&layer, false).second) return;
     Collect(layer, folder);
     if (layer.children.empty()) {
       Collect(layer, folder + "cell/");
@@ -46,17 +47,27 @@ class PathWalker {
     } else {
       VisitList(layer, folder + (layer.is_model() ? "layers/" : "cells/"));
     }
+    has_weights_[&layer] =
+        !layer.weights.empty() ||
+        std::ranges::any_of(layer.children, [&](const Layer* child) {
+          return has_weights_[child];
+        });
   }
 
  private:
   void VisitList(const Layer& owner, const std::string& folder) {
     std::map<std::string, int> counts;
     for (Layer* child : owner.children) {
-      if (version_.first == 2 && visited_.contains(child)) continue;
-      std::string name = SnakeCase(child->type);
-      if (const int earlier = counts[name]++; earlier > 0)
-        absl::StrAppend(&name, "_", earlier);
-      Visit(*child, absl::StrCat(folder, name, "/"));
+      const bool is_early = version_ < Version(2, 14);
+      if (version_.first == 2 && !is_early && has_weights_.contains(child))
+        continue;
+      const std::string name = SnakeCase(child->type);
+      const int number = counts[name]++;
+      Visit(*child,
+            absl::StrCat(folder, name,
+                         number > 0 ? absl::StrCat("_", number) : "", "/"));
+      // Keras 2.13 listed a model's layers with weights twice.
+      if (is_early && owner.is_model()) counts[name] += has_weights_[child];
     }
   }
 
@@ -70,7 +81,7 @@ class PathWalker {
 
   Version version_;
   std::map<std::string, const Hdf5Array*> arrays_;
-  std::set<const Layer*> visited_;
+  std::map<const Layer*, bool> has_weights_;  // For each that was visited.
 };
 
 // An .h5 file has one list for each outermost layer: the trainable weights of
