@@ -9,7 +9,7 @@ PYTORCH := build/pytorch
 DEMO := examples/demo
 SOURCES = $(shell git ls-files --cached --others --exclude-standard '*.c' '*.cc' '*.h' '*.hpp' '*.cu' '*.cuh')
 
-.PHONY: packages test-sanitize test-packages test-arm fuzz gpu-bundle gpu-check gpu-rehearsal
+.PHONY: packages test-sanitize test-packages test-keras test-arm fuzz gpu-bundle gpu-check gpu-rehearsal
 .PHONY: all command demo test lint format configure lint-tools clean
 
 all: configure
@@ -43,6 +43,14 @@ packages: all
 test-packages: packages $(PYTORCH)/installed
 	$(PYTORCH)/bin/python -m pytest -q tests/package
 
+# Compares the Python package with Keras itself, which needs TensorFlow.
+test-keras:
+	@tools/scripts/install_packages.sh build
+	@tools/scripts/install_packages.sh package
+	python3 -m venv build/keras
+	build/keras/bin/pip install --quiet tensorflow-cpu tf_keras pytest .
+	build/keras/bin/python -m pytest -q tests/keras
+
 # Cross-compiles the runtime for 64-bit Arm, and tests its kernels under qemu.
 test-arm:
 	@tools/scripts/install_packages.sh build
@@ -52,7 +60,7 @@ test-arm:
 	ctest --test-dir build/arm -j $(JOBS) --output-on-failure --no-tests=error
 
 # Fuzzes each of READERS under ASan and UBSan. Findings go to build/fuzz/findings.
-READERS ?= program state onnx pt2 pickle script numpy
+READERS ?= program state onnx pt2 pickle script keras amp numpy
 SECONDS_EACH ?= 300
 fuzz:
 	@tools/scripts/install_packages.sh fuzz
@@ -62,7 +70,7 @@ fuzz:
 	  mkdir -p build/fuzz/corpus/$$reader build/fuzz/findings/$$reader && \
 	  build/fuzz/bin/rnnvm_fuzzer --reader=$$reader build/fuzz/corpus/$$reader \
 	    -artifact_prefix=build/fuzz/findings/$$reader/ -max_total_time=$(SECONDS_EACH) \
-	    -max_len=200000 -timeout=30 -rss_limit_mb=4096 || exit 1; \
+	    -max_len=400000 -timeout=30 -rss_limit_mb=4096 || exit 1; \
 	done
 
 # build/release/gpu-check.tar.gz, which checks the CUDA back end on another machine.

@@ -117,14 +117,16 @@ std::string ReadNumpy(const std::string& bytes) {
 }  // namespace
 
 std::span<const Reader> Readers() {
-  // The three kinds of archive differ in the members that the fuzzer changes.
-  static constexpr std::array<Reader, 7> kReaders = {{
+  // The kinds of archive differ in the members that the fuzzer changes.
+  static constexpr std::array<Reader, 9> kReaders = {{
       {"program", ReadProgram, ProgramSeeds},
       {"state", ReadState, StateSeeds},
       {"onnx", ReadModel, OnnxSeeds},
       {"pt2", ReadModel, ExportedSeeds},
       {"pickle", ReadModel, ScriptSeeds},
       {"script", ReadModel, ScriptSeeds},
+      {"keras", ReadModel, KerasSeeds},
+      {"amp", ReadModel, AmpSeeds},
       {"numpy", ReadNumpy, NumpySeeds},
   }};
   return kReaders;

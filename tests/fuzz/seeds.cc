@@ -71,6 +71,18 @@ std::vector<std::string> OnnxSeeds() { return AllContents(".onnx"); }
 std::vector<std::string> ExportedSeeds() { return Archives(".pt2"); }
 std::vector<std::string> ScriptSeeds() { return Archives(".pt"); }
 
+std::vector<std::string> KerasSeeds() {
+  std::vector<std::string> seeds = Archives(".keras");
+  for (const path& file : Files(".h5")) seeds.push_back(Contents(file));
+  return seeds;
+}
+
+std::vector<std::string> AmpSeeds() {
+  std::vector<std::string> seeds = AllContents(".json");
+  for (const path& file : Files(".nam")) seeds.push_back(Contents(file));
+  return seeds;
+}
+
 std::vector<std::string> NumpySeeds() {
   std::vector<std::string> seeds = AllContents(".npz");
   for (const path& file : Files(".npz")) {

@@ -14,6 +14,8 @@ std::vector<std::string> ProgramSeeds();
 std::vector<std::string> OnnxSeeds();
 std::vector<std::string> ExportedSeeds();
 std::vector<std::string> ScriptSeeds();
+std::vector<std::string> KerasSeeds();
+std::vector<std::string> AmpSeeds();
 std::vector<std::string> NumpySeeds();
 
 // Each is one byte that indexes StatefulPrograms(), then a saved state or row.

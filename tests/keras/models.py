@@ -104,8 +104,10 @@ def windows(keras):
     rows = ly.Reshape((-1, 2, 2))(x)
     mask = keras.Input((None,), dtype="bool")
     outputs = [layer(x) for layer in lines] + [layer(image) for layer in planes]
-    outputs += [ly.GlobalAveragePooling3D()(y) if len(y.shape) == 5 else y
-                for y in (layer(video) for layer in volumes)]
+    outputs += [
+        ly.GlobalAveragePooling3D()(y) if len(y.shape) == 5 else y
+        for y in (layer(video) for layer in volumes)
+    ]
     outputs += ly.ConvLSTM1D(2, 2, padding="same", return_state=True)(rows, mask=mask)
     return keras.Model([x, video, mask], outputs)
 
@@ -130,8 +132,13 @@ def frame_wise(keras):
         ly.RMSNormalization() if hasattr(ly, "RMSNormalization") else ly.Identity(),
         ly.Identity() if is_keras3(keras) else ly.ThresholdedReLU(0.3),
     ]
-    for layer in [ly.ActivityRegularization(0.1), ly.AlphaDropout(0.5), ly.GaussianDropout(0.5),
-                  ly.GaussianNoise(1), ly.SpatialDropout1D(0.5)]:
+    for layer in [
+        ly.ActivityRegularization(0.1),
+        ly.AlphaDropout(0.5),
+        ly.GaussianDropout(0.5),
+        ly.GaussianNoise(1),
+        ly.SpatialDropout1D(0.5),
+    ]:
         layers.append(layer)
     adapted = ly.Normalization(axis=(1, 2))
     adapted.adapt(np.random.default_rng(0).normal(size=(9, 3, 4)))
@@ -224,7 +231,19 @@ def functions(keras):
     return keras.Model(x, outputs)
 
 
-MODELS = [recurrent, masks, windows, frame_wise, attention, nested, functions]
+def tagger(keras):
+    ly = keras.layers
+    layers = [ly.Embedding(3, 2, mask_zero=True), ly.LSTM(3, return_sequences=True), ly.Dense(2)]
+    return keras.Sequential([keras.Input((None,), dtype="int32"), *layers])
+
+
+def forecaster(keras):
+    ly = keras.layers
+    layers = [ly.Conv1D(2, 2, padding="causal"), ly.GRU(3, return_sequences=True), ly.Dense(2)]
+    return keras.Sequential([keras.Input((STEPS, FEATURES)), *layers])
+
+
+MODELS = [recurrent, masks, windows, frame_wise, attention, nested, functions, tagger, forecaster]
 
 
 def build(make, keras):

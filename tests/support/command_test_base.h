@@ -21,6 +21,11 @@ struct Outcome {
   std::string err;
 };
 
+// Whether a Keras file was refused because of how rnnvm was configured.
+inline bool LacksHdf5(const Outcome& outcome) {
+  return outcome.err.find("built without HDF5") != std::string::npos;
+}
+
 cli::Array Floats(std::vector<int64_t> shape, const std::vector<float>& values);
 cli::Array Integers(std::vector<int64_t> shape,
                     const std::vector<int64_t>& values);

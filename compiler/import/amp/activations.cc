@@ -26,6 +26,13 @@ Value Leaky(Builder& b, Fields& parameters, Value x) {
   return b.Map(Function::kLeakyRelu, {x, slope});
 }
 
+Value HardTanh(Builder& b, Fields& parameters, Value x) {
+  // The trainer would use other bounds, and the player would not.
+  if (parameters.Real("min_val", -1) != -1) parameters.RefuseValue("min_val");
+  if (parameters.Real("max_val", 1) != 1) parameters.RefuseValue("max_val");
+  return Clamp(b, x, -1, 1);
+}
+
 Value LeakyHardTanh(Builder& b, Fields& parameters, Value x) {
   const Value inside = Clamp(b, x, parameters.Real("min_val", -1),
                              parameters.Real("max_val", 1));
@@ -41,8 +48,7 @@ const std::map<std::string, Curve>& Curves() {
       {"elu", Plain(ActivationKind::kElu, 1)},
       {"hardswish",
        [](Builder& b, Fields&, Value x) { return HardSwish(b, x); }},
-      {"hardtanh",
-       [](Builder& b, Fields&, Value x) { return Clamp(b, x, -1, 1); }},
+      {"hardtanh", HardTanh},
       {"leakyhardtanh", LeakyHardTanh},
       {"leakyrelu", Leaky},
       {"prelu", Leaky},

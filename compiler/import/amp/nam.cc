@@ -113,10 +113,11 @@ class NamReader {
   Value Excite(Fields& array, size_t layer, Convolution dilated,
                const Signals& in) {
     const Json& mode = ForLayer(array.Get("gating_mode"), layer);
-    if (!mode.is_null() && mode != "gated" && mode != "none")
+    if (!mode.is_null() && mode != "gated" && mode != "blended" &&
+        mode != "none")
       return array.RefuseValue("gating_mode");
     const bool was_gated = array.Flag("gated");
-    const bool is_gated = mode.is_null() ? was_gated : mode == "gated";
+    const bool is_gated = mode.is_null() ? was_gated : mode != "none";
     const int64_t width = dilated.outputs;
     if (is_gated) dilated.outputs *= 2;
     const Value mixed = Convolve(in.x, dilated);
@@ -125,13 +126,15 @@ class NamReader {
         Convolve(in.condition, {.outputs = dilated.outputs,
                                 .groups = array.Count("groups_input_mixin", 1),
                                 .has_bias = false}));
-    const Value y = Activate(b_, ForLayer(array.Get("activation"), layer),
-                             b_.Narrow(z, 2, 0, width));
+    const Value top = b_.Narrow(z, 2, 0, width);
+    const Value y = Activate(b_, ForLayer(array.Get("activation"), layer), top);
     const Json& gates = array.Get("secondary_activation");
     if (!is_gated) return y;
     const Json gate =
         gates.is_null() ? Json("Sigmoid") : ForLayer(gates, layer);
-    return b_.Mul(y, Activate(b_, gate, b_.Narrow(z, 2, width, width)));
+    const Value share = Activate(b_, gate, b_.Narrow(z, 2, width, width));
+    return mode == "blended" ? b_.Add(top, b_.Mul(share, b_.Sub(y, top)))
+                             : b_.Mul(y, share);
   }
 
   void LayerArray(Fields& array, Signals& s) {

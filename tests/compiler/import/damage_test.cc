@@ -30,12 +30,12 @@ class DamageTest : public CommandTest,
 
   // An archive's checksums would hide the damage, so it goes into a member.
   std::string DamagedFile(const std::string& bytes) {
-    if (GetParam().ends_with(".onnx")) return Write("damaged", Damaged(bytes));
+    if (!bytes.starts_with("PK")) return Write("damaged", Damaged(bytes));
     Members members = Unzip(bytes);
     Words parsed;
     for (const auto& [name, unused] : members) {
       if (name.ends_with(".py") || name.ends_with(".pkl") ||
-          name.ends_with(".json"))
+          name.ends_with(".json") || name.ends_with(".h5"))
         parsed.push_back(name);
     }
     std::string& member = members[parsed[random_() % parsed.size()]];
@@ -52,13 +52,16 @@ class DamageTest : public CommandTest,
 
 TEST_P(DamageTest, EndsWithAStatus) {
   const auto compile = [&](const std::string& model) {
-    return Command(
-        {"compile", model, "--input", "2,5,4", "-o", Path("out.rvm")});
+    Words words = {"compile", model, "-o", Path("out.rvm")};
+    if (!GetParam().starts_with("keras") && !GetParam().starts_with("amp"))
+      words.insert(words.end(), {"--input", "2,5,4"});
+    return Command(words);
   };
   const std::string bytes = Contents(FixturePath(GetParam()));
   // Otherwise every round could be refused before it reached the damage.
-  const Outcome intact = compile(Write(
-      "intact", GetParam().ends_with(".onnx") ? bytes : Zip(Unzip(bytes))));
+  const Outcome intact = compile(
+      Write("intact", bytes.starts_with("PK") ? Zip(Unzip(bytes)) : bytes));
+  if (LacksHdf5(intact)) GTEST_SKIP();
   ASSERT_EQ(intact.status, 0) << intact.err;
   int refused = 0;
   for (int round = 0; round < kRounds; ++round) {
@@ -74,7 +77,9 @@ INSTANTIATE_TEST_SUITE_P(
     ::testing::Values("indexing/model.onnx.onnx", "reductions/model.onnx.onnx",
                       "spatial/model.export.pt2", "rearranging/model.core.pt2",
                       "loops/model.script.pt", "lazy_state/model.script.pt",
-                      "attention/model.trace.pt"),
+                      "attention/model.trace.pt", "keras2_tagger/model.h5",
+                      "keras3_nested/model.keras", "amp_aidax/model.json",
+                      "amp_nam_wavenet/model.nam"),
     [](const auto& test) {
       return absl::StrReplaceAll(test.param, {{"/model", ""}, {".", "_"}});
     });

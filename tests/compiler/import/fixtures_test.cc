@@ -1,7 +1,8 @@
-// Compares with PyTorch's answers, which make_fixtures.py has recorded.
+// Compares with the frameworks' answers, which make_*fixtures.py have recorded.
 
 #include <algorithm>
 #include <filesystem>
+#include <functional>
 #include <set>
 #include <sstream>
 #include <string>
@@ -9,6 +10,7 @@
 
 #include "absl/strings/str_replace.h"
 #include "compiler/import/import.h"
+#include "compiler/import/keras/call.h"
 #include "compiler/import/onnx/operators.h"
 #include "compiler/import/pytorch/ops/operators.h"
 #include "gmock/gmock.h"
@@ -48,9 +50,10 @@ Words CheckCommand(const std::string& name, const char* device) {
 class FixtureTest : public CommandTest,
                     public ::testing::WithParamInterface<std::string> {};
 
-TEST_P(FixtureTest, MatchesPyTorch) {
+TEST_P(FixtureTest, MatchesItsFramework) {
   for (const char* device : {"cpu", "reference"}) {
     const Outcome outcome = Command(CheckCommand(GetParam(), device));
+    if (LacksHdf5(outcome)) GTEST_SKIP();
     EXPECT_EQ(outcome.status, 0) << device << ": " << outcome.err;
   }
 }
@@ -92,14 +95,16 @@ INSTANTIATE_TEST_SUITE_P(Layers, LayerTest, ::testing::Values("lstm", "gru"),
                          [](const auto& test) { return test.param; });
 
 // While it lives, `unused` has the entries of the table that nothing has
-// called, each as "IMPORTER NAME".
+// called, each as "IMPORTER NAME". `function_of` finds an entry's function.
 template <typename Table>
 class TableSpy {
  public:
+  template <typename Projection = std::identity>
   TableSpy(const std::string& importer, const Table& table,
-           std::set<std::string>& unused)
+           std::set<std::string>& unused, Projection function_of = {})
       : table_(const_cast<Table&>(table)), original_(table) {
-    for (auto& [name, lowering] : table_) {
+    for (auto& [name, row] : table_) {
+      auto& lowering = std::invoke(function_of, row);
       const std::string entry = importer + " " + name;
       unused.insert(entry);
       lowering = [&unused, entry, original = lowering](auto& context) {
@@ -121,8 +126,11 @@ TEST_F(OperatorCoverageTest, EachOperatorHasAFixtureOrIsListed) {
   std::set<std::string> unused;
   const TableSpy onnx("ONNX", compiler::onnx::Operators(), unused);
   const TableSpy aten("ATen", compiler::torch::Operators(), unused);
-  for (const std::string& model : FixtureModels())
-    Command(CheckCommand(model, "reference"));
+  const TableSpy keras("Keras", compiler::keras::Layers().table, unused,
+                       &compiler::keras::Lowering::lower);
+  for (const std::string& model : FixtureModels()) {
+    if (LacksHdf5(Command(CheckCommand(model, "reference")))) GTEST_SKIP();
+  }
 
   std::istringstream listed(
       Contents(FixturePath("../operators_without_fixture.txt")));

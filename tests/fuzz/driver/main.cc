@@ -36,7 +36,9 @@ std::string Mutate(std::string bytes, Dice& dice) {
   if (dice.OneIn(12)) return MutateBytes(bytes);
   if (name == "program") return MutateProgram(bytes, dice);
   if (name == "onnx") return MutateOnnx(bytes, dice);
-  if (name == "pt2") return MutateArchive(bytes, ".json", Seeds(), dice);
+  if (name == "amp") return MutateJson(bytes, dice.Pick(Seeds()), dice);
+  if (name == "pt2" || name == "keras")
+    return MutateArchive(bytes, ".json", Seeds(), dice);
   if (name == "pickle") return MutateArchive(bytes, ".pkl", Seeds(), dice);
   if (name == "script") return MutateArchive(bytes, ".py", Seeds(), dice);
   return MutateBytes(bytes);

@@ -76,6 +76,13 @@ std::string* AnyMember(testing::Members& members, std::string_view ending,
 
 }  // namespace
 
+std::string MutateJson(const std::string& text, const std::string& donor,
+                       Dice& dice) {
+  if (text.empty()) return donor;
+  return dice.OneIn(3) ? ChangePiece(text, donor, ",", dice)
+                       : ChangeToken(text, donor, dice);
+}
+
 std::string MutateArchive(std::string bytes, std::string_view ending,
                           const std::vector<std::string>& donors, Dice& dice) {
   testing::Members members = testing::Unzip(bytes);

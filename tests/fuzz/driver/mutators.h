@@ -38,6 +38,10 @@ std::string MutateBytes(std::string bytes);
 std::string MutateProgram(std::string bytes, Dice& dice);
 std::string MutateOnnx(std::string bytes, Dice& dice);
 
+// Changes a token or an item, with words from `donor`.
+std::string MutateJson(const std::string& text, const std::string& donor,
+                       Dice& dice);
+
 // Changes one member whose name ends in `ending`. Text borrows words and lines
 // from `donors`, which are archives too.
 std::string MutateArchive(std::string bytes, std::string_view ending,
