@@ -4,9 +4,8 @@ import keras
 import models
 import numpy as np
 import pytest
-import tf_keras
-
 import rnnvm
+import tf_keras
 
 each_keras = pytest.mark.parametrize("package", [keras, tf_keras], ids=["keras3", "keras2"])
 
@@ -37,7 +36,7 @@ def test_the_state_of_a_model_is_left_alone(package):
 def test_what_the_file_does_not_record_is_noticed(package):
     layer = package.layers.Dense(2)
     model = package.Sequential([package.Input((3,)), layer])
-    layer.call = lambda inputs: inputs[:, :2]
+    layer.call = lambda inputs, **_: inputs[:, :2]
     with pytest.raises(rnnvm.Error, match="differs from the model's"):
         rnnvm.compile(model)
     assert len(rnnvm.compile(model, verify=False).outputs) == 1

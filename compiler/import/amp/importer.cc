@@ -5,6 +5,7 @@
 
 #include "absl/strings/str_format.h"
 #include "compiler/import/amp/formats.h"
+#include "compiler/import/common/shape_ops.h"
 #include "compiler/import/common/signature.h"
 #include "compiler/import/common/status_macros.h"
 
@@ -40,9 +41,10 @@ absl::Status BuildAmp(const Json& file, const Options& options, Builder& b) {
       "input", DType::kF32,
       std::vector<DeclaredSize>{{.name = "B"}, {.name = "T"}, {amp.channels}}};
   RNNVM_ASSIGN_OR_RETURN(const Values inputs, AddInputs(b, {input}, options));
-  const Value x =
-      WithShape(b, b.Cast(inputs[0], DType::kF32),
-                {inputs[0].dim(0), inputs[0].dim(1), amp.channels}, "it");
+  const Value x = b.Cast(inputs[0], DType::kF32);
+  RequireRank(b, x, 3, "the input");
+  b.CheckEqual(x.dim(2), amp.channels, "the number of channels");
+  b.SetSource("");
   RNNVM_RETURN_IF_ERROR(b.status());
   b.AddOutput(
       "output",

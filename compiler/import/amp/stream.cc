@@ -59,12 +59,20 @@ void FeedSilence(Builder& b, std::vector<ir::RecurrentLayer>& stack,
   // Most models are saved at rest, so this looks for that now and then.
   constexpr int64_t kInterval = 250;
   std::vector<float> earlier;
-  for (int64_t frame = 0; frame < frames && b.Afford(0); ++frame) {
+  int64_t products_left = int64_t{1} << 31;
+  for (int64_t frame = 0; frame < frames; ++frame) {
+    if (products_left < 0) {
+      b.Refuse(
+          "it does not come to rest in silence within the limit of 2^31 "
+          "multiplications. Use a smaller model.");
+      return;
+    }
     std::vector<float> state;
     for (size_t k = 0; k < cells.size(); ++k) {
       cells[k].Step(k == 0 ? silence : cells[k - 1].h);
-      b.graph().fold_allowance.operations -=
-          static_cast<double>(cells[k].weights.size());
+      // A cell's activations cost about as much as this many products.
+      products_left -= static_cast<int64_t>(cells[k].weights.size() +
+                                            100 * cells[k].h.size());
       state.insert(state.end(), cells[k].c.begin(), cells[k].c.end());
     }
     if (frame % kInterval != 0) continue;
@@ -102,6 +110,7 @@ Value Stream::Recall(Value initial, const Shape& shape) {
 
 Value Stream::Convolve(Value x, Value weights, Value bias, int64_t dilation,
                        int64_t groups) {
+  if (is_silent_) dilation = 1;  // All frames are alike, so few need folding.
   const Expr reach = (weights.dim(2) - 1) * dilation;
   if (reach != 0) {
     // In silence, a convolution's input has always been what it is now.

@@ -43,8 +43,9 @@ Call::Call(Context& shared, const Layer& called, const Arguments& arguments)
   b.SetSource(layer.Describe());
   settings_.update(arguments.named);
   // Each call of a shared layer reads its settings again.
-  context.budget.Spend(b,
-                       1 + static_cast<int64_t>(settings_.dump().size() / 256));
+  constexpr int64_t kUnitsPerCall = 24;
+  context.budget.Spend(
+      b, kUnitsPerCall + static_cast<int64_t>(settings_.dump().size() / 256));
   if (settings_.value("training", Json()) == true) {
     b.Refuse(
         "it is called with training=True, so it may be random or use the "
@@ -156,17 +157,20 @@ const OperatorSet<Lowering>& Layers() {
 
 const Lowering* FindLowering(const Layer& layer) {
   const auto found = Layers().table.find(layer.type);
-  return found == Layers().table.end() || layer.is_custom ? nullptr
-                                                          : &found->second;
+  return found == Layers().table.end() || layer.is_custom() ? nullptr
+                                                            : &found->second;
 }
 
 std::string WhyUnsupported(const Layer& layer) {
+  const char* cause =
+      "it is a custom layer, whose Python code is not in the file";
+  if (layer.origin == Layer::Origin::kKeras) cause = "it is not supported";
+  if (layer.type == "Lambda")
+    cause = "it holds Python code, which is never run";
+  const bool is_unsure =
+      layer.origin == Layer::Origin::kUnknown && layer.type != "Lambda";
   return absl::StrCat(
-      layer.type == "Lambda" ? "it holds Python code, which is never run"
-      : layer.is_custom
-          ? "it is a custom layer, whose Python code is not in the file"
-          : "it is a custom layer, whose Python code is not in the file, or "
-            "a built-in one that is not supported",
+      cause, is_unsure ? ", or a built-in one that is not supported" : "",
       ". Write it with the layers and functions of docs/keras.md, or export "
       "the model to ONNX.");
 }
@@ -189,7 +193,7 @@ Tensors Apply(Context& context, const Layer& layer,
   Builder& b = context.b;
   const Lowering* lowering = FindLowering(layer);
   b.SetSource(layer.Describe());
-  if (lowering == nullptr && (!layer.is_model() || layer.is_custom))
+  if (lowering == nullptr && (!layer.is_model() || layer.is_custom()))
     b.Refuse(WhyUnsupported(layer));
   if (context.depth == kMaxNesting)
     Refuse(b, "layers nest deeper than the limit of ", kMaxNesting, " levels");
@@ -206,6 +210,10 @@ Tensors Apply(Context& context, const Layer& layer,
   if (lowering == nullptr || is_operation) return results;
   const DType dtype = ResultType(c);
   for (Masked& result : results) {
+    // Dropout and the like return the very tensor that they were given.
+    const bool is_same = lowering->mask != Lowering::Mask::kOwn &&
+                         result.value == c.inputs[0].value;
+    result.identity = is_same ? c.inputs[0].identity : ++context.last_identity;
     if (result.value.is_float()) result.value = b.Cast(result.value, dtype);
     if (lowering->mask == Lowering::Mask::kKeeps ||
         (lowering->mask == Lowering::Mask::kKeepsSinceKeras3 && c.Since(3)))

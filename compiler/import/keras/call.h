@@ -24,6 +24,8 @@ namespace rnnvm::compiler::keras {
 struct Masked {
   Value value;
   Value mask;
+  // Tells Keras's tensor objects apart, which equal values do not.
+  int identity = 0;
 };
 
 struct Tensors : std::vector<Masked> {
@@ -52,7 +54,9 @@ struct Context {
   int depth = 0;
   std::map<const Hdf5Array*, Value> constants;
   std::set<const Layer*> stateful_layers;
-  // The ids of the values whose masks a layer has removed for all later ones.
+  int last_identity = 0;
+  // The identities of the tensors whose masks a layer has removed for all later
+  // ones.
   std::set<int> unmasked;
 };
 

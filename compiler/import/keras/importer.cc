@@ -86,7 +86,8 @@ void AddOutputs(Builder& b, const Layer& model, const Tensors& outputs) {
   const Json& nested = Member(model.config, "output_layers");
   std::vector<std::string> names;
   for (const Json& endpoint : Endpoints(nested)) names.push_back(endpoint[0]);
-  if (nested.is_object() && nested.size() == names.size()) {
+  if (nested.is_object() && !nested.contains("class_name") &&
+      nested.size() == names.size()) {
     names.clear();
     for (const auto& [key, unused] : nested.items()) names.push_back(key);
   }

@@ -1,12 +1,10 @@
 // Activations, as settings of other layers and as layers of their own.
 
-#include <functional>
 #include <map>
 #include <optional>
 #include <string>
 
 #include "compiler/import/common/elementwise.h"
-#include "compiler/import/common/shape_ops.h"
 #include "compiler/import/keras/call.h"
 
 namespace rnnvm::compiler::keras {
@@ -15,130 +13,24 @@ namespace {
 Value Relu(Builder& b, Value x) { return b.Map(Function::kRelu, {x}); }
 Value Negate(Builder& b, Value x) { return b.Map(Function::kNeg, {x}); }
 
-// Those that no kernel applies.
-const std::map<std::string, std::function<Value(Builder&, Value)>>&
-ComposedActivations() {
-  static const auto& functions = *new std::
-                                     map<std::string, std::
-                                                          function<Value(Builder&, Value)>>{{"celu",
-                                                                                             [](Builder& b, Value x) {
-                                                                                               return Celu(
-                                                                                                   b,
-                                                                                                   x,
-                                                                                                   1);
-                                                                                             }},
-                                                                                            {"exponential",
-                                                                                             [](Builder& b, Value x) {
-                                                                                               return b
-                                                                                                   .Map(
-                                                                                                       Function::
-                                                                                                           kExp,
-                                                                                                       {x});
-                                                                                             }},
-                                                                                            {"gelu",
-                                                                                             [](Builder& b, Value x) {
-                                                                                               return Gelu(
-                                                                                                   b,
-                                                                                                   x,
-                                                                                                   false);
-                                                                                             }},
-                                                                                            {"hard_shrink",
-                                                                                             [](Builder& b, Value x) {
-                                                                                               return Shrink(
-                                                                                                   b,
-                                                                                                   x,
-                                                                                                   0.5,
-                                                                                                   0);
-                                                                                             }},
-                                                                                            {"hard_silu",
-                                                                                             HardSwish},
-                                                                                            {"hard_swish",
-                                                                                             HardSwish},
-                                                                                            {"hard_tanh",
-                                                                                             [](Builder&
-                                                                                                    b,
-                                                                                                Value
-                                                                                                    x) {
-                                                                                               return Clamp(
-                                                                                                   b,
-                                                                                                   x,
-                                                                                                   -1,
-                                                                                                   1);
-                                                                                             }},
-                                                                                            {"log_sigmoid",
-                                                                                             [](Builder& b, Value x) {
-                                                                                               return Negate(
-                                                                                                   b,
-                                                                                                   b.Map(
-                                                                                                       Function::
-                                                                                                           kSoftplus,
-                                                                                                       {Negate(
-                                                                                                           b,
-                                                                                                           x)}));
-                                                                                             }},
-                                                                                            {"log_softmax",
-                                                                                             [](Builder&
-                                                                                                    b,
-                                                                                                Value
-                                                                                                    x) {
-                                                                                               return b
-                                                                                                   .Softmax(
-                                                                                                       x,
-                                                                                                       -1,
-                                                                                                       true);
-                                                                                             }},
-                                                                                            {"mish",
-                                                                                             Mish},
-                                                                                            {"relu6",
-                                                                                             [](Builder& b, Value x) {
-                                                                                               return Clamp(
-                                                                                                   b,
-                                                                                                   x,
-                                                                                                   0,
-                                                                                                   6);
-                                                                                             }},
-                                                                                            {"selu",
-                                                                                             [](Builder& b, Value x) {
-                                                                                               return Scale(
-                                                                                                   b,
-                                                                                                   Elu(b,
-                                                                                                       x,
-                                                                                                       kSeluAlpha),
-                                                                                                   kSeluScale);
-                                                                                             }},
-                                                                                            {"soft_shrink",
-                                                                                             [](Builder&
-                                                                                                    b,
-                                                                                                Value
-                                                                                                    x) {
-                                                                                               return Shrink(
-                                                                                                   b,
-                                                                                                   x,
-                                                                                                   0.5,
-                                                                                                   0.5);
-                                                                                             }},
-                                                                                            {"softmax",
-                                                                                             [](Builder& b, Value x) {
-                                                                                               return b
-                                                                                                   .Softmax(
-                                                                                                       x,
-                                                                                                       -1,
-                                                                                                       false);
-                                                                                             }},
-                                                                                            {"tanh_shrink",
-                                                                                             [](Builder&
-                                                                                                    b,
-                                                                                                Value
-                                                                                                    x) {
-                                                                                               return b
-                                                                                                   .Sub(
-                                                                                                       x,
-                                                                                                       b.Map(
-                                                                                                           Function::
-                                                                                                               kTanh,
-                                                                                                           {x}));
-                                                                                             }}};
-  return functions;
+// The activations that no kernel applies. Null for another name.
+Value ComposedActivation(Builder& b, const std::string& name, Value x) {
+  if (name == "celu") return Celu(b, x, 1);
+  if (name == "exponential") return b.Map(Function::kExp, {x});
+  if (name == "gelu") return Gelu(b, x, /*tanh_approximation=*/false);
+  if (name == "hard_shrink") return Shrink(b, x, 0.5, 0);
+  if (name == "hard_silu" || name == "hard_swish") return HardSwish(b, x);
+  if (name == "hard_tanh") return Clamp(b, x, -1, 1);
+  if (name == "log_sigmoid")
+    return Negate(b, b.Map(Function::kSoftplus, {Negate(b, x)}));
+  if (name == "log_softmax") return b.Softmax(x, -1, /*logarithm=*/true);
+  if (name == "mish") return Mish(b, x);
+  if (name == "relu6") return Clamp(b, x, 0, 6);
+  if (name == "selu") return Scale(b, Elu(b, x, kSeluAlpha), kSeluScale);
+  if (name == "soft_shrink") return Shrink(b, x, 0.5, 0.5);
+  if (name == "softmax") return b.Softmax(x, -1, /*logarithm=*/false);
+  if (name == "tanh_shrink") return b.Sub(x, b.Map(Function::kTanh, {x}));
+  return {};
 }
 
 // Empty for a layer or a custom function.
@@ -214,8 +106,8 @@ std::optional<Activation> FusedActivation(const Call& c, const Json& name) {
 Value Activate(Call& c, const Json& name, Value x) {
   if (const auto fused = FusedActivation(c, name))
     return c.b.Activate(x, *fused);
-  const auto composed = ComposedActivations().find(ActivationName(name));
-  if (composed != ComposedActivations().end()) return composed->second(c.b, x);
+  if (const Value y = ComposedActivation(c.b, ActivationName(name), x))
+    return y;
   if (Member(name, "config").is_object()) {
     const Layer layer = ReadLayer(name, c.context.model.version);
     return Apply(c.context, layer, Arguments::Of(x))[0].value;

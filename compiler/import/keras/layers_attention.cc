@@ -104,7 +104,7 @@ Tensors MultiHeadAttention(Call& c) {
     const Value given = c.TensorIn(c.config.Get(mask_key)).value;
     if (c.Since(2, 10)) visible.RequireAlong(given ? given : x.mask, new_axis);
     // Since Keras 3.7, this layer removes the masks of its inputs for good.
-    if (c.Since(3, 7) && x.mask) c.context.unmasked.insert(x.value.id());
+    if (c.Since(3, 7) && x.mask) c.context.unmasked.insert(x.identity);
     RequireRank(b, x.value, 3, "each input");
     const Value projected =
         Project(c, b.Cast(x.value, DType::kF32), {x.value.dim(2)},

@@ -224,7 +224,7 @@ Tensors TimeDistributed(Call& c) {
   c.config.Ignore({"layer"});
   const Masked outer = c.inputs[0];
   Tensors merged;
-  for (const auto& [value, mask] : c.inputs) {
+  for (const auto& [value, mask, identity] : c.inputs) {
     if (value.rank() < 2)
       return b.Fail("the input needs a batch and a time axis");
     merged.push_back({MergeAxes(b, value, 0, 1),
@@ -240,7 +240,7 @@ Tensors TimeDistributed(Call& c) {
     return b.Reshape(
         x, Joined(SubShape(outer.value.shape(), 0, 2), SubShape(x.shape(), 1)));
   };
-  for (auto& [value, mask] : results) {
+  for (auto& [value, mask, identity] : results) {
     value = split(value);
     if (c.Since(3) || !(mask || outer.mask)) {
       mask = PassedMask(c, outer.mask);

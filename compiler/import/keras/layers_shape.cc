@@ -45,7 +45,7 @@ bool LosesMasks(const Call& c) { return c.Since(3) && !UnitesMasks(c); }
 Value MergedMask(Call& c) {
   if (LosesMasks(c)) return {};
   Value merged;
-  for (const auto& [unused, mask] : c.inputs) {
+  for (const auto& [value, mask, identity] : c.inputs) {
     if (!mask && UnitesMasks(c)) return {};
     if (!mask) continue;
     merged = merged ? c.b.Map(UnitesMasks(c) ? Function::kOr : Function::kAnd,
@@ -100,7 +100,7 @@ Tensors Concatenate(Call& c) {
   Values parts;
   Values masks;
   bool is_masked = false;
-  for (const auto& [x, mask] : c.inputs) {
+  for (const auto& [x, mask, identity] : c.inputs) {
     parts.push_back(x);
     is_masked |= static_cast<bool>(mask);
     const Shape column =

@@ -41,23 +41,26 @@ class LayerReader {
   absl::StatusOr<Layer*> Read(Json& entry, bool in_direction = false) {
     // A direction is a copy of the layer that the model names.
     const Json id = in_direction ? Json() : Member(entry, "shared_object_id");
-    if (shared_.contains(id)) return shared_[id];
     // A shared layer may have its id only from its second mention on.
     const Json title = {Member(entry, "class_name"),
                         Member(entry.at("config"), "name")};
     if (!id.is_null() && without_id_[title].size() == 1)
-      return shared_[id] = without_id_[title][0];
-    if (model_.layers.size() == kMaxListLength) {
+      shared_.emplace(id, without_id_[title][0]);
+    const int64_t before = count_;
+    count_ += shared_.contains(id) ? sizes_[shared_[id]] : 1;
+    if (count_ > kMaxListLength) {
       return Invalid("the model has more than the limit of ", kMaxListLength,
                      " layers. Use a smaller one.");
     }
+    if (shared_.contains(id)) return shared_[id];
     Json config = std::exchange(entry.at("config"), Json());
     Json own = entry;
     own["config"] = std::move(config);
     Layer& layer =
         model_.layers.emplace_back(ReadLayer(std::move(own), model_.version));
-    if (!layer.is_custom)
+    if (!layer.is_custom())
       RNNVM_RETURN_IF_ERROR(ReadChildren(layer, in_direction));
+    sizes_[&layer] = count_ - before;
     if (id.is_null()) {
       without_id_[title].push_back(&layer);
     } else {
@@ -95,6 +98,9 @@ class LayerReader {
   }
 
   Model& model_;
+  // A shared layer, with all that it contains, counts for each mention.
+  int64_t count_ = 0;
+  std::map<const Layer*, int64_t> sizes_;
   std::map<Json, Layer*> shared_;
   std::map<Json, std::vector<Layer*>> without_id_;  // By class and name.
 };
@@ -113,7 +119,8 @@ absl::Status ReadConfig(const std::string& text, const std::string& release,
   RNNVM_ASSIGN_OR_RETURN(Json config, ParseJson(text));
   model.built_shape = Member(Member(config, "build_config"), "input_shape");
   RNNVM_ASSIGN_OR_RETURN(model.root, LayerReader(model).Read(config));
-  if (model.root->is_model() && !model.root->is_custom) return absl::OkStatus();
+  if (model.root->is_model() && !model.root->is_custom())
+    return absl::OkStatus();
   return Invalid("the model is of the custom class '", model.root->type,
                  "', whose Python code is not in the file. Build it as a "
                  "Sequential or functional model, or export it to ONNX.");
@@ -165,8 +172,10 @@ bool IsOwnModule(const Json& entry) {
 }
 
 Layer ReadLayer(Json entry, Version version) {
-  Layer layer = {.type = entry.at("class_name"),
-                 .is_custom = !IsOwnModule(entry)};
+  Layer layer = {.type = entry.at("class_name")};
+  if (entry.contains("module"))
+    layer.origin =
+        IsOwnModule(entry) ? Layer::Origin::kKeras : Layer::Origin::kCustom;
   Json& config = layer.config;
   config = std::move(entry.at("config"));
   // Before Keras 2.2.3, a Sequential's configuration was its list of layers.
@@ -185,9 +194,11 @@ Layer ReadLayer(Json entry, Version version) {
     const std::string operation = OperationType(SnakeCase(layer.type));
     if (Layers().table.contains(operation)) layer.type = operation;
   }
+  if (layer.type.starts_with("ops.") && !layer.is_custom())
+    layer.origin = Layer::Origin::kKeras;
   // Many authors have given their own layer this name.
   if (layer.type == "Attention" && !config.contains("use_scale"))
-    layer.is_custom = true;
+    layer.origin = Layer::Origin::kCustom;
   return layer;
 }
 

@@ -3,6 +3,7 @@
 #ifndef RNNVM_COMPILER_IMPORT_KERAS_MODEL_H_
 #define RNNVM_COMPILER_IMPORT_KERAS_MODEL_H_
 
+#include <cstdint>
 #include <deque>
 #include <string>
 #include <string_view>
@@ -23,13 +24,19 @@ struct Layer {
   // The class, such as "Dense", or a function of tensors, such as "ops.add".
   std::string type;
   std::string name;
-  bool is_custom = false;
+  // An .h5 file does not say where a class is from.
+  enum class Origin : uint8_t {
+    kUnknown,
+    kKeras,
+    kCustom
+  } origin = Origin::kUnknown;
   Json config;  // Without the settings of its children.
   // A model's layers in the order of config["layers"], the layer of a wrapper,
   // the two directions, or the cells.
   std::vector<Layer*> children;
   std::vector<const Hdf5Array*> weights;  // Its own, in the order of creation.
 
+  bool is_custom() const { return origin == Origin::kCustom; }
   bool is_model() const { return type == "Sequential" || type == "Functional"; }
   // Such as "layer 'lstm_1' (LSTM)".
   std::string Describe() const;

@@ -81,9 +81,9 @@ class Network {
     const Tensors& all = results_[Find(endpoint, is_output)];
     const size_t index = IntOf(b_, endpoint.at(2), "tensor");
     if (index >= all.size()) return {Damaged()};
-    const Value value = all[index].value;
-    return {value,
-            context_.unmasked.contains(value.id()) ? Value() : all[index].mask};
+    Masked tensor = all[index];
+    if (context_.unmasked.contains(tensor.identity)) tensor.mask = {};
+    return tensor;
   }
 
   // Strips Keras's wrappers from an argument, and resolves its tensors.

@@ -68,9 +68,7 @@ def compile(
         if example is not None or via is not None:
             raise Error("a model file takes no example or via=. Give shapes with inputs=.")
         compiled = options.compile(model)
-    elif _keras.is_model(model):
-        if via is not None:
-            raise Error("via= is for PyTorch modules. Leave it out.")
+    elif via is None and _keras.is_model(model):  # With the torch back end it is a module too.
         compiled = _keras.compile_model(model, example, options, verify)
     else:
         from rnnvm._torch import compile_module  # Only a module needs PyTorch.
