@@ -9,6 +9,7 @@
 #include <memory>
 #include <system_error>
 
+#include "compiler/import/common/saved_model.h"
 #include "compiler/import/common/status_macros.h"
 
 namespace rnnvm::compiler {
@@ -17,6 +18,8 @@ absl::StatusOr<std::string> ReadFile(const std::string& path,
                                      const std::function<void()>& on_signal) {
   std::error_code error;
   if (std::filesystem::is_directory(path, error)) {
+    if (std::filesystem::exists(path + "/saved_model.pb", error))
+      return Invalid("'", path, "': ", kSavedModelRefusal);
     return Invalid("'", path, "' is a folder. Name a file in it.");
   }
   const auto close = [](std::FILE* open) { std::fclose(open); };

@@ -242,7 +242,7 @@ absl::StatusOr<Model> DecodeModel(const std::string& path,
   proto::ModelProto from;
   if (!from.ParseFromString(bytes) || !from.has_graph()) {
     return Invalid("'", path,
-                   "' is not a valid ONNX, .pt2 or TorchScript file. It may be "
+                   "' is not a valid model file of any known format. It may be "
                    "truncated or damaged, or nest graphs more than about 30 "
                    "deep: download or export it again.");
   }

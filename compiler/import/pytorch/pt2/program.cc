@@ -11,44 +11,15 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
+#include "compiler/import/common/json.h"
 #include "compiler/import/common/limits.h"
 #include "compiler/import/common/shape_ops.h"
 #include "compiler/import/common/status_macros.h"
-#include "nlohmann/json.hpp"
 
 namespace rnnvm::compiler::torch::exported {
 namespace {
 
 // Json's accessors throw on a missing or mistyped field. Decode() catches that.
-using Json = nlohmann::json;
-
-// Quotes the bare Infinity and NaN that Python writes, which are not JSON, and
-// limits the nesting.
-absl::StatusOr<std::string> Sanitize(std::string_view text) {
-  int depth = 0;
-  std::string quoted;
-  bool in_string = false;
-  while (!text.empty()) {
-    size_t length = in_string && text[0] == '\\' ? 2 : 1;
-    in_string ^= text[0] == '"';
-    if (!in_string)
-      depth += (text[0] == '[' || text[0] == '{') -
-               (text[0] == ']' || text[0] == '}');
-    if (depth > kMaxNesting)
-      return Invalid("the program's JSON nests deeper than the limit of ",
-                     kMaxNesting);
-    const char* quote = "";
-    for (const std::string_view word : {"Infinity", "-Infinity", "NaN"}) {
-      if (in_string || !text.starts_with(word)) continue;
-      length = word.size();
-      quote = "\"";
-    }
-    quoted.append(quote).append(text.substr(0, length)).append(quote);
-    text.remove_prefix(std::min(length, text.size()));
-  }
-  return quoted;
-}
-
 template <typename Result>
 absl::StatusOr<Result> Decode(const std::string& text,
                               Result (*decode)(const Json&)) {
@@ -57,7 +28,7 @@ absl::StatusOr<Result> Decode(const std::string& text,
     return Invalid(
         "the program's JSON is above the limit of 128 MiB. Export it without "
         "run_decompositions().");
-  RNNVM_ASSIGN_OR_RETURN(const std::string sanitized, Sanitize(text));
+  RNNVM_ASSIGN_OR_RETURN(const std::string sanitized, ToStandardJson(text));
   try {
     return decode(Json::parse(sanitized));
   } catch (const Json::exception& error) {
