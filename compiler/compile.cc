@@ -34,12 +34,14 @@ absl::Status AddMetadata(ir::Graph& graph,
 
 absl::StatusOr<Compiled> CompileGraph(ir::Graph& graph,
                                       const Options& options) {
+  if (options.delay < 0 || (options.delay > 0 && !options.stream))
+    return Invalid("--delay needs --stream, and must not be negative.");
   RNNVM_RETURN_IF_ERROR(AddMetadata(graph, options.metadata));
   RNNVM_RETURN_IF_ERROR(passes::ConnectState(graph, options.states));
   RNNVM_RETURN_IF_ERROR(Verify(graph));
   RNNVM_RETURN_IF_ERROR(passes::Optimize(graph, options));
   if (options.stream) {
-    RNNVM_RETURN_IF_ERROR(passes::Stream(graph, options.trust_input));
+    RNNVM_RETURN_IF_ERROR(passes::Stream(graph, options));
     RNNVM_RETURN_IF_ERROR(Verify(graph));
   }
   passes::SeparateRows(graph);

@@ -27,6 +27,7 @@ struct Options {
   // Import() sets this, to find what depends on such a size.
   bool frees_changed_sizes = false;
   bool stream = false;
+  int delay = 0;  // How many positions late the outputs of a stream are.
   Unroll unroll = Unroll::kAuto;
   WeightType weights = WeightType::kF32;
   bool dump_ir = false;

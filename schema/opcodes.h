@@ -32,7 +32,7 @@ namespace rnnvm {
   X(Pool, 69) X(Reduce, 70) X(TopK, 71) X(CumulativeSum, 72) X(Softmax, 73)   \
   X(Normalize, 74) X(Gather, 75) X(GatherElements, 76) X(Scatter, 77)         \
   X(ScatterElements, 78) X(Iota, 79) X(CheckRange, 80) X(RnnCell, 81)         \
-  X(LstmCell, 82) X(GruReset, 83) X(GruCell, 84) X(Advance, 85)
+  X(LstmCell, 82) X(GruReset, 83) X(GruCell, 84) X(Advance, 85) X(Fft, 96)
 // clang-format on
 
 #define RNNVM_OPCODES(X) \

@@ -103,6 +103,17 @@ enum Tensors : uint8_t { kOut, kIn, kScale, kBias };
 enum Floats : uint8_t { kEpsilon };
 }  // namespace normalize
 
+// out[..., parts, :] = scale * the discrete Fourier transform, or its unscaled
+// inverse, of in[..., parts, :]. A complex operand has a real and an imaginary
+// part. The signal has length N, and is multiplied by window?[N]. If it has one
+// part, N is even and the spectrum has only its first N / 2 + 1 bins. The
+// constant roots[2, N] holds exp(-2 pi i k / N).
+namespace fft {
+enum Tensors : uint8_t { kOut, kIn, kRoots, kWindow };
+enum Ints : uint8_t { kInverse };
+enum Floats : uint8_t { kScale };
+}  // namespace fft
+
 // In the gathers and scatters, data has any type, indices are i64, a negative
 // index counts from the end, and one outside [-size, size) is a kIndex fault.
 

@@ -29,7 +29,8 @@ inline constexpr int kMaxOperands = 16;
   X(I32, RNNVM_I32, "i32", 1, 4, false)    \
   X(U8, RNNVM_U8, "u8", 1, 1, false)       \
   X(Bool, RNNVM_BOOL, "bool", 1, 1, false) \
-  X(I8, RNNVM_I8, "i8", 1, 1, false)
+  X(I8, RNNVM_I8, "i8", 1, 1, false)       \
+  X(I16, RNNVM_I16, "i16", 2, 2, false)
 
 enum class DType : uint8_t {
 #define X(name, ...) k##name,

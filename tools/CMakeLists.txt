@@ -2,6 +2,7 @@ find_package(CLI11 REQUIRED)
 find_package(nlohmann_json REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(libzip REQUIRED IMPORTED_TARGET libzip)
+pkg_check_modules(sndfile REQUIRED IMPORTED_TARGET sndfile)
 
 # All of the command but main(), so that tests can call it.
 rnnvm_sources(sources cli)
@@ -12,7 +13,8 @@ rnnvm_optimize_lightly(rnnvm_command)
 rnnvm_compile_by_folder(rnnvm_command)
 target_link_libraries(rnnvm_command
   PUBLIC rnnvm_compiler rnnvm_runtime
-  PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json PkgConfig::libzip)
+  PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json PkgConfig::libzip
+    PkgConfig::sndfile)
 # These are mostly library templates, and none of their code is hot.
 set_source_files_properties(cli/command_line.cc cli/json_reports.cc
   PROPERTIES COMPILE_OPTIONS -O0)

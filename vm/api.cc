@@ -236,6 +236,14 @@ const char* rnnvm_program_metadata(const rnnvm_program* program,
   return nullptr;
 }
 
+int64_t rnnvm_program_hop(const rnnvm_program* program) {
+  return program != nullptr ? program->program->hop : 0;
+}
+
+int64_t rnnvm_program_delay(const rnnvm_program* program) {
+  return program != nullptr ? program->program->delay : 0;
+}
+
 size_t rnnvm_program_input_count(const rnnvm_program* program) {
   return program != nullptr ? program->program->inputs.size() : 0;
 }

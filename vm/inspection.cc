@@ -147,10 +147,16 @@ ProgramSummary Summarize(const rnnvm_program& handle) {
     summary.layers.push_back(describer.DescribeLayer(at));
     layer_end = instruction.closer;
   }
-  for (const Port& port : program.inputs)
+  summary.hop = program.hop;
+  summary.delay = program.delay;
+  for (const Port& port : program.inputs) {
     summary.input_registers.push_back(port.reg);
-  for (const Port& port : program.outputs)
+    summary.input_time_axes.push_back(port.time_axis);
+  }
+  for (const Port& port : program.outputs) {
     summary.output_registers.push_back(port.reg);
+    summary.output_time_axes.push_back(port.time_axis);
+  }
   for (const State& state : program.states) {
     summary.state_registers.push_back(state.current.reg);
     summary.next_state_registers.push_back(state.next);

@@ -48,6 +48,11 @@ struct ProgramSummary {
   std::vector<int> output_registers;
   std::vector<int> state_registers;
   std::vector<int> next_state_registers;
+  // For a stream. A port that has no axis of time has -1.
+  int64_t hop = 0;
+  int64_t delay = 0;
+  std::vector<int> input_time_axes;
+  std::vector<int> output_time_axes;
 };
 
 ProgramSummary Summarize(const rnnvm_program& program);

@@ -25,7 +25,7 @@ absl::StatusOr<std::string> Emitter::EmitProgram() {
   for (const ir::Port& input : graph_.inputs) {
     const StridedView place = StridedView::Dense(
         writer_.NewRegister(Storage::kInput, input.dtype), input.value.shape());
-    writer_.AddInput(input.name, place);
+    writer_.AddInput(input, place);
     buffers_.SetView(input.value, place);
   }
   for (const ir::Port& input : graph_.inputs) {
@@ -71,7 +71,7 @@ absl::StatusOr<std::string> Emitter::EmitProgram() {
     const StridedView place = place_of(k);
     buffers_.Copy(place, buffers_.ViewOf(results[k].value));
     if (k < graph_.outputs.size()) {
-      writer_.AddOutput(results[k].name, place);
+      writer_.AddOutput(results[k], place);
       continue;
     }
     const ir::State& state = graph_.states[k - graph_.outputs.size()];
@@ -83,7 +83,7 @@ absl::StatusOr<std::string> Emitter::EmitProgram() {
     writer_.AddState(state, buffers_.ViewOf(state.current), place.reg,
                      writer_.Weight(results[k].dtype, std::move(bytes)));
   }
-  return writer_.Finish(graph_.metadata);
+  return writer_.Finish(graph_);
 }
 
 void Emitter::EmitBlock(const Block& block) {

@@ -15,7 +15,7 @@ class Serializer {
  public:
   explicit Serializer(const Writer& writer) : w_(writer) {}
 
-  std::string Serialize(const std::map<std::string, std::string>& entries) {
+  std::string Serialize(const ir::Graph& graph) {
     const auto registers = AddAll(w_.registers_);
     const auto constants = out_.CreateVector(ByNumber(w_.constants_));
     const auto size_names = out_.CreateVectorOfStrings(w_.size_names_);
@@ -25,15 +25,16 @@ class Serializer {
     const auto outputs = AddAll(w_.outputs_);
     const auto states = AddAll(w_.states_);
     const auto strings = out_.CreateVectorOfStrings(ByNumber(w_.strings_));
-    const auto metadata = AddAll(std::vector(entries.begin(), entries.end()));
+    const auto metadata =
+        AddAll(std::vector(graph.metadata.begin(), graph.metadata.end()));
     // Any checksum but 0, which FlatBuffers would leave out.
     constexpr uint64_t kPlaceholder = 1;
     fb::FinishProgramBuffer(
-        out_, fb::CreateProgram(out_, schema::kFormatVersion, kPlaceholder,
-                                constants, size_names,
-                                Number({Scalar::kComputed, w_.computed_count_}),
-                                registers, views, instructions, inputs, outputs,
-                                states, strings, metadata));
+        out_, fb::CreateProgram(
+                  out_, schema::kFormatVersion, kPlaceholder, constants,
+                  size_names, Number({Scalar::kComputed, w_.computed_count_}),
+                  registers, views, instructions, inputs, outputs, states,
+                  strings, metadata, graph.hop, graph.delay));
     schema::Seal(std::as_writable_bytes(
         std::span(out_.GetBufferPointer(), out_.GetSize())));
     return {reinterpret_cast<const char*>(out_.GetBufferPointer()),
@@ -110,7 +111,8 @@ class Serializer {
     const auto name = out_.CreateString(port.name);
     const auto sizes = AddScalars(port.sizes);
     const auto size_names = AddVector(port.size_names);
-    return fb::CreatePort(out_, name, port.reg, sizes, size_names);
+    return fb::CreatePort(out_, name, port.reg, sizes, size_names,
+                          port.time_axis);
   }
 
   Offset<fb::State> Add(const Writer::State& state) {
@@ -139,8 +141,7 @@ class Serializer {
   std::map<std::vector<int>, Offset<flatbuffers::Vector<int>>> lists_;
 };
 
-absl::StatusOr<std::string> Writer::Finish(
-    const std::map<std::string, std::string>& metadata) const {
+absl::StatusOr<std::string> Writer::Finish(const ir::Graph& graph) const {
   constexpr size_t kMostWeightBytes = size_t{1700} << 20;
   if (has_unknown_symbol_) {
     return absl::InvalidArgumentError(
@@ -154,7 +155,7 @@ absl::StatusOr<std::string> Writer::Finish(
         "the weights take more than 1.7 GB, the limit of a .rvm file. Try "
         "--weights f16 or int8.");
   }
-  return Serializer(*this).Serialize(metadata);
+  return Serializer(*this).Serialize(graph);
 }
 
 }  // namespace rnnvm::codegen

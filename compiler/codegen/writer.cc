@@ -156,9 +156,11 @@ void Writer::Emit(Instruction instruction) {
   }
 }
 
-Writer::Port Writer::MakePort(const std::string& name,
-                              const StridedView& place) {
-  Port port = {name.substr(0, schema::kMaxTextBytes), place.reg};
+Writer::Port Writer::MakePort(const std::string& name, const StridedView& place,
+                              int time_axis) {
+  Port port = {.name = name.substr(0, schema::kMaxTextBytes),
+               .reg = place.reg,
+               .time_axis = time_axis};
   for (const Expr& size : place.sizes) {
     port.sizes.push_back(Compute(size));
     port.size_names.push_back(
@@ -167,18 +169,18 @@ Writer::Port Writer::MakePort(const std::string& name,
   return port;
 }
 
-void Writer::AddInput(const std::string& name, const StridedView& place) {
+void Writer::AddInput(const ir::Port& port, const StridedView& place) {
   for (const Expr& size : place.sizes) {
     if (size.IsConstant() || Find(size.AsAtom()->fingerprint) != nullptr)
       continue;
     Define(size, {Scalar::kSize, static_cast<int>(size_names_.size())});
     size_names_.push_back(size.ToString().substr(0, schema::kMaxTextBytes));
   }
-  inputs_.push_back(MakePort(name, place));
+  inputs_.push_back(MakePort(port.name, place, port.time_axis));
 }
 
-void Writer::AddOutput(const std::string& name, const StridedView& place) {
-  outputs_.push_back(MakePort(name, place));
+void Writer::AddOutput(const ir::Port& port, const StridedView& place) {
+  outputs_.push_back(MakePort(port.name, place, port.time_axis));
 }
 
 void Writer::AddState(const ir::State& state, const StridedView& current,

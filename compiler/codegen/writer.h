@@ -60,13 +60,12 @@ class Writer {
   void PopScope() { scopes_.pop_back(); }
   size_t instruction_count() const { return instructions_.size(); }
 
-  void AddInput(const std::string& name, const StridedView& place);
-  void AddOutput(const std::string& name, const StridedView& place);
+  void AddInput(const ir::Port& port, const StridedView& place);
+  void AddOutput(const ir::Port& port, const StridedView& place);
   void AddState(const ir::State& state, const StridedView& current, int next,
                 int initial);
 
-  absl::StatusOr<std::string> Finish(
-      const std::map<std::string, std::string>& metadata) const;
+  absl::StatusOr<std::string> Finish(const ir::Graph& graph) const;
 
  private:
   friend class Serializer;
@@ -96,6 +95,7 @@ class Writer {
     int reg = 0;
     std::vector<Scalar> sizes;
     std::vector<int> size_names;
+    int time_axis = -1;
   };
   struct State {
     Port current;
@@ -108,7 +108,8 @@ class Writer {
 
   int String(const std::string& text);
   int ViewNumber(const StridedView& place);
-  Port MakePort(const std::string& name, const StridedView& place);
+  Port MakePort(const std::string& name, const StridedView& place,
+                int time_axis = -1);
   const Scalar* Find(const ir::Fingerprint& key) const;
   Scalar Apply(Opcode opcode, Scalar a, Scalar b);
   Scalar ComputeAtom(const ir::Atom& atom);

@@ -183,6 +183,7 @@ struct Port {
   std::string name;
   Value value;  // Null for an input that was bound while compiling.
   DType dtype = DType::kF32;  // Passes may change one float type for another.
+  int time_axis = -1;         // As in program.fbs.
 };
 
 struct State {
@@ -263,6 +264,8 @@ class Graph {
   std::vector<Port> inputs;
   std::vector<Port> outputs;
   std::vector<State> states;
+  int hop = 0;  // These two are as in program.fbs.
+  int delay = 0;
   std::vector<ChangedSize> changed_sizes;
   std::vector<Literal> literals;  // Kept only if a size has changed.
   // Whether the file records calls of size(), as a trace does, and not numbers.

@@ -25,8 +25,8 @@ using ir::ViewSpec;
 absl::Status ConnectState(ir::Graph& graph,
                           const std::vector<std::string>& pairs);
 
-// Makes a causal model take its sequence in pieces.
-absl::Status Stream(ir::Graph& graph, bool trust_input);
+// Makes a model take its sequence in pieces.
+absl::Status Stream(ir::Graph& graph, const compiler::Options& options);
 
 // Makes a reset row of the state start as in a fresh context, or else marks the
 // shared state that prevents it.

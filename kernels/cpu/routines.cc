@@ -29,7 +29,7 @@ const Routines& RoutinesFor(Isa isa) {
       for (const auto install :
            {InstallCells, InstallElementwise, InstallMoves, InstallGemm,
             InstallInt8Gemm, InstallReductions, InstallGemvLayer,
-            InstallWindows}) {
+            InstallWindows, InstallFft}) {
         install(each, result[static_cast<int>(each)]);
       }
       if (each == BestIsa()) break;

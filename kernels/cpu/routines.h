@@ -192,6 +192,8 @@ struct Reduction {
 };
 inline constexpr int64_t kMaxGatherStride = int64_t{1} << 24;
 
+struct Fft;
+
 struct Routines {
   int lanes = 0;
   int panel_vectors = 0;
@@ -221,6 +223,9 @@ struct Routines {
   void (*max_pool)(const WindowLine& line) = nullptr;
   void (*sum_pool)(const WindowLine& line) = nullptr;
 
+  void (*fft)(const Fft& fft, Rows<float> out, Rows<const float> in,
+              const float* window, float* scratch) = nullptr;
+
   void (*reduce)(const Reduction& reduction, float* out,
                  const float* in) = nullptr;
   void (*softmax)(bool logarithm, Rows<float> out, Rows<const float> in,
@@ -236,6 +241,7 @@ const Routines& RoutinesFor(Isa isa);
 // Each file of simd/ fills in its own routines.
 void InstallCells(Isa isa, Routines& routines);
 void InstallElementwise(Isa isa, Routines& routines);
+void InstallFft(Isa isa, Routines& routines);
 void InstallMoves(Isa isa, Routines& routines);
 void InstallGemm(Isa isa, Routines& routines);
 void InstallInt8Gemm(Isa isa, Routines& routines);

@@ -17,7 +17,7 @@ namespace rnnvm::kernels::cuda {
   X(Copy) X(Map) X(MatMul) X(Conv) X(ConvTranspose) X(Pool) X(Reduce) X(TopK)  \
   X(CumulativeSum) X(Softmax) X(Normalize) X(Gather) X(GatherElements)         \
   X(Scatter) X(ScatterElements) X(Iota) X(CheckRange) X(RnnCell) X(LstmCell)   \
-  X(GruReset) X(GruCell) X(Advance) X(Recurrence)
+  X(GruReset) X(GruCell) X(Advance) X(Recurrence) X(Fft)
 // clang-format on
 
 #define X(name) void name(const Call& call, Launcher& launcher);

@@ -37,6 +37,7 @@ RNNVM_HOST_DEVICE void WithElementType(DType dtype, const Visit& visit) {
     case DType::kU8: return visit(uint8_t{});
     case DType::kBool: return visit(BoolByte{});
     case DType::kI8: return visit(int8_t{});
+    case DType::kI16: return visit(int16_t{});
   }
   // clang-format on
 }

@@ -50,7 +50,44 @@ bool FitsNormalize(const Call& call) {
          Fits(call.tensors[normalize::kBias], {width});
 }
 
+bool FitsFft(const Call& call) {
+  const bool inverse = call.ints[fft::kInverse] != 0;
+  const Tensor& signal = call.tensors[inverse ? fft::kOut : fft::kIn];
+  const Tensor& spectrum = call.tensors[inverse ? fft::kIn : fft::kOut];
+  const Tensor& roots = call.tensors[fft::kRoots];
+  const int64_t length = Last(signal);
+  const bool is_real = Last(signal, 2) == 1 && length % 2 == 0;
+  return IsF32(signal) && IsF32(spectrum) && SameLeading(signal, spectrum, 2) &&
+         length > 0 && (is_real || Last(signal, 2) == 2) &&
+         Last(spectrum, 2) == 2 &&
+         Last(spectrum) == (is_real ? length / 2 + 1 : length) &&
+         roots.constant && Fits(roots, {2, length}) &&
+         Fits(call.tensors[fft::kWindow], {length});
+}
+
+// The reference kernel sums each bin on its own, as does any at a prime length.
+Cost FftCost(const Call& call) {
+  const auto length = static_cast<double>(Last(call.tensors[fft::kRoots]));
+  const double results = Count(call.tensors[fft::kOut]);
+  return {2.5 * results * std::log2(length), results * length};
+}
+
 }  // namespace
+
+constinit const Record kFft = {.since = 2,
+                               .summary = "Fourier transform of the last axis",
+                               .tensors = "wrrR",
+                               .scalars = "",
+                               .ints = 1,
+                               .floats = 1,
+                               .has_valid_attributes = FirstIsBelow<2>,
+                               .has_valid_shapes = FitsFft,
+                               .has_packable_weights = NoWeights,
+                               .cost = FftCost,
+                               .can_fail = NeverFails,
+                               .mixed_axes = MixesLastOf<fft::kIn, 2>,
+                               .takes_any_rank = true,
+                               .layout = Layout::kRowMajor};
 
 constinit const Record kReduce = {
     .since = 1,

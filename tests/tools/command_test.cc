@@ -126,7 +126,8 @@ TEST(ProgressTest, AppearsOnlyInALongRunAndIsErased) {
     std::this_thread::sleep_for(cli::Progress::kInterval);
     progress.Show(2);
   }
-  EXPECT_EQ(terminal.str(), "\r\033[Kcall 2 of 8 (25%)\r\033[K");
+  EXPECT_EQ(terminal.str(),
+            "\r\033[K[#####...............] call 2 of 8 (25%)\r\033[K");
 }
 
 TEST_F(CliTest, CompileIsRepeatableAndProtectsItsFiles) {

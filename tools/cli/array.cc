@@ -1,5 +1,6 @@
 #include "tools/cli/array.h"
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
@@ -30,7 +31,37 @@ std::string JoinEnds(int64_t count, const char* separator,
   return absl::StrJoin(texts, separator);
 }
 
+// Copies the positions along time that both arrays have.
+void CopyPositions(Array& to, int64_t to_begin, const Array& from,
+                   int64_t from_begin) {
+  const int64_t count =
+      std::min(to.length() - to_begin, from.length() - from_begin);
+  if (count <= 0 || from.bytes.empty()) return;
+  int64_t rows = 1;
+  for (int axis = 0; axis < from.time_axis; ++axis) rows *= from.shape[axis];
+  const int64_t width = std::ssize(from.bytes) / (rows * from.length());
+  for (int64_t row = 0; row < rows; ++row) {
+    std::copy_n(from.bytes.begin() + (row * from.length() + from_begin) * width,
+                count * width,
+                to.bytes.begin() + (row * to.length() + to_begin) * width);
+  }
+}
+
 }  // namespace
+
+Array Array::Slice(int64_t begin, int64_t count) const {
+  Array part = {name, dtype, shape, {}, time_axis, sound};
+  part.shape[time_axis] = count;
+  size_t size = rnnvm_dtype_size(dtype);
+  for (const int64_t extent : part.shape) size *= extent;
+  part.bytes.resize(size);
+  CopyPositions(part, 0, *this, begin);
+  return part;
+}
+
+void Array::Overwrite(int64_t begin, const Array& part) {
+  CopyPositions(*this, begin, part, 0);
+}
 
 double Array::RealAt(int64_t index) const {
   return kernels::LoadFloat(AddressOf(index), static_cast<DType>(dtype));

@@ -12,11 +12,25 @@
 
 namespace rnnvm::cli {
 
+// How a sound file holds its samples.
+struct SoundFormat {
+  int rate = 0;      // In Hz. 0 for an array that is no sound.
+  int encoding = 0;  // As libsndfile numbers it.
+};
+
 struct Array {
   std::string name;
   rnnvm_dtype dtype = RNNVM_F32;
   std::vector<int64_t> shape;
   std::vector<std::byte> bytes;
+  int time_axis = -1;  // Of a sound, or of a stream's input or output.
+  SoundFormat sound;
+
+  bool IsSound() const { return sound.rate > 0; }
+  // These three work along `time_axis`. Positions past the end are zeros.
+  int64_t length() const { return shape[time_axis]; }
+  Array Slice(int64_t begin, int64_t count) const;
+  void Overwrite(int64_t begin, const Array& part);
 
   int64_t Count() const { return bytes.size() / rnnvm_dtype_size(dtype); }
   bool IsFloat() const {

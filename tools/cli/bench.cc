@@ -11,6 +11,7 @@
 #include "absl/strings/str_format.h"
 #include "compiler/import/common/status_macros.h"
 #include "tools/cli/commands.h"
+#include "tools/cli/recording.h"
 #include "tools/cli/reports.h"
 #include "tools/cli/runner.h"
 #include "tools/cli/text.h"
@@ -28,8 +29,25 @@ double SecondsSince(Clock::time_point start) {
   return std::chrono::duration<double>(Clock::now() - start).count();
 }
 
-absl::StatusOr<Arrays> InputsToTime(const Runner& runner, Arrays given) {
+// The whole pieces of a recording, which the calls take in turn.
+absl::StatusOr<std::vector<Arrays>> PiecesToTime(const Runner& runner,
+                                                 const Arrays& inputs,
+                                                 int64_t chunk) {
+  constexpr size_t kMostPieces = 10'000;
+  if (chunk == 0) return std::vector<Arrays>{inputs};
+  RNNVM_ASSIGN_OR_RETURN(const int64_t length,
+                         RecordingLength(runner, inputs, chunk));
+  std::vector<Arrays> pieces = {PieceOf(inputs, 0, chunk)};
+  for (int64_t end = 2 * chunk; end <= length && pieces.size() < kMostPieces;
+       end += chunk)
+    pieces.push_back(PieceOf(inputs, end - chunk, chunk));
+  return pieces;
+}
+
+absl::StatusOr<Arrays> InputsToTime(const Runner& runner, Arrays given,
+                                    int64_t chunk) {
   if (!given.empty()) return runner.Arrange(std::move(given));
+  if (chunk > 0) return runner.Zeros(/*dynamic_size=*/1);
   for (const rnnvm_tensor_info* input : runner.inputs()) {
     if (std::count(input->shape, input->shape + input->rank, -1) > 0) {
       return Invalid(
@@ -42,11 +60,12 @@ absl::StatusOr<Arrays> InputsToTime(const Runner& runner, Arrays given) {
 
 // The microseconds of each call, sorted. It stops at either limit.
 absl::StatusOr<std::vector<double>> TimeCalls(Runner& runner,
-                                              CallArguments& arguments,
+                                              std::vector<CallArguments>& calls,
                                               int64_t runs, double seconds) {
   std::vector<double> times;
   const Clock::time_point begin = Clock::now();
   do {
+    CallArguments& arguments = calls[times.size() % calls.size()];
     const Clock::time_point start = Clock::now();
     RNNVM_RETURN_IF_ERROR(runner.Call(arguments));
     times.push_back(SecondsSince(start) * 1e6);
@@ -117,17 +136,23 @@ absl::Status Bench(const Flags& flags, const Io& io) {
   RNNVM_ASSIGN_OR_RETURN(Arrays given, ReadInputs(flags, io));
   RNNVM_ASSIGN_OR_RETURN(Runner runner, Runner::Open(flags, given, io));
   RNNVM_ASSIGN_OR_RETURN(const Arrays inputs,
-                         InputsToTime(runner, std::move(given)));
-  RNNVM_ASSIGN_OR_RETURN(CallArguments arguments, runner.Prepare(inputs));
+                         InputsToTime(runner, std::move(given), flags.chunk));
+  RNNVM_ASSIGN_OR_RETURN(const auto pieces,
+                         PiecesToTime(runner, inputs, flags.chunk));
+  std::vector<CallArguments> calls;
+  for (const Arrays& piece : pieces) {
+    RNNVM_ASSIGN_OR_RETURN(calls.emplace_back(), runner.Prepare(piece));
+  }
+  CallArguments& arguments = calls[0];
 
   const int64_t runs = flags.runs > 0 ? flags.runs : kMaxTimedRuns;
   const double seconds =
       flags.runs > 0 ? std::numeric_limits<double>::infinity() : flags.seconds;
   RNNVM_RETURN_IF_ERROR(
-      TimeCalls(runner, arguments, runs, std::min(seconds, kWarmUpSeconds))
+      TimeCalls(runner, calls, runs, std::min(seconds, kWarmUpSeconds))
           .status());
   RNNVM_ASSIGN_OR_RETURN(const auto times,
-                         TimeCalls(runner, arguments, runs, seconds));
+                         TimeCalls(runner, calls, runs, seconds));
   BenchReport report{.runs = static_cast<int64_t>(times.size()),
                      .median_us = times[times.size() / 2],
                      .min_us = times.front(),

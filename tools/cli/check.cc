@@ -18,6 +18,7 @@
 #include "compiler/import/detect_format.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/numpy_format.h"
+#include "tools/cli/recording.h"
 #include "tools/cli/runner.h"
 #include "tools/cli/text.h"
 
@@ -107,7 +108,29 @@ absl::StatusOr<Arrays> Outputs(compiler::File file, const Flags& flags,
                                const Arrays& inputs, const Io& io) {
   RNNVM_ASSIGN_OR_RETURN(Runner runner,
                          Runner::Open(std::move(file), flags, inputs, io));
-  return runner.Run(inputs, flags.steps);
+  RNNVM_ASSIGN_OR_RETURN(Arrays outputs,
+                         RunRecording(runner, inputs, flags, io));
+  const int64_t delay = rnnvm_program_delay(&runner.program());
+  for (Array& output : outputs) {
+    if (flags.chunk == 0 || output.time_axis < 0) continue;
+    if (output.length() <= delay)
+      return Invalid("output '", output.name, "' ends within its delay of ",
+                     delay, ". Give a longer recording.");
+    output = output.Slice(delay, output.length() - delay);
+  }
+  return outputs;
+}
+
+// Cuts the whole sequence's answer to the part that a stream has given.
+void DropTail(Array& want, const Array& got, std::ostream& out) {
+  if (got.time_axis < 0 || want.shape.size() != got.shape.size()) return;
+  want.time_axis = got.time_axis;
+  if (want.length() <= got.length()) return;
+  out << absl::StrFormat(
+      "%s: the last %d of %d positions are still in the stream, and are not "
+      "compared\n",
+      PlainText(got.name), want.length() - got.length(), want.length());
+  want = want.Slice(0, got.length());
 }
 
 absl::StatusOr<Arrays> WantedOutputs(std::optional<compiler::File> other,
@@ -116,6 +139,11 @@ absl::StatusOr<Arrays> WantedOutputs(std::optional<compiler::File> other,
   if (!other) return ReadArrays(flags.expect, io.input_files);
   // The reference side keeps f32 weights.
   flags.compile.weights = compiler::WeightType::kF32;
+  // Pieces are compared with one call on the whole recording.
+  if (std::exchange(flags.chunk, 0) > 0) {
+    flags.compile.stream = false;
+    flags.compile.delay = 0;
+  }
   if (compiler::IsCompiledProgram(other->bytes)) flags.compile = {};
   return Outputs(*std::move(other), flags, inputs, io);
 }
@@ -139,12 +167,13 @@ absl::Status Check(const Flags& flags, const Io& io) {
                          Outputs(std::move(file), own, inputs, io));
   RNNVM_ASSIGN_OR_RETURN(const Arrays recorded,
                          WantedOutputs(std::move(other), flags, inputs, io));
-  RNNVM_ASSIGN_OR_RETURN(const Arrays wanted, MatchOutputs(outputs, recorded));
+  RNNVM_ASSIGN_OR_RETURN(Arrays wanted, MatchOutputs(outputs, recorded));
   const bool judges = flags.against.empty() || flags.rtol || flags.atol;
   absl::Status verdict;
   for (size_t index = 0; index < outputs.size(); ++index) {
     const Array& got = outputs[index];
-    const Array& want = wanted[index];
+    Array& want = wanted[index];
+    if (flags.chunk > 0) DropTail(want, got, io.out);
     if (got.shape != want.shape) {
       return Invalid("output '", got.name, "' is ", got.Type(), ", but ",
                      want.Type(), " is expected");

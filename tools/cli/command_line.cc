@@ -59,7 +59,12 @@ void AddCompileOptions(CLI::App& app, compiler::Options& options) {
   AddRepeated(app, "--metadata", options.metadata, "KEY=VALUE",
               "Stores text in the program");
   app.add_flag("--stream", options.stream,
-               "Takes a causal model's sequence in pieces");
+               "Takes the model's sequence in pieces");
+  app.add_option("--delay", options.delay,
+                 "Makes a stream's outputs N positions late,\nso that the "
+                 "model can look ahead")
+      ->check(CLI::NonNegativeNumber)
+      ->type_name("N");
   AddChoice(app, "--unroll", options.unroll,
             {{"auto", compiler::Unroll::kAuto},
              {"full", compiler::Unroll::kFull},
@@ -82,8 +87,13 @@ CLI::App& AddRunningCommand(CLI::App& app, const std::string& name,
       ->required();
   command
       .add_option("INPUTS", flags.arrays,
-                  "Arrays, in signature order or by name")
+                  "Arrays or sounds, in signature order or by name")
       ->type_name("[NAME=]IN.npy");
+  command
+      .add_option("--chunk", flags.chunk,
+                  "Feeds a stream its inputs in pieces of N positions")
+      ->check(CLI::Range(1, INT32_MAX))
+      ->type_name("N");
   AddChoice(command, "--device", flags.run.device,
             {{"cpu", RNNVM_DEVICE_CPU},
              {"cuda", RNNVM_DEVICE_CUDA},
@@ -113,8 +123,10 @@ CLI::App& AddRunningCommand(CLI::App& app, const std::string& name,
 }
 
 void AddSteps(CLI::App& command, Flags& flags) {
-  command.add_flag("--steps", flags.steps,
-                   "Each array has a leading axis of consecutive calls");
+  command
+      .add_flag("--steps", flags.steps,
+                "Each array has a leading axis of consecutive calls")
+      ->excludes("--chunk");
 }
 
 void AddCompile(CLI::App& app, Flags& flags) {
@@ -135,16 +147,17 @@ void AddCompile(CLI::App& app, Flags& flags) {
 }
 
 void AddRun(CLI::App& app, Flags& flags) {
-  CLI::App& command =
-      AddRunningCommand(app, "run", "Run a program on .npy arrays", flags);
+  CLI::App& command = AddRunningCommand(
+      app, "run", "Run a program on .npy arrays or sounds", flags);
   command
       .add_option("-o,--output", flags.output,
                   "Writes the outputs instead of printing them;\na .npy file "
-                  "takes a single output")
+                  "takes a single output, and a .wav file the first")
       ->type_name("OUT.npz");
   AddSteps(command, flags);
   command.footer(
-      "Example:\n  rnnvm run vad.rvm frames.npy --steps -o speech.npz");
+      "Example:\n  rnnvm run vad.rvm frames.npy --steps -o speech.npz\n  rnnvm "
+      "run denoiser.rvm noisy.wav -o clean.wav");
 }
 
 void AddBench(CLI::App& app, Flags& flags) {

@@ -25,6 +25,7 @@ struct Flags {
   compiler::Options compile;
   rnnvm_options run = RNNVM_OPTIONS_INIT;
   bool steps = false;
+  int64_t chunk = 0;  // The length of each piece; 0 for no --chunk.
   bool json = false;
 
   double seconds = 1;

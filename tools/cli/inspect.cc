@@ -79,6 +79,9 @@ void Print(const InspectReport& report, std::ostream& out) {
                          summary.instructions.size());
   for (const auto& [key, value] : summary.metadata)
     out << "  " << PlainText(key) << ": " << PlainText(value) << '\n';
+  if (summary.hop > 0)
+    out << absl::StrFormat("Stream: hop %d, delay %d\n", summary.hop,
+                           summary.delay);
   PrintPorts("Inputs", report.inputs, out);
   PrintPorts("Outputs", report.outputs, out);
   PrintPorts("State", report.states, out);
@@ -87,8 +90,9 @@ void Print(const InspectReport& report, std::ostream& out) {
                          WithPrefix(summary.weight_bytes));
   if (report.flops && report.memory_bytes) {
     out << absl::StrFormat(
-        "One call, with any dynamic size at 1: %sFLOP, %sB of memory\n",
-        WithPrefix(*report.flops), WithPrefix(*report.memory_bytes));
+        "One call%s, with any dynamic size at 1: %sFLOP, %sB of memory\n",
+        summary.hop > 1 ? " of one hop" : "", WithPrefix(*report.flops),
+        WithPrefix(*report.memory_bytes));
   } else {
     out << "One call: the cost depends on the inputs; 'rnnvm bench --profile' "
            "measures it\n";

@@ -58,6 +58,8 @@ std::string ToJson(const InspectReport& report, bool with_instructions) {
                {"inputs", PortsToJson(report.inputs)},
                {"outputs", PortsToJson(report.outputs)},
                {"states", PortsToJson(report.states)},
+               {"hop", summary.hop},
+               {"delay", summary.delay},
                {"parameters", summary.parameters},
                {"weight_bytes", summary.weight_bytes},
                {"flops", report.flops ? Json(*report.flops) : Json()},

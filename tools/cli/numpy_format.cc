@@ -23,6 +23,7 @@
 #include "compiler/import/common/file.h"
 #include "compiler/import/common/status_macros.h"
 #include "compiler/import/common/zip_archive.h"
+#include "tools/cli/sound.h"
 #include "tools/cli/zip_writer.h"
 
 namespace rnnvm::cli {
@@ -31,11 +32,10 @@ namespace {
 constexpr std::string_view kMagic = "\x93NUMPY";
 
 // NumPy's type codes, in the order of rnnvm_dtype.
-constexpr std::array<std::string_view, 8> kTypeCodes = {"f4", "f2", "f8", "i8",
-                                                        "i4", "u1", "b1", "i1"};
+constexpr std::array<std::string_view, 9> kTypeCodes = {
+    "f4", "f2", "f8", "i8", "i4", "u1", "b1", "i1", "i2"};
 
-constexpr std::array<std::string_view, 4> kWidenedCodes = {"i2", "u2", "u4",
-                                                           "u8"};
+constexpr std::array<std::string_view, 3> kWidenedCodes = {"u2", "u4", "u8"};
 
 // The header is a Python dict. Returns what follows `key` up to one of `ends`,
 // without an opening quote or parenthesis.
@@ -65,17 +65,14 @@ void FromFortranOrder(Array& array) {
   array.bytes = std::move(ordered);
 }
 
-// Reads integers of a width that programs never take as i64.
-absl::Status Widen(Array& array, size_t width, bool is_signed) {
+// Reads unsigned integers of a width that programs never take as i64.
+absl::Status Widen(Array& array, size_t width) {
   std::vector<std::byte> wide(array.bytes.size() / width * sizeof(int64_t));
-  const int spare_bits = 8 * static_cast<int>(sizeof(int64_t) - width);
   for (size_t index = 0; index < array.bytes.size() / width; ++index) {
     uint64_t bits = 0;
     std::memcpy(&bits, &array.bytes[index * width], width);
-    const int64_t value =
-        is_signed ? static_cast<int64_t>(bits << spare_bits) >> spare_bits
-                  : static_cast<int64_t>(bits);
-    if (!is_signed && value < 0) {
+    const auto value = static_cast<int64_t>(bits);
+    if (value < 0) {
       return Invalid("it holds ", bits,
                      ", which is too large for int64. Check the data.");
     }
@@ -147,7 +144,7 @@ absl::StatusOr<Array> DecodeNpy(std::string_view bytes) {
     for (auto at = array.bytes.begin(); at != array.bytes.end(); at += width)
       std::reverse(at, at + width);
   }
-  if (widens) RNNVM_RETURN_IF_ERROR(Widen(array, width, name[0] == 'i'));
+  if (widens) RNNVM_RETURN_IF_ERROR(Widen(array, width));
   if (order->starts_with("True")) FromFortranOrder(array);
   return array;
 }
@@ -173,6 +170,10 @@ std::string EncodeNpy(const Array& array) {
 }
 
 absl::StatusOr<Arrays> DecodeArrays(std::string bytes) {
+  if (IsSound(bytes)) {
+    RNNVM_ASSIGN_OR_RETURN(Array sound, DecodeSound(std::move(bytes)));
+    return Arrays{std::move(sound)};
+  }
   Arrays arrays;
   if (!compiler::ZipArchive::HasSignature(bytes)) {
     RNNVM_ASSIGN_OR_RETURN(arrays.emplace_back(), DecodeNpy(bytes));

@@ -18,7 +18,7 @@ namespace rnnvm::cli {
 absl::StatusOr<Array> DecodeNpy(std::string_view bytes);
 std::string EncodeNpy(const Array& array);
 
-// The array of a .npy file, or those of a .npz file with their names.
+// The array of a .npy or sound file, or those of a .npz file with their names.
 absl::StatusOr<Arrays> DecodeArrays(std::string bytes);
 absl::StatusOr<Arrays> ReadArrays(const std::string& path, InputFiles& files);
 absl::StatusOr<Arrays> ReadArrays(const std::string& path);

@@ -1,4 +1,5 @@
 #include "tools/cli/progress.h"
+#include <string>
 
 namespace rnnvm::cli {
 namespace {
@@ -13,8 +14,11 @@ Progress::~Progress() {
 
 void Progress::Show(int64_t done) {
   if (terminal_ == nullptr || Clock::now() < next_) return;
-  *terminal_ << kEraseLine << "call " << done << " of " << total_ << " ("
-             << 100 * done / total_ << "%)" << std::flush;
+  constexpr int kWidth = 20;
+  std::string bar(kWidth * done / total_, '#');
+  bar.resize(kWidth, '.');
+  *terminal_ << kEraseLine << '[' << bar << "] call " << done << " of "
+             << total_ << " (" << 100 * done / total_ << "%)" << std::flush;
   next_ = Clock::now() + kInterval;
   is_shown_ = true;
 }

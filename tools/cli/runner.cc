@@ -23,6 +23,7 @@
 #include "tools/cli/conversion.h"
 #include "tools/cli/numpy_format.h"
 #include "tools/cli/progress.h"
+#include "tools/cli/sound.h"
 #include "tools/cli/text.h"
 
 namespace rnnvm::cli {
@@ -31,7 +32,8 @@ namespace {
 bool HasCompileFlags(const compiler::Options& options) {
   return !options.inputs.empty() || !options.binds.empty() ||
          !options.states.empty() || !options.metadata.empty() ||
-         options.stream || options.unroll != compiler::Unroll::kAuto ||
+         options.stream || options.delay != 0 ||
+         options.unroll != compiler::Unroll::kAuto ||
          options.weights != compiler::WeightType::kF32;
 }
 
@@ -53,7 +55,9 @@ absl::StatusOr<std::string> ProgramBytes(compiler::File file, Flags flags,
         "' is compiled already. Give the compiler's flags to 'rnnvm compile'.");
   }
   // A stream needs a dynamic length, and state takes inputs out of the order.
-  if (flags.compile.inputs.empty() && !flags.compile.stream) {
+  // A sound does not tell the model's layout.
+  if (flags.compile.inputs.empty() && !flags.compile.stream &&
+      std::ranges::none_of(given, &Array::IsSound)) {
     flags.compile.types_are_examples = true;
     for (const Array& array : given) {
       if (array.name.empty() && !flags.compile.states.empty()) continue;
@@ -76,6 +80,22 @@ Ports ListPorts(const rnnvm_program* program,
   while (const rnnvm_tensor_info* port = port_at(program, ports.size()))
     ports.push_back(port);
   return ports;
+}
+
+absl::Status CheckSampleRates(const Arrays& arrays,
+                              const rnnvm_program& program) {
+  const auto first = std::ranges::find_if(arrays, &Array::IsSound);
+  if (first == arrays.end()) return absl::OkStatus();
+  RNNVM_ASSIGN_OR_RETURN(const int declared, SampleRateOf(program));
+  const int rate = declared > 0 ? declared : first->sound.rate;
+  for (const Array& array : arrays) {
+    if (!array.IsSound() || array.sound.rate == rate) continue;
+    return Invalid("a sound has a sample rate of ", array.sound.rate,
+                   " Hz, but ",
+                   declared > 0 ? "the program takes " : "another has ", rate,
+                   " Hz. Convert it, as with: sox IN -r ", rate, " OUT.wav");
+  }
+  return absl::OkStatus();
 }
 
 std::string DescribeInputs(const Ports& inputs) {
@@ -160,7 +180,19 @@ absl::StatusOr<Runner> Runner::Open(compiler::File file, const Flags& flags,
   runner.inputs_ = ListPorts(program, rnnvm_program_input);
   runner.outputs_ = ListPorts(program, rnnvm_program_output);
   runner.states_ = ListPorts(program, rnnvm_program_state);
+  vm::ProgramSummary summary = vm::Summarize(*program);
+  runner.input_time_axes_ = std::move(summary.input_time_axes);
+  runner.output_time_axes_ = std::move(summary.output_time_axes);
   return runner;
+}
+
+absl::Status Runner::Fit(Array& array, size_t input) const {
+  const rnnvm_tensor_info& port = *inputs_[input];
+  if (array.IsSound()) return FitSound(array, port, input_time_axes_[input]);
+  RNNVM_RETURN_IF_ERROR(Convert(array, port.dtype));
+  if (array.shape.size() == port.rank)
+    array.time_axis = input_time_axes_[input];
+  return absl::OkStatus();
 }
 
 absl::StatusOr<Arrays> Runner::Arrange(Arrays given) const {
@@ -172,6 +204,7 @@ absl::StatusOr<Arrays> Runner::Arrange(Arrays given) const {
                         [](const Array& array) { return !array.name.empty(); });
   Arrays arranged(inputs_.size());
   std::vector<bool> filled(inputs_.size());
+  RNNVM_RETURN_IF_ERROR(CheckSampleRates(given, *program_));
   for (Array& array : given) {
     size_t slot = 0;
     while (slot < inputs_.size() &&
@@ -184,7 +217,7 @@ absl::StatusOr<Arrays> Runner::Arrange(Arrays given) const {
     }
     filled[slot] = true;
     array.name = inputs_[slot]->name;
-    RNNVM_RETURN_IF_ERROR(Convert(array, inputs_[slot]->dtype));
+    RNNVM_RETURN_IF_ERROR(Fit(array, slot));
     arranged[slot] = std::move(array);
   }
   return arranged;
@@ -198,6 +231,9 @@ absl::StatusOr<Arrays> Runner::Zeros(int64_t dynamic_size) const {
         input->name, input->dtype, {input->shape, input->shape + input->rank}};
     std::replace(array.shape.begin(), array.shape.end(), int64_t{-1},
                  dynamic_size);
+    array.time_axis = input_time_axes_[arrays.size()];
+    if (array.time_axis >= 0)
+      array.shape[array.time_axis] *= rnnvm_program_hop(program_.get());
     const auto count = compiler::CountElements(array.shape, kMaxElements);
     if (!count)
       return Invalid("input '", array.name,
@@ -248,11 +284,6 @@ absl::StatusOr<std::vector<vm::ProfileEvent>> Runner::Profile(
   return events;
 }
 
-absl::StatusOr<Arrays> Runner::Run(Arrays given, bool steps) {
-  RNNVM_ASSIGN_OR_RETURN(const Arrays inputs, Arrange(std::move(given)));
-  return steps ? RunSteps(inputs) : RunOnce(inputs, std::nullopt);
-}
-
 absl::StatusOr<Arrays> Runner::RunOnce(const Arrays& inputs,
                                        std::optional<int64_t> step) {
   RNNVM_ASSIGN_OR_RETURN(CallArguments arguments, Prepare(inputs, step));
@@ -266,6 +297,7 @@ absl::StatusOr<Arrays> Runner::RunOnce(const Arrays& inputs,
     for (const int64_t extent : array.shape) size *= extent;
     const auto* data = static_cast<const std::byte*>(output.data);
     array.bytes.assign(data, data + size);
+    if (!step) array.time_axis = output_time_axes_[results.size()];
     results.push_back(std::move(array));
   }
   return results;

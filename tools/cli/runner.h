@@ -58,7 +58,8 @@ class Runner {
 
   // One array for each input, in signature order and of its type.
   absl::StatusOr<Arrays> Arrange(Arrays given) const;
-  // Zeros for each input, with `dynamic_size` for every size that is not fixed.
+  // Zeros for each input, with `dynamic_size` for every size that is not fixed,
+  // or that many hops.
   absl::StatusOr<Arrays> Zeros(int64_t dynamic_size) const;
   // With `step`, takes that position of each array's first axis.
   absl::StatusOr<CallArguments> Prepare(
@@ -67,20 +68,22 @@ class Runner {
   absl::Status Call(CallArguments& arguments);
   absl::StatusOr<std::vector<vm::ProfileEvent>> Profile(
       CallArguments& arguments);
-  // Arranges the arrays and calls once, or with `steps` once for each position
-  // of their first axis, stacking the outputs.
-  absl::StatusOr<Arrays> Run(Arrays given, bool steps);
+  absl::StatusOr<Arrays> RunOnce(const Arrays& inputs,
+                                 std::optional<int64_t> step = std::nullopt);
+  // Calls once for each position of the arrays' first axis, stacking the
+  // outputs.
+  absl::StatusOr<Arrays> RunSteps(const Arrays& inputs);
 
  private:
-  absl::StatusOr<Arrays> RunOnce(const Arrays& inputs,
-                                 std::optional<int64_t> step);
-  absl::StatusOr<Arrays> RunSteps(const Arrays& inputs);
+  absl::Status Fit(Array& array, size_t input) const;
 
   std::shared_ptr<rnnvm_program> program_;
   std::shared_ptr<rnnvm_context> context_;
   Ports inputs_;
   Ports outputs_;
   Ports states_;
+  std::vector<int> input_time_axes_;
+  std::vector<int> output_time_axes_;
   std::ostream* terminal_ = nullptr;
 };
 

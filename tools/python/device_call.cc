@@ -18,7 +18,8 @@ constexpr nb::dlpack::dtype kHalf = {
 constexpr std::array kDTypes = {nb::dtype<float>(),   kHalf,
                                 nb::dtype<double>(),  nb::dtype<int64_t>(),
                                 nb::dtype<int32_t>(), nb::dtype<uint8_t>(),
-                                nb::dtype<bool>(),    nb::dtype<int8_t>()};
+                                nb::dtype<bool>(),    nb::dtype<int8_t>(),
+                                nb::dtype<int16_t>()};
 
 }  // namespace
 

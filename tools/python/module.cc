@@ -92,7 +92,8 @@ Program LoadFile(const std::string& path) {
 
 nb::tuple CompileFile(const std::string& path, Names inputs, bool trust_input,
                       Names binds, Names states, Names metadata, bool stream,
-                      const std::string& unroll, const std::string& weights) {
+                      int delay, const std::string& unroll,
+                      const std::string& weights) {
   const compiler::Options options = {
       .inputs = std::move(inputs),
       .binds = std::move(binds),
@@ -100,6 +101,7 @@ nb::tuple CompileFile(const std::string& path, Names inputs, bool trust_input,
       .metadata = std::move(metadata),
       .trust_input = trust_input,
       .stream = stream,
+      .delay = delay,
       .unroll =
           Choose<compiler::Unroll>("unroll", unroll, {"auto", "full", "none"}),
       .weights = Choose<compiler::WeightType>("weights", weights,
@@ -185,6 +187,8 @@ void DefineProgram(nb::module_& module) {
       .def_prop_ro("outputs", Signature<rnnvm_program_output>)
       .def_prop_ro("states", Signature<rnnvm_program_state>)
       .def_prop_ro("metadata", Metadata)
+      .def_prop_ro("hop", &Program::hop)
+      .def_prop_ro("delay", &Program::delay)
       .def("save", Save, "path"_a)
       .def("context", NewSession, nb::kw_only(), "device"_a = "cpu",
            "threads"_a = 1, "gemm"_a = "auto", "memory_limit"_a = 0,

@@ -50,8 +50,9 @@ void Raise(const char* message) {
 }
 
 const char* NumpyName(rnnvm_dtype dtype) {
-  constexpr std::array kNames = {"float32", "float16", "float64", "int64",
-                                 "int32",   "uint8",   "bool",    "int8"};
+  constexpr std::array kNames = {"float32", "float16", "float64",
+                                 "int64",   "int32",   "uint8",
+                                 "bool",    "int8",    "int16"};
   return kNames[dtype];
 }
 

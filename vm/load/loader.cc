@@ -36,7 +36,9 @@ class Reader {
     ReadAll(file_.outputs(), program_.outputs);
     ReadAll(file_.states(), program_.states);
     ReadAll(file_.metadata(), program_.metadata);
-    return sound_;
+    program_.hop = file_.hop();
+    program_.delay = file_.delay();
+    return sound_ && program_.hop >= 0 && program_.delay >= 0;
   }
 
  private:
@@ -95,11 +97,14 @@ class Reader {
   }
 
   Port Convert(const fb::Port& table) {
-    Port port = {.reg = table.register_(), .sizes = Span(table.sizes())};
+    Port port = {.reg = table.register_(),
+                 .sizes = Span(table.sizes()),
+                 .time_axis = table.time_axis()};
     const std::span<const int32_t> names = Span(table.size_names());
     sound_ &= port.reg >= 0 && port.reg < program_.registers.size() &&
               port.sizes.size() <= kMaxRank &&
-              names.size() == port.sizes.size();
+              names.size() == port.sizes.size() && port.time_axis >= -1 &&
+              port.time_axis < std::ssize(port.sizes);
     if (!sound_) return port;
     port.info.name = Convert(*table.name());
     port.info.dtype =

@@ -58,6 +58,7 @@ struct Port {
   rnnvm_tensor_info info = {};
   int reg = 0;
   std::span<const int32_t> sizes;
+  int time_axis = -1;
 };
 
 struct State {
@@ -88,6 +89,8 @@ struct Program {
   std::vector<Port> inputs;
   std::vector<Port> outputs;
   std::vector<State> states;
+  int hop = 0;
+  int delay = 0;
   std::vector<std::pair<const char*, const char*>>
       metadata;  // Keys and values.
   // The operand lists that the loader has lengthened.

@@ -69,8 +69,6 @@ std::string Widen(const std::string& bytes, int width, Narrow type) {
   for (size_t at = 0; at < bytes.size(); at += width) {
     char* const element = &wide[2 * at];
     bytes.copy(element + (type == Narrow::kBFloat16 ? width : 0), width, at);
-    if (type == Narrow::kSigned && (element[width - 1] & 0x80) != 0)
-      std::fill_n(element + width, width, '\xff');
   }
   return wide;
 }

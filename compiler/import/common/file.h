@@ -32,7 +32,7 @@ std::optional<int64_t> CountElements(const std::vector<int64_t>& shape,
                                      int64_t limit = kMaxFileBytes);
 
 // Doubles the `width` of each little-endian element. bfloat16 becomes f32.
-enum class Narrow : uint8_t { kUnsigned, kSigned, kBFloat16 };
+enum class Narrow : uint8_t { kUnsigned, kBFloat16 };
 std::string Widen(const std::string& bytes, int width, Narrow type);
 
 }  // namespace rnnvm::compiler

@@ -30,7 +30,7 @@ absl::StatusOr<DType> ParseDType(const std::string& text) {
   }
   return Invalid(
       "--input: '", text,
-      "' is not a type. Use f32, f16, f64, i64, i32, i8, u8 or bool.");
+      "' is not a type. Use f32, f16, f64, i64, i32, i16, i8, u8 or bool.");
 }
 
 // Names in models may hold any character, so the last '=' ends the name.

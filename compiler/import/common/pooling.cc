@@ -102,7 +102,8 @@ Value AveragePool(Builder& b, Value x, const Pooling& pooling,
   if (!b.ok()) return {};
   // The divisor pools a tensor of ones that covers the counted positions.
   ir::WindowOptions outside = WithCeiling(x, pooling);
-  Shape counted = {1, 1};
+  // Each row has its own, so that rows of a stream can restart.
+  Shape counted = {x.dim(0).IsConstant() ? 1 : x.dim(0), 1};
   bool all_count = true;
   double window_size = 1;
   for (int k = 0; k < pooling.window.size(); ++k) {

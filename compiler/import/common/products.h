@@ -1,4 +1,4 @@
-// Linear layers, einsum and Fourier transforms, lowered to GEMMs.
+// Linear layers and einsum, lowered to GEMMs.
 
 #ifndef RNNVM_COMPILER_IMPORT_COMMON_PRODUCTS_H_
 #define RNNVM_COMPILER_IMPORT_COMMON_PRODUCTS_H_
@@ -13,11 +13,6 @@ namespace rnnvm::compiler {
 Value Linear(Builder& b, Value x, Value weights, Value bias);
 // NumPy's einsum, with ellipses, diagonals and an implicit output.
 Value Einsum(Builder& b, const std::string& equation, const Values& operands);
-
-// Transforms x[..., N, 1 or 2] to [..., bins, 2], after cutting it or padding
-// it with zeros to `length`. A last axis of 2 has the real and imaginary parts.
-Value Dft(Builder& b, Value x, const Expr& length, bool one_sided,
-          bool inverse);
 
 }  // namespace rnnvm::compiler
 

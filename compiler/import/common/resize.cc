@@ -71,6 +71,24 @@ Value CubicWeight(Builder& b, Value distance, bool near, double a) {
   return weight;
 }
 
+// How often the resizing repeats each element, if that is all it does; else 0.
+// Unlike a gather, a repeat can stream.
+int64_t RepeatCount(const Expr& from, const Expr& to,
+                    std::optional<double> scale, const Interpolation& how) {
+  const int64_t count =
+      scale ? std::llround(*scale)
+            : DivideExactly(to, from).value_or(0).AsConstant().value_or(0);
+  const auto factor = static_cast<double>(count);
+  // A ratio that is rounded down puts some positions on the element before.
+  const bool repeats =
+      how.mode == Mode::kNearest &&
+      how.coordinates == Coordinates::kAsymmetric &&
+      how.rounding == Rounding::kFloor && count > 0 && to == from * count &&
+      scale.value_or(factor) == factor &&
+      (!how.rounds_ratio || static_cast<float>(1 / factor) * factor >= 1);
+  return repeats ? count : 0;
+}
+
 }  // namespace
 
 Expr ScaledSize(Builder& b, const Expr& size, double scale, DType precision) {
@@ -100,6 +118,11 @@ Value ResizeAxis(Builder& b, Value x, int axis, const Expr& size,
   if (!scale) {
     NoteInteger(b, ir::Literal::Kind::kSize, size);
     NoteInteger(b, ir::Literal::Kind::kWindow, size, from);
+  }
+  if (const int64_t factor = RepeatCount(from, size, scale, how); factor > 0) {
+    const Shape repeated = Replaced(x.shape(), axis + 1, axis, {factor});
+    return MergeAxes(b, b.BroadcastTo(b.Unsqueeze(x, axis + 1), repeated), axis,
+                     axis + 1);
   }
   Value positions = SourcePositions(b, from, size, scale, how);
   if (scale && *scale != std::floor(*scale) && how.ignores_scale != 0) {

@@ -16,7 +16,6 @@ Value PaddedPositions(Builder& b, const Expr& size, const Expr& before,
                       const Expr& after, PadMode mode) {
   const Value positions = IntegerRange(b, -before, size + after, 1);
   const Value last = b.FromExpr(size - 1);
-  if (mode == PadMode::kEdge) return Clamp(b, positions, b.FromExpr(0), last);
   if (mode == PadMode::kWrap)
     return b.Map(Function::kMod, {positions, b.FromExpr(size)});
   const Value phase =
@@ -24,23 +23,33 @@ Value PaddedPositions(Builder& b, const Expr& size, const Expr& before,
   return b.Sub(last, b.Map(Function::kAbs, {b.Sub(last, phase)}));
 }
 
+// Views copy faster than a gather, and --stream can follow them.
+Value PadByViews(Builder& b, Value x, int axis, const Expr& before,
+                 const Expr& after, PadMode mode) {
+  const Expr size = x.dim(axis);
+  const auto margin = [&](const Expr& count, bool is_front) {
+    if (mode == PadMode::kWrap)
+      return b.Narrow(x, axis, is_front ? size - count : 0, count);
+    if (mode == PadMode::kReflect)
+      return b.Flip(b.Narrow(x, axis, is_front ? 1 : size - 1 - count, count),
+                    axis);
+    return b.BroadcastTo(b.Narrow(x, axis, is_front ? 0 : size - 1, 1),
+                         Replaced(x.shape(), axis, axis, {count}));
+  };
+  return b.Concat({margin(before, true), x, margin(after, false)}, axis);
+}
+
 Value PadAxis(Builder& b, Value x, int axis, const Expr& before,
               const Expr& after, PadMode mode) {
   const Expr size = x.dim(axis);
-  const bool is_short =
-      b.Decide(Less(Max(before, after), size)).value_or(false);
-  if (!is_short || mode == PadMode::kEdge) {
-    return b.Gather(x, PaddedPositions(b, size, before, after, mode), axis);
-  }
-  // Views copy faster than a gather.
-  if (mode == PadMode::kWrap) {
-    return b.Concat({b.Narrow(x, axis, size - before, before), x,
-                     b.Narrow(x, axis, 0, after)},
-                    axis);
-  }
-  return b.Concat({b.Flip(b.Narrow(x, axis, 1, before), axis), x,
-                   b.Flip(b.Narrow(x, axis, size - 1 - after, after), axis)},
-                  axis);
+  const Values padded = b.If(
+      mode == PadMode::kEdge ? 1 : Less(Max(before, after), size),
+      [&] { return Values{PadByViews(b, x, axis, before, after, mode)}; },
+      [&] {
+        return Values{
+            b.Gather(x, PaddedPositions(b, size, before, after, mode), axis)};
+      });
+  return b.ok() ? padded[0] : Value();
 }
 
 }  // namespace

@@ -30,7 +30,7 @@ constexpr std::array<DataType, 17> kDataTypes = {
      {"uint8", 1, DType::kU8},
      {"int8", 1, DType::kI8},
      {"uint16", 2, DType::kI32},
-     {"int16", 2, DType::kI32, Narrow::kSigned},
+     {"int16", 2, DType::kI16},
      {"int32", 4, DType::kI32},
      {"int64", 8, DType::kI64},
      {"string"},

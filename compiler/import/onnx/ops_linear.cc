@@ -1,11 +1,10 @@
 // Matrix products and Fourier transforms.
 
-#include <cstddef>
 #include <cstdint>
-#include <numbers>
 #include <vector>
 
 #include "compiler/import/common/elementwise.h"
+#include "compiler/import/common/fourier.h"
 #include "compiler/import/common/products.h"
 #include "compiler/import/common/shape_ops.h"
 #include "compiler/import/common/size_literals.h"
@@ -29,6 +28,18 @@ Value Gemm(NodeContext& n) {
   return addend && beta != 0 ? b.Add(product, Scale(b, addend, beta)) : product;
 }
 
+// ONNX keeps real numbers, or the two parts of complex ones, in a last axis.
+Value TransformPairs(Builder& b, Value x, int axis, const Expr& length,
+                     const FourierOptions& options) {
+  if (x.dim(-1) != 1 && x.dim(-1) != 2)
+    return b.Fail("the last axis must have size 1 (real) or 2 (complex)");
+  const ComplexValue z = Fourier(
+      b, {b.Select(x, -1, 0), x.dim(-1) == 2 ? b.Select(x, -1, 1) : Value()},
+      axis, length, options);
+  return z.imaginary ? b.Stack({z.real, z.imaginary}, -1)
+                     : b.Unsqueeze(z.real, -1);
+}
+
 Value DftOperator(NodeContext& n) {
   Builder& b = n.b;
   const Value x = n.Input(0);
@@ -38,14 +49,13 @@ Value DftOperator(NodeContext& n) {
   const int axis = b.Axis(given[0], x.rank());
   const bool inverse = n.Flag("inverse");
   const bool one_sided = n.Flag("onesided");
-  if (inverse && one_sided)
-    return b.Refuse(
-        "a one-sided inverse is not supported. Mirror the spectrum first.");
   const Value length = n.OptionalInput(1);
-  const Expr size = length ? b.ToExpr(length) : x.dim(axis);
+  const Expr size = length                 ? b.ToExpr(length)
+                    : inverse && one_sided ? 2 * x.dim(axis) - 2
+                                           : x.dim(axis);
   NoteInteger(b, ir::Literal::Kind::kWindow, size, x.dim(axis));
-  return b.MoveAxis(Dft(b, b.MoveAxis(x, axis, -2), size, one_sided, inverse),
-                    -2, axis);
+  return TransformPairs(b, x, axis, size,
+                        {inverse, one_sided, inverse ? 1.0 : 0.0});
 }
 
 Value Stft(NodeContext& n) {
@@ -58,40 +68,30 @@ Value Stft(NodeContext& n) {
   if (!hop || hop->size() != 1 || (!window && !length))
     return b.Refuse("it needs frame_step, and window or frame_length");
   const Expr size = length ? b.ToExpr(length) : window.dim(0);
-  Value frames = Frames(b, signal, 1, size, (*hop)[0]);
-  if (window) frames = b.Mul(frames, window);
-  return Dft(b, SwapAxes(b, frames, -1, -2), size, n.Flag("onesided", true),
-             /*inverse=*/false);
+  const Value frames =
+      SwapAxes(b, Frames(b, signal, 1, size, (*hop)[0]), -1, -2);
+  return TransformPairs(
+      b, frames, 2, size,
+      {.one_sided = n.Flag("onesided", true), .window = window});
 }
 
-// A window that is the sum of coefficients[k] * cos(k * angle).
-Value CosineWindow(NodeContext& n, const std::vector<double>& coefficients) {
-  Builder& b = n.b;
-  const Expr size = b.ToExpr(n.Input(0));
-  const Value period =
-      AsFloat(b, b.FromExpr(n.Flag("periodic", true) ? size : size - 1));
-  const Value turns = b.Div(AsFloat(b, b.Iota(size)), period);
-  Value window = b.Scalar(coefficients[0]);
-  for (size_t k = 1; k < coefficients.size(); ++k) {
-    window =
-        b.Add(window, Scale(b,
-                            b.Map(Function::kCos,
-                                  {Scale(b, turns, 2 * std::numbers::pi * k)}),
-                            coefficients[k]));
-  }
-  return b.Cast(window, n.Type("output_datatype", DType::kF32));
+Value WindowOperator(NodeContext& n, const std::vector<double>& coefficients) {
+  const Expr size = n.b.ToExpr(n.Input(0));
+  const Expr period = n.Flag("periodic", true) ? size : size - 1;
+  return n.b.Cast(CosineWindow(n.b, size, period, coefficients),
+                  n.Type("output_datatype", DType::kF32));
 }
 
 Value HammingWindow(NodeContext& n) {
-  if (n.opset() < 29) return CosineWindow(n, {25.0 / 46, -21.0 / 46});
-  return CosineWindow(n, {n.Float("alpha", 0.54f), -n.Float("beta", 0.46f)});
+  if (n.opset() < 29) return WindowOperator(n, {25.0 / 46, -21.0 / 46});
+  return WindowOperator(n, {n.Float("alpha", 0.54f), -n.Float("beta", 0.46f)});
 }
 
 }  // namespace
 
 void AddLinearOperators(OperatorTable& table) {
   table["BlackmanWindow"] = [](NodeContext& n) {
-    return CosineWindow(n, {0.42, -0.5, 0.08});
+    return WindowOperator(n, {0.42, -0.5, 0.08});
   };
   table["DFT"] = DftOperator;
   table["Einsum"] = [](NodeContext& n) {
@@ -100,7 +100,7 @@ void AddLinearOperators(OperatorTable& table) {
   table["Gemm"] = Gemm;
   table["HammingWindow"] = HammingWindow;
   table["HannWindow"] = [](NodeContext& n) {
-    return CosineWindow(n, {0.5, -0.5});
+    return WindowOperator(n, {0.5, -0.5});
   };
   table["MatMul"] = [](NodeContext& n) {
     return n.b.MatMul(n.Input(0), n.Input(1));

@@ -1,11 +1,9 @@
-// Tells which of the inputs' sizes is the sequence's length, and what the
-// others are.
+#include "compiler/passes/stream/find_time.h"
 
 #include <algorithm>
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
-#include "compiler/passes/stream/streamer.h"
 
 namespace rnnvm::passes::stream {
 namespace {

@@ -22,6 +22,14 @@ class Program:
     def states(self) -> list[TensorInfo]: ...
     @property
     def metadata(self) -> dict[str, str]: ...
+    @property
+    def hop(self) -> int:
+        """The pieces of a stream are multiples of this long. 0 for other programs."""
+
+    @property
+    def delay(self) -> int:
+        """How many of their own positions late the outputs of a stream are."""
+
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes a .rvm file. A failure keeps an existing one."""
 
@@ -70,6 +78,7 @@ def compile_file(
     states: list[str],
     metadata: list[str],
     stream: bool,
+    delay: int,
     unroll: str,
     weights: str,
     /,

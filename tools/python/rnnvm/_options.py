@@ -25,6 +25,7 @@ class Options:
     stream: bool
     unroll: str
     weights: str
+    delay: int = 0
 
     def compile(self, path: str | os.PathLike[str]) -> Compiled:
         if any("=" in key for key in self.metadata):
@@ -37,6 +38,7 @@ class Options:
             [f"{out}={into}" for out, into in self.state.items()],
             [f"{key}={value}" for key, value in self.metadata.items()],
             self.stream,
+            self.delay,
             self.unroll,
             self.weights,
         )

@@ -47,6 +47,8 @@ class CpuBackend final : public Backend {
         return PlanConvolution(planner);
       case Opcode::kPool:
         return PlanPool(planner);
+      case Opcode::kFft:
+        return PlanFft(planner);
       case Opcode::kReduce:
         return PlanReduce(planner);
       case Opcode::kSoftmax:

@@ -112,6 +112,7 @@ bool PlanMap(Planner& planner);
 bool PlanMatMul(Planner& planner);
 bool PlanConvolution(Planner& planner);
 bool PlanPool(Planner& planner);
+bool PlanFft(Planner& planner);
 bool PlanReduce(Planner& planner);
 bool PlanSoftmaxOrNormalize(Planner& planner);
 // This one may also leave the planner unfinished, for the steps to run.

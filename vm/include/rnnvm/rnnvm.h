@@ -59,6 +59,7 @@ typedef enum rnnvm_dtype {
   RNNVM_U8 = 5,
   RNNVM_BOOL = 6, /* One byte. */
   RNNVM_I8 = 7,
+  RNNVM_I16 = 8,
   RNNVM_DTYPE_MAX_ENUM = 0x7fffffff
 } rnnvm_dtype;
 
@@ -94,6 +95,12 @@ RNNVM_API const char* rnnvm_program_metadata_key(const rnnvm_program* program,
                                                  size_t index);
 RNNVM_API const char* rnnvm_program_metadata(const rnnvm_program* program,
                                              const char* key);
+
+/* For a program compiled with --stream: the length of each piece is a multiple
+ * of the hop, and the outputs are `delay` of their own positions late. Both are
+ * 0 for any other program, and for one that release 1.0 compiled. */
+RNNVM_API int64_t rnnvm_program_hop(const rnnvm_program* program);
+RNNVM_API int64_t rnnvm_program_delay(const rnnvm_program* program);
 
 /* An input, output or state in a program's signature. */
 typedef struct rnnvm_tensor_info {

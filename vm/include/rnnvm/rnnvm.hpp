@@ -72,6 +72,8 @@ constexpr rnnvm_dtype DTypeOf() {
     return RNNVM_U8;
   else if constexpr (std::is_same_v<T, int8_t>)
     return RNNVM_I8;
+  else if constexpr (std::is_same_v<T, int16_t>)
+    return RNNVM_I16;
   else {
     static_assert(std::is_same_v<T, bool>, "rnnvm has no such element type");
     return RNNVM_BOOL;
@@ -258,6 +260,10 @@ class Program {
     const void* data = rnnvm_program_bytes(get(), &size);
     return {static_cast<const std::byte*>(data), size};
   }
+
+  // As rnnvm_program_hop and rnnvm_program_delay.
+  int64_t hop() const { return rnnvm_program_hop(get()); }
+  int64_t delay() const { return rnnvm_program_delay(get()); }
 
   // Such as "producer", and whatever --metadata gave.
   std::map<std::string, std::string> metadata() const {

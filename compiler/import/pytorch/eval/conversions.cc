@@ -21,8 +21,8 @@ Value ToValue(Heap& heap, const Object& object) {
   if (object.Is<Maybe>()) return ToValue(heap, Resolve(heap, object));
   if (object.Is<Complex>())
     return b.Refuse(
-        "complex arithmetic is not supported. Take the tensor apart with "
-        "torch.view_as_real or abs.");
+        "a complex tensor is not supported here. Take it apart with "
+        "torch.view_as_real.");
   return heap.Mismatch(object, "a tensor");
 }
 

@@ -253,14 +253,19 @@ std::optional<HeapSlot> Heap::MemoryOf(const Object& object) const {
     return stack->tensor.storage;
   if (const auto* list = object.As<List>()) return list->items;
   if (const auto* packed = object.As<Packed>()) return packed->storage;
-  if (const auto* complex = object.As<Complex>()) return complex->storage;
+  if (const auto* complex = object.As<Complex>())
+    return MemoryOf(complex->real);
   if (const auto* maybe = object.As<Maybe>()) return MemoryOf(*maybe->value);
   return std::nullopt;
 }
 
 void Heap::MayAlias(const Object& copy, const Objects& sources) {
+  if (const auto* complex = copy.As<Complex>())
+    MayAlias(complex->imaginary, sources);
   const std::optional<HeapSlot> slot = MemoryOf(copy);
   for (const Object& source : sources) {
+    if (const auto* complex = source.As<Complex>())
+      MayAlias(copy, {complex->imaginary});
     const std::optional<HeapSlot> other = MemoryOf(source);
     if (slot && other && slot != other) aliases.Link(*slot, *other);
   }

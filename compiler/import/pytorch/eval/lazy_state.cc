@@ -14,10 +14,9 @@ Expr SizeToken(Heap& heap, const Object& object) {
 }
 
 Object Resolve(Heap& heap, const Object& object) {
-  // These hold their values directly, so no read of a storage would see poison.
-  if (const Poison* poison = object.Is<Packed>() || object.Is<Complex>()
-                                 ? heap.FindPoison(object)
-                                 : nullptr)
+  // It holds its values directly, so no read of a storage would see poison.
+  if (const Poison* poison =
+          object.Is<Packed>() ? heap.FindPoison(object) : nullptr)
     heap.Unknown(poison->cause);
   const auto* maybe = object.As<Maybe>();
   if (maybe == nullptr) return object;

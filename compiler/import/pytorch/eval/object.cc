@@ -40,7 +40,7 @@ bool Same(const Packed& a, const Packed& b) {
   return a.padded == b.padded && a.lengths == b.lengths;
 }
 bool Same(const Complex& a, const Complex& b) {
-  return a.real == b.real && a.imaginary == b.imaginary;
+  return Same(a.real, b.real) && Same(a.imaginary, b.imaginary);
 }
 bool Same(const Maybe& a, const Maybe& b) {
   return a.token == b.token && Identical(*a.value, *b.value);

@@ -117,11 +117,10 @@ struct Packed {
   std::optional<HeapSlot> storage;  // Holds nothing, unless a write poisons it.
 };
 
-// A complex tensor, which can only be rearranged and taken apart.
+// A complex tensor, as two real ones of the same shape.
 struct Complex {
-  Value real;
-  Value imaginary;
-  std::optional<HeapSlot> storage;  // As for Packed.
+  Tensor real;
+  Tensor imaginary;
 };
 
 // Lazily initialised state: None or an empty tensor, until `value` is assigned.

@@ -16,6 +16,7 @@ namespace {
 constexpr std::array<std::pair<ScalarType, DType>, kDTypeCount> kTypes = {
     {{kByte, DType::kU8},
      {kChar, DType::kI8},
+     {kShort, DType::kI16},
      {kInt, DType::kI32},
      {kLong, DType::kI64},
      {kHalf, DType::kF16},
@@ -29,7 +30,6 @@ std::optional<DType> HeldAs(int64_t scalar_type) {
       return DType::kI8;
     case kQUInt8:
       return DType::kU8;
-    case kShort:
     case kQInt32:
       return DType::kI32;
     case kBFloat16:
@@ -95,8 +95,7 @@ absl::StatusOr<Value> LoadTensor(Builder& b, const StoredTensor& tensor) {
     return Invalid(
         "its element type is not supported. Convert the model with "
         "model.float().");
-  const bool is_narrow =
-      tensor.scalar_type == kShort || tensor.scalar_type == kBFloat16;
+  const bool is_narrow = tensor.scalar_type == kBFloat16;
   const int width = is_narrow ? 2 : SizeOf(*dtype);
   const auto count = CountElements(tensor.sizes, kMaxFileBytes / width);
   if (!count || tensor.sizes.size() > kMaxRank ||
@@ -119,9 +118,7 @@ absl::StatusOr<Value> LoadTensor(Builder& b, const StoredTensor& tensor) {
   if (!b.Afford(bytes)) return b.status();
   std::string dense;
   if (*count > 0) AppendDense(distinct, width, 0, tensor.offset, dense);
-  if (is_narrow)
-    dense = Widen(dense, width,
-                  IsFloat(*dtype) ? Narrow::kBFloat16 : Narrow::kSigned);
+  if (is_narrow) dense = Widen(dense, width, Narrow::kBFloat16);
   return b.BroadcastTo(
       b.Constant(*dtype, distinct.sizes, std::as_bytes(std::span(dense))),
       Shape(tensor.sizes.begin(), tensor.sizes.end()));

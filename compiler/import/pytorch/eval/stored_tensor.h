@@ -25,7 +25,9 @@ enum ScalarType : uint8_t {
   kHalf,
   kFloat,
   kDouble,
-  kBool = 11,
+  kComplexFloat = 9,
+  kComplexDouble,
+  kBool,
   kQInt8,
   kQUInt8,
   kQInt32,
@@ -48,7 +50,7 @@ struct StoredTensor {
 Strides StridesOf(const StoredTensor& tensor);
 
 // Checks that the view lies inside the storage. Quantized types give their
-// integers, and bfloat16 and int16 are widened.
+// integers, and bfloat16 is widened.
 absl::StatusOr<Value> LoadTensor(Builder& b, const StoredTensor& tensor);
 
 }  // namespace rnnvm::compiler::torch

@@ -25,8 +25,8 @@ int Category(DType dtype) {
 
 DType Wider(DType a, DType b) {
   if (Category(a) != Category(b)) return Category(a) > Category(b) ? a : b;
-  // PyTorch would use int16 for the two one-byte types.
-  if (a != b && SizeOf(a) == SizeOf(b)) return DType::kI32;
+  // Neither of the two one-byte types holds the other.
+  if (a != b && SizeOf(a) == SizeOf(b)) return DType::kI16;
   return SizeOf(a) > SizeOf(b) ? a : b;
 }
 

@@ -9,6 +9,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "compiler/import/pytorch/importer.h"
+#include "compiler/import/pytorch/ops/complex.h"
 #include "compiler/import/pytorch/ops/results.h"
 
 namespace rnnvm::compiler::torch {
@@ -47,26 +48,6 @@ Object WriteBack(Call& call, const Object& result) {
   return result;
 }
 
-// Whether the operator treats the two parts of a complex tensor alike.
-bool OnlyRearranges(const std::string& name) {
-  constexpr std::array<std::string_view, 16> kNames = {
-      "alias",    "clone",     "contiguous", "detach", "dim",   "flatten",
-      "permute",  "reshape",   "select",     "size",   "slice", "squeeze",
-      "sym_size", "transpose", "unsqueeze",  "view"};
-  return std::ranges::find(kNames, name) != kNames.end();
-}
-
-Object CallOnParts(Heap& heap, const std::string& name, Arguments arguments) {
-  const Complex whole = *arguments[0].object.As<Complex>();
-  arguments[0].object = heap.NewTensor(whole.real);
-  Object real = CallOperator(heap, name, arguments);
-  if (!real.IsTensor()) return real;
-  arguments[0].object = heap.NewTensor(whole.imaginary);
-  return Complex{ToValue(heap, real),
-                 ToValue(heap, CallOperator(heap, name, arguments)),
-                 name == "clone" ? heap.New(None()) : whole.storage};
-}
-
 Object Detached(Heap& heap, const Object& result) {
   if (const auto* stack = result.As<StackedItems>())
     return StackedItems{heap.NewTensor(heap.Read(stack->tensor)),
@@ -80,8 +61,7 @@ Object Detached(Heap& heap, const Object& result) {
 
 // Whether we copy where PyTorch may give a view of the first argument.
 bool MayReturnView(const std::string& name) {
-  return name == "real" || name == "imag" || name.starts_with("view_as_") ||
-         name == "einsum";
+  return name == "view_as_real" || name == "einsum";
 }
 
 // Python arithmetic on run-time numbers reuses the tensor lowerings. It is
@@ -124,7 +104,8 @@ const OperatorSet<Lowering>& AllOperators() {
       {"Recurrent layers", AddRecurrentOperators},
       {"Products and normalisations", AddLayerOperators},
       {"Convolution, pooling and resizing", AddSpatialOperators},
-      {"Fourier transforms and complex parts", AddSpectralOperators},
+      {"Fourier transforms and windows", AddSpectralOperators},
+      {"Complex tensors", AddComplexOperators},
       {"Activations", AddActivationOperators},
       {"Arithmetic and logic", AddArithmeticOperators},
       {"Reductions", AddReductionOperators},
@@ -151,9 +132,8 @@ Object CallOperator(Heap& heap, const std::string& name, Arguments arguments) {
   if (!heap.Spend()) return None();
   if (const std::optional<Object> number = ComputeNumber(heap, name, arguments))
     return *number;
-  if (!arguments.empty() && arguments[0].object.Is<Complex>() &&
-      OnlyRearranges(name))
-    return CallOnParts(heap, name, std::move(arguments));
+  if (const std::optional<Object> result = CallOnComplex(heap, name, arguments))
+    return *result;
   const Match match = Find(name);
   if (match.lowering == nullptr)
     return heap.b.Refuse(UnsupportedMessage({name}));

@@ -31,6 +31,7 @@ std::string UnsupportedMessage(const std::vector<std::string>& names);
 
 void AddActivationOperators(OperatorTable& table);
 void AddArithmeticOperators(OperatorTable& table);
+void AddComplexOperators(OperatorTable& table);
 void AddCreationOperators(OperatorTable& table);
 void AddIndexingOperators(OperatorTable& table);
 void AddLayerOperators(OperatorTable& table);

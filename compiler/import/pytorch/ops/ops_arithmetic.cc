@@ -227,6 +227,7 @@ void AddArithmeticOperators(OperatorTable& table) {
     table[absl::AsciiStrToLower(InfoOf(function).name)] = Rounding(function);
   }
 
+  table["abs"] = Unary(Function::kAbs);
   table["add"] = AddScaled(Function::kAdd);
   table["addcdiv"] = AddProduct(Function::kDiv);
   table["addcmul"] = AddProduct(Function::kMul);

@@ -289,6 +289,14 @@ Value Padded(Call& call, const std::string& mode, double fill) {
     return call.b.Pad(x, before, after, Like(call.b, x, fill));
   if (mode != "reflect" && mode != "replicate" && mode != "circular")
     return Fail(call.b, "'", mode, "' is not a padding mode");
+  for (int axis = 0; axis < x.rank() && mode == "reflect"; ++axis) {
+    const Expr most = Max(Max(before[axis], 0), Max(after[axis], 0));
+    if (most == 0) continue;
+    call.b.Check(Less(most, x.dim(axis)),
+                 "cannot reflect {} positions of an axis of size {}. Give a "
+                 "longer input.",
+                 {most, x.dim(axis)});
+  }
   const Value source = mode == "circular" ? Crop(call.b, x, before, after) : x;
   return PadFromSelf(call.b, source, before, after,
                      mode == "reflect"     ? PadMode::kReflect

@@ -16,9 +16,8 @@ bool IsElementwise(const std::string& name) {
     OperatorTable table;
     AddActivationOperators(table);
     AddArithmeticOperators(table);
-    auto* all = new Names{"_to_copy",  "abs",       "clone",
-                          "to",        "type_as",   "empty_like",
-                          "full_like", "ones_like", "zeros_like"};
+    auto* all = new Names{"_to_copy",   "clone",     "to",        "type_as",
+                          "empty_like", "full_like", "ones_like", "zeros_like"};
     for (const auto& [each, unused] : table) {
       if (!each.ends_with("softmax") && !each.ends_with("glu") &&
           each.find("prelu") == std::string::npos)
@@ -42,6 +41,8 @@ std::vector<StridedShape> TensorOperands(Heap& heap, const Objects& objects) {
     if (const auto* tensor = object.As<Tensor>()) {
       const Tensor current = heap.Current(*tensor);
       operands.push_back({current.strides, current.value.shape()});
+    } else if (const auto* complex = object.As<Complex>()) {
+      operands.push_back(TensorOperands(heap, {complex->real})[0]);
     } else if (object.Is<List>()) {
       for (const Object& item : *heap.Items(object).items) {
         if (item.Is<Tensor>())
@@ -64,10 +65,13 @@ Strides StridesOfResult(Heap& heap, const std::string& name,
       "mm",           "new_empty",   "new_full", "new_ones",  "new_zeros",
       "repeat",       "rnn_relu",    "rnn_tanh", "softmax"};
   static const auto* const unpredictable =
-      new Names{"_fft_r2c", "_unsafe_index", "einsum",
-                "fft_rfft", "imag",          "index",
-                "nonzero",  "real",          "scaled_dot_product_attention",
-                "stft",     "view_as_real"};
+      new Names{"_unsafe_index",
+                "einsum",
+                "index",
+                "nonzero",
+                "scaled_dot_product_attention",
+                "stft",
+                "view_as_real"};
   constexpr int kContiguousFormat = 0;
   constexpr int kPreserveFormat = 1;
   if (always_contiguous->contains(name) || IsReduction(name))
@@ -126,9 +130,6 @@ Object AdoptResult(Heap& heap, const std::string& name,
   Object adopted = result;
   if (auto* packed = std::get_if<Packed>(&adopted); packed && !packed->storage)
     packed->storage = heap.New(None());
-  if (auto* complex = std::get_if<Complex>(&adopted);
-      complex && !complex->storage)
-    complex->storage = heap.New(None());
   const auto* tuple = result.As<Tuple>();
   if (tuple == nullptr) return adopted;
   Objects items;

@@ -107,6 +107,10 @@ class Scope {
     if (operand.kind == Operand::Kind::kName) return Lookup(operand.name);
     if (operand.kind == Operand::Kind::kList)
       return heap_.NewList(Evaluate(operand.items));
+    if (operand.kind == Operand::Kind::kComplex)
+      return CallOperator(
+          heap_, "Complex",
+          {{operand.items[0].literal}, {operand.items[1].literal}});
     return operand.literal;
   }
 

@@ -103,6 +103,10 @@ Operand DecodeAs(const std::string& kind, const Json& json) {
     return {.literal = Int{json.get<int64_t>()}};
   if (kind == "as_scalar_type") return {.literal = Int{DecodeScalarType(json)}};
   if (kind == "as_float") return {.literal = DecodeFloat(json)};
+  if (kind == "as_complex")
+    return {.kind = Operand::Kind::kComplex,
+            .items = {{.literal = DecodeFloat(json.at("real"))},
+                      {.literal = DecodeFloat(json.at("imag"))}}};
   if (kind == "as_bool") return {.literal = Bool{json.get<bool>()}};
   if (kind == "as_string") return {.literal = json.get<std::string>()};
   if (kind == "as_device") return {.literal = std::string("cpu")};

@@ -23,7 +23,7 @@ struct Graph;
 
 // An argument or a result of a node.
 struct Operand {
-  enum class Kind : uint8_t { kLiteral, kName, kList, kGraph };
+  enum class Kind : uint8_t { kLiteral, kName, kList, kGraph, kComplex };
   Kind kind = Kind::kLiteral;
   Object literal;
   std::string name;

@@ -262,7 +262,8 @@ Object Interpreter::Evaluate(const Expression& expression, Frame& frame) {
     case Kind::kDict:
       return Dict{heap_.New(heap_.NewTuple(std::move(operands)))};
     case Kind::kOperator:
-      return CallBuiltin(heap_, expression.name, {{operands[0]}});
+      return CallBuiltin(heap_, expression.name,
+                         Arguments(operands.begin(), operands.end()));
     default:
       return expression.literal;
   }

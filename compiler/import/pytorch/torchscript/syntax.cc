@@ -116,8 +116,12 @@ class LineParser {
       number.literal = Int{integer};
     } else if (double real = 0; absl::SimpleAtod(text, &real)) {
       number.literal = Real{real};
+    } else if (text.ends_with('j') &&
+               absl::SimpleAtod(text.substr(0, text.size() - 1), &real)) {
+      number = Wrap(Kind::kOperator, "Complex", {.literal = Real{0}});
+      number.operands.push_back({.literal = Real{real}});
     } else {
-      Reject("a real number");
+      Reject("a number");
     }
     ++next_;
     return number;
