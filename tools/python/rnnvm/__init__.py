@@ -34,6 +34,7 @@ def compile(
     state: Mapping[str | int, str | int] | None = None,
     metadata: Mapping[str, str] | None = None,
     stream: bool = False,
+    delay: int = 0,
     unroll: Literal["auto", "full", "none"] = "auto",
     weights: Literal["f32", "f16", "int8"] = "f32",
     via: Literal["export", "trace", "script"] | None = None,
@@ -52,7 +53,8 @@ def compile(
         bind: Fixed values of scalar inputs.
         state: For each output that feeds the next call, its input; names or positions.
         metadata: Text to store in the program.
-        stream: Makes a causal model take its sequence in pieces.
+        stream: Makes the model take its sequence in pieces.
+        delay: How many positions late a stream's outputs are, so that it can look ahead.
         unroll: Whether to unroll recurrences of static length.
         weights: How the weights are stored.
         via: For a module, the only route to try.
@@ -60,7 +62,7 @@ def compile(
     """
     shapes = [inputs] if isinstance(inputs, str) else list(inputs)
     options = Options(
-        shapes, trust_input, bind or {}, state or {}, metadata or {}, stream, unroll, weights
+        shapes, trust_input, bind or {}, state or {}, metadata or {}, stream, unroll, weights, delay
     )
     if isinstance(model, (str, os.PathLike)):
         if example is not None or via is not None:
