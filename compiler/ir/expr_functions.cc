@@ -196,6 +196,7 @@ Expr FloorDiv(const Expr& a, const Expr& b) {
     if (a.IsConstant()) return FloorQuotient(a.constant_term(), divisor);
     if (divisor > 0) return DivideByPositive(a, divisor);
   }
+  if (a.bounds().low >= 0 && a.bounds().high < b.bounds().low) return 0;
   Bounds bounds;
   if (b != 0 && a.bounds().low >= 0 && b.bounds().low >= 0) {
     bounds = {0, a.bounds().high};

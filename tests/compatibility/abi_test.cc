@@ -18,9 +18,10 @@ TEST(Abi, EnumeratorsKeepTheirNumbers) {
                            RNNVM_OUTPUT_TOO_SMALL, RNNVM_OUT_OF_MEMORY,
                            RNNVM_UNAVAILABLE, RNNVM_LIMIT_EXCEEDED}),
               ElementsAre(0, 1, 2, 3, 4, 5, 6, 7, 8));
-  EXPECT_THAT((std::vector{RNNVM_F32, RNNVM_F16, RNNVM_F64, RNNVM_I64,
-                           RNNVM_I32, RNNVM_U8, RNNVM_BOOL, RNNVM_I8}),
-              ElementsAre(0, 1, 2, 3, 4, 5, 6, 7));
+  EXPECT_THAT(
+      (std::vector{RNNVM_F32, RNNVM_F16, RNNVM_F64, RNNVM_I64, RNNVM_I32,
+                   RNNVM_U8, RNNVM_BOOL, RNNVM_I8, RNNVM_I16}),
+      ElementsAre(0, 1, 2, 3, 4, 5, 6, 7, 8));
   EXPECT_THAT((std::vector{RNNVM_DEVICE_CPU, RNNVM_DEVICE_REFERENCE,
                            RNNVM_DEVICE_CUDA}),
               ElementsAre(0, 1, 2));

@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "compiler/import/common/fourier.h"
 #include "tests/support/programs.h"
 
 namespace rnnvm::test {
@@ -86,6 +87,13 @@ void AddRowOperations(std::vector<Case>& cases) {
            return results;
          }});
   }
+  cases.push_back(
+      {"Fft", Random({{2, 66}, {66}}), [](Builder& b, const Values& v) {
+         const auto [real, imaginary] = compiler::Fourier(
+             b, {v[0]}, 1, 66,
+             {.one_sided = true, .exponent = 0.5, .window = v[1]});
+         return Values{real, imaginary};
+       }});
   cases.push_back({"Normalize", Random({{2, 3, 4}, {3, 4}, {4}}),
                    [](Builder& b, const Values& v) {
                      return Values{b.Normalize(v[0], 1, 1e-3F, v[1], v[2])};

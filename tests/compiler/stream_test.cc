@@ -30,10 +30,14 @@ Value ConvOverTime(Builder& b, Value x, int dilation, int before, int after) {
   return b.Transpose(y, {2, 0, 1});
 }
 
-void ExpectPiecesGiveTheWhole(const Body& body) {
+void ExpectPiecesGiveTheWhole(const Body& body, int delay = 0) {
   const Tensor x = RandomTensor({23, 2, 4}, 1);
-  const Tensor whole = Outputs(Compile(ModelOf(body)), {x}).at(0);
-  Context stream = ContextOf(Compile(ModelOf(body), {.stream = true}));
+  const Body late = [&](Builder& b, Value frames) {
+    return b.Pad(body(b, frames), {delay, 0, 0}, {0, 0, 0}, b.Scalar(0));
+  };
+  const Tensor whole = Outputs(Compile(ModelOf(late)), {x}).at(0);
+  Context stream =
+      ContextOf(Compile(ModelOf(body), {.stream = true, .delay = delay}));
   int64_t begin = 0;
   for (const int64_t length : {1, 7, 0, 2, 1, 12}) {
     ExpectClose(Outputs(stream, {Rows(x, begin, begin + length)}),
@@ -66,6 +70,30 @@ TEST(Stream, CarriesEachSpellingOfCausalPadding) {
     const Value delayed = b.Concat({b.Full({1, x.dim(1), 4}, 0), x}, 0);
     return b.Sub(ConvOverTime(b, padded, 2, 0, 0), b.Slice(delayed, 0, 0, -1));
   });
+}
+
+TEST(Stream, WarmUpEntersNoStateAndNoPadding) {
+  const Body body = [](Builder& b, Value x) {
+    const Value y =
+        b.Recurrence(Layer(b, cell::kLstm, ConvOverTime(b, x, 2, 2, 2), 4)).y;
+    return b.Add(x, ConvOverTime(b, b.CumulativeSum(y, 0), 1, 1, 1));
+  };
+  EXPECT_THAT(RefusalOf(body), HasSubstr("Add --delay 3,"));
+  ExpectPiecesGiveTheWhole(body, 3);
+  ExpectPiecesGiveTheWhole(body, 9);
+}
+
+TEST(Stream, PaddingOnceMakesEachFrameOnce) {
+  const Body body = [](Builder& b, Value x) {
+    Value y = b.Pad(x, {14, 0, 0}, {0, 0, 0}, b.Scalar(0));
+    for (const int dilation : {1, 2, 4})
+      y = b.Add(b.Slice(y, 0, 2 * dilation, y.dim(0)),
+                b.Map(Function::kSin, {ConvOverTime(b, y, dilation, 0, 0)}));
+    return y;
+  };
+  ExpectPiecesGiveTheWhole(body);
+  EXPECT_EQ(
+      CountOf(IrOf(ModelOf(body), {.stream = true}), "[B, 4, 1, T] = Conv"), 3);
 }
 
 TEST(Stream, CarriesAHandWrittenLoop) {

@@ -149,6 +149,12 @@ def test_pip_install_from_git(tmp_path):
     assert run(scripts / "python", "-c", code) == "1\n"
 
 
+def test_denoiser_example():
+    report = run(BUILD / "bin" / "example_denoiser")
+    figures = dict(line.rsplit(": ", 1) for line in report.splitlines())
+    assert float(figures["SNR after, in dB"]) > float(figures["SNR before, in dB"]) + 5
+
+
 def test_c_example():
     lines = dict(line.split() for line in run(BUILD / "bin" / "example_embedded").splitlines())
     assert float(lines["square"]) > 0.9

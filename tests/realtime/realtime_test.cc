@@ -15,6 +15,8 @@
 #include <csignal>
 #include <cstddef>
 
+#include "compiler/import/common/fourier.h"
+#include "compiler/import/common/shape_ops.h"
 #include "tests/support/programs.h"
 
 // The sanitizers replace the same functions, and make system calls of their
@@ -175,6 +177,49 @@ TEST(RealTime, ShapesChangeStateMovesAndErrorsReturn) {
         return ok && run(4, 3) == RNNVM_INVALID_INPUT;
       }),
       ExitedWithCode(kClean), "");
+}
+
+// A centred STFT of samples [B, T], a GRU's mask, and the way back.
+void Denoiser(Builder& b) {
+  constexpr int kSize = 128;
+  constexpr int kHop = 32;
+  const Value x = b.AddInput("x", DType::kF32, {b.Size("B"), b.Size("T")});
+  const Value padded = compiler::PadFromSelf(
+      b, x, {0, kSize / 2}, {0, kSize / 2}, compiler::PadMode::kReflect);
+  compiler::FourierOptions options = {.one_sided = true,
+                                      .window = Weights(b, {kSize}, 1)};
+  const auto [real, imaginary] = compiler::Fourier(
+      b, {compiler::Frames(b, padded, 1, kSize, kHop)}, 2, kSize, options);
+  const Value mask = b.MoveAxis(
+      b.Recurrence(Layer(b, cell::kGru, b.MoveAxis(real, 1, 0), kSize / 2 + 1))
+          .y,
+      0, 1);
+  options.inverse = true;
+  const Value frames =
+      compiler::Fourier(b, {b.Mul(real, mask), b.Mul(imaginary, mask)}, 2,
+                        kSize, options)
+          .real;
+  b.AddOutput("y", b.Slice(compiler::OverlapAdd(b, frames, kHop), 1, kSize / 2,
+                           -kSize / 2));
+}
+
+TEST(RealTime, AStreamingStftWarmsUpAndRuns) {
+  Context context =
+      ContextOf(Compile(Denoiser, {.stream = true, .delay = 128}));
+  ASSERT_TRUE(context.Reserve({Shape(RNNVM_F32, {2, 512})}));
+  const std::vector<float> samples(2 * 512, 0.5F);
+  const auto run = [&](int64_t length) {
+    rnnvm_output output = {};
+    return context.Run(Input(samples, {2, length}), output).code();
+  };
+  EXPECT_EXIT(RunWatched([&] {
+                bool ok = true;
+                for (int64_t length = 0; length <= 512; length += 32)
+                  ok &= run(length) == RNNVM_OK && run(512) == RNNVM_OK &&
+                        context.ResetRow(1).ok();
+                return ok && run(33) == RNNVM_INVALID_INPUT;
+              }),
+              ExitedWithCode(kClean), "");
 }
 
 TEST(RealTime, AProductWithoutWeightsStaysOffOpenBlas) {

@@ -21,7 +21,7 @@ std::optional<rnnvm_dtype> DTypeOfBuffer(const Py_buffer& buffer) {
     format.remove_prefix(1);
   if (format == "l") format = buffer.itemsize == sizeof(int64_t) ? "q" : "i";
   // In the order of rnnvm_dtype.
-  const size_t found = std::string_view("fedqiB?b").find(format);
+  const size_t found = std::string_view("fedqiB?bh").find(format);
   if (format.size() != 1 || found == std::string_view::npos)
     return std::nullopt;
   return static_cast<rnnvm_dtype>(found);

@@ -47,7 +47,7 @@ bool IsNamedBatch(const Expr& size) {
 
 }  // namespace
 
-std::optional<Time> FindTime(const ir::Graph& graph) {
+std::optional<Time> FindTime(const ir::Graph& graph, bool trust_input) {
   std::vector<Expr> sizes;
   for (const ir::Port& input : graph.inputs) {
     for (const Expr& size : input.value.shape()) {
@@ -63,7 +63,7 @@ std::optional<Time> FindTime(const ir::Graph& graph) {
     if (node->Is(Opcode::kRecurrence))
       stepped.push_back(node->inputs[recurrence::kX].dim(0));
     if (node->op == Op::kLoop) stepped.push_back(node->scalars[0]);
-    if (node->Is(Opcode::kConv))
+    if (node->Is(Opcode::kConv) || node->Is(Opcode::kConvTranspose))
       slid.push_back(node->inputs[0].dim(2) * node->inputs[0].dim(3));
   }
   for (const Shape* lengths : {&stepped, &slid}) {
@@ -73,7 +73,12 @@ std::optional<Time> FindTime(const ir::Graph& graph) {
       }
     }
   }
-  if (!stepped.empty() || !slid.empty() || sizes.size() != 1)
+  const bool runs_elsewhere =
+      !stepped.empty() ||
+      std::ranges::any_of(graph.body.nodes, [](const Node* node) {
+        return node->Is(Opcode::kConv);
+      });
+  if ((runs_elsewhere && !trust_input) || sizes.size() != 1)
     return std::nullopt;
   return Time{sizes[0], /*is_guess=*/true};
 }

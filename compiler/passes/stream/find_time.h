@@ -17,8 +17,9 @@ struct Time {
 };
 
 // The input size that recurrences and loops run over, or else windows slide
-// along, or else, as a guess, the only dynamic one.
-std::optional<Time> FindTime(const ir::Graph& graph);
+// along, or else, as a guess, the only dynamic one. If they all run along other
+// sizes, that guess takes `trust_input`.
+std::optional<Time> FindTime(const ir::Graph& graph, bool trust_input);
 
 // An input either has the time axis or is whole in each call. Refuses one that
 // may come in pieces along another size.

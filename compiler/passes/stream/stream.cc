@@ -9,12 +9,14 @@
 namespace rnnvm::passes {
 
 absl::Status Stream(ir::Graph& graph, const compiler::Options& options) {
-  const std::optional<stream::Time> time = stream::FindTime(graph);
+  const std::optional<stream::Time> time =
+      stream::FindTime(graph, options.trust_input);
   if (!time) {
     return absl::InvalidArgumentError(
         "--stream needs the sequence's length to be a dynamic size of an "
         "input. Name it with --input, as in --input 1,T,40. A size called B or "
-        "batch is never the length.");
+        "batch is never the length. If no recurrence or convolution runs along "
+        "the length, add --trust-input.");
   }
   absl::Status status =
       stream::ClassifyInputs(graph, time->length, options.trust_input);

@@ -144,6 +144,29 @@ class Signals(nn.Module):
         ]
 
 
+class Spectra(nn.Module):
+    def forward(self, x: Tensor) -> list[Tensor]:
+        signal = x.flatten(1).repeat(1, 8).sinc()
+        window = torch.hann_window(72) + torch.hamming_window(72) + torch.blackman_window(72)
+        z = torch.stft(signal, 72, 24, window=window, return_complex=True)
+        z = z.conj() * torch.polar(z.abs().tanh(), z.real) + 1j
+        w = torch.complex(x * torch.bartlett_window(4), x.exp() * torch.kaiser_window(4))
+        return [
+            torch.istft(z, 72, 24, window=window),
+            torch.fft.irfft(torch.fft.ifft(torch.fft.fft(w, dim=1) * w).conj_physical()),
+            torch.view_as_complex(x.reshape(2, 10, 2)).angle() + w.imag.sum(),
+        ]
+
+
+class Decomposed(nn.Module):
+    """What the transforms decompose to."""
+
+    def forward(self, x: Tensor) -> list[Tensor]:
+        z = torch.fft.ifft(torch.fft.rfft2(x).conj() * 2, dim=1)
+        frames = torch.fft.irfft2(z) * torch.special.sinc(x)
+        return [torch.ops.aten.unfold_backward(frames, [2, 17], 1, 4, 3)]
+
+
 class Transducer(nn.Module):
     """Greedy decoding, with lists that grow in nested loops and in branches."""
 

@@ -138,6 +138,8 @@ def main() -> None:
         Fixture("lazy_state", models.LazyState(), (x,), "script", free, is_stateful=True),
         Fixture("buffer_state", models.BufferState(), (x,), TORCH_ROUTES, is_stateful=True),
         Fixture("corners", models.Corners(), (x,), "script export"),
+        Fixture("spectra", models.Spectra(), (x,), "script trace export"),
+        Fixture("decomposed", models.Decomposed(), (x,), "core"),
     ]:
         write(fixture)
     write_refused(x)

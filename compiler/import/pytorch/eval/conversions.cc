@@ -108,6 +108,18 @@ Object FromValue(Heap& heap, Value value, Leaf leaf) {
   return known ? Real{*known} : Real{.computed = value};
 }
 
+Complex FromPairs(Heap& heap, const Tensor& pairs) {
+  const Value value = heap.Read(pairs);
+  heap.b.CheckEqual(value.dim(-1), 2, "the size of the last axis");
+  const auto part = [&](int k) {
+    Tensor view = heap.View(pairs, heap.b.SelectSpec(value.shape(), -1, k));
+    view.strides = std::nullopt;  // PyTorch counts them in pairs.
+    view.is_python_number = pairs.is_python_number;
+    return view;
+  };
+  return {part(0), part(1)};
+}
+
 Leaf NumberLeaf(Value value) {
   if (value.is_float()) return Leaf::kReal;
   return value.dtype() == DType::kBool ? Leaf::kBool : Leaf::kInt;

@@ -26,6 +26,8 @@ Sequence ToSequence(Heap& heap, const Object& list);
 // The kind of an object that is a single IR value, and the way back.
 std::optional<Leaf> LeafOf(const Object& object);
 Object FromValue(Heap& heap, Value value, Leaf leaf);
+// The complex view of a tensor whose last axis has the two parts.
+Complex FromPairs(Heap& heap, const Tensor& pairs);
 // The Python type of a tensor's elements.
 Leaf NumberLeaf(Value value);
 // The Python number in a tensor of one element.

@@ -57,7 +57,7 @@ enum Opcode : uint8_t {
   kLong1,
 };
 
-constexpr std::array<std::pair<std::string_view, ScalarType>, 13>
+constexpr std::array<std::pair<std::string_view, ScalarType>, 15>
     kStorageTypes = {{{"Byte", kByte},
                       {"Char", kChar},
                       {"Short", kShort},
@@ -66,6 +66,8 @@ constexpr std::array<std::pair<std::string_view, ScalarType>, 13>
                       {"Half", kHalf},
                       {"Float", kFloat},
                       {"Double", kDouble},
+                      {"ComplexFloat", kComplexFloat},
+                      {"ComplexDouble", kComplexDouble},
                       {"Bool", kBool},
                       {"QInt8", kQInt8},
                       {"QUInt8", kQUInt8},
@@ -331,7 +333,10 @@ class Unpickler {
   void PushTensor(const PickledList& arguments, bool is_quantized) {
     if (arguments.size() < 5 || arguments[0]->kind != Kind::kStorage)
       return Damaged("a tensor is malformed");
-    const StoredTensor& storage = arguments[0]->tensor;
+    StoredTensor storage = arguments[0]->tensor;
+    // A seventh argument marks a lazy conjugate, which we would read
+    // unconjugated.
+    if (IsComplex(storage) && arguments.size() > 6) storage.scalar_type = -1;
     Push(
         {.kind = Kind::kTensor,
          .items = is_quantized ? PickledList{arguments[4]} : PickledList(),

@@ -83,6 +83,24 @@ ScalarType ScalarTypeOf(DType dtype) {
       ->first;
 }
 
+bool IsComplex(const StoredTensor& tensor) {
+  return tensor.scalar_type == kComplexFloat ||
+         tensor.scalar_type == kComplexDouble;
+}
+
+StoredTensor AsPairs(StoredTensor tensor) {
+  // A clamped number fits no storage, just as the original did not.
+  const auto doubled = [](int64_t count) {
+    return 2 * std::clamp<int64_t>(count, -1, kMaxFileBytes);
+  };
+  tensor.scalar_type = tensor.scalar_type == kComplexFloat ? kFloat : kDouble;
+  tensor.offset = doubled(tensor.offset);
+  for (int64_t& stride : tensor.strides) stride = doubled(stride);
+  tensor.sizes.push_back(2);
+  tensor.strides.push_back(1);
+  return tensor;
+}
+
 Strides StridesOf(const StoredTensor& tensor) {
   const Shape strides(tensor.strides.begin(), tensor.strides.end());
   const Shape sizes(tensor.sizes.begin(), tensor.sizes.end());

@@ -47,6 +47,10 @@ struct StoredTensor {
   std::vector<int64_t> strides;
 };
 
+bool IsComplex(const StoredTensor& tensor);
+// A complex tensor as a real one, with its two parts in a new last axis.
+StoredTensor AsPairs(StoredTensor tensor);
+
 Strides StridesOf(const StoredTensor& tensor);
 
 // Checks that the view lies inside the storage. Quantized types give their

@@ -91,6 +91,8 @@ const std::map<std::string, std::vector<size_t>>& PartwiseOperators() {
                              "gather",
                              "index",
                              "index_select",
+                             "lift_fresh",
+                             "lift_fresh_copy",
                              "mT",
                              "mean",
                              "movedim",
@@ -103,6 +105,7 @@ const std::map<std::string, std::vector<size_t>>& PartwiseOperators() {
                              "reshape",
                              "resolve_conj",
                              "roll",
+                             "scalar_tensor",
                              "select",
                              "size",
                              "slice",
@@ -113,6 +116,7 @@ const std::map<std::string, std::vector<size_t>>& PartwiseOperators() {
                              "sum",
                              "sym_size",
                              "t",
+                             "tensor",
                              "to",
                              "transpose",
                              "unbind",
@@ -252,16 +256,6 @@ Object MakeComplex(Call& call, bool is_number) {
                                  call.b.BroadcastTo(parts[1], shape)});
 }
 
-Object ViewAsComplex(Call& call) {
-  const Shape shape = call.Input().shape();
-  call.b.CheckEqual(call.Input().dim(-1), 2, "the size of the last axis");
-  const auto part = [&](int k) {
-    return AsPart(call.heap,
-                  call.heap.View(call.Self(), call.b.SelectSpec(shape, -1, k)));
-  };
-  return Complex{part(0), part(1)};
-}
-
 }  // namespace
 
 ComplexValue ToComplex(Heap& heap, const Object& object) {
@@ -333,7 +327,9 @@ void AddComplexOperators(OperatorTable& table) {
   table["real"] = [](Call& call) {
     return PartOf(call.heap, call.Get(0), false);
   };
-  table["view_as_complex"] = ViewAsComplex;
+  table["view_as_complex"] = [](Call& call) {
+    return FromPairs(call.heap, call.Self());
+  };
   table["view_as_real"] = [](Call& call) {
     const ComplexValue z = ToComplex(call.heap, call.Get(0));
     return call.b.Stack({z.real, z.imaginary}, -1);

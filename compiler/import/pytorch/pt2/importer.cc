@@ -202,10 +202,12 @@ absl::StatusOr<std::map<std::string, Tensor>> LoadTensors(
     if (stored == contents.tensors.end())
       return Invalid("the weight '", name,
                      "' is missing from the archive. Export the model again.");
-    const absl::StatusOr<Value> value = LoadTensor(heap.b, stored->second);
+    const StoredTensor real =
+        IsComplex(stored->second) ? AsPairs(stored->second) : stored->second;
+    const absl::StatusOr<Value> value = LoadTensor(heap.b, real);
     if (!value.ok())
       return Invalid("weight '", name, "': ", value.status().message());
-    tensors[name] = heap.NewTensor(*value, StridesOf(stored->second));
+    tensors[name] = heap.NewTensor(*value, StridesOf(real));
     state.Watch(heap, name, tensors[name].storage,
                 stored->second.storage.get());
   }
@@ -221,8 +223,12 @@ absl::Status Build(const exported::Contents& contents, const Options& options,
   RNNVM_ASSIGN_OR_RETURN(auto tensors, LoadTensors(heap, contents, state));
   state.Begin(heap);
   Scope scope(heap);
-  for (const auto& [name, stored_name] : program.stored_names)
-    scope.Define(name, tensors[stored_name]);
+  for (const auto& [name, stored_name] : program.stored_names) {
+    const Tensor& tensor = tensors[stored_name];
+    scope.Define(name, IsComplex(contents.tensors.at(stored_name))
+                           ? Object(FromPairs(heap, tensor))
+                           : tensor);
+  }
   for (size_t index = 0; index < program.inputs.size(); ++index) {
     const DeclaredInput& input = program.inputs[index];
     const Value value = heap.b.Cast(inputs[index], *input.dtype);

@@ -1,8 +1,10 @@
 #include "compiler/import/pytorch/pt2/program.h"
 
 #include <algorithm>
+#include <array>
 #include <cstddef>
 #include <limits>
+#include <span>
 #include <string_view>
 
 #include "absl/strings/ascii.h"
@@ -199,12 +201,54 @@ Node DecodeNode(const Json& json) {
   return node;
 }
 
+// torch.stft centres a signal by a view, a padding and a view back, in which a
+// static export writes its sizes. This spells those views without sizes.
+void FreeCentring(std::span<Node, 4> nodes, const Json& tensors) {
+  constexpr std::array kTargets = {"view.default", "pad.default",
+                                   "view.default", "stft.default"};
+  const std::string aten = "torch.ops.aten.";
+  for (size_t k = 0; k < nodes.size(); ++k) {
+    if (nodes[k].target != aten + kTargets[k] || nodes[k].inputs.size() < 2 ||
+        nodes[k].outputs.size() != 1)
+      return;
+  }
+  const auto sizes = [&](const Operand& tensor) {
+    return tensors.at(tensor.name).at("sizes");
+  };
+  const size_t rank = sizes(nodes[0].inputs[0].operand).size();
+  const auto adds_units = [&](const Operand& narrow, const Operand& wide) {
+    Json expected = sizes(narrow);
+    if (expected.size() != rank) return false;
+    while (expected.size() < 3)
+      expected.insert(expected.begin(), Json{{"as_int", 1}});
+    return expected == sizes(wide);
+  };
+  if (rank < 1 || rank > 2 ||
+      !adds_units(nodes[0].inputs[0].operand, nodes[0].outputs[0]) ||
+      !adds_units(nodes[2].outputs[0], nodes[2].inputs[0].operand))
+    return;
+  const Operand one = {.literal = Int{1}};
+  const Operand rest = {.literal = Int{-1}};
+  if (rank == 1) {
+    nodes[0].inputs[1].operand.items = {one, one, rest};
+    nodes[2].inputs[1].operand.items = {rest};
+    return;
+  }
+  nodes[0].target = aten + "unsqueeze.default";
+  nodes[2].target = aten + "select.int";
+  nodes[0].inputs[1] = nodes[2].inputs[1] = {{.literal = Int{0}}, "dim"};
+  nodes[2].inputs.push_back({{.literal = Int{0}}, "index"});
+}
+
 Graph DecodeGraph(const Json& json) {
   Graph graph{DecodeOperands(json.at("inputs")),
               {},
               DecodeOperands(json.at("outputs"))};
-  for (const Json& node : json.at("nodes"))
+  for (const Json& node : json.at("nodes")) {
     graph.nodes.push_back(DecodeNode(node));
+    if (graph.nodes.size() >= 4)
+      FreeCentring(std::span(graph.nodes).last<4>(), json.at("tensor_values"));
+  }
   return graph;
 }
 

@@ -7,6 +7,7 @@
 #include "absl/status/statusor.h"
 #include "absl/strings/str_cat.h"
 #include "compiler/import/common/elementwise.h"
+#include "compiler/import/pytorch/eval/conversions.h"
 #include "compiler/import/pytorch/eval/lists.h"
 
 namespace rnnvm::compiler::torch::script {
@@ -76,7 +77,10 @@ Object Loader::LoadItems(const Pickled& pickled, const std::string& path) {
 Object Loader::LoadStoredTensor(const Pickled& pickled,
                                 const std::string& path) {
   b_.SetSource(absl::StrCat("tensor '", path, "'"));
-  absl::StatusOr<Value> value = LoadTensor(b_, pickled.tensor);
+  const bool is_complex = IsComplex(pickled.tensor);
+  const StoredTensor stored =
+      is_complex ? AsPairs(pickled.tensor) : pickled.tensor;
+  absl::StatusOr<Value> value = LoadTensor(b_, stored);
   if (!value.ok())
     return Poison{
         absl::StrCat("tensor '", path, "': ", value.status().message())};
@@ -92,12 +96,13 @@ Object Loader::LoadStoredTensor(const Pickled& pickled,
     value = Dequantize(b_, *value, ToValue(heap_, scheme[1]),
                        ToValue(heap_, scheme[2]), axis);
   }
-  Tensor tensor = heap_.NewTensor(*value, StridesOf(pickled.tensor));
+  Tensor tensor = heap_.NewTensor(*value, StridesOf(stored));
   const DType dtype = value->dtype();
   tensor.is_python_number = path.starts_with("CONSTANTS.") &&
-                            value->rank() == 0 &&
+                            pickled.tensor.sizes.empty() &&
                             (dtype == DType::kF64 || dtype == DType::kI64);
-  state_.Watch(heap_, path, tensor.storage, pickled.tensor.storage.get());
+  state_.Watch(heap_, path, tensor.storage, stored.storage.get());
+  if (is_complex) return FromPairs(heap_, tensor);
   return tensor;
 }
 

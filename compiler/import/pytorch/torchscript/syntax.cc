@@ -116,14 +116,25 @@ class LineParser {
       number.literal = Int{integer};
     } else if (double real = 0; absl::SimpleAtod(text, &real)) {
       number.literal = Real{real};
-    } else if (text.ends_with('j') &&
-               absl::SimpleAtod(text.substr(0, text.size() - 1), &real)) {
-      number = Wrap(Kind::kOperator, "Complex", {.literal = Real{0}});
-      number.operands.push_back({.literal = Real{real}});
     } else {
-      Reject("a number");
+      Reject("a real number");
     }
     ++next_;
+    return Sees("+") || Sees("-") ? WithImaginaryPart(std::move(number))
+                                  : number;
+  }
+
+  // A complex number is written as in 0.5-2.j.
+  Expression WithImaginaryPart(Expression real) {
+    std::string text = line_.tokens[next_++].text;
+    if (!AtEnd()) text += line_.tokens[next_].text;
+    double imaginary = 0;
+    if (!text.ends_with('j') ||
+        !absl::SimpleAtod(text.substr(0, text.size() - 1), &imaginary))
+      Reject("an imaginary number");
+    ++next_;
+    Expression number = Wrap(Kind::kOperator, "Complex", std::move(real));
+    number.operands.push_back({.literal = Real{imaginary}});
     return number;
   }
 
