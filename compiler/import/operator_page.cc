@@ -21,12 +21,12 @@ build/release/bin/list_operators > docs/operators.md
 | Subject | Limit |
 |---|---|
 | Rank | At most 8, and known while compiling |
-| Types | `f32`, `f16`, `f64`, `i64`, `i32`, `i8`, `u8` and `bool`; `f16` is computed in `f32`, and so are products and layers on `f64` |
+| Types | `f32`, `f16`, `f64`, `i64`, `i32`, `i16`, `i8`, `u8` and `bool`; `f16` is computed in `f32`, and so are products and layers on `f64` |
 | Convolution | One or two spatial axes |
 | Max pooling | No indices |
 | `Resize` | No `antialias` or `tf_crop_and_resize`; scales are constant |
-| Complex tensors | Only inside a PyTorch model: the result of a transform can be rearranged and taken apart |
-| Fourier transforms | A constant length up to 4096, computed as a matrix product |
+| Complex tensors | Only inside a PyTorch model, not as its inputs or outputs. They take the moves, sums, products, quotients, real powers, `abs`, `exp`, `log` and `sqrt` |
+| Fourier transforms | A constant length up to 2²⁰, computed in `f32` |
 | Sequences | One that starts empty can only be appended to in a `Loop`, in every step |
 | Quantized operators | 8-bit only; weights become floats, and products are computed in `f32` |
 | Axes and slice steps | Known while compiling |

@@ -130,6 +130,7 @@ Value OverlapAdd(Builder& b, Value frames, int64_t hop) {
   if (frames.rank() < 2 || hop < 1 || hop > kMaxSize)
     return b.Fail("overlap-add needs frames, and a positive step between them");
   const int axis = frames.rank() - 2;
+  if (frames.dim(axis) == 1) return b.Squeeze(frames, axis);
   const Expr layers = CeilDiv(frames.dim(-1), hop);
   const Expr width = layers * hop;
   Shape before(axis + 2);

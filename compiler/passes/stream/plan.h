@@ -84,6 +84,7 @@ enum class Rule : uint8_t {
   kReshape,
   kWindow,
   kUpdate,
+  kOverwrite,  // Of the first frames.
   kPrefix,
   kPositions,
   // The rest take each frame exactly once.

@@ -142,6 +142,8 @@ class PieceBuilder {
         return Window(step);
       case Rule::kUpdate:
         return {Update(step)};
+      case Rule::kOverwrite:
+        return {Overwrite(step)};
       case Rule::kPrefix:
         return {Prefix(step)};
       case Rule::kPositions:
@@ -202,6 +204,24 @@ class PieceBuilder {
     return pieces_.ReplaceWarmUp(updated,
                                  PlaceOf(step, base.shape(), axis, -read.first),
                                  [&] { return base; });
+  }
+
+  Value Overwrite(const Step& step) {
+    const Node& node = *step.node;
+    const Value x = Fetch(step, step.reads[0]);
+    const int axis = plan_.Of(node.inputs[0]).axis;
+    const int64_t count =
+        ReadOfView(plan_, node, axis, 0).value_or(Read()).last + 1;
+    ViewSpec spec = node.spec;
+    std::erase_if(spec.axes, [&](const ViewSpec::Axis& each) {
+      return each.source == axis;
+    });
+    spec.axes.push_back({x.dim(axis), axis});
+    return pieces_.ReplaceWarmUp(x, PlaceOf(step, x.shape(), axis, count), [&] {
+      return b_.Update(
+          x, spec,
+          b_.Scalar(node.inputs[1].AsUniform().value_or(0), x.dtype()));
+    });
   }
 
   // One part of a prefix, at the positions of `place`. Those outside it repeat

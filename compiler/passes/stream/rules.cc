@@ -179,8 +179,19 @@ class Describer {
   void Update() {
     const Value base = node_.inputs[0];
     const Value part = node_.inputs[1];
-    if (!HasFrames(base) || !HasFrames(part)) return plan_.Refuse(kByPlace);
+    if (!HasFrames(base)) return plan_.Refuse(kByPlace);
     const int axis = plan_.Of(base).axis;
+    if (!HasFrames(part)) {
+      const auto frames =
+          ReadOfView(plan_, node_, axis, node_.spec.starts[axis]);
+      const auto skips = [&](const ViewSpec::Axis& each) {
+        return each.source == axis && each.step != 1;
+      };
+      if (!part.AsUniform() || !frames || frames->first != 0 ||
+          std::ranges::any_of(node_.spec.axes, skips))
+        return plan_.Refuse(kByPlace);
+      return Use(Rule::kOverwrite, {base});
+    }
     const ViewSpec::Axis& placed = node_.spec.axes[plan_.Of(part).axis];
     const int64_t start = node_.spec.starts[axis].AsConstant().value_or(-1);
     if (placed.source != axis || placed.step != 1 || start < 0 ||

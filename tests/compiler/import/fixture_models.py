@@ -155,6 +155,8 @@ class Spectra(nn.Module):
             torch.istft(z, 72, 24, window=window),
             torch.fft.irfft(torch.fft.ifft(torch.fft.fft(w, dim=1) * w).conj_physical()),
             torch.view_as_complex(x.reshape(2, 10, 2)).angle() + w.imag.sum(),
+            torch.ops.aten.unfold_backward(torch.special.sinc(x), [2, 17], 1, 4, 3),
+            functional.fold(x.mT, (1, 12), (1, 4), stride=(1, 2)),
         ]
 
 
@@ -163,8 +165,7 @@ class Decomposed(nn.Module):
 
     def forward(self, x: Tensor) -> list[Tensor]:
         z = torch.fft.ifft(torch.fft.rfft2(x).conj() * 2, dim=1)
-        frames = torch.fft.irfft2(z) * torch.special.sinc(x)
-        return [torch.ops.aten.unfold_backward(frames, [2, 17], 1, 4, 3)]
+        return [torch.fft.irfft2(z)]
 
 
 class Transducer(nn.Module):

@@ -58,6 +58,11 @@ def writes_through_a_complex_view(x):
 
 
 @FUNCTIONS.append
+def overlapping_patches(x):
+    return functional.fold(x.reshape(1, 12, 25), (6, 10), (2, 3), padding=(0, 1), stride=(1, 2))
+
+
+@FUNCTIONS.append
 def windows(x):
     n = x.size(1)
     return x * torch.stack([

@@ -80,6 +80,7 @@ def shift(rng):
     def by_writing(x):
         y = x.clone()
         y[:, 1:, k:] = x[:, :2, :-k]
+        y[:, 0, :k] = 0.25
         return y
 
     return Part(

@@ -192,6 +192,38 @@ Value UnfoldBackward(Call& call) {
   return b.Pad(sums, Shape(shape.size()), after, Like(b, sums, 0));
 }
 
+// torch.nn.functional.fold, which is an overlap-add along each of two axes.
+Value FoldPatches(Call& call) {
+  Builder& b = call.b;
+  const Value x = call.Input();
+  const Shape sizes = call.Sizes(1, "output_size");
+  const std::vector<int64_t> patch = call.PerAxis(2, "kernel_size", 2);
+  const std::vector<int64_t> pads = call.PerAxis(4, "padding", 2);
+  const std::vector<int64_t> hops = call.PerAxis(5, "stride", 2);
+  if (call.PerAxis(3, "dilation", 2) != std::vector<int64_t>{1, 1} ||
+      sizes.size() != 2 || std::min(hops[0], hops[1]) < 1)
+    return b.Refuse(
+        "fold needs two sizes, positive strides and no dilation. Use a "
+        "transposed convolution.");
+  Shape shape = Joined(
+      SubShape(x.shape(), 0, x.rank() - 2),
+      {FloorDiv(x.dim(-2), Expr(patch[0]) * patch[1]), patch[0], patch[1]});
+  for (const int k : {0, 1})
+    shape.push_back(FloorDiv(sizes[k] + Expr(2) * pads[k] - patch[k], hops[k]) +
+                    1);
+  Value y = OverlapAdd(b, b.MoveAxis(b.Reshape(x, shape), -3, -1), hops[1]);
+  y = SwapAxes(b, OverlapAdd(b, SwapAxes(b, y, -3, -1), hops[0]), -2, -1);
+  if (!b.ok()) return {};
+  Shape before(y.rank());
+  Shape after(y.rank());
+  for (const int k : {0, 1}) {
+    const int axis = y.rank() - 2 + k;
+    before[axis] = -Expr(pads[k]);
+    after[axis] = sizes[k] + pads[k] - y.dim(axis);
+  }
+  return b.Pad(y, before, after, Like(b, y, 0));
+}
+
 // `shape` gives the f64 window, from its size and its period.
 Lowering WindowFunction(
     const std::function<Value(Call&, const Expr&, const Expr&)>& shape) {
@@ -265,6 +297,7 @@ void AddSpectralOperators(OperatorTable& table) {
   table["_fft_r2c"] = With(DecomposedTransform, Signals::kRealToComplex);
   table["bartlett_window"] = WindowFunction(Bartlett);
   table["blackman_window"] = FixedCosineWindow({0.42, -0.5, 0.08});
+  table["col2im"] = FoldPatches;
   table["fft_fft"] =
       With(NamedTransform, /*inverse=*/false, /*one_sided=*/false);
   table["fft_ifft"] =
