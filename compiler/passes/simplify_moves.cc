@@ -1,5 +1,8 @@
 // Removes copies. Each rule leaves every element where it was.
 
+#include <algorithm>
+#include <optional>
+#include <utility>
 #include "compiler/passes/patterns.h"
 #include "compiler/passes/rules.h"
 
@@ -54,6 +57,73 @@ Value SimplifyGather(const Node& node, ir::Builder& b) {
   return b.BroadcastTo(b.Squeeze(data, 0), node.outputs[0].shape());
 }
 
+// Adds to `spec` the positions along `axis` that one coordinate of an index
+// grid selects. False unless they surely are evenly spaced, and below `size`.
+bool AddCoordinate(ir::Builder& b, Value coordinate, int axis, const Expr& size,
+                   ViewSpec& spec) {
+  const Node* view = coordinate.node();
+  if (view == nullptr || view->op != Op::kView) return false;
+  const auto moves = [](const ViewSpec::Axis& each) {
+    return each.source >= 0;
+  };
+  const auto moving = std::ranges::find_if(view->spec.axes, moves);
+  if (std::ranges::count_if(view->spec.axes, moves) > 1) return false;
+  const ViewSpec::Axis along =
+      moving != view->spec.axes.end() ? *moving : ViewSpec::Axis{1};
+  const Value numbers = view->inputs[0];
+  Expr step = along.step;
+  if (numbers.node() != nullptr && numbers.node()->Is(Opcode::kIota)) {
+    if (numbers.dim(0) != size || !step.IsConstant()) return false;
+    spec.starts[axis] = view->spec.starts[0];
+  } else {
+    const auto known = b.View(numbers, {view->spec.starts, {along}}).AsInts();
+    const auto fits = [&](int64_t index) {
+      return index >= 0 && index < size.bounds().low;
+    };
+    if (!known || known->empty() || !std::ranges::all_of(*known, fits))
+      return false;
+    spec.starts[axis] = known->front();
+    step = known->size() > 1 ? (*known)[1] - known->front() : 1;
+    if (step == 0 ||
+        std::ranges::adjacent_find(*known, [&](int64_t x, int64_t y) {
+          return y - x != step;
+        }) != known->end())
+      return false;
+  }
+  if (along.source < 0) return true;
+  ViewSpec::Axis& placed = spec.axes[moving - view->spec.axes.begin()];
+  return std::exchange(placed, {placed.size, axis, step}).source < 0;
+}
+
+// ONNX spells a write to a slice as a scatter with a grid of indices.
+Value ScatterAsUpdate(const Node& node, ir::Builder& b) {
+  const Value data = node.operand(scatter::kData);
+  const Value indices = node.operand(scatter::kIndices);
+  const Node* grid = indices.node();
+  const bool is_joined = grid != nullptr && grid->op == Op::kConcat &&
+                         grid->ints[0] == indices.rank() - 1;
+  const Values coordinates = is_joined ? grid->inputs : Values{indices};
+  if (node.ints[scatter::kMode] != scatter::kAssign ||
+      indices.dim(-1) != std::ssize(coordinates))
+    return {};
+  ViewSpec spec = {.starts = Shape(data.rank())};
+  for (int axis = 0; axis + 1 < indices.rank(); ++axis)
+    spec.axes.push_back({indices.dim(axis)});
+  for (int axis = 0; axis < data.rank(); ++axis) {
+    if (axis >= coordinates.size()) {
+      spec.axes.push_back({data.dim(axis), axis});
+    } else if (!AddCoordinate(b, coordinates[axis], axis, data.dim(axis),
+                              spec)) {
+      return {};
+    }
+  }
+  const auto repeats = [](const ViewSpec::Axis& each) {
+    return each.source < 0 && each.size != 1;
+  };
+  if (std::ranges::any_of(spec.axes, repeats)) return {};
+  return b.Update(data, spec, node.operand(scatter::kUpdates));
+}
+
 }  // namespace
 
 void SimplifyMoves(Node& node, Rewriter& rewriter) {
@@ -61,6 +131,9 @@ void SimplifyMoves(Node& node, Rewriter& rewriter) {
     rewriter.Replace(node.outputs[0], FlattenUpdate(node, rewriter));
   } else if (node.op == Op::kConcat) {
     rewriter.Replace(node.outputs[0], SimplifyConcat(node, rewriter));
+  } else if (node.Is(Opcode::kScatter)) {
+    rewriter.Replace(node.outputs[0],
+                     ScatterAsUpdate(node, rewriter.builder()));
   } else if (node.Is(Opcode::kGather)) {
     rewriter.Replace(node.outputs[0], SimplifyGather(node, rewriter.builder()));
   }

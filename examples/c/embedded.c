@@ -5,7 +5,7 @@
 #include "rnnvm/rnnvm.h"
 
 static const unsigned char kModel[] = {
-#include "waveform.inc"
+#include "embedded.inc"
 };
 
 enum { kLength = 64, kPeriod = 16, kClasses = 3 };

@@ -55,6 +55,9 @@ absl::StatusOr<Arrays> RunPieces(Runner& runner, const Arrays& inputs,
       }
       if (begin == 0)
         wholes[k] = results[k].Slice(0, results[k].length() * length / count);
+      if (wholes[k].Slice(0, 0).shape != results[k].Slice(0, 0).shape)
+        return Invalid("--chunk cannot join output '", results[k].name,
+                       "', whose other sizes change. Run it without --chunk.");
       wholes[k].Overwrite(results[k].length() * begin / count, results[k]);
     }
   }

@@ -51,6 +51,9 @@ class Describer {
     } else if (node_.op == Op::kIf) {
       plan_.Refuse(
           "it branches, and may take different sides for different pieces");
+    } else if (node_.Is(Opcode::kScatter) ||
+               node_.Is(Opcode::kScatterElements)) {
+      plan_.Refuse("it writes by indices, which may name any frame");
     } else if (node_.Is(Opcode::kRecurrence)) {
       Layer();
     } else if (axis >= 2 &&

@@ -77,7 +77,9 @@ def windows(x):
 @FUNCTIONS.append
 def spectrogram_of_a_complex_signal(x):
     z = torch.stft(torch.complex(x, x.flip(0)), 12, 4, window=torch.ones(12), pad_mode="constant")
-    return torch.view_as_real(torch.istft(z * 1j, 12, 4, window=torch.ones(12), return_complex=True))
+    return torch.view_as_real(
+        torch.istft(z * 1j, 12, 4, window=torch.ones(12), return_complex=True)
+    )
 
 
 @pytest.mark.parametrize("route", ROUTES)
@@ -91,7 +93,9 @@ def test_function(function, route, save, compare):
 def test_lengths(length, save, compare):
     def there_and_back(x):
         z = torch.fft.rfft(x, norm="ortho")
-        return torch.cat([z.real, z.imag, torch.fft.irfft(z * z, length), torch.fft.ifft(z).imag], 1)
+        return torch.cat(
+            [z.real, z.imag, torch.fft.irfft(z * z, length), torch.fft.ifft(z).imag], 1
+        )
 
     x = torch.randn(3, length)
     compare(there_and_back, save(there_and_back, "trace", x), [f"B,{length}"], [x, x[:1]])

@@ -238,6 +238,24 @@ def test_the_delay_is_the_least_possible(part, hop, delay, route, save):
     expect_late(feed(program.context(), x, hop, random.Random(1)), model, x, delay)
 
 
+def written_in_slices(x):
+    y = x.clone()
+    y[:, 0] = y[:, 0].sigmoid()
+    y[:, 1:3] = y[:, 1:3] * 2
+    shifted = torch.zeros_like(y)
+    shifted[..., 1:] = y[..., :-1]
+    return shifted
+
+
+def test_writes_to_slices_stream_from_onnx(tmp_path):
+    pytest.importorskip("onnx")
+    path, x = tmp_path / "model.onnx", torch.randn(2, CHANNELS, 20)
+    axes = {"input_names": ["x"], "dynamic_axes": {"x": {0: "B", 2: "T"}}}
+    torch.onnx.export(Part(written_in_slices), (x,), path, **axes, dynamo=False)
+    context = rnnvm.compile(path, stream=True, trust_input=True).context()
+    expect_late(feed(context, x, 1, random.Random(0)), written_in_slices, x, 0)
+
+
 def test_a_piece_must_be_whole_hops(save):
     path = save(conv(8, stride=4, padding=4), "trace", torch.randn(2, CHANNELS, 40))
     with pytest.raises(rnnvm.Error, match="has 6 positions.* multiple of the hop, 4"):
