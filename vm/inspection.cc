@@ -144,7 +144,10 @@ ProgramSummary Summarize(const rnnvm_program& handle) {
     summary.instructions.back().is_step = at < layer_end;
     if (instruction.closer >= 0) ++depth;
     if (opcode != Opcode::kRecurrence) continue;
-    summary.layers.push_back(describer.DescribeLayer(at));
+    // A delayed stream has each layer a second time, with lengths, for warm-up.
+    const bool warms_up = program.delay > 0 && depth > 1 &&
+                          instruction.tensors[recurrence::kLengths] >= 0;
+    if (!warms_up) summary.layers.push_back(describer.DescribeLayer(at));
     layer_end = instruction.closer;
   }
   summary.hop = program.hop;
