@@ -71,7 +71,7 @@ Value Pieces::IsWarmUp(const Placement& place) {
 Values Pieces::DuringWarmUp(const Placement& place,
                             const std::function<Values()>& early,
                             const std::function<Values()>& late) {
-  if (place.lag <= 0) return late();
+  if (place.lag <= 0 || !b_.ok()) return late();
   return b_.If(Less(AgeOf(place).least, DivideUp(place.lag, place.rate)), early,
                late);
 }

@@ -64,8 +64,8 @@ class Describer {
                axis == node_.inputs[0].rank() - 1) {
       Use(Rule::kRunningSum, {.value = node_.inputs[0], .fill = 0});
     } else if (node_.Is(Opcode::kCheckRange)) {
-      Use(Rule::kCheckRange,
-          {.value = node_.inputs[0], .fill = node_.scalars[0].AsConstant()});
+      UseInPlace(Rule::kCheckRange, node_.inputs[0]);
+      step_.reads[0].fill = node_.scalars[0].AsConstant();
     } else if (node_.Is(Opcode::kIota)) {
       step_.rule = Rule::kPositions;
     } else {
@@ -122,7 +122,7 @@ class Describer {
     const Value x = node_.inputs[0];
     const int axis = plan_.Of(x).axis;
     const int timed = plan_.TimeAxis(node_.spec.shape());
-    if (timed < 0) return Use(Rule::kLastFrame, {.value = x, .fill = 0});
+    if (timed < 0) return LastFrame();
     const ViewSpec::Axis& shown = node_.spec.axes[timed];
     if (shown.source != axis) return plan_.Refuse(kByPlace);
     step_.stride = shown.step.AsConstant().value_or(0);
@@ -133,6 +133,17 @@ class Describer {
     if (shown.size == x.dim(axis) && read->last == 0)
       return UseInPlace(Rule::kView, x);
     Use(Rule::kView, *read);
+  }
+
+  // One frame near the end, which is the last of a shifted sequence.
+  void LastFrame() {
+    const Timing& source = plan_.Of(node_.inputs[0]);
+    const Expr shift =
+        node_.spec.starts[source.axis] - (plan_.hops * source.rate - 1);
+    std::optional<Read> read = ReadOfView(plan_, node_, source.axis, shift);
+    if (!read) return plan_.Refuse(kByPlace);
+    read->fill = 0;
+    Use(Rule::kLastFrame, *read);
   }
 
   void Reshape() {
@@ -300,8 +311,10 @@ class Describer {
   void Loop() {
     const Block& body = *node_.blocks[0];
     const Expr& counter = body.scalar_params[0];
-    bool is_uniform = node_.scalars == Shape{node_.scalars[0], 1} &&
-                      body.scalar_results == Shape{1};
+    bool is_uniform = node_.scalars.size() == 2;
+    if (node_.scalars[1] != 1 || body.scalar_results[0] != 1)
+      return plan_.Refuse(
+          "it may stop early, and a later piece would not know");
     const auto check_expr = [&](const Expr& x) {
       is_uniform &=
           !plan_.UsesHops(x) && !x.Uses(counter.AsSymbol().value_or(-1));

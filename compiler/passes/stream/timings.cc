@@ -89,7 +89,8 @@ class Timer {
         Measure(timing, shape[timing.axis]);
       }
     } else if (timing.axis < 0 &&
-               (view.spec.starts[source.axis] != x.dim(source.axis) - 1 ||
+               (!(view.spec.starts[source.axis] - x.dim(source.axis))
+                     .IsConstant() ||
                 std::ranges::count(view.spec.axes, source.axis,
                                    &ViewSpec::Axis::source) > 0)) {
       timing = {Kind::kEdge};
@@ -148,6 +149,8 @@ class Timer {
   Expr LengthOf(const Step& step) const {
     const Node& node = *step.node;
     if (step.rule == Rule::kLoop) return node.scalars[0];
+    if (step.rule == Rule::kLastFrame)
+      return plan_.hops * plan_.Of(node.inputs[0]).rate;
     const Value x =
         step.is_sequential() ? step.reads[0].value : node.outputs[0];
     const int axis = plan_.TimeAxis(x.shape());

@@ -256,6 +256,18 @@ def test_writes_to_slices_stream_from_onnx(tmp_path):
     expect_late(feed(context, x, 1, random.Random(0)), written_in_slices, x, 0)
 
 
+@pytest.mark.parametrize(("crop", "late"), [(2, 0), (4, 0), (1, 1)])
+def test_a_last_frame_is_as_of_the_latest_complete_one(crop, late, save):
+    model = Part(lambda x, f: f(x)[..., :-crop][..., -1], conv(3, padding=2))
+    x = torch.randn(2, CHANNELS, 12)
+    program = compile_stream(save(model, "trace", x), f"B,{CHANNELS},T")
+    context = program.context()
+    assert program.delay == late
+    for end in (4, 8, 12):
+        want = model.layers[0](x)[..., end + 1 - crop - late]
+        torch.testing.assert_close(context(x[..., end - 4 : end]), want)
+
+
 def test_a_piece_must_be_whole_hops(save):
     path = save(conv(8, stride=4, padding=4), "trace", torch.randn(2, CHANNELS, 40))
     with pytest.raises(rnnvm.Error, match="has 6 positions.* multiple of the hop, 4"):
