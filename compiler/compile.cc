@@ -34,13 +34,15 @@ absl::Status AddMetadata(ir::Graph& graph,
 
 absl::StatusOr<Compiled> CompileGraph(ir::Graph& graph,
                                       const Options& options) {
+  if (options.delay < 0 || (options.delay > 0 && !options.stream))
+    return Invalid("--delay needs --stream, and must not be negative.");
   RNNVM_RETURN_IF_ERROR(AddMetadata(graph, options.metadata));
   RNNVM_RETURN_IF_ERROR(passes::ConnectState(graph, options.states));
   RNNVM_RETURN_IF_ERROR(Verify(graph));
   RNNVM_RETURN_IF_ERROR(passes::Optimize(graph, options));
   if (options.stream) {
     const size_t declared = graph.states.size();
-    RNNVM_RETURN_IF_ERROR(passes::Stream(graph, options.trust_input));
+    RNNVM_RETURN_IF_ERROR(passes::Stream(graph, options));
     for (size_t k = declared; k < graph.states.size(); ++k)
       graph.states[k].is_internal = true;
     RNNVM_RETURN_IF_ERROR(Verify(graph));

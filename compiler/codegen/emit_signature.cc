@@ -24,7 +24,7 @@ void Emitter::EmitInputs() {
   for (const ir::Port& input : graph_.inputs) {
     const StridedView place = StridedView::Dense(
         writer_.NewRegister(Storage::kInput, input.dtype), input.value.shape());
-    writer_.AddInput(input.name, place);
+    writer_.AddInput(input, place);
     buffers_.SetView(input.value, place);
   }
   for (const ir::Port& input : graph_.inputs) {
@@ -72,12 +72,13 @@ StridedView Emitter::PlaceOf(Result& result) {
 }
 
 void Emitter::EmitResult(Result& result) {
-  const auto& [name, value, dtype] = result.port;
+  const Value value = result.port.value;
+  const DType dtype = result.port.dtype;
   const std::optional<History>& history = result.history;
-  writer_.SetSource("output '" + name + "'");
+  writer_.SetSource("output '" + result.port.name + "'");
   const StridedView place = PlaceOf(result);
   if (!history) buffers_.Copy(place, buffers_.ViewOf(value));
-  if (result.state == nullptr) return writer_.AddOutput(name, place);
+  if (result.state == nullptr) return writer_.AddOutput(result.port, place);
   Tensor initial =
       history ? history->initial : result.state->initial.AsTensor();
   if (ir::WithoutRepeats(initial).Count() == 1)
@@ -109,7 +110,7 @@ absl::StatusOr<std::string> Emitter::EmitProgram() {
   }
   EmitBlock(graph_.body);
   for (Result& result : results) EmitResult(result);
-  return writer_.Finish(graph_.metadata);
+  return writer_.Finish(graph_);
 }
 
 }  // namespace rnnvm::codegen

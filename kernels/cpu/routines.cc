@@ -30,7 +30,7 @@ const Routines& RoutinesFor(Isa isa) {
       for (const auto install :
            {InstallCells, InstallElementwise, InstallMapMachine, InstallGemv,
             InstallMoves, InstallGemm, InstallInt8Gemm, InstallReductions,
-            InstallGemvLayer, InstallWindows}) {
+            InstallGemvLayer, InstallWindows, InstallFft}) {
         install(each, result[static_cast<int>(each)]);
       }
       if (each == BestIsa()) break;

@@ -215,6 +215,8 @@ struct Reduction {
 };
 inline constexpr int64_t kMaxGatherStride = int64_t{1} << 24;
 
+struct Fft;
+
 struct Routines {
   Isa isa = Isa::kBaseline;
   int lanes = 0;
@@ -265,6 +267,9 @@ struct Routines {
   // `largest`); else `count`.
   int64_t (*first_reaching)(const float* values, int64_t count, float bound,
                             bool largest) = nullptr;
+  void (*fft)(const Fft& fft, Rows<float> out, Rows<const float> in,
+              const float* window, float* scratch) = nullptr;
+
   void (*reduce)(const Reduction& reduction, float* out,
                  const float* in) = nullptr;
   void (*softmax)(bool logarithm, Rows<float> out, Rows<const float> in,
@@ -282,6 +287,7 @@ void InstallCells(Isa isa, Routines& routines);
 void InstallElementwise(Isa isa, Routines& routines);
 void InstallMapMachine(Isa isa, Routines& routines);
 void InstallGemv(Isa isa, Routines& routines);
+void InstallFft(Isa isa, Routines& routines);
 void InstallMoves(Isa isa, Routines& routines);
 void InstallGemm(Isa isa, Routines& routines);
 void InstallInt8Gemm(Isa isa, Routines& routines);

@@ -21,7 +21,7 @@ std::optional<rnnvm_dtype> DTypeOfBuffer(const Py_buffer& buffer) {
     format.remove_prefix(1);
   if (format == "l") format = buffer.itemsize == sizeof(int64_t) ? "q" : "i";
   // In the order of rnnvm_dtype.
-  const size_t found = std::string_view("fedqiB?b").find(format);
+  const size_t found = std::string_view("fedqiB?bh").find(format);
   if (format.size() != 1 || found == std::string_view::npos)
     return std::nullopt;
   return static_cast<rnnvm_dtype>(found);
@@ -50,8 +50,9 @@ void Raise(const char* message) {
 }
 
 const char* NumpyName(rnnvm_dtype dtype) {
-  constexpr std::array kNames = {"float32", "float16", "float64", "int64",
-                                 "int32",   "uint8",   "bool",    "int8"};
+  constexpr std::array kNames = {"float32", "float16", "float64",
+                                 "int64",   "int32",   "uint8",
+                                 "bool",    "int8",    "int16"};
   return kNames[dtype];
 }
 

@@ -48,6 +48,8 @@ class CpuBackend final : public Backend {
         return PlanConvolution(planner);
       case Opcode::kPool:
         return PlanPool(planner);
+      case Opcode::kFft:
+        return PlanFft(planner);
       case Opcode::kReduce:
         return PlanReduce(planner);
       case Opcode::kCumulativeSum:

@@ -117,6 +117,7 @@ bool PlanMapGroup(Planner& planner, const MapGroup& group);
 // Empty, with the planner as it was, if a GEMM is the better.
 std::optional<bool> TryPlanGemv(Planner& planner);
 bool PlanIntegerMap(Planner& planner);
+bool PlanFft(Planner& planner);
 bool PlanReduce(Planner& planner);
 bool PlanCumulativeSum(Planner& planner);
 bool PlanTopK(Planner& planner);

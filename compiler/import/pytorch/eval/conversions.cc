@@ -21,8 +21,8 @@ Value ToValue(Heap& heap, const Object& object) {
   if (object.Is<Maybe>()) return ToValue(heap, Resolve(heap, object));
   if (object.Is<Complex>())
     return b.Refuse(
-        "complex arithmetic is not supported. Take the tensor apart with "
-        "torch.view_as_real or abs.");
+        "a complex tensor is not supported here. Take it apart with "
+        "torch.view_as_real.");
   return heap.Mismatch(object, "a tensor");
 }
 
@@ -106,6 +106,18 @@ Object FromValue(Heap& heap, Value value, Leaf leaf) {
   value = heap.b.Reshape(heap.b.Cast(value, DType::kF64), {});
   const std::optional<double> known = value.AsUniform();
   return known ? Real{*known} : Real{.computed = value};
+}
+
+Complex FromPairs(Heap& heap, const Tensor& pairs) {
+  const Value value = heap.Read(pairs);
+  heap.b.CheckEqual(value.dim(-1), 2, "the size of the last axis");
+  const auto part = [&](int k) {
+    Tensor view = heap.View(pairs, heap.b.SelectSpec(value.shape(), -1, k));
+    view.strides = std::nullopt;  // PyTorch counts them in pairs.
+    view.is_python_number = pairs.is_python_number;
+    return view;
+  };
+  return {part(0), part(1)};
 }
 
 Leaf NumberLeaf(Value value) {

@@ -25,7 +25,9 @@ enum ScalarType : uint8_t {
   kHalf,
   kFloat,
   kDouble,
-  kBool = 11,
+  kComplexFloat = 9,
+  kComplexDouble,
+  kBool,
   kQInt8,
   kQUInt8,
   kQInt32,
@@ -45,10 +47,14 @@ struct StoredTensor {
   std::vector<int64_t> strides;
 };
 
+bool IsComplex(const StoredTensor& tensor);
+// A complex tensor as a real one, with its two parts in a new last axis.
+StoredTensor AsPairs(StoredTensor tensor);
+
 Strides StridesOf(const StoredTensor& tensor);
 
 // Checks that the view lies inside the storage. Quantized types give their
-// integers, and bfloat16 and int16 are widened.
+// integers, and bfloat16 is widened.
 absl::StatusOr<Value> LoadTensor(Builder& b, const StoredTensor& tensor);
 
 }  // namespace rnnvm::compiler::torch
