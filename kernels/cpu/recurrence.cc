@@ -406,7 +406,8 @@ class Runner {
 void Run(const RecurrencePlan& plan, void* const* data, std::byte* scratch,
          Interrupt* interrupt) {
   assert(plan.row_team.parts == 1 || plan.unit_team.parts == 1);
-  assert(plan.gemv_layer == nullptr || data[recurrence::kLengths] == nullptr);
+  assert(plan.gemv_layer == nullptr || data[recurrence::kLengths] == nullptr ||
+         plan.batch <= plan.row_team.parts);
   for (const VariableWeight& weight : plan.variable_weights) {
     MatrixSource source = weight.source;
     source.data = data[weight.operand];

@@ -136,7 +136,7 @@ void AddCompile(CLI::App& app, Flags& flags) {
   CLI::App& command =
       *app.add_subcommand("compile", "Compile a model to a .rvm program");
   command
-      .add_option("MODEL", flags.program, "An ONNX, .pt2 or TorchScript file")
+      .add_option("MODEL", flags.program, "An ONNX, .pt2, TorchScript, Keras or amp model file")
       ->required();
   command.add_option("-o,--output", flags.output, "The program to write")
       ->type_name("OUT.rvm")

@@ -9,7 +9,8 @@ case "${1:-}" in
     packages="g++ cmake ninja-build pkg-config flatbuffers-compiler
       libflatbuffers-dev libopenblas-pthread-dev libhwy-dev libabsl-dev
       libprotobuf-dev protobuf-compiler libonnx-dev nlohmann-json3-dev libzip-dev
-      libxxhash-dev libcli11-dev libgtest-dev libgmock-dev libbenchmark-dev" ;;
+      libhdf5-dev libsndfile1-dev libxxhash-dev libcli11-dev
+      libgtest-dev libgmock-dev libbenchmark-dev" ;;
   lint)  # libclang-rt has the sanitizers' headers, which the CUDA stand-in includes.
     packages="clang-format-14 clang-tidy-19 libclang-rt-19-dev git python3-dev
       python3-venv" ;;

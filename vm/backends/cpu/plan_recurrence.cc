@@ -86,8 +86,7 @@ bool MayUseGemv(const CpuResources& resources, const Call& call) {
          IsPackedAsFloats(call.tensors[recurrence::kW]) &&
          IsPackedAsFloats(call.tensors[recurrence::kR]) &&
          !call.tensors[recurrence::kProjection].present &&
-         !call.tensors[recurrence::kPeepholes].present &&
-         !call.tensors[recurrence::kLengths].present;
+         !call.tensors[recurrence::kPeepholes].present;
 }
 
 // With larger input weights a single step is as fast on the GEMM routines,
@@ -265,7 +264,9 @@ Path ChoosePath(const CpuResources& resources, const Call& call,
   constexpr int64_t kNearWeights = 16 << 10;
   const bool few_rows =
       rows == 1 || call.tensors[recurrence::kR].Count() <= kNearWeights;
-  if (!few_rows || (y.present && y.strides[2] != 1) ||
+  // They also give all their rows the same number of steps.
+  const bool is_ragged = rows > 1 && call.tensors[recurrence::kLengths].present;
+  if (!few_rows || is_ragged || (y.present && y.strides[2] != 1) ||
       !MayUseGemv(resources, call))
     return Path::kGemm;
   // A small input GEMV hides in the latency of the previous step.
@@ -428,13 +429,15 @@ bool PlanRecurrence(Planner& planner, Threads threads) {
   const bool evenly_spaced =
       rows == 1 || plan.block_steps == 1 ||
       (plan.row_team.parts == 1 && x.strides[0] == rows * x.strides[1]);
-  plan.gathers_inputs = call.tensors[recurrence::kLengths].present ||
-                        !evenly_spaced || !contiguous_x;
+  plan.gathers_inputs =
+      (rows > 1 && call.tensors[recurrence::kLengths].present) ||
+      !evenly_spaced || !contiguous_x;
   assert(plan.block_steps > 0 && (!plan.looks_ahead || rows == 1));
   LayOutScratch(planner, plan, rows);
   if (plan.gemv_inputs && plan.block_steps == plan.steps &&
       plan.row_team.parts * plan.unit_team.parts == 1 &&
-      plan.variable_weights.empty())
+      plan.variable_weights.empty() &&
+      !call.tensors[recurrence::kLengths].present)
     return planner.Finish(AsDirectLayer(plan), KernelName(plan));
   return planner.Finish(plan, KernelName(plan));
 }
