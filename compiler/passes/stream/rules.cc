@@ -327,9 +327,13 @@ class Describer {
       Node rest = *inner;
       if (rest.op == Op::kView && HasFrames(rest.inputs[0])) {
         const int axis = plan_.Of(rest.inputs[0]).axis;
+        const Expr start = std::exchange(rest.spec.starts[axis], 0);
+        // The first read sets the stride, which the others must share.
+        if (step_.reads.empty() && !start.IsConstant())
+          step_.stride =
+              std::clamp<int64_t>(start.terms()[0].coefficient, 1, kMaxSize);
         const auto read =
-            ReadOfView(plan_, *inner, axis,
-                       std::exchange(rest.spec.starts[axis], 0) - counter);
+            ReadOfView(plan_, *inner, axis, start - counter * step_.stride);
         is_uniform &= read.has_value();
         if (read) Use(Rule::kLoop, *read);
         rest.inputs.clear();

@@ -187,7 +187,7 @@ def expect_late(got, model, x, delay):
     torch.testing.assert_close(got, want, rtol=1e-4, atol=1e-4)
 
 
-@pytest.mark.parametrize("seed", range(120))
+@pytest.mark.parametrize("seed", [*range(120), 344])
 @torch.no_grad()
 def test_random_model(seed, save):
     rng = random.Random(seed)
@@ -209,7 +209,8 @@ def test_random_model(seed, save):
     assert whole.size(-1) == round(rate * x.size(-1))
     expect_late(whole, model, x, delay)
 
-    context.reset_state(row=1)
+    if program.states:
+        context.reset_state(row=1)
     rest = feed(context, x[..., cut:], hop, rng)
     expect_late(torch.cat([first, rest], -1)[::2], model, x[::2], delay)
     expect_late(rest[1:2], model, x[1:2, :, cut:], delay)
