@@ -51,14 +51,16 @@ void Deliver(const MapPlan& plan, const MapPlan::Operand& operand, void* out,
 }
 
 // `data` has the first element of the block in each tensor or its buffer.
-inline void RunDirectBlock(const MapPlan& plan, void* const* data, int64_t rows,
-                           int64_t columns, std::byte* scratch) {
+inline void RunProgram(const MapPlan& plan, const MapProgram& program,
+                       void* const* data, int64_t rows, int64_t columns,
+                       std::byte* scratch) {
   MapAddresses addresses;
-  for (int k = 0; k < plan.program.tensors; ++k)
+  // The fixed bound keeps this from becoming a call of memmove.
+  for (int k = 0; k < kMapTensors && k != program.tensors; ++k)
     addresses[k] = static_cast<float*>(data[k]);
   addresses[kConstantsSlot] = plan.constants;
   addresses[kSpillsSlot] = plan.spills.In(scratch);
-  plan.routines->map(*plan.routines, plan.program, addresses, rows, columns);
+  plan.routines->map(*plan.routines, program, addresses, rows, columns);
 }
 
 void* ElementOf(const MapPlan::Operand& operand, void* origin, int64_t row,
@@ -86,7 +88,7 @@ void RunBlocks(const MapPlan& plan, void* const* data, int64_t all_rows,
           Fetch(plan, operand, buffer, block[k], rows, columns);
         block[k] = buffer;
       }
-      RunDirectBlock(plan, block.data(), rows, columns, scratch);
+      RunProgram(plan, plan.program, block.data(), rows, columns, scratch);
       for (size_t k = 0; k < plan.operands.size(); ++k) {
         const MapPlan::Operand& operand = plan.operands[k];
         if (!operand.is_buffered || !operand.is_written) continue;
@@ -99,8 +101,9 @@ void RunBlocks(const MapPlan& plan, void* const* data, int64_t all_rows,
 
 inline void RunPlane(const MapPlan& plan, void* const* data, int64_t rows,
                      int64_t columns, std::byte* scratch) {
-  (plan.is_one_direct_block ? RunDirectBlock : RunBlocks)(plan, data, rows,
-                                                          columns, scratch);
+  if (!plan.is_one_direct_block)
+    return RunBlocks(plan, data, rows, columns, scratch);
+  RunProgram(plan, plan.program, data, rows, columns, scratch);
 }
 
 [[gnu::noinline]] void RunPlanes(const MapPlan& plan, void* const* data,
@@ -166,10 +169,21 @@ void Sweep(const MapPlan& plan, void* const* data, const int64_t* strides,
     Pointers at;
     for (int k = 0; k < tensors; ++k)
       at[k] = ElementOf(plan.operands[k], data[k], rows.first, columns.first);
+    std::byte* const own_scratch = scratch + part * plan.part_bytes;
+    if (plan.is_one_direct_block && plan.rows == 1 && plan.outer == nullptr) {
+      // The steps are the rows of one block.
+      std::array<int64_t, kMapTensors> floats;
+      for (int k = 0; k < tensors; ++k)
+        floats[k] = strides[k] / SizeOf(DType::kF32);
+      MapProgram over_steps = plan.program;
+      over_steps.line_strides = floats.data();
+      return RunProgram(plan, over_steps, at.data(), steps,
+                        columns.last - columns.first, own_scratch);
+    }
     for (int64_t left = steps;;) {
       (plan.outer != nullptr ? RunPlanes : RunPlane)(
           plan, at.data(), rows.last - rows.first, columns.last - columns.first,
-          scratch + part * plan.part_bytes);
+          own_scratch);
       if (--left == 0) return;
       for (int k = 0; k < tensors; ++k)
         at[k] = static_cast<std::byte*>(at[k]) + strides[k];

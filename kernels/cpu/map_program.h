@@ -52,11 +52,9 @@ struct MapAction {
     kKindCount = kLoadProduct + 4,
   };
 
-  // Vector i of the accumulator meets the floats at
-  //   addresses[slot] + offset + position * advance + i * step,
-  // where `position` counts the vectors of the line that went before.
+  // The operand is at addresses[slot] + offset + position * advance, where
+  // `position` counts the vectors of a row, or the rows, that went before.
   int64_t advance = 0;
-  int64_t step = 0;
   int32_t offset = 0;
   uint8_t slot = kConstantsSlot;
   uint8_t kind = kEnd;
@@ -65,7 +63,7 @@ struct MapAction {
 };
 
 // It covers a block line by line. A line of vectors runs along a row, or down
-// the rows if those are short.
+// the rows if those are short. The accumulator then spans several rows.
 struct MapProgram {
   const MapAction* actions = nullptr;
   bool runs_down = false;

@@ -178,16 +178,21 @@ struct GemvLayer {
 };
 inline constexpr int kGemvPanelVectors = 2;
 
-// An operand of a map function, with a row for each vector.
+// The shape of an accumulator.
+struct MapTile {
+  int rows = 1;
+  int width = 1;      // In vectors.
+  int64_t lanes = 0;  // That each vector uses.
+};
 struct MapOperand {
-  Rows<const float> vectors;
+  Rows<const float> rows;
   bool splats = false;  // As in MapAction.
 };
 using MapOperands = std::array<MapOperand, 3>;
 
-// Computes whole vectors from operands that have `lanes` floats in each.
-using MapRoutine = void (*)(const MapOperands& operands, int vectors,
-                            int64_t lanes, float* out);
+// Computes the tile's vectors, whole and one after the other.
+using MapRoutine = void (*)(const MapOperands& operands, const MapTile& tile,
+                            float* out);
 
 // out[outputs] = a matrix times vector[depth] + bias? + addend?.
 struct Gemv {

@@ -137,17 +137,18 @@ HWY_INLINE Vector Compute(Function function, Vector a, Vector b, Vector c) {
 }
 
 template <Function kFunction>
-void RunOp(const MapOperands& operands, int vectors, int64_t lanes,
-           float* out) {
+void RunOp(const MapOperands& operands, const MapTile& tile, float* out) {
   constexpr int kOperands = std::max(1, InfoOf(kFunction).operands);
-  for (int i = 0; i < vectors; ++i) {
-    Vector x[kOperands];
-    RNNVM_UNROLLED for (int k = 0; k < kOperands; ++k) {
-      const float* from = operands[k].vectors[i];
-      x[k] = operands[k].splats ? Splat(*from) : Read(from, lanes);
+  for (int row = 0; row < tile.rows; ++row) {
+    for (int i = 0; i < tile.width; ++i, out += kLanes) {
+      Vector x[kOperands];
+      RNNVM_UNROLLED for (int k = 0; k < kOperands; ++k) {
+        const float* from = operands[k].rows[row];
+        x[k] = operands[k].splats ? Splat(*from)
+                                  : Read(from + i * kLanes, tile.lanes);
+      }
+      Write(Compute(kFunction, x[0], x[1 % kOperands], x[2 % kOperands]), out);
     }
-    Write(Compute(kFunction, x[0], x[1 % kOperands], x[2 % kOperands]),
-          out + i * kLanes);
   }
 }
 

@@ -25,10 +25,10 @@ struct Line {
   int64_t lanes;  // That each vector uses.
 };
 
-HWY_INLINE Rows<float> OperandOf(const MapAction& action,
+HWY_INLINE Rows<float> OperandOf(int width, const MapAction& action,
                                  float* const* addresses, int64_t position) {
   return {addresses[action.slot] + action.offset + position * action.advance,
-          action.step};
+          action.slot == kSpillsSlot ? width * kLanes : action.advance};
 }
 
 template <bool kSplats>
@@ -42,21 +42,22 @@ HWY_INLINE Vector RoundedProduct(Vector a, Vector b) {
 }
 
 HWY_NOINLINE void ApplyInMemory(const Line& line, const MapAction* action,
-                                int64_t position, int vectors, float* out) {
+                                int64_t position, const MapTile& tile,
+                                float* out) {
   MapOperands operands;
   for (int k = 0; k < InfoOf(action->function).operands; ++k) {
-    const Rows<float> operand = OperandOf(action[k], line.addresses, position);
+    const Rows<float> operand =
+        OperandOf(tile.width, action[k], line.addresses, position);
     operands[k] = {{operand.data, operand.stride}, action[k].splats};
   }
-  line.routines->map_routines[static_cast<int>(action->function)](
-      operands, vectors, line.lanes, out);
+  line.routines->map_routines[static_cast<int>(action->function)](operands,
+                                                                  tile, out);
 }
 
-// Along a row the vectors of an operand are neighbours, or one float stands for
-// all of them. So their addresses need no arithmetic.
-template <bool kRunsDown, bool kSplats>
+// Vector i of an accumulator that has kWidth vectors of each of its rows.
+template <int kWidth, bool kSplats>
 HWY_INLINE float* VectorAt(Rows<float> operand, int i) {
-  return kRunsDown ? operand[i] : operand.data + (kSplats ? 0 : i * kLanes);
+  return operand[i / kWidth] + (kSplats ? 0 : i % kWidth * kLanes);
 }
 
 // The code of each kind of action, in their order. `x` is a vector of the
@@ -90,22 +91,23 @@ HWY_INLINE float* VectorAt(Rows<float> operand, int i) {
 
 // Each action ends in a jump of its own, which a processor predicts sooner than
 // the one jump of a switch.
-#define RNNVM_ACTION(label, operands, statement)                         \
-  label : {                                                              \
-    const Rows<float> first = OperandOf(action[0], addresses, position); \
-    const Rows<float> second =                                           \
-        OperandOf(action[(operands) / 2], addresses, position);          \
-    (void)first, (void)second;                                           \
-    RNNVM_UNROLLED for (int i = 0; i < kVectors; ++i) {                  \
-      Vector& x = accumulator[i];                                        \
-      statement;                                                         \
-    }                                                                    \
-    action += (operands);                                                \
-    goto* kLabels[action->kind];                                         \
+#define RNNVM_ACTION(label, operands, statement)                        \
+  label : {                                                             \
+    const Rows<float> first =                                           \
+        OperandOf(kWidth, action[0], addresses, position);              \
+    const Rows<float> second =                                          \
+        OperandOf(kWidth, action[(operands) / 2], addresses, position); \
+    (void)first, (void)second;                                          \
+    RNNVM_UNROLLED for (int i = 0; i < kVectors; ++i) {                 \
+      Vector& x = accumulator[i];                                       \
+      statement;                                                        \
+    }                                                                   \
+    action += (operands);                                               \
+    goto* kLabels[action->kind];                                        \
   }
 
 #define RNNVM_OPERAND(place, splats) \
-  Fetch<splats>(VectorAt<kRunsDown, splats>(place, i), lanes)
+  Fetch<splats>(VectorAt<kWidth, splats>(place, i), lanes)
 
 #define RNNVM_UNARY(name, formula) RNNVM_ACTION(name, 1, x = (formula))
 #define RNNVM_BINARY_FORM(name, splats, formula)                     \
@@ -119,15 +121,16 @@ HWY_INLINE float* VectorAt(Rows<float> operand, int i) {
                const Vector a = RNNVM_OPERAND(first, (splats) % 2 != 0);  \
                const Vector b = RNNVM_OPERAND(second, (splats) / 2 != 0); \
                x = (formula))
-#define RNNVM_TERNARY(name, formula)                                        \
-  RNNVM_TERNARY_FORM(name, 0, formula)                                      \
-  RNNVM_TERNARY_FORM(name, 1, formula) RNNVM_TERNARY_FORM(name, 2, formula) \
-      RNNVM_TERNARY_FORM(name, 3, formula)
+#define RNNVM_TERNARY(name, formula)   \
+  RNNVM_TERNARY_FORM(name, 0, formula) \
+  RNNVM_TERNARY_FORM(name, 1, formula) \
+  RNNVM_TERNARY_FORM(name, 2, formula) RNNVM_TERNARY_FORM(name, 3, formula)
 
-// The vectors from `position` to `end`, which are a multiple of kVectors.
-template <int kVectors, bool kIsPartial, bool kRunsDown>
+// Moves the accumulator from `position` to `end`, by `stride` at a time.
+template <int kRows, int kWidth, bool kIsPartial>
 HWY_NOINLINE void RunVectors(  // NOLINT(readability-function-*)
-    const Line& line, int64_t position, int64_t end) {
+    const Line& line, int64_t position, int64_t end, int64_t stride) {
+  constexpr int kVectors = kRows * kWidth;
   static const void* const kLabels[] = {
       &&End, &&Store, &&Spill, &&Apply,
       RNNVM_ACTIONS(RNNVM_LABEL, RNNVM_TWO_LABELS, RNNVM_FOUR_LABELS)};
@@ -140,27 +143,28 @@ HWY_NOINLINE void RunVectors(  // NOLINT(readability-function-*)
   const MapAction* action = line.actions;
   goto* kLabels[action->kind];
 End:
-  if ((position += kVectors) == end) return;
+  if ((position += stride) == end) return;
   action = line.actions;
   goto* kLabels[action->kind];
 Apply:
-  ApplyInMemory(line, action, position, kVectors, results);
+  ApplyInMemory(line, action, position, {kRows, kWidth, lanes}, results);
   RNNVM_UNROLLED for (int i = 0; i < kVectors; ++i) accumulator[i] =
       Read(results + i * kLanes);
   action += 3;
   goto* kLabels[action->kind];
-  RNNVM_ACTION(Store, 1, Write(x, VectorAt<kRunsDown, false>(first, i), lanes))
+  RNNVM_ACTION(Store, 1, Write(x, VectorAt<kWidth, false>(first, i), lanes))
   RNNVM_ACTION(Spill, 1, Write(x, first.data + i * kLanes))
   RNNVM_ACTIONS(RNNVM_UNARY, RNNVM_BINARY, RNNVM_TERNARY)
 }
 
-// Takes as many whole accumulators of kVectors as are left.
-template <int kVectors, bool kIsPartial, bool kRunsDown>
+// Takes as many whole accumulators as are left.
+template <int kRows, int kWidth, int kStride, bool kIsPartial = false>
 HWY_INLINE void RunPart(const Line& line, int64_t& position, int64_t end) {
-  const int64_t count = (end - position) & -kVectors;
+  const int64_t count = (end - position) & -kStride;
   if (count == 0) return;
-  RunVectors<kVectors, kIsPartial && (kLanes > 1), kRunsDown && (kVectors > 1)>(
-      line, position, position + count);
+  // A single vector is always masked, which saves a form.
+  constexpr bool kMasks = (kIsPartial || kRows * kWidth == 1) && kLanes > 1;
+  RunVectors<kRows, kWidth, kMasks>(line, position, position + count, kStride);
   position += count;
 }
 
@@ -168,36 +172,45 @@ HWY_INLINE void RunAlong(Line& line, int64_t columns) {
   const int64_t whole = columns / kLanes;
   int64_t position = 0;
   line.lanes = kLanes;
-  RunPart<kAccumulatorVectors, false, false>(line, position, whole);
-  RunPart<4, false, false>(line, position, whole);
-  RunPart<2, false, false>(line, position, whole);
-  RunPart<1, true, false>(line, position, whole);
+  RunPart<1, 8, 8>(line, position, whole);
+  RunPart<1, 4, 4>(line, position, whole);
+  RunPart<1, 2, 2>(line, position, whole);
+  RunPart<1, 1, 1>(line, position, whole);
   line.lanes = columns % kLanes;
-  if (line.lanes != 0) RunPart<1, true, false>(line, position, whole + 1);
+  if (line.lanes != 0) RunPart<1, 1, 1>(line, position, whole + 1);
 }
 
-HWY_INLINE void RunDown(Line& line, int64_t rows, int64_t columns) {
+template <int kRows, int kWidth, bool kIsPartial = false>
+HWY_INLINE int RunStrip(const Line& line, int64_t rows) {
   int64_t position = 0;
+  RunPart<kRows, kWidth, kRows, kIsPartial>(line, position, rows);
+  RunPart<1, kWidth, 1>(line, position, rows);
+  return kWidth;
+}
+
+// Returns how many vectors of each row it took.
+HWY_INLINE int RunDown(Line& line, int64_t rows, int64_t columns) {
+  static_assert(kAccumulatorVectors == 8);
   line.lanes = std::min<int64_t>(columns, kLanes);
-  if (line.lanes == kLanes)
-    RunPart<kAccumulatorVectors, false, true>(line, position, rows);
-  RunPart<4, true, true>(line, position, rows);
-  RunPart<1, true, true>(line, position, rows);
+  if (columns >= 4 * kLanes) return RunStrip<2, 4>(line, rows);
+  if (columns >= 2 * kLanes) return RunStrip<4, 2>(line, rows);
+  return columns >= kLanes ? RunStrip<8, 1>(line, rows)
+                           : RunStrip<4, 1, true>(line, rows);
 }
 
 void RunMap(const Routines& routines, const MapProgram& program,
             MapAddresses& addresses, int64_t rows, int64_t columns) {
   Line line = {&routines, program.actions, addresses.data()};
-  for (;;) {
+  for (int lines = 1;;) {
     if (program.runs_down) {
-      RunDown(line, rows, columns);
-      if ((columns -= kLanes) <= 0) return;
+      lines = RunDown(line, rows, columns);
+      if ((columns -= lines * kLanes) <= 0) return;
     } else {
       RunAlong(line, columns);
       if (--rows == 0) return;
     }
     for (int k = 0; k < program.tensors; ++k)
-      addresses[k] += program.line_strides[k];
+      addresses[k] += lines * program.line_strides[k];
   }
 }
 

@@ -65,17 +65,13 @@ HWY_INLINE Vector Expm1InRange(Vector x) {
 }
 
 HWY_INLINE Vector Exp(Vector x) {
-  const Exponential e = Decompose(Clamp(x, -104, 89));
-  // Two factors, because 2^n itself may be out of range.
-  const auto n = hn::Sub(hn::BitCast(kInts, e.biased),
-                         hn::BitCast(kInts, Splat(kRounder)));
-  const auto half = hn::ShiftRight<1>(n);
-  const auto power = [](auto exponent) HWY_ATTR {
-    return hn::BitCast(
-        kFloats, hn::ShiftLeft<23>(hn::Add(exponent, hn::Set(kInts, 127))));
-  };
-  return hn::Mul(hn::MulAdd(power(half), e.fraction, power(half)),
-                 power(hn::Sub(n, half)));
+  // At the lower clamp the power is 0. At the upper one it would be out of
+  // range, so there the result is doubled instead.
+  const Exponential e = Decompose(Clamp(x, -88, 89));
+  const Vector capped = hn::Min(e.biased, Splat(kRounder + 127));
+  const Vector power = PowerOfTwo(capped);
+  const Vector result = hn::MulAdd(power, e.fraction, power);
+  return hn::MulAdd(result, hn::Sub(e.biased, capped), result);
 }
 
 HWY_INLINE Vector Expm1(Vector x) {

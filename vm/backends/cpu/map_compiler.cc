@@ -9,8 +9,7 @@ size_t MapCompiler::MostActions(const MapGroup::Member& member) {
 }
 
 MapCompiler::Action MapCompiler::SpillPlace(int index, int lanes) {
-  return {.step = lanes,
-          .offset = index * kernels::cpu::kAccumulatorVectors * lanes,
+  return {.offset = index * kernels::cpu::kAccumulatorVectors * lanes,
           .slot = kernels::cpu::kSpillsSlot};
 }
 

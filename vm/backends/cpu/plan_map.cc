@@ -162,8 +162,13 @@ class MapPlanner {
       plan_.block_columns = std::min(plan_.columns, floats);
       const int64_t rows = floats / BufferStride();
       const int64_t granule = plan_.program.runs_down ? kAccumulatorVectors : 1;
-      plan_.block_rows =
-          std::min(plan_.rows, kernels::cpu::RoundUp(rows, granule));
+      // One strip that covers the rows passes over them only once.
+      const bool is_one_strip = plan_.columns == lanes() ||
+                                plan_.columns == 2 * lanes() ||
+                                plan_.columns == 4 * lanes();
+      if (buffers || !is_one_strip)
+        plan_.block_rows =
+            std::min(plan_.rows, kernels::cpu::RoundUp(rows, granule));
     }
     plan_.is_one_direct_block = !buffers && plan_.block_rows == plan_.rows;
   }
@@ -187,10 +192,8 @@ class MapPlanner {
           down == 0 && !operand.is_written ? 0 : BufferStride();
     }
     const int64_t across = splats ? 0 : lanes();
-    const int64_t step = plan_.program.runs_down ? down : across;
     line_strides_[k] = plan_.program.runs_down ? across : down;
-    return {.advance = step,
-            .step = step,
+    return {.advance = plan_.program.runs_down ? down : across,
             .slot = static_cast<uint8_t>(k),
             .splats = splats};
   }
