@@ -63,6 +63,11 @@ class Describer {
             program_.instructions[layer.closer - 1].opcode() != Opcode::kEnd};
   }
 
+  LoopSummary DescribeLoop(const Instruction& loop) const {
+    return {loop.source, ScalarText(loop.scalars[1]),
+            loop.obstacle != nullptr ? loop.obstacle : ""};
+  }
+
  private:
   std::string ScalarText(int scalar) const {
     if (program_.IsConstant(scalar))
@@ -143,6 +148,8 @@ ProgramSummary Summarize(const rnnvm_program& handle) {
     summary.instructions.back().depth = depth;
     summary.instructions.back().is_step = at < layer_end;
     if (instruction.closer >= 0) ++depth;
+    if (opcode == Opcode::kLoop && at >= layer_end)
+      summary.loops.push_back(describer.DescribeLoop(instruction));
     if (opcode != Opcode::kRecurrence) continue;
     // A delayed stream has each layer a second time, with lengths, for warm-up.
     const bool warms_up = program.delay > 0 && depth > 1 &&

@@ -35,6 +35,13 @@ struct LayerSummary {
   bool unrolled = false;
 };
 
+// A loop that is no recurrent layer.
+struct LoopSummary {
+  std::string source;
+  std::string steps;     // As the disassembly shows their number.
+  std::string obstacle;  // Why it runs step by step. Empty if it runs fused.
+};
+
 struct ProgramSummary {
   uint32_t format_version = 0;
   size_t file_bytes = 0;
@@ -42,6 +49,7 @@ struct ProgramSummary {
   int64_t parameters = 0;
   std::vector<std::pair<std::string, std::string>> metadata;
   std::vector<LayerSummary> layers;
+  std::vector<LoopSummary> loops;
   std::vector<InstructionSummary> instructions;
   // The tensor registers of the signature, in its order.
   std::vector<int> input_registers;

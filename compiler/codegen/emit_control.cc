@@ -35,6 +35,20 @@ StridedView RowOf(const StridedView& stacked, const Expr& step) {
   return stacked.Through(row);
 }
 
+// The value between them, if `result` is a Map of a Map of `param`. A large
+// state then stays in one place, and in the cache.
+Value EditedOnTheWay(Value param, Value result) {
+  const auto is_map = [](Value x) {
+    return x.node() != nullptr && x.node()->Is(Opcode::kMap);
+  };
+  if (!param || !is_map(result)) return {};
+  for (const Value input : result.node()->inputs) {
+    if (is_map(input) && std::ranges::count(input.node()->inputs, param) > 0)
+      return input;
+  }
+  return {};
+}
+
 // Whether `result` is `param` with more behind it along `axis`.
 bool AppendsTo(Value result, Value param, int axis) {
   while (result.node() != nullptr && result.node()->op == Op::kConcat &&
@@ -185,6 +199,11 @@ void Emitter::ClaimLoopResult(const Block& body, size_t position,
   if (!frame.grows[position]) {
     const Destination destination = {
         param ? place : RowOf(place, body.scalar_params[0]), false, param};
+    if (const Value edited = EditedOnTheWay(param, result)) {
+      buffers_.Claim(edited, body, result.node(), [&place, param] {
+        return Destination{place, /*overwritten=*/true, param};
+      });
+    }
     return buffers_.Claim(result, body, nullptr,
                           [destination] { return destination; });
   }

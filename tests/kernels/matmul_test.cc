@@ -159,6 +159,30 @@ TEST_P(MatMulTest, OneColumnIsADotProduct) {
   }
 }
 
+TEST_P(MatMulTest, AVectorTimesAMatrixWhereItLies) {
+  for (int i = 0; i < 120; ++i) {
+    const bool is_column = Coin();
+    const int64_t outputs = Pick({2, 7, 16, 25, 33, 64, 150});
+    const int64_t m = is_column ? outputs : 1;
+    const int64_t n = is_column ? 1 : outputs;
+    const int64_t k = Pick({2, 5, 32, 41});
+    const int64_t batch = Pick({1, 3});
+    const auto any = [&](int64_t rows, int64_t columns) {
+      return Random({batch, rows, columns}, AnyLayout());
+    };
+    ASSERT_TRUE(Matches({Opcode::kMatMul,
+                         {any(m, n),
+                          any(m, k),
+                          any(k, n),
+                          Coin() ? Random({n}, AnyLayout()) : Operand(),
+                          Coin() ? any(m, n) : Operand(),
+                          {}},
+                         {},
+                         {Pick({0, 1, 2})},
+                         {0, 0}}));
+  }
+}
+
 TEST_P(MatMulTest, TheRaceWithOpenBlasLeavesTheResultRight) {
   settings_.gemm = RNNVM_GEMM_AUTO;
   for (const int64_t m : {1, 20}) {

@@ -72,6 +72,15 @@ void PrintLayers(const std::vector<vm::LayerSummary>& layers,
   }
 }
 
+void PrintLoops(const std::vector<vm::LoopSummary>& loops, std::ostream& out) {
+  if (!loops.empty()) out << "Loops:\n";
+  for (const vm::LoopSummary& loop : loops) {
+    out << "  " << PlainText(loop.steps) << " steps, "
+        << (loop.obstacle.empty() ? "fused" : "step by step, because ")
+        << loop.obstacle << "  " << PlainText(loop.source) << '\n';
+  }
+}
+
 void Print(const InspectReport& report, std::ostream& out) {
   const vm::ProgramSummary& summary = report.summary;
   out << absl::StrFormat("Program: format %d, %sB, %d instructions\n",
@@ -86,6 +95,7 @@ void Print(const InspectReport& report, std::ostream& out) {
   PrintPorts("Outputs", report.outputs, out);
   PrintPorts("State", report.states, out);
   PrintLayers(summary.layers, out);
+  PrintLoops(summary.loops, out);
   out << absl::StrFormat("Parameters: %d in %sB\n", summary.parameters,
                          WithPrefix(summary.weight_bytes));
   if (report.flops && report.memory_bytes) {

@@ -68,7 +68,14 @@ std::string ToJson(const InspectReport& report, bool with_instructions) {
                {"state_suggestions", report.state_suggestions},
                {"instruction_count", summary.instructions.size()},
                {"metadata", Json::object()},
-               {"layers", Json::array()}};
+               {"layers", Json::array()},
+               {"loops", Json::array()}};
+  for (const vm::LoopSummary& loop : summary.loops) {
+    json["loops"].push_back({{"source", loop.source},
+                             {"steps", loop.steps},
+                             {"fused", loop.obstacle.empty()},
+                             {"obstacle", loop.obstacle}});
+  }
   for (const auto& [key, value] : summary.metadata)
     json["metadata"][key] = value;
   for (const vm::LayerSummary& layer : summary.layers) {

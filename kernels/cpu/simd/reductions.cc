@@ -218,38 +218,54 @@ void Softmax(bool logarithm, Rows<float> out, Rows<const float> in,
   }
 }
 
+template <int kRows>
+HWY_INLINE void NormalizeRows(float epsilon, const float* scale,
+                              const float* bias, Rows<float> out,
+                              Rows<const float> in, int64_t columns) {
+  const Vector size = Splat(static_cast<float>(columns));
+  Vector means[kRows];
+  Vector inverses[kRows];
+  const auto centered = [&](int r, int64_t i, int64_t left) HWY_ATTR {
+    return hn::Sub(Read(in[r] + i, left), means[r]);
+  };
+  for (int r = 0; r < kRows; ++r) {
+    means[r] =
+        hn::Div(hn::SumOfLanes(kFloats, Sum::FoldRow(in[r], columns)), size);
+  }
+  for (int r = 0; r < kRows; ++r) {
+    const Vector squares =
+        Sum::FoldRow(columns, [&](int64_t i, int64_t left) HWY_ATTR {
+          return hn::Mul(centered(r, i, left), centered(r, i, left));
+        });
+    inverses[r] =
+        hn::Div(Splat(1),
+                hn::Sqrt(hn::MulAdd(hn::SumOfLanes(kFloats, squares),
+                                    hn::Div(Splat(1), size), Splat(epsilon))));
+  }
+  for (int r = 0; r < kRows; ++r) {
+    const auto finish = [&](int64_t i, int64_t left) HWY_ATTR {
+      Vector value = hn::Mul(centered(r, i, left), inverses[r]);
+      if (scale != nullptr) value = hn::Mul(value, Read(scale + i, left));
+      if (bias != nullptr) value = hn::Add(value, Read(bias + i, left));
+      Write(value, out[r] + i, left);
+    };
+    int64_t i = 0;
+    for (; i + kLanes <= columns; i += kLanes) finish(i, kLanes);
+    if (i < columns) finish(i, columns - i);
+  }
+}
+
 void Normalize(float epsilon, const float* scale, const float* bias,
                Rows<float> out, Rows<const float> in, int64_t rows,
                int64_t columns) {
-  const auto size = static_cast<float>(columns);
-  for (int64_t first = 0; first < rows; first += kGroupRows) {
-    const int64_t count = std::min<int64_t>(kGroupRows, rows - first);
-    float means[kGroupRows];
-    float variances[kGroupRows];
-    const auto centered = [&](int64_t r, int64_t i, int64_t left) HWY_ATTR {
-      return hn::Sub(Read(in[first + r] + i, left), Splat(means[r]));
-    };
-    for (int64_t r = 0; r < count; ++r)
-      means[r] = SumOf(Sum::FoldRow(in[first + r], columns)) / size;
-    for (int64_t r = 0; r < count; ++r) {
-      variances[r] = SumOf(Sum::FoldRow(columns,
-                                        [&](int64_t i, int64_t left) HWY_ATTR {
-                                          return hn::Mul(centered(r, i, left),
-                                                         centered(r, i, left));
-                                        })) /
-                     size;
-    }
-    for (int64_t r = 0; r < count; ++r) {
-      const Vector inverse = Splat(1 / std::sqrt(variances[r] + epsilon));
-      for (int64_t i = 0; i < columns; i += kLanes) {
-        Vector value = hn::Mul(centered(r, i, columns - i), inverse);
-        if (scale != nullptr)
-          value = hn::Mul(value, Read(scale + i, columns - i));
-        if (bias != nullptr)
-          value = hn::Add(value, Read(bias + i, columns - i));
-        Write(value, out[first + r] + i, columns - i);
-      }
-    }
+  constexpr int kTogether = 4;
+  for (int64_t row = 0; row < rows;) {
+    const bool is_group = row + kTogether <= rows;
+    const Rows<float> to = {out[row], out.stride};
+    const Rows<const float> from = {in[row], in.stride};
+    is_group ? NormalizeRows<kTogether>(epsilon, scale, bias, to, from, columns)
+             : NormalizeRows<1>(epsilon, scale, bias, to, from, columns);
+    row += is_group ? kTogether : 1;
   }
 }
 
