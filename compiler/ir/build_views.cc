@@ -196,7 +196,11 @@ ViewSpec Builder::SelectSpec(const Shape& shape, int axis, const Expr& index) {
   if (index.bounds().low < 0) {
     Check(LessEqual(-size, index), message, {index, size});
   }
-  spec.starts[axis] = ir::Select(Less(index, 0), index + size, index);
+  // A loop that counts down stays linear in its step.
+  const bool is_from_start =
+      Decide(Less(index, 0)) == false || Decide(Less(-1, index)) == true;
+  spec.starts[axis] =
+      is_from_start ? index : ir::Select(Less(index, 0), index + size, index);
   spec.axes.erase(spec.axes.begin() + axis);
   return spec;
 }

@@ -69,8 +69,8 @@ HWY_INLINE Vector Exp(Vector x) {
   // range, so there the result is doubled instead.
   const Exponential e = Decompose(Clamp(x, -88, 89));
   const Vector capped = hn::Min(e.biased, Splat(kRounder + 127));
-  const Vector power = PowerOfTwo(capped);
-  const Vector result = hn::MulAdd(power, e.fraction, power);
+  const Vector result =
+      hn::Mul(PowerOfTwo(capped), hn::Add(e.fraction, Splat(1)));
   return hn::MulAdd(result, hn::Sub(e.biased, capped), result);
 }
 

@@ -153,7 +153,9 @@ void ShareAmongThreads(Planner& planner, MatMulPlan& plan) {
 }  // namespace
 
 bool PlanMatMul(Planner& planner) {
-  if (planner.resources().gemm() != RNNVM_GEMM_BLAS) {
+  const Tensor& out = planner.tensor(matmul::kOut);
+  if (std::min(out.sizes[out.rank - 1], out.sizes[out.rank - 2]) == 1 &&
+      !WantsBlas(planner.resources(), planner.tensor(matmul::kB), 1)) {
     if (const std::optional<bool> planned = TryPlanGemv(planner))
       return *planned;
   }
