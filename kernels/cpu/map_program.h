@@ -27,9 +27,11 @@ struct MapAction {
     kEnd,
     kStore,
     kSpill,  // Stores whole vectors, which a later load can be forwarded.
-    kApply,  // `function` of three operands in memory.
+    kApply,  // `function` of two operands in memory.
     kSquare,
     kRelu,
+    kAbs,
+    kSqrt,
     kExp,
     kSigmoid,
     kTanh,
@@ -44,12 +46,14 @@ struct MapAction {
     kMin = kMax + 2,
     kLess = kMin + 2,
     kGreater = kLess + 2,
-    kLeakyRelu = kGreater + 2,
+    kNotEqual = kGreater + 2,
+    kLeakyRelu = kNotEqual + 2,
     // These round twice, as the two functions do that they stand for.
     kMulThenAdd = kLeakyRelu + 2,    // accumulator * a + b
     kAddProduct = kMulThenAdd + 4,   // accumulator + a * b
     kLoadProduct = kAddProduct + 4,  // a * b
-    kKindCount = kLoadProduct + 4,
+    kSelect = kLoadProduct + 4,      // accumulator != 0 ? a : b
+    kKindCount = kSelect + 4,
   };
 
   // The operand is at addresses[slot] + offset + position * advance, where

@@ -188,10 +188,10 @@ struct MapOperand {
   Rows<const float> rows;
   bool splats = false;  // As in MapAction.
 };
-using MapOperands = std::array<MapOperand, 3>;
+using MapOperands = std::array<MapOperand, 2>;
 
 // Computes the tile's vectors, whole and one after the other.
-using MapRoutine = void (*)(const MapOperands& operands, const MapTile& tile,
+using MapRoutine = void (*)(const MapOperands& operands, MapTile tile,
                             float* out);
 
 // out[outputs] = a matrix times vector[depth] + bias? + addend?.

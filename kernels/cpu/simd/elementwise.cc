@@ -72,11 +72,9 @@ HWY_INLINE Vector Pow(Vector base, Vector exponent) {
 HWY_INLINE Mask IsZero(Vector x) { return hn::Eq(x, Zeros()); }
 
 // A constant `function` leaves one case of the switch.
-HWY_INLINE Vector Compute(Function function, Vector a, Vector b, Vector c) {
+HWY_INLINE Vector Compute(Function function, Vector a, Vector b) {
   constexpr float kLargestAngle = 1000;
   switch (function) {
-    case Function::kAbs:
-      return hn::Abs(a);
     case Function::kNeg:
       return hn::Neg(a);
     case Function::kSign:
@@ -84,8 +82,6 @@ HWY_INLINE Vector Compute(Function function, Vector a, Vector b, Vector c) {
                             hn::CopySign(Splat(1), a), a);
     case Function::kNot:
       return Truth(IsZero(a));
-    case Function::kSqrt:
-      return hn::Sqrt(a);
     case Function::kExpm1:
       return Expm1(a);
     case Function::kLog:
@@ -104,16 +100,12 @@ HWY_INLINE Vector Compute(Function function, Vector a, Vector b, Vector c) {
       return Pow(a, b);
     case Function::kEqual:
       return Truth(hn::Eq(a, b));
-    case Function::kNotEqual:
-      return Truth(hn::Not(hn::Eq(a, b)));
     case Function::kLessEqual:
       return Truth(hn::Le(a, b));
     case Function::kAnd:
       return Truth(hn::Not(hn::Or(IsZero(a), IsZero(b))));
     case Function::kOr:
       return Truth(hn::Not(hn::And(IsZero(a), IsZero(b))));
-    case Function::kSelect:
-      return hn::IfThenElse(IsZero(a), c, b);
     case Function::kSin:
       return AllWithin(a, kLargestAngle) ? hn::Sin(kFloats, a)
                                          : LaneByLane(function, a, a);
@@ -137,8 +129,9 @@ HWY_INLINE Vector Compute(Function function, Vector a, Vector b, Vector c) {
 }
 
 template <Function kFunction>
-void RunOp(const MapOperands& operands, const MapTile& tile, float* out) {
-  constexpr int kOperands = std::max(1, InfoOf(kFunction).operands);
+void RunOp(const MapOperands& shared, MapTile tile, float* out) {
+  constexpr int kOperands = InfoOf(kFunction).operands == 2 ? 2 : 1;
+  const MapOperands operands = shared;  // A copy, which stores cannot alias.
   for (int row = 0; row < tile.rows; ++row) {
     for (int i = 0; i < tile.width; ++i, out += kLanes) {
       Vector x[kOperands];
@@ -147,7 +140,7 @@ void RunOp(const MapOperands& operands, const MapTile& tile, float* out) {
         x[k] = operands[k].splats ? Splat(*from)
                                   : Read(from + i * kLanes, tile.lanes);
       }
-      Write(Compute(kFunction, x[0], x[1 % kOperands], x[2 % kOperands]), out);
+      Write(Compute(kFunction, x[0], x[kOperands - 1]), out);
     }
   }
 }

@@ -20,6 +20,10 @@ namespace rnnvm::kernels::cpu::HWY_NAMESPACE {
 namespace {
 
 struct Complex {
+  // An implicit constructor would lack the target's instruction set.
+  HWY_INLINE Complex() : real(Zeros()), imaginary(Zeros()) {}
+  HWY_INLINE Complex(Vector real, Vector imaginary)
+      : real(real), imaginary(imaginary) {}
   Vector real;
   Vector imaginary;
 };

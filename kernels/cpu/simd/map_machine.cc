@@ -65,6 +65,8 @@ HWY_INLINE float* VectorAt(Rows<float> operand, int i) {
 #define RNNVM_ACTIONS(UNARY, BINARY, TERNARY)           \
   UNARY(Square, hn::Mul(x, x))                          \
   UNARY(Relu, Relu(x))                                  \
+  UNARY(Abs, hn::Abs(x))                                \
+  UNARY(Sqrt, hn::Sqrt(x))                              \
   UNARY(Exp, Exp(x))                                    \
   UNARY(Sigmoid, Sigmoid(x))                            \
   UNARY(Tanh, Tanh(x))                                  \
@@ -79,10 +81,12 @@ HWY_INLINE float* VectorAt(Rows<float> operand, int i) {
   BINARY(Min, Smaller(x, a))                            \
   BINARY(Less, Truth(hn::Lt(x, a)))                     \
   BINARY(Greater, Truth(hn::Lt(a, x)))                  \
+  BINARY(NotEqual, Truth(hn::Not(hn::Eq(x, a))))        \
   BINARY(LeakyRelu, LeakyRelu(x, a))                    \
   TERNARY(MulThenAdd, hn::Add(RoundedProduct(x, a), b)) \
   TERNARY(AddProduct, hn::Add(x, RoundedProduct(a, b))) \
-  TERNARY(LoadProduct, hn::Mul(a, b))
+  TERNARY(LoadProduct, hn::Mul(a, b))                   \
+  TERNARY(Select, hn::IfThenElse(hn::Eq(x, Zeros()), b, a))
 
 #define RNNVM_LABEL(name, formula) &&name,
 #define RNNVM_TWO_LABELS(name, formula) &&name##0, &&name##1,
@@ -150,7 +154,7 @@ Apply:
   ApplyInMemory(line, action, position, {kRows, kWidth, lanes}, results);
   RNNVM_UNROLLED for (int i = 0; i < kVectors; ++i) accumulator[i] =
       Read(results + i * kLanes);
-  action += 3;
+  action += 2;
   goto* kLabels[action->kind];
   RNNVM_ACTION(Store, 1, Write(x, VectorAt<kWidth, false>(first, i), lanes))
   RNNVM_ACTION(Spill, 1, Write(x, first.data + i * kLanes))

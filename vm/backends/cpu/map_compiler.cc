@@ -19,6 +19,12 @@ void MapCompiler::Emit(int kind, const Action& operand) {
   last_->kind = static_cast<uint8_t>(kind);
 }
 
+void MapCompiler::Emit(Action::Kind kind, const Action& first,
+                       const Action& second) {
+  Emit(kind + (first.splats ? 1 : 0) + (second.splats ? 2 : 0), first);
+  *next_++ = second;
+}
+
 void MapCompiler::EmitWith(Action::Kind kind, const Action& operand) {
   const auto follows = [&](Action::Kind before) {
     return last_ != nullptr && last_->kind == before + (last_->splats ? 1 : 0);
@@ -28,10 +34,9 @@ void MapCompiler::EmitWith(Action::Kind kind, const Action& operand) {
       kind == Action::kAdd && follows(Action::kMul);
   if (!multiplies_and_adds && !(kind == Action::kMul && follows(Action::kLoad)))
     return Emit(kind + (operand.splats ? 1 : 0), operand);
-  last_->kind =
-      (multiplies_and_adds ? Action::kMulThenAdd : Action::kLoadProduct) +
-      (last_->splats ? 1 : 0) + (operand.splats ? 2 : 0);
-  *next_++ = operand;
+  const Action first = *--next_;
+  Emit(multiplies_and_adds ? Action::kMulThenAdd : Action::kLoadProduct, first,
+       operand);
 }
 
 bool MapCompiler::IsHeld(int64_t term) const {
@@ -84,11 +89,7 @@ bool MapCompiler::AddsProduct(int64_t sum, int64_t product) {
       (IsInMemory(sum) && !IsHeld(sum) && (IsHeld(a) || IsHeld(b))))
     return false;
   Compute(sum);
-  const Action& first = terms_[a].place;
-  const Action& second = terms_[b].place;
-  Emit(Action::kAddProduct + (first.splats ? 1 : 0) + (second.splats ? 2 : 0),
-       first);
-  *next_++ = second;
+  Emit(Action::kAddProduct, terms_[a].place, terms_[b].place);
   return true;
 }
 
@@ -102,6 +103,10 @@ void MapCompiler::ComputeOp(const MapOp& op) {
   switch (op.function) {
     case Function::kRelu:
       return unary(Action::kRelu);
+    case Function::kAbs:
+      return unary(Action::kAbs);
+    case Function::kSqrt:
+      return unary(Action::kSqrt);
     case Function::kExp:
       return unary(Action::kExp);
     case Function::kSigmoid:
@@ -124,6 +129,14 @@ void MapCompiler::ComputeOp(const MapOp& op) {
       return ComputeBinary(a, b, Action::kMin, Action::kMin);
     case Function::kLess:
       return ComputeBinary(a, b, Action::kLess, Action::kGreater);
+    case Function::kNotEqual:
+      return ComputeBinary(a, b, Action::kNotEqual, Action::kNotEqual);
+    case Function::kSelect: {
+      const Action& chosen = PlaceOf(b);
+      const Action& otherwise = PlaceOf(op.slots[2]);
+      Compute(a);
+      return Emit(Action::kSelect, chosen, otherwise);
+    }
     case Function::kLeakyRelu: {
       const Action& slope = PlaceOf(b);
       Compute(a);
@@ -132,13 +145,12 @@ void MapCompiler::ComputeOp(const MapOp& op) {
     default:
       break;
   }
-  std::array<Action, 3> operands = {};
+  std::array<Action, 2> operands = {};
   for (int k = 0; k < InfoOf(op.function).operands; ++k)
     operands[k] = PlaceOf(op.slots[k]);
   operands[0].function = op.function;
   Emit(Action::kApply, operands[0]);
   *next_++ = operands[1];
-  *next_++ = operands[2];
 }
 
 void MapCompiler::ReadCode(const MapGroup::Member& member) {

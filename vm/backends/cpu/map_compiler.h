@@ -57,6 +57,7 @@ class MapCompiler {
   // Gives the term a place in memory, if it has none.
   const Action& PlaceOf(int64_t term);
   void Emit(int kind, const Action& operand = {});
+  void Emit(Action::Kind kind, const Action& first, const Action& second);
   // Joins the action to the one before it, where one action does both.
   void EmitWith(Action::Kind kind, const Action& operand);
 
