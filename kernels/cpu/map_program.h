@@ -25,6 +25,7 @@ struct MapAction {
   // second by 2.
   enum Kind : uint8_t {
     kEnd,
+    kStoreAndEnd,
     kStore,
     kSpill,  // Stores whole vectors, which a later load can be forwarded.
     kApply,  // `function` of two operands in memory.
@@ -53,7 +54,8 @@ struct MapAction {
     kAddProduct = kMulThenAdd + 4,   // accumulator + a * b
     kLoadProduct = kAddProduct + 4,  // a * b
     kSelect = kLoadProduct + 4,      // accumulator != 0 ? a : b
-    kKindCount = kSelect + 4,
+    kLoadSum = kSelect + 4,          // a * b + c, where c is no splat
+    kKindCount = kLoadSum + 4,
   };
 
   // The operand is at addresses[slot] + offset + position * advance, where

@@ -62,31 +62,32 @@ HWY_INLINE float* VectorAt(Rows<float> operand, int i) {
 
 // The code of each kind of action, in their order. `x` is a vector of the
 // accumulator, and `a` and `b` are those of the operands.
-#define RNNVM_ACTIONS(UNARY, BINARY, TERNARY)           \
-  UNARY(Square, hn::Mul(x, x))                          \
-  UNARY(Relu, Relu(x))                                  \
-  UNARY(Abs, hn::Abs(x))                                \
-  UNARY(Sqrt, hn::Sqrt(x))                              \
-  UNARY(Exp, Exp(x))                                    \
-  UNARY(Sigmoid, Sigmoid(x))                            \
-  UNARY(Tanh, Tanh(x))                                  \
-  BINARY(Load, a)                                       \
-  BINARY(Add, hn::Add(x, a))                            \
-  BINARY(Sub, hn::Sub(x, a))                            \
-  BINARY(SubFrom, hn::Sub(a, x))                        \
-  BINARY(Mul, hn::Mul(x, a))                            \
-  BINARY(Div, hn::Div(x, a))                            \
-  BINARY(DivInto, hn::Div(a, x))                        \
-  BINARY(Max, Larger(x, a))                             \
-  BINARY(Min, Smaller(x, a))                            \
-  BINARY(Less, Truth(hn::Lt(x, a)))                     \
-  BINARY(Greater, Truth(hn::Lt(a, x)))                  \
-  BINARY(NotEqual, Truth(hn::Not(hn::Eq(x, a))))        \
-  BINARY(LeakyRelu, LeakyRelu(x, a))                    \
-  TERNARY(MulThenAdd, hn::Add(RoundedProduct(x, a), b)) \
-  TERNARY(AddProduct, hn::Add(x, RoundedProduct(a, b))) \
-  TERNARY(LoadProduct, hn::Mul(a, b))                   \
-  TERNARY(Select, hn::IfThenElse(hn::Eq(x, Zeros()), b, a))
+#define RNNVM_ACTIONS(UNARY, BINARY, TERNARY)               \
+  UNARY(Square, hn::Mul(x, x))                              \
+  UNARY(Relu, Relu(x))                                      \
+  UNARY(Abs, hn::Abs(x))                                    \
+  UNARY(Sqrt, hn::Sqrt(x))                                  \
+  UNARY(Exp, Exp(x))                                        \
+  UNARY(Sigmoid, Sigmoid(x))                                \
+  UNARY(Tanh, Tanh(x))                                      \
+  BINARY(Load, a)                                           \
+  BINARY(Add, hn::Add(x, a))                                \
+  BINARY(Sub, hn::Sub(x, a))                                \
+  BINARY(SubFrom, hn::Sub(a, x))                            \
+  BINARY(Mul, hn::Mul(x, a))                                \
+  BINARY(Div, hn::Div(x, a))                                \
+  BINARY(DivInto, hn::Div(a, x))                            \
+  BINARY(Max, Larger(x, a))                                 \
+  BINARY(Min, Smaller(x, a))                                \
+  BINARY(Less, Truth(hn::Lt(x, a)))                         \
+  BINARY(Greater, Truth(hn::Lt(a, x)))                      \
+  BINARY(NotEqual, Truth(hn::Not(hn::Eq(x, a))))            \
+  BINARY(LeakyRelu, LeakyRelu(x, a))                        \
+  TERNARY(MulThenAdd, hn::Add(RoundedProduct(x, a), b))     \
+  TERNARY(AddProduct, hn::Add(x, RoundedProduct(a, b)))     \
+  TERNARY(LoadProduct, hn::Mul(a, b))                       \
+  TERNARY(Select, hn::IfThenElse(hn::Eq(x, Zeros()), b, a)) \
+  TERNARY(LoadSum, hn::Add(RNNVM_OPERAND(third, false), RoundedProduct(a, b)))
 
 #define RNNVM_LABEL(name, formula) &&name,
 #define RNNVM_TWO_LABELS(name, formula) &&name##0, &&name##1,
@@ -97,11 +98,12 @@ HWY_INLINE float* VectorAt(Rows<float> operand, int i) {
 // the one jump of a switch.
 #define RNNVM_ACTION(label, operands, statement)                        \
   label : {                                                             \
-    const Rows<float> first =                                           \
-        OperandOf(kWidth, action[0], addresses, position);              \
-    const Rows<float> second =                                          \
-        OperandOf(kWidth, action[(operands) / 2], addresses, position); \
-    (void)first, (void)second;                                          \
+    [[maybe_unused]] const Rows<float> first =                          \
+        OperandOf(kWidth, action[0 % (operands)], addresses, position); \
+    [[maybe_unused]] const Rows<float> second =                         \
+        OperandOf(kWidth, action[1 % (operands)], addresses, position); \
+    [[maybe_unused]] const Rows<float> third =                          \
+        OperandOf(kWidth, action[2 % (operands)], addresses, position); \
     RNNVM_UNROLLED for (int i = 0; i < kVectors; ++i) {                 \
       Vector& x = accumulator[i];                                       \
       statement;                                                        \
@@ -121,7 +123,8 @@ HWY_INLINE float* VectorAt(Rows<float> operand, int i) {
 #define RNNVM_BINARY(name, formula) \
   RNNVM_BINARY_FORM(name, 0, formula) RNNVM_BINARY_FORM(name, 1, formula)
 #define RNNVM_TERNARY_FORM(name, splats, formula)                         \
-  RNNVM_ACTION(name##splats, 2,                                           \
+  RNNVM_ACTION(name##splats,                                              \
+               MapAction::k##name == MapAction::kLoadSum ? 3 : 2,         \
                const Vector a = RNNVM_OPERAND(first, (splats) % 2 != 0);  \
                const Vector b = RNNVM_OPERAND(second, (splats) / 2 != 0); \
                x = (formula))
@@ -136,8 +139,9 @@ HWY_NOINLINE void RunVectors(  // NOLINT(readability-function-*)
     const Line& line, int64_t position, int64_t end, int64_t stride) {
   constexpr int kVectors = kRows * kWidth;
   static const void* const kLabels[] = {
-      &&End, &&Store, &&Spill, &&Apply,
-      RNNVM_ACTIONS(RNNVM_LABEL, RNNVM_TWO_LABELS, RNNVM_FOUR_LABELS)};
+      &&End,   &&StoreAndEnd,
+      &&Store, &&Spill,
+      &&Apply, RNNVM_ACTIONS(RNNVM_LABEL, RNNVM_TWO_LABELS, RNNVM_FOUR_LABELS)};
   static_assert(std::size(kLabels) == MapAction::kKindCount);
   float* const* const addresses = line.addresses;
   const int64_t lanes = kIsPartial ? line.lanes : kLanes;
@@ -146,6 +150,11 @@ HWY_NOINLINE void RunVectors(  // NOLINT(readability-function-*)
   RNNVM_UNROLLED for (Vector& x : accumulator) x = Zeros();
   const MapAction* action = line.actions;
   goto* kLabels[action->kind];
+StoreAndEnd : {
+  const Rows<float> out = OperandOf(kWidth, *action, addresses, position);
+  RNNVM_UNROLLED for (int i = 0; i < kVectors; ++i)
+      Write(accumulator[i], VectorAt<kWidth, false>(out, i), lanes);
+}
 End:
   if ((position += stride) == end) return;
   action = line.actions;

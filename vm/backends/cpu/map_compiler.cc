@@ -72,6 +72,8 @@ void MapCompiler::Compute(int64_t index) {
 
 void MapCompiler::ComputeBinary(int64_t a, int64_t b, Action::Kind kind,
                                 Action::Kind reversed) {
+  // One of them must wait in memory: best one that goes there anyway.
+  if (!IsInMemory(b) && terms_[a].uses > 1) PlaceOf(a);
   if (IsInMemory(a) && (!IsInMemory(b) || IsHeld(b))) {
     std::swap(a, b);
     kind = reversed;
@@ -88,8 +90,12 @@ bool MapCompiler::AddsProduct(int64_t sum, int64_t product) {
       term.op.function != Function::kMul || !IsInMemory(a) || !IsInMemory(b) ||
       (IsInMemory(sum) && !IsHeld(sum) && (IsHeld(a) || IsHeld(b))))
     return false;
-  Compute(sum);
-  Emit(Action::kAddProduct, terms_[a].place, terms_[b].place);
+  const bool loads =
+      IsInMemory(sum) && !IsHeld(sum) && !terms_[sum].place.splats;
+  if (!loads) Compute(sum);
+  Emit(loads ? Action::kLoadSum : Action::kAddProduct, terms_[a].place,
+       terms_[b].place);
+  if (loads) *next_++ = terms_[sum].place;
   return true;
 }
 
@@ -174,6 +180,10 @@ void MapCompiler::ReadCode(const MapGroup::Member& member) {
     for (int k = 0; k < (squares ? 1 : InfoOf(function).operands); ++k)
       ++terms_[slots[k]].uses;
   }
+}
+
+void MapCompiler::Finish() {
+  if (last_->kind == Action::kStore) last_->kind = Action::kStoreAndEnd;
 }
 
 void MapCompiler::Add(const MapGroup::Member& member) {

@@ -32,6 +32,7 @@ class MapCompiler {
         constants_(constants) {}
 
   void Add(const MapGroup::Member& member);
+  void Finish();
 
   // The place of one accumulator among the spilled values.
   static Action SpillPlace(int index, int lanes);

@@ -76,6 +76,7 @@ class MapPlanner {
     MapCompiler compiler(places, lanes(), internal_count_, actions_,
                          plan_.constants);
     for (const MapGroup::Member& member : group_.members) compiler.Add(member);
+    compiler.Finish();
     plan_.program.actions = actions_;
     plan_.program.tensors = static_cast<int>(count);
     plan_.program.line_strides = line_strides_;
