@@ -374,3 +374,29 @@ rnnvm_status rnnvm_state_restore_row(rnnvm_context* context, int64_t row,
                          row, {static_cast<const std::byte*>(bytes), size}, e);
                    });
 }
+
+rnnvm_status rnnvm_state_select_rows(rnnvm_context* context,
+                                     const int64_t* rows, size_t count,
+                                     rnnvm_error* error) {
+  const bool given = context != nullptr && (rows != nullptr || count == 0);
+  return vm::Guard(given, error, [&](vm::Error& e) {
+    return context->state().SelectRows({rows, count}, e);
+  });
+}
+
+rnnvm_status rnnvm_state_get(const rnnvm_context* context, const char* name,
+                             rnnvm_output* value, rnnvm_error* error) {
+  if (value != nullptr) value->data = nullptr;
+  const bool given = context != nullptr && name != nullptr && value != nullptr;
+  return vm::Guard(given, error, [&](vm::Error& e) {
+    return context->state().Get(name, *value, e);
+  });
+}
+
+rnnvm_status rnnvm_state_set(rnnvm_context* context, const char* name,
+                             const rnnvm_input* value, rnnvm_error* error) {
+  const bool given = context != nullptr && name != nullptr && value != nullptr;
+  return vm::Guard(given, error, [&](vm::Error& e) {
+    return context->state().Set(name, *value, e);
+  });
+}

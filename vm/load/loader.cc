@@ -36,6 +36,7 @@ class Reader {
     ReadAll(file_.outputs(), program_.outputs);
     ReadAll(file_.states(), program_.states);
     ReadAll(file_.metadata(), program_.metadata);
+    ReadAll(file_.state_hints(), program_.state_hints);
     program_.hop = file_.hop();
     program_.delay = file_.delay();
     return sound_ && program_.hop >= 0 && program_.delay >= 0;

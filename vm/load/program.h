@@ -94,6 +94,7 @@ struct Program {
   std::vector<State> states;
   int hop = 0;
   int delay = 0;
+  std::vector<const char*> state_hints;
   std::vector<std::pair<const char*, const char*>>
       metadata;  // Keys and values.
   // The operand lists that the loader has lengthened.

@@ -85,7 +85,7 @@ bool StateStore::CopyFrom(const StateStore& other, Error& error) {
 
 bool StateStore::Save(std::optional<int64_t> row, std::span<std::byte> buffer,
                       size_t& size, Error& error) const {
-  if (row && !CheckRow(*row, error)) return false;
+  if (row && !(CheckHasRows(error) && CheckRow(*row, error))) return false;
   const auto write = [&](Writer writer) {
     const Header header = {.is_row = static_cast<uint16_t>(row ? 1 : 0),
                            .program = machine_.program.checksum};
@@ -138,7 +138,7 @@ bool StateStore::Restore(std::span<const std::byte> saved, Error& error) {
       const std::byte* flag = Take(rest, sizeof(uint64_t));
       if (flag == nullptr) return FailSaved(error);
       const bool started = *flag != std::byte{0};
-      if (applies) entry.started = started;
+      if (applies) entry.started = entry.was_set = false;
       if (!started) continue;
       Sizes sizes = {};
       const std::byte* shape = Take(rest, port.info.rank * sizeof(int64_t));
@@ -151,10 +151,8 @@ bool StateStore::Restore(std::span<const std::byte> saved, Error& error) {
                             entry.offset + entry.bytes))
         return false;
       if (!applies) continue;
-      entry.offset = 0;
+      entry.Hold(sizes, bytes);
       machine_.Store(entry.data(), data, bytes);
-      entry.sizes = sizes;
-      entry.bytes = bytes;
     }
     if (!rest.empty()) return FailSaved(error);
   }

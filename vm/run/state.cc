@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cinttypes>
 #include <cstring>
-#include <utility>
 
 #include "vm/backends/accelerator.h"
 #include "vm/load/verifier.h"
@@ -29,22 +28,47 @@ StateStore::StateStore(Machine& machine)
   }
 }
 
-void StateStore::FillInitial(const Entry& entry, std::byte* data, size_t begin,
-                             size_t end) const {
+void StateStore::RepeatInitial(const Entry& entry, std::span<std::byte> to,
+                               size_t begin) const {
   const std::span<const std::byte> pattern =
       machine_.program.registers[entry.declared->initial].data;
-  // Staging gives a device one upload, instead of one for each repeat of the
-  // pattern.
-  std::vector<std::byte> staged(machine_.accelerator != nullptr ? end - begin
-                                                                : 0);
-  std::byte* to = staged.empty() ? data + begin : staged.data();
-  for (size_t at = begin; at < end;) {
-    const size_t phase = at % pattern.size();
-    const size_t count = std::min(pattern.size() - phase, end - at);
-    std::memcpy(to + (at - begin), pattern.data() + phase, count);
+  // Only a damaged program lacks one, and binding refuses that.
+  if (pattern.empty()) return;
+  for (size_t at = 0; at < to.size();) {
+    const size_t phase = (begin + at) % pattern.size();
+    const size_t count = std::min(pattern.size() - phase, to.size() - at);
+    std::memcpy(to.data() + at, pattern.data() + phase, count);
     at += count;
   }
+}
+
+void StateStore::FillInitial(const Entry& entry, std::byte* data, size_t begin,
+                             size_t end) const {
+  if (machine_.accelerator == nullptr)
+    return RepeatInitial(entry, {data + begin, end - begin}, begin);
+  // Staging gives a device one upload, instead of one for each repeat of the
+  // pattern.
+  std::vector<std::byte> staged(end - begin);
+  RepeatInitial(entry, staged, begin);
   machine_.Store(data + begin, staged.data(), staged.size());
+}
+
+bool StateStore::ProvideInitial(Entry& entry, size_t bytes, Error& error) {
+  if (!machine_.Provide(entry.initial, bytes, error, entry.initial_bytes))
+    return false;
+  if (bytes > entry.initial_bytes) {
+    FillInitial(entry, entry.initial.data(), entry.initial_bytes, bytes);
+    entry.initial_bytes = bytes;
+  }
+  return true;
+}
+
+void StateStore::Copy(std::byte* to, const std::byte* from,
+                      size_t bytes) const {
+  if (bytes == 0) return;
+  if (machine_.accelerator != nullptr)
+    return machine_.accelerator->Copy(to, from, bytes);
+  std::memcpy(to, from, bytes);
 }
 
 bool StateStore::Bind(Error& error) {
@@ -70,14 +94,7 @@ bool StateStore::Bind(Error& error) {
          machine_.program.registers[state.initial].data.empty())) {
       return Damaged(error, "a state's sizes are inconsistent");
     }
-    if (!machine_.Provide(entry.initial, entry.bound_bytes, error,
-                          entry.initial_bytes))
-      return false;
-    if (entry.bound_bytes > entry.initial_bytes) {
-      FillInitial(entry, entry.initial.data(), entry.initial_bytes,
-                  entry.bound_bytes);
-      entry.initial_bytes = entry.bound_bytes;
-    }
+    if (!ProvideInitial(entry, entry.bound_bytes, error)) return false;
   }
   is_bound_ = true;
   return true;
@@ -87,10 +104,12 @@ bool StateStore::Reserve(Error& error) {
   return std::ranges::all_of(entries_, [&](Entry& entry) {
     const bool slides = entry.declared->slides;
     const size_t bytes = slides ? SlidingRoom(entry) : entry.bound_bytes;
+    // Selecting rows swaps the two blocks, even of a state that slides.
+    const bool swaps = !slides || machine_.accelerator != nullptr ||
+                       entry.declared->batch_axis >= 0;
     return machine_.Provide(entry.current, bytes, error,
                             entry.offset + entry.bytes) &&
-           ((slides && machine_.accelerator == nullptr) ||
-            machine_.Provide(entry.next, bytes, error));
+           (!swaps || machine_.Provide(entry.next, bytes, error));
   });
 }
 
@@ -130,14 +149,16 @@ size_t StateStore::SlidingRoom(const Entry& entry) const {
     return Fail(error, RNNVM_INVALID_INPUT,
                 "the state '%s' has size %" PRId64
                 ", but these inputs need %" PRId64
-                ". Reset the state before changing the batch size.",
+                ". Reset the state, or select its rows, before changing the "
+                "batch size.",
                 entry.declared->current.info.name, *had, *needs);
   }
   return true;
 }
 
 bool StateStore::Begin(Error& error) {
-  if (!is_steady_ && !CheckSizes(error)) return false;
+  if (!is_steady_ && !(CheckSizes(error) && CheckFirstCall(error)))
+    return false;
   for (Entry& entry : entries_) {
     const State& state = *entry.declared;
     std::byte*& current = machine_.slots[state.current.reg].base;
@@ -173,89 +194,7 @@ void StateStore::Commit() {
 
 void StateStore::Reset() {
   is_steady_ = false;
-  for (Entry& entry : entries_) entry.started = false;
-}
-
-bool StateStore::CheckRow(int64_t row, Error& error) const {
-  bool has_rows = false;
-  for (const Entry& entry : entries_) {
-    const int axis = entry.declared->batch_axis;
-    const rnnvm_tensor_info& info = entry.declared->current.info;
-    if (axis < 0 && std::count(info.shape, info.shape + info.rank, -1) > 0) {
-      return Fail(
-          error, RNNVM_INVALID_ARGUMENT,
-          "the state '%s' has a dynamic size but no axis of rows, so rows "
-          "cannot be told apart. Give each stream a context of its own.",
-          info.name);
-    }
-    if (entry.declared->ties_rows) {
-      return Fail(
-          error, RNNVM_INVALID_ARGUMENT,
-          "the state '%s' is shared by all rows and affects their "
-          "results, so a row cannot restart or move on its own. Keep it "
-          "in a tensor with a batch axis, or give each stream a context "
-          "of its own.",
-          info.name);
-    }
-    if (axis < 0) continue;
-    has_rows = true;
-    if (!entry.started && !is_bound_) {
-      return Fail(error, RNNVM_INVALID_ARGUMENT,
-                  "the batch size is not known yet. Reserve or run first.");
-    }
-    const int64_t rows =
-        (entry.started ? entry.sizes : entry.bound_sizes)[axis];
-    if (row < 0 || row >= rows) {
-      return Fail(error, RNNVM_INVALID_ARGUMENT,
-                  "row %" PRId64 " is outside the batch of %" PRId64
-                  ". Rows count from 0.",
-                  row, rows);
-    }
-  }
-  return has_rows ||
-         Fail(error, RNNVM_INVALID_ARGUMENT,
-              "the program has no state with a batch axis. Compile it "
-              "with a named batch size, as in --input B,T,40.");
-}
-
-bool StateStore::Start(Error& error) {
-  for (Entry& entry : entries_) {
-    // Shared state may be a flag that makes the first call overwrite the
-    // restored row.
-    if (!entry.started && entry.declared->batch_axis < 0) {
-      return Fail(error, RNNVM_INVALID_ARGUMENT,
-                  "all rows share the state '%s', which is not set yet. Run "
-                  "once before restoring a row.",
-                  entry.declared->current.info.name);
-    }
-    if (!entry.started &&
-        !machine_.Provide(entry.current, entry.bound_bytes, error)) {
-      return false;
-    }
-  }
-  for (Entry& entry : entries_) {
-    if (entry.started) continue;
-    entry.offset = 0;
-    FillInitial(entry, entry.data(), 0, entry.bound_bytes);
-    entry.started = true;
-    entry.sizes = entry.bound_sizes;
-    entry.bytes = entry.bound_bytes;
-  }
-  return true;
-}
-
-bool StateStore::ResetRow(int64_t row, Error& error) {
-  if (!CheckRow(row, error)) return false;
-  for (Entry& entry : entries_) {
-    if (!entry.started ||
-        machine_.program.registers[entry.declared->initial].data.empty())
-      continue;
-    ForEachRun(*entry.declared, entry.sizes, entry.bytes, row,
-               [&](size_t begin, size_t count) {
-                 FillInitial(entry, entry.data(), begin, begin + count);
-               });
-  }
-  return true;
+  for (Entry& entry : entries_) entry.started = entry.was_set = false;
 }
 
 }  // namespace rnnvm::vm

@@ -39,12 +39,25 @@ class StateStore {
   bool Restore(std::span<const std::byte> saved, Error& error);
   bool RestoreRow(int64_t row, std::span<const std::byte> saved, Error& error);
   bool ResetRow(int64_t row, Error& error);
+  bool SelectRows(std::span<const int64_t> rows, Error& error);
+
+  bool Get(const char* name, rnnvm_output& value, Error& error) const;
+  bool Set(const char* name, const rnnvm_input& value, Error& error);
 
  private:
   struct Entry {
     std::byte* data() const { return current.data() + offset; }
 
+    // Notes that `current` holds a state of this shape, from its first byte.
+    void Hold(const Sizes& shape, size_t count) {
+      started = true;
+      sizes = shape;
+      bytes = count;
+      offset = 0;
+    }
+
     const State* declared = nullptr;
+    bool was_set = false;  // By name, since the last reset.
     bool started = false;  // Whether `current` holds the state.
     Sizes sizes = {};      // The shape of `current`.
     size_t bytes = 0;
@@ -79,9 +92,24 @@ class StateStore {
   // Gives a sliding state its initial value if need be, and room after it.
   bool MakeRoom(Entry& entry, Error& error);
   size_t SlidingRoom(const Entry& entry) const;
+  // Refuses a run that would overwrite a state that was set by name.
+  bool CheckFirstCall(Error& error) const;
+  bool CheckHasRows(Error& error) const;
   bool CheckRow(int64_t row, Error& error) const;
+  // The position of the state that has this name, or -1 after failing.
+  int Find(const char* name, Error& error) const;
+  // Makes `initial` hold at least this much.
+  bool ProvideInitial(Entry& entry, size_t bytes, Error& error);
+  // Copies between two blocks, wherever they are.
+  void Copy(std::byte* to, const std::byte* from, size_t bytes) const;
+  // Writes the selected rows to `next`, which takes `bytes`.
+  void GatherRows(const Entry& entry, std::span<const int64_t> rows,
+                  size_t bytes) const;
   // Moves initial values into `current`, where they can be edited.
   bool Start(Error& error);
+  // Repeats the initial pattern over host memory, from this byte of the state.
+  void RepeatInitial(const Entry& entry, std::span<std::byte> to,
+                     size_t begin) const;
   void FillInitial(const Entry& entry, std::byte* data, size_t begin,
                    size_t end) const;
 

@@ -227,7 +227,8 @@ RNNVM_API rnnvm_status rnnvm_run_on_device(rnnvm_context* context,
  * nothing, take no lock and make no system call, also when they fail, unless it
  * has RNNVM_GEMM_BLAS. A run
  * that needs more fails with RNNVM_LIMIT_EXCEEDED. Reserve again to allow it.
- * If that fails, the context may be left without a reserve. */
+ * If that fails, the context may be left without a reserve. The state is kept,
+ * with its own batch size. */
 RNNVM_API rnnvm_status rnnvm_context_reserve(rnnvm_context* context,
                                              const rnnvm_input* largest,
                                              size_t input_count,
@@ -265,6 +266,28 @@ RNNVM_API rnnvm_status rnnvm_state_save_row(const rnnvm_context* context,
 RNNVM_API rnnvm_status rnnvm_state_restore_row(rnnvm_context* context,
                                                int64_t row, const void* bytes,
                                                size_t size, rnnvm_error* error);
+
+/* Makes a batch of `count` rows, in which row k is the old row rows[k], or a
+ * fresh one for -1. So it forks, reorders, grows and shrinks. A failure changes
+ * nothing. */
+RNNVM_API rnnvm_status rnnvm_state_select_rows(rnnvm_context* context,
+                                               const int64_t* rows,
+                                               size_t count,
+                                               rnnvm_error* error);
+
+/* Copies the state tensor that rnnvm_program_state() calls `name` to the buffer
+ * of `value`, which is host memory on any device. With a NULL buffer it only
+ * sets the type and shape. */
+RNNVM_API rnnvm_status rnnvm_state_get(const rnnvm_context* context,
+                                       const char* name, rnnvm_output* value,
+                                       rnnvm_error* error);
+
+/* Replaces that tensor with one of the same type and shape. On a fresh or reset
+ * context it sets the batch size, and the other tensors keep their initial
+ * values. A failure changes nothing. */
+RNNVM_API rnnvm_status rnnvm_state_set(rnnvm_context* context, const char* name,
+                                       const rnnvm_input* value,
+                                       rnnvm_error* error);
 
 #ifdef __cplusplus
 }

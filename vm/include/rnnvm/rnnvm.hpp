@@ -185,6 +185,19 @@ class Context {
     return Call(rnnvm_state_restore_row, row, saved.data(), saved.size());
   }
 
+  Status SelectRows(std::span<const int64_t> rows) {
+    return Call(rnnvm_state_select_rows, rows.data(), rows.size());
+  }
+  Status SelectRows(std::initializer_list<int64_t> rows) {
+    return SelectRows(std::span(rows.begin(), rows.size()));
+  }
+  Status GetState(const char* name, rnnvm_output& value) const {
+    return Call(rnnvm_state_get, name, &value);
+  }
+  Status SetState(const char* name, const rnnvm_input& value) {
+    return Call(rnnvm_state_set, name, &value);
+  }
+
   rnnvm_context* get() const { return context_.get(); }
 
  private:
