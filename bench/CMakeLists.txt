@@ -2,7 +2,7 @@ find_package(benchmark REQUIRED)
 
 rnnvm_sources(sources .)
 if(NOT TARGET rnnvm_compiler)
-  list(FILTER sources EXCLUDE REGEX "dispatch_bench")
+  list(FILTER sources EXCLUDE REGEX "(dispatch|server)_bench")
 endif()
 add_executable(rnnvm_benchmarks ${sources})
 target_include_directories(rnnvm_benchmarks PRIVATE ${PROJECT_SOURCE_DIR})

@@ -3,6 +3,7 @@
 #include "compiler/codegen/codegen.h"
 #include "compiler/import/common/status_macros.h"
 #include "compiler/passes/passes.h"
+#include "compiler/passes/state_names.h"
 #include "schema/format.h"
 
 namespace rnnvm::compiler {
@@ -36,9 +37,12 @@ absl::StatusOr<Compiled> CompileGraph(ir::Graph& graph,
                                       const Options& options) {
   if (options.delay < 0 || (options.delay > 0 && !options.stream))
     return Invalid("--delay needs --stream, and must not be negative.");
+  if (options.ragged && !options.stream)
+    return Invalid("--ragged needs --stream. Add that too.");
   RNNVM_RETURN_IF_ERROR(AddMetadata(graph, options.metadata));
   RNNVM_RETURN_IF_ERROR(passes::ConnectState(graph, options.states));
   RNNVM_RETURN_IF_ERROR(Verify(graph));
+  passes::SuggestState(graph);
   RNNVM_RETURN_IF_ERROR(passes::Optimize(graph, options));
   if (options.stream) {
     const size_t declared = graph.states.size();
@@ -47,6 +51,7 @@ absl::StatusOr<Compiled> CompileGraph(ir::Graph& graph,
       graph.states[k].is_internal = true;
     RNNVM_RETURN_IF_ERROR(Verify(graph));
   }
+  passes::NumberRepeatedStates(graph);
   passes::SeparateRows(graph);
   RNNVM_RETURN_IF_ERROR(passes::FuseLoops(graph, options));
   RNNVM_RETURN_IF_ERROR(passes::CompactWeights(graph, options.weights));

@@ -17,7 +17,7 @@ struct Options {
   // Each as the flag of the same name spells it.
   std::vector<std::string> inputs;    // [NAME=]DIMS[:DTYPE]
   std::vector<std::string> binds;     // NAME=VALUE
-  std::vector<std::string> states;    // OUT=IN
+  std::vector<std::string> states;    // OUT=IN or NAME
   std::vector<std::string> metadata;  // KEY=VALUE
   // The types in `inputs` are those of example data, and give way to the
   // model's own.
@@ -28,7 +28,8 @@ struct Options {
   // Import() sets this, to find what depends on such a size.
   bool frees_changed_sizes = false;
   bool stream = false;
-  int delay = 0;  // How many positions late the outputs of a stream are.
+  int delay = 0;        // How many positions late the outputs of a stream are.
+  bool ragged = false;  // Each row of a piece has a length of its own.
   Unroll unroll = Unroll::kAuto;
   WeightType weights = WeightType::kAuto;
   bool dump_ir = false;

@@ -32,6 +32,18 @@ void ErasePorts(std::vector<ir::Port>& ports, const std::set<int>& positions) {
   }
 }
 
+// The input of this name or number, or else the items of such a list or tuple.
+std::vector<int> FindArgument(const std::vector<ir::Port>& inputs,
+                              const std::string& key) {
+  if (const int whole = FindPort(inputs, key); whole >= 0) return {whole};
+  std::vector<int> items;
+  while (true) {
+    const int item = FindPort(inputs, absl::StrCat(key, "_", items.size()));
+    if (item < 0) return items;
+    items.push_back(item);
+  }
+}
+
 // A state starts as zeros, so the remaining inputs must give its sizes.
 void RequireSizesFromInputs(ir::Builder& builder, const ir::State& state) {
   for (const Expr& size : state.current.shape()) {
@@ -57,27 +69,53 @@ absl::Status ConnectState(ir::Graph& graph,
   std::set<int> outputs;
   std::set<int> inputs;
   const size_t first = graph.states.size();
-  for (const std::string& pair : pairs) {
-    builder.SetSource("--state " + pair);
-    const size_t equals = std::min(pair.find('='), pair.size());
-    const int out = FindPort(graph.outputs, pair.substr(0, equals));
-    const int in =
-        FindPort(graph.inputs, pair.substr(std::min(equals + 1, pair.size())));
-    if (out < 0 || in < 0) {
-      builder.Fail(absl::StrCat(
-          "there is no such ", out < 0 ? "output" : "input",
-          ". Write OUT=IN with one of the outputs ", ListPorts(graph.outputs),
-          " and one of the inputs ", ListPorts(graph.inputs), "."));
-    } else if (!graph.inputs[in].value || !inputs.insert(in).second) {
+  const auto connect = [&](int in, Value next) {
+    const Value current = graph.inputs[in].value;
+    if (!current || !inputs.insert(in).second) {
       builder.Fail(
           "that input is bound, or is state already. Name each input once.");
+      return;
     }
-    if (!builder.ok()) return builder.status();
-    outputs.insert(out);
-    const Value current = graph.inputs[in].value;
     graph.states.push_back({graph.inputs[in].name, current, current,
                             builder.Scalar(0, current.dtype())});
-    builder.SetNextState(current, graph.outputs[out].value);
+    if (!next)
+      builder.Fail("what the model leaves in '" + graph.inputs[in].name +
+                   "' cannot be followed. Return it, and write OUT=IN.");
+    builder.SetNextState(current, next);
+  };
+  for (const std::string& pair : pairs) {
+    builder.SetSource("--state " + pair);
+    const size_t equals = pair.find('=');
+    if (equals == std::string::npos) {
+      const std::vector<int> items = FindArgument(graph.inputs, pair);
+      const auto is_written = [&](int in) {
+        const ir::Port& input = graph.inputs[in];
+        return input.written && input.written != input.value;
+      };
+      if (std::ranges::none_of(items, is_written)) {
+        builder.Fail(absl::StrCat(
+            items.empty() ? "there is no such input"
+                          : "the file shows no write into that input",
+            ". Name one that it writes, or write OUT=IN with one of the "
+            "outputs ",
+            ListPorts(graph.outputs), " and one of the inputs ",
+            ListPorts(graph.inputs), "."));
+      }
+      for (const int in : items) connect(in, graph.inputs[in].written);
+    } else {
+      const int out = FindPort(graph.outputs, pair.substr(0, equals));
+      const int in = FindPort(graph.inputs, pair.substr(equals + 1));
+      if (out < 0 || in < 0) {
+        builder.Fail(absl::StrCat(
+            "there is no such ", out < 0 ? "output" : "input",
+            ". Write OUT=IN with one of the outputs ", ListPorts(graph.outputs),
+            " and one of the inputs ", ListPorts(graph.inputs), "."));
+      } else {
+        outputs.insert(out);
+        connect(in, graph.outputs[out].value);
+      }
+    }
+    if (!builder.ok()) return builder.status();
   }
   ErasePorts(graph.outputs, outputs);
   ErasePorts(graph.inputs, inputs);

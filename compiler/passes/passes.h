@@ -21,9 +21,13 @@ using ir::Value;
 using ir::Values;
 using ir::ViewSpec;
 
-// Turns each OUT=IN pair of the signature into state.
+// Turns each OUT=IN pair of the signature into state, and each input that is
+// named alone, which the model writes.
 absl::Status ConnectState(ir::Graph& graph,
                           const std::vector<std::string>& pairs);
+
+// Fills in Graph::state_hints.
+void SuggestState(ir::Graph& graph);
 
 // Makes a model take its sequence in pieces.
 absl::Status Stream(ir::Graph& graph, const compiler::Options& options);

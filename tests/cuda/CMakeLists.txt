@@ -23,11 +23,12 @@ target_compile_definitions(cuda_test PRIVATE RNNVM_STAND_IN="$<TARGET_FILE:rnnvm
 add_dependencies(cuda_test rnnvm_cuda_stand_in)
 gtest_discover_tests(cuda_test DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60)
 
-# The tests of the CPU kernels and of random layers, on this back end.
+# The tests of the CPU kernels, random layers and ragged batches, on this back end.
 add_test(NAME CudaKernels COMMAND kernels_test --gtest_filter=Cpu/*)
 add_test(NAME CudaPersistentKernel COMMAND kernels_test --gtest_filter=Cpu/Recurrence*)
 add_test(NAME CudaRandomLayers COMMAND compiler_test --gtest_filter=*RandomLayers.EveryWay*)
-set_tests_properties(CudaKernels CudaRandomLayers PROPERTIES
+add_test(NAME CudaRaggedSchedules COMMAND compiler_test --gtest_filter=Ragged.RandomSchedules*)
+set_tests_properties(CudaKernels CudaRandomLayers CudaRaggedSchedules PROPERTIES
   ENVIRONMENT "${stand_in};RNNVM_TEST_CUDA=1")
 set_tests_properties(CudaPersistentKernel PROPERTIES
   ENVIRONMENT "${stand_in};RNNVM_TEST_CUDA=1;RNNVM_CUDA_PERSISTENT=1")

@@ -106,6 +106,7 @@ std::string Exercise(const Program& program, size_t variant) {
   Context context = LimitedContext(program, variant);
   std::string problems = RunOnce(program, context, 3);
   problems += MoveState(context);
+  (void)context.SelectRows({2, -1, 0});
   problems += RunOnce(program, context, 3);
   context.ResetState();
   if (const auto largest = ArgumentsFor(program, 17);

@@ -179,6 +179,52 @@ TEST(RealTime, ShapesChangeStateMovesAndErrorsReturn) {
       ExitedWithCode(kClean), "");
 }
 
+TEST(RealTime, RaggedRowsAreSelectedReadAndSet) {
+  for (const bool ragged : {false, true}) {
+    const Program program =
+        Compile(Streaming, {.stream = true, .ragged = ragged});
+    Context context = ContextOf(program);
+    const std::vector<int64_t> tokens(4 * 8, 3);
+    std::array<int64_t, 8> lengths = {4, 0, 1, 2, 3, 4, 0, 2};
+    const auto inputs = [&](int64_t batch) {
+      return std::array{Input(tokens, {4, batch}), Input(lengths, {batch})};
+    };
+    ASSERT_TRUE(context.Reserve(
+        std::span<const rnnvm_input>(inputs(8)).first(program.input_count())));
+    const auto run = [&](int64_t batch) {
+      rnnvm_output output = {};
+      return context
+          .Run(std::span<const rnnvm_input>(inputs(batch))
+                   .first(program.input_count()),
+               {&output, 1})
+          .ok();
+    };
+    std::vector<float> room(1024);
+    const std::vector<int64_t> too_many(4096, -1);
+    const auto get_and_set = [&](const char* name, bool resets) {
+      rnnvm_output value = Output(room);
+      if (!context.GetState(name, value)) return false;
+      if (resets) context.ResetState();
+      return context.SetState(name, Input(room, ShapeOf(value))).ok();
+    };
+    EXPECT_EXIT(
+        RunWatched([&] {
+          bool ok = context.SelectRows({-1, -1}) && run(2) &&
+                    context.SelectRows({1, -1, 1, 0, 0, -1, -1, 1}) && run(8) &&
+                    context.SelectRows({7, 2, 2}) && run(3);
+          for (size_t k = 0; k < program.state_count(); ++k)
+            ok &= get_and_set(program.state(k)->name, false) &&
+                  get_and_set(program.state(k)->name, true) && run(3);
+          ok &= !context.SelectRows({3}) && !context.SelectRows(too_many) &&
+                !get_and_set("absent", false) &&
+                !context.SetState(program.state(0)->name, Input(room, {1}));
+          lengths[1] = 5;
+          return ok && run(3) != ragged;
+        }),
+        ExitedWithCode(kClean), "");
+  }
+}
+
 // A centred STFT of samples [B, T], a GRU's mask, and the way back.
 void Denoiser(Builder& b) {
   constexpr int kSize = 128;

@@ -55,11 +55,15 @@ void AddCompileOptions(CLI::App& app, compiler::Options& options) {
               "Fixes a scalar input while compiling");
   AddRepeated(
       app, "--state", options.states, "OUT=IN",
-      "Feeds an output to an input of the next call;\nnames or positions");
+      "Feeds an output to an input of the next call;\nnames or positions. IN "
+      "alone keeps what the\nmodel writes into that input");
   AddRepeated(app, "--metadata", options.metadata, "KEY=VALUE",
               "Stores text in the program");
   app.add_flag("--stream", options.stream,
                "Takes the model's sequence in pieces");
+  app.add_flag(
+      "--ragged", options.ragged,
+      "Gives a stream a last input: how many frames\nof each row are real");
   app.add_option("--delay", options.delay,
                  "Makes a stream's outputs N positions late,\nso that the "
                  "model can look ahead")
@@ -136,7 +140,8 @@ void AddCompile(CLI::App& app, Flags& flags) {
   CLI::App& command =
       *app.add_subcommand("compile", "Compile a model to a .rvm program");
   command
-      .add_option("MODEL", flags.program, "An ONNX, .pt2, TorchScript, Keras or amp model file")
+      .add_option("MODEL", flags.program,
+                  "An ONNX, .pt2, TorchScript, Keras or amp model file")
       ->required();
   command.add_option("-o,--output", flags.output, "The program to write")
       ->type_name("OUT.rvm")

@@ -13,26 +13,10 @@
 #include "tools/cli/reports.h"
 #include "tools/cli/runner.h"
 #include "tools/cli/text.h"
+#include "vm/load/program.h"
 
 namespace rnnvm::cli {
 namespace {
-
-// Pairs inputs with outputs of their type, in order. The first input is taken
-// for the data, and the first output for the result.
-std::vector<std::string> SuggestStates(const Ports& inputs,
-                                       const Ports& outputs) {
-  std::vector<std::string> pairs;
-  std::vector<bool> taken(outputs.size());
-  for (size_t in = 1; in < inputs.size(); ++in) {
-    for (size_t out = 1; out < outputs.size(); ++out) {
-      if (taken[out] || TypeOf(*inputs[in]) != TypeOf(*outputs[out])) continue;
-      taken[out] = true;
-      pairs.push_back(absl::StrCat(outputs[out]->name, "=", inputs[in]->name));
-      break;
-    }
-  }
-  return pairs;
-}
 
 // Fills in the cost of one small call, unless the program refuses that call.
 void MeasureCall(Runner& runner, InspectReport& report) {
@@ -125,12 +109,12 @@ absl::Status Inspect(const Flags& flags, const Io& io) {
   limited.run.instruction_budget = 2'000'000;
   limited.run.memory_limit = 512 << 20;
   RNNVM_ASSIGN_OR_RETURN(Runner runner, Runner::Open(limited, {}, io));
-  InspectReport report{
-      .inputs = runner.inputs(),
-      .outputs = runner.outputs(),
-      .states = runner.states(),
-      .summary = vm::Summarize(runner.program()),
-      .state_suggestions = SuggestStates(runner.inputs(), runner.outputs())};
+  const std::vector<const char*>& hints = runner.program().program->state_hints;
+  InspectReport report{.inputs = runner.inputs(),
+                       .outputs = runner.outputs(),
+                       .states = runner.states(),
+                       .summary = vm::Summarize(runner.program()),
+                       .state_suggestions = {hints.begin(), hints.end()}};
   MeasureCall(runner, report);
   if (io.output_file.is_wanted())
     RNNVM_RETURN_IF_ERROR(io.output_file.Write(ToGraphviz(report)));

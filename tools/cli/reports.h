@@ -45,7 +45,7 @@ struct InspectReport {
   // takes that.
   std::optional<double> flops;
   std::optional<size_t> memory_bytes;
-  std::vector<std::string> state_suggestions;  // OUT=IN
+  std::vector<std::string> state_suggestions;  // OUT=IN or NAME
 };
 
 std::string ToJson(const BenchReport& report);

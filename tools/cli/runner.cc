@@ -32,7 +32,7 @@ namespace {
 bool HasCompileFlags(const compiler::Options& options) {
   return !options.inputs.empty() || !options.binds.empty() ||
          !options.states.empty() || !options.metadata.empty() ||
-         options.stream || options.delay != 0 ||
+         options.stream || options.delay != 0 || options.ragged ||
          options.unroll != compiler::Unroll::kAuto ||
          options.weights != compiler::WeightType::kAuto;
 }

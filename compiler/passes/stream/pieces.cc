@@ -4,8 +4,8 @@
 #include <numeric>
 #include <vector>
 
-#include "absl/strings/str_cat.h"
 #include "compiler/passes/patterns.h"
+#include "compiler/passes/state_names.h"
 
 namespace rnnvm::passes::stream {
 namespace {
@@ -22,13 +22,16 @@ Shape RowSizes(const Placement& place) {
 }  // namespace
 
 Pieces::Pieces(Plan& plan)
-    : plan_(plan), b_(plan.b), hops_(FloorDiv(plan.time, plan.graph.hop)) {}
+    : plan_(plan), b_(plan.b), hops_(FloorDiv(plan.time, plan.graph.hop)) {
+  if (plan.is_ragged) ragged_.emplace(plan);
+}
 
 Expr Pieces::Count(int64_t rate, const Span& span) const {
   return Max(hops_ * rate + (span.lag - span.delay), 0);
 }
 
-Value Pieces::NewState(Value initial, const Shape& shape) {
+Value Pieces::NewState(const std::string& name, Value initial,
+                       const Shape& shape) {
   const Value pattern = RepeatedPattern(b_, initial);
   if (!pattern) {
     b_.Refuse(
@@ -36,8 +39,15 @@ Value Pieces::NewState(Value initial, const Shape& shape) {
         "is an input of the model, connect it to the final state with "
         "--state OUT=IN.");
   }
-  return b_.AddState(absl::StrCat("stream", plan_.graph.states.size()), pattern,
-                     shape);
+  return b_.AddState(name, pattern, shape);
+}
+
+Value Pieces::Masked(Value piece, const Timing& timing, double fill) {
+  if (!ragged_) return piece;
+  return Unmerged(piece, timing, [&](Value x, int axis) {
+    const Value is_real = ragged_->IsReal(x.shape(), axis, timing.rate);
+    return b_.Where(is_real, x, b_.Scalar(fill, x.dtype()));
+  });
 }
 
 const Pieces::Age& Pieces::AgeOf(const Placement& place) {
@@ -46,8 +56,9 @@ const Pieces::Age& Pieces::AgeOf(const Placement& place) {
   const auto [entry, is_new] = ages_.try_emplace(ToString(rows));
   Age& age = entry->second;
   if (!is_new) return age;
-  age.hops = NewState(b_.FromExpr(0), rows);
-  b_.SetNextState(age.hops, b_.Add(age.hops, b_.FromExpr(hops_)));
+  age.hops = NewState("age", b_.FromExpr(0), rows);
+  const Value gain = ragged_ ? ragged_->Counts(rows, 1) : b_.FromExpr(hops_);
+  b_.SetNextState(age.hops, b_.Add(age.hops, gain));
   std::vector<int> axes(rows.size());
   std::iota(axes.begin(), axes.end(), 0);
   age.least =
@@ -121,26 +132,42 @@ Value Pieces::WithHistory(Value x, int axis, int64_t rate,
   Value initial = b_.Scalar(supply.fill.value_or(0), x.dtype());
   // State repeats a constant only along its first axes, so the batch goes
   // there.
-  int batch = 0;
+  std::vector<int> order(x.rank());
+  std::iota(order.begin(), order.end(), 0);
+  const auto move_to_front = [&](int moved) {
+    std::erase(order, moved);
+    order.insert(order.begin(), moved);
+  };
+  const int batch =
+      static_cast<int>(std::ranges::find_if_not(shape, &Expr::IsConstant) -
+                       shape.begin()) %
+      x.rank();
   if (supply.made.lag < 0) {
-    batch =
-        static_cast<int>(std::ranges::find_if_not(shape, &Expr::IsConstant) -
-                         shape.begin()) %
-        x.rank();
+    move_to_front(batch);
     Shape before(x.rank());
     before[axis] = lag;
     initial = b_.Pad(b_.Narrow(supply.head, axis, 0, -supply.made.lag), before,
                      Shape(x.rank()), initial);
     if (!shape[batch].IsConstant()) initial = b_.Squeeze(initial, batch);
+  } else if (ragged_) {
+    // This cannot slide, but has the axes of a history that does.
+    move_to_front(batch);
+    move_to_front(axis);
   }
-  Shape stored = shape;
-  std::rotate(stored.begin(), stored.begin() + batch,
-              stored.begin() + batch + 1);
-  const Value state = NewState(initial, stored);
-  const Value joined = b_.Concat({b_.MoveAxis(state, 0, batch), x}, axis);
-  b_.SetNextState(
-      state, b_.MoveAxis(b_.Narrow(joined, axis, hops_ * rate, shape[axis]),
-                         batch, 0));
+  Shape stored;
+  std::vector<int> back(x.rank());
+  for (const int each : order) {
+    back[each] = static_cast<int>(stored.size());
+    stored.push_back(shape[each]);
+  }
+  const std::string& owner =
+      supply.reader != nullptr ? supply.reader->node->source : b_.source();
+  const Value state = NewState(StateName(owner, "history"), initial, stored);
+  const Value joined = b_.Concat({b_.Transpose(state, back), x}, axis);
+  const Value next = ragged_
+                         ? ragged_->After(joined, axis, rate, shape[axis])
+                         : b_.Narrow(joined, axis, hops_ * rate, shape[axis]);
+  b_.SetNextState(state, b_.Transpose(next, order));
   return joined;
 }
 

@@ -10,6 +10,7 @@
 #include <string>
 
 #include "compiler/passes/stream/plan.h"
+#include "compiler/passes/stream/ragged.h"
 
 namespace rnnvm::passes::stream {
 
@@ -26,9 +27,13 @@ class Pieces {
   explicit Pieces(Plan& plan);
 
   const Expr& hops() const { return hops_; }
+  // Null unless each row has a length of its own.
+  Ragged* ragged() { return ragged_ ? &*ragged_ : nullptr; }
   Expr Count(int64_t rate, const Span& span) const;
   // A state that starts as `initial`, which may repeat over the batch.
-  Value NewState(Value initial, const Shape& shape);
+  Value NewState(const std::string& name, Value initial, const Shape& shape);
+  // `piece`, with `fill` past the length of each row.
+  Value Masked(Value piece, const Timing& timing, double fill = 0);
 
   // Takes the positions that were made of `whole`. `is_filled` says that the
   // negative ones hold its fill already.
@@ -69,6 +74,7 @@ class Pieces {
   Plan& plan_;
   ir::Builder& b_;
   Expr hops_;
+  std::optional<Ragged> ragged_;
   std::map<int, Value> held_;
   std::map<std::string, Age> ages_;  // By the sizes of their rows.
 };

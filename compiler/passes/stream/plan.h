@@ -60,12 +60,16 @@ struct Timing {
   std::string cause;       // The node that the delay comes from.
 };
 
+struct Step;
+
 // What the readers of a value need, and how it is provided.
 struct Supply {
   Span wanted;
   std::optional<double> fill;  // Of its negative positions.
   Span made;                   // Earlier positions come from state.
   Value head;  // A constant with the positions that precede the first piece.
+  // The one that reaches furthest back, which gives the history its name.
+  const Step* reader = nullptr;
 };
 
 // One operand of a step. Block q reads its positions from stride * q + first to
@@ -142,6 +146,7 @@ struct Plan {
   ir::Graph& graph;
   ir::Builder b;  // Its status is that of the pass.
   Expr time;
+  bool is_ragged = false;
   Expr hops;  // The number in the whole sequence, which is taken to be large.
   // A shorter sequence takes other branches, so no output can come sooner.
   int64_t branch_wait = 0;

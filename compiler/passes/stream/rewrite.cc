@@ -2,11 +2,14 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <string>
+#include <string_view>
 #include <utility>
 #include <vector>
 
 #include "absl/strings/str_cat.h"
 #include "compiler/passes/rewriter.h"
+#include "compiler/passes/state_names.h"
 #include "compiler/passes/stream/pieces.h"
 #include "compiler/passes/stream/plan.h"
 
@@ -19,7 +22,7 @@ class PieceBuilder {
       : plan_(plan), graph_(plan.graph), b_(plan.b), pieces_(plan) {}
 
   void Run() {
-    graph_.body.nodes.clear();
+    const size_t declared = graph_.states.size();
     for (const ir::Port& input : graph_.inputs) {
       if (input.time_axis >= 0) TakeInput(input);
     }
@@ -32,9 +35,24 @@ class PieceBuilder {
     }
     for (ir::Port& output : graph_.outputs) GiveOutput(output);
     for (ir::State& state : graph_.states) state.next = Resolve(state.next);
+    for (size_t k = 0; k < declared && pieces_.ragged(); ++k)
+      SpareIdleRows(graph_.states[k]);
   }
 
  private:
+  // The model's own state may change with each call, frames or none.
+  void SpareIdleRows(const ir::State& state) {
+    if (state.next == state.current) return;
+    b_.SetSource("state '" + state.name + "'");
+    const Value counts = pieces_.ragged()->Counts(state.current.shape(), 1);
+    const Value has_frames = b_.Map(Function::kLess, {b_.FromExpr(0), counts});
+    b_.SetNextState(state.current,
+                    b_.Where(has_frames, state.next, state.current));
+  }
+
+  std::string NameOfState(std::string_view role) const {
+    return StateName(b_.source(), role);
+  }
   Value Resized(Value x, int axis, const Expr& size) {
     if (!b_.ok()) return {};
     Shape shape = x.shape();
@@ -52,8 +70,11 @@ class PieceBuilder {
             "a piece has {} positions, but must have a multiple of the hop, ",
             graph_.hop, ". Keep the rest for the next call."),
         {plan_.time});
-    pieces_.Hold(input.value,
-                 Resized(input.value, input.time_axis, whole_hops));
+    // What lies past a row's length may be an index that is out of range.
+    pieces_.Hold(
+        input.value,
+        pieces_.Masked(Resized(input.value, input.time_axis, whole_hops),
+                       plan_.Of(input.value)));
   }
 
   void GiveOutput(ir::Port& output) {
@@ -63,7 +84,8 @@ class PieceBuilder {
       return;
     }
     b_.SetSource("output '" + output.name + "'");
-    output.value = pieces_.Fetch(output.value, {graph_.delay, graph_.delay}, 0);
+    output.value = pieces_.Masked(
+        pieces_.Fetch(output.value, {graph_.delay, graph_.delay}, 0), timing);
     if (timing.is_merged()) return;
     output.time_axis = timing.axis;
     // The same size, under a plainer name.
@@ -155,6 +177,8 @@ class PieceBuilder {
         return Loop(step);
       case Rule::kRunningSum:
         return {RunningSum(step)};
+      case Rule::kCheckRange:
+        return CheckRange(step);
       default:
         return Emit(step, WithPieces(step));
     }
@@ -166,12 +190,35 @@ class PieceBuilder {
     return {shape, axis, step.timing.rate, step.made->lag + origin};
   }
 
+  // State keeps it for the calls in which its row has no frames.
+  Value LatestFrame(Value x, int axis, int64_t rate) {
+    Shape shape = x.shape();
+    shape[axis] = 1;
+    const Value kept = pieces_.NewState(NameOfState("last_frame"),
+                                        b_.Scalar(0, x.dtype()), shape);
+    const Value latest =
+        pieces_.ragged()->After(b_.Concat({kept, x}, axis), axis, rate, 1);
+    b_.SetNextState(kept, latest);
+    return latest;
+  }
+
+  Values CheckRange(const Step& step) {
+    Node node = WithPieces(step);
+    const Read& read = step.reads[0];
+    node.inputs[0] = pieces_.Masked(node.inputs[0], plan_.Of(read.value),
+                                    read.fill.value_or(0));
+    return Emit(step, std::move(node));
+  }
+
   Value View(const Step& step) {
     const Read& read = step.reads[0];
     const int axis = plan_.Of(read.value).axis;
-    const Value x = Fetch(step, read);
+    Value x = Fetch(step, read);
     ViewSpec spec = step.node->spec;
-    if (step.rule == Rule::kLastFrame) {
+    if (step.rule == Rule::kLastFrame && pieces_.ragged()) {
+      x = LatestFrame(x, axis, step.timing.rate);
+      spec.starts[axis] = 0;
+    } else if (step.rule == Rule::kLastFrame) {
       b_.Check(Less(0, x.dim(axis)),
                "an empty piece has no last frame. Give at least one hop.");
       spec.starts[axis] = x.dim(axis) - 1;
@@ -281,7 +328,10 @@ class PieceBuilder {
     for (size_t k = 0; k < count; ++k) {
       Value& initial = node.inputs[k];
       if (!initial || plan_.KeptSource(initial) != nullptr) continue;
-      initial = pieces_.NewState(initial, initial.shape());
+      const char* role = k == recurrence::kH ? "h" : "c";
+      initial =
+          pieces_.NewState(NameOfState(node.op == Op::kLoop ? "state" : role),
+                           initial, initial.shape());
       if (b_.ok()) graph_.states.back().next = finals[k];
     }
   }
@@ -291,6 +341,9 @@ class PieceBuilder {
     KeepState(node, step.node->outputs, recurrence::kC + 1);
     const Value x = node.inputs[recurrence::kX];
     const Placement place = PlaceOf(step, x.shape(), 0);
+    Value& lengths = node.inputs[recurrence::kLengths];
+    if (Ragged* ragged = pieces_.ragged())
+      lengths = ragged->Counts({x.dim(1)}, place.rate);
     // Warm-up must not advance the state. So each row's frames move to the
     // front, and its length ends the layer after them.
     const auto skip_warm_up = [&] {
@@ -309,9 +362,10 @@ class PieceBuilder {
       };
       Node early = node;
       early.inputs[recurrence::kX] = shifted(x, Function::kAdd);
-      const Value lengths = b_.Sub(b_.FromExpr(x.dim(0)), skipped);
+      const Value all = lengths ? lengths : b_.FromExpr(x.dim(0));
+      const Value rest = b_.Sub(all, b_.Reshape(skipped, {skipped.dim(1)}));
       early.inputs[recurrence::kLengths] =
-          b_.BroadcastTo(b_.Reshape(lengths, {lengths.dim(1)}), {x.dim(1)});
+          b_.BroadcastTo(b_.Map(Function::kRelu, {rest}), {x.dim(1)});
       Values results = Emit(step, std::move(early));
       results[recurrence::kY] =
           shifted(results[recurrence::kY], Function::kSub);
@@ -334,15 +388,21 @@ class PieceBuilder {
       inner->inputs[0] = Fetch(step, *read++);
     }
     loop.scalars[0] = SizeOf(step);
-    for (size_t k = 0; k < loop.inputs.size() && step.timing.delay > 0; ++k) {
+    for (size_t k = 0; k < loop.inputs.size(); ++k) {
       Shape frames = body.params[k].shape();
       frames.insert(frames.begin(), loop.scalars[0]);
-      const Value is_warm_up = pieces_.IsWarmUp(PlaceOf(step, frames, 0));
-      b_.InBlock(body, [&] {
-        body.results[k] =
-            b_.Where(b_.Select(is_warm_up, 0, body.scalar_params[0]),
-                     body.params[k], body.results[k]);
-      });
+      const auto choose = [&](Value each_step, Value then, Value otherwise) {
+        b_.InBlock(body, [&] {
+          body.results[k] = b_.Where(
+              b_.Select(each_step, 0, body.scalar_params[0]), then, otherwise);
+        });
+      };
+      if (step.timing.delay > 0)
+        choose(pieces_.IsWarmUp(PlaceOf(step, frames, 0)), body.params[k],
+               body.results[k]);
+      if (Ragged* ragged = pieces_.ragged())
+        choose(ragged->IsReal(frames, 0, step.timing.rate), body.results[k],
+               body.params[k]);
     }
     KeepState(loop, loop.outputs, loop.inputs.size());
     for (const Value output : loop.outputs)
@@ -352,12 +412,14 @@ class PieceBuilder {
   }
 
   Value RunningSum(const Step& step) {
-    const Value x = Fetch(step, step.reads[0]);
+    const Value x = pieces_.Masked(Fetch(step, step.reads[0]),
+                                   plan_.Of(step.reads[0].value));
     // In f32, the total of a long stream would stop growing.
     const DType wide = x.is_float() ? DType::kF64 : x.dtype();
     const Value sum =
         b_.Cast(b_.Reduce(reduce::kSum, x, {-1}, /*keep_axes=*/true), wide);
-    const Value total = pieces_.NewState(b_.Scalar(0, wide), sum.shape());
+    const Value total =
+        pieces_.NewState(NameOfState("sum"), b_.Scalar(0, wide), sum.shape());
     b_.SetNextState(total, b_.Add(total, sum));
     return b_.Add(b_.CumulativeSum(x, -1), b_.Cast(total, x.dtype()));
   }
@@ -370,6 +432,9 @@ class PieceBuilder {
 
 }  // namespace
 
-void Rewrite(Plan& plan) { PieceBuilder(plan).Run(); }
+void Rewrite(Plan& plan) {
+  plan.graph.body.nodes.clear();
+  PieceBuilder(plan).Run();
+}
 
 }  // namespace rnnvm::passes::stream

@@ -137,11 +137,14 @@ class Scheduler {
   }
 
  private:
-  void Want(Value value, Span span = {}, std::optional<double> fill = {}) {
+  void Want(Value value, Span span = {}, std::optional<double> fill = {},
+            const Step* reader = nullptr) {
     // A window that is narrower than its stride skips some positions.
     span.lag = std::max(span.lag, span.delay);
     Supply& supply =
         plan_.supplies.try_emplace(value.id(), Supply{span}).first->second;
+    if (supply.reader == nullptr || span.lag > supply.wanted.lag)
+      supply.reader = reader;
     supply.wanted = Union(supply.wanted, span);
     if (!supply.fill && span.lag > 0) supply.fill = fill;
   }
@@ -175,19 +178,24 @@ class Scheduler {
     step.made = step.is_sequential()
                     ? Span{step.timing.delay, step.timing.delay}
                     : Choose(step, *wanted);
+    const Step* reader = &step;
     for (const Value output : node.outputs) {
       const auto found = plan_.supplies.find(output.id());
       if (found == plan_.supplies.end()) continue;
       found->second.made = *step.made;
       found->second.head = heads_.Of(output);
+      // Padding keeps its history on behalf of the window that follows.
+      const Step* later = found->second.reader;
+      if (step.is_move() && later != nullptr && later->rule == Rule::kWindow)
+        reader = later;
       if (step.passes_fill()) step.reads[0].fill = found->second.fill;
     }
     for (const Read& read : step.reads)
-      Want(read.value, step.SpanOf(read), read.fill);
+      Want(read.value, step.SpanOf(read), read.fill, reader);
     for (const Value part : node.inputs) {
       if (step.rule != Rule::kPrefix || part == step.reads[0].value) break;
       if (plan_.Of(part).kind == Kind::kEdge)
-        Want(part.node()->inputs[0], plan_.EdgeSpan(step, part));
+        Want(part.node()->inputs[0], plan_.EdgeSpan(step, part), {}, reader);
     }
   }
 

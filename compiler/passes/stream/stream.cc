@@ -22,6 +22,7 @@ absl::Status Stream(ir::Graph& graph, const compiler::Options& options) {
       stream::ClassifyInputs(graph, time->length, options.trust_input);
   graph.delay = options.delay;
   stream::Plan plan(graph, time->length);
+  plan.is_ragged = options.ragged;
   for (const auto stage : {stream::CountInHops, stream::FindTimings,
                            stream::Schedule, stream::Rewrite}) {
     if (status.ok()) stage(plan);

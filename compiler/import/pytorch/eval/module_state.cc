@@ -34,6 +34,7 @@ absl::Status ModuleState::BuildModel(ir::Graph& graph,
     std::destroy_at(&graph);
     std::construct_at(&graph)->poll_interrupt = poll_interrupt;
     state.watched_.clear();
+    state.arguments_.clear();
     state.names_.clear();
     state.has_run_ = {};
     Builder b(graph);
@@ -43,6 +44,7 @@ absl::Status ModuleState::BuildModel(ir::Graph& graph,
     for (const auto& [index, found] : state.found_) {
       if (b.ok()) state.SetNextValues(heap, state.watched_[index], found);
     }
+    if (b.ok()) state.NoteWrittenArguments(heap);
     return b.status();
   }
   return Invalid("the module's state does not settle in ", kMaxEvaluations,
@@ -52,6 +54,43 @@ absl::Status ModuleState::BuildModel(ir::Graph& graph,
 void ModuleState::Watch(Heap& heap, const std::string& name, HeapSlot slot,
                         const void* storage) {
   watched_.push_back({name, slot, heap.Get(slot), storage});
+}
+
+void ModuleState::WatchArgument(Heap& heap, const Object& argument) {
+  WatchItem(heap, argument, {.root = argument});
+}
+
+void ModuleState::WatchItem(Heap& heap, const Object& item, Argument place) {
+  const std::vector<ir::Port>& inputs = heap.b.graph().inputs;
+  if (const auto* tensor = item.As<Tensor>()) {
+    const auto input =
+        std::ranges::find(inputs, tensor->value, &ir::Port::value);
+    place.input = input - inputs.begin();
+    if (input != inputs.end()) arguments_.push_back(std::move(place));
+  } else if (item.Is<List>() || item.Is<Tuple>()) {
+    const Tuple items = heap.Items(item);
+    place.path.push_back(0);
+    for (; place.path.back() < items.size(); ++place.path.back())
+      WatchItem(heap, items[place.path.back()], place);
+  }
+}
+
+// The model may write into a tensor, or put another in its place in a list.
+void ModuleState::NoteWrittenArguments(Heap& heap) const {
+  for (const Argument& argument : arguments_) {
+    Object now = argument.root;
+    for (const size_t index : argument.path) {
+      const bool has_items = (now.Is<List>() || now.Is<Tuple>()) &&
+                             heap.FindPoison(now) == nullptr;
+      const Tuple items = has_items ? heap.Items(now) : Tuple();
+      now = index < items.size() && !items.has_stacked ? items[index]
+                                                       : Object(None());
+    }
+    ir::Port& input = heap.b.graph().inputs[argument.input];
+    const auto* tensor = now.As<Tensor>();
+    if (tensor == nullptr || heap.FindPoison(now) != nullptr) continue;
+    input.written = heap.Read(*tensor);
+  }
 }
 
 void ModuleState::Begin(Heap& heap) {

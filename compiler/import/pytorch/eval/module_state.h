@@ -32,6 +32,9 @@ class ModuleState {
   void Watch(Heap& heap, const std::string& name, HeapSlot slot,
              const void* storage = nullptr);
   void Begin(Heap& heap);
+  // Call before the model runs, with each of its arguments. What it leaves in
+  // their tensors becomes Port::written.
+  void WatchArgument(Heap& heap, const Object& argument);
   // If the first call changes the type or rank of an attribute, `forward` is
   // evaluated twice: for that call, and for the later ones.
   Object Call(Heap& heap, const std::function<Object()>& forward);
@@ -44,6 +47,12 @@ class ModuleState {
     const void* storage = nullptr;
     Values current;   // The state's values, then its token if it starts unset.
     Object declared;  // What `current` stands for.
+  };
+  struct Argument {
+    size_t input;  // Its position in the graph's inputs.
+    // The outermost list or tuple that holds it, and the way in from there.
+    Object root;
+    std::vector<size_t> path;
   };
   enum class Start : uint8_t {
     kSaved,
@@ -64,7 +73,11 @@ class ModuleState {
   bool FindNewState(Heap& heap);
   void SetNextValues(Heap& heap, const Watched& watched, const Found& found);
 
+  void WatchItem(Heap& heap, const Object& item, Argument place);
+  void NoteWrittenArguments(Heap& heap) const;
+
   std::vector<Watched> watched_;
+  std::vector<Argument> arguments_;
   std::map<size_t, Found> found_;      // By position in watched_.
   std::map<size_t, Poison> poisoned_;  // Unreadable after a call; same keys.
   std::set<std::string> names_;
