@@ -5,11 +5,13 @@
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/shared_ptr.h>
 #include <nanobind/stl/string.h>
+#include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
 
 #include <algorithm>
 #include <iostream>
 #include <string>
+#include <tuple>
 #include <utility>
 #include <vector>
 
@@ -92,7 +94,7 @@ Program LoadFile(const std::string& path) {
 
 nb::tuple CompileFile(const std::string& path, Names inputs, bool trust_input,
                       Names binds, Names states, Names metadata, bool stream,
-                      int delay, const std::string& unroll,
+                      int delay, bool ragged, const std::string& unroll,
                       const std::string& weights) {
   const compiler::Options options = {
       .inputs = std::move(inputs),
@@ -102,6 +104,7 @@ nb::tuple CompileFile(const std::string& path, Names inputs, bool trust_input,
       .trust_input = trust_input,
       .stream = stream,
       .delay = delay,
+      .ragged = ragged,
       .unroll =
           Choose<compiler::Unroll>("unroll", unroll, {"auto", "full", "none"}),
       .weights = Choose<compiler::WeightType>("weights", weights,
@@ -130,7 +133,47 @@ Session NewSession(const std::shared_ptr<Program>& program,
   options.threads = threads;
   options.memory_limit = memory_limit;
   options.instruction_budget = instruction_budget;
-  return {program, Take(program->CreateContext(options))};
+  return {program, options, Take(program->CreateContext(options))};
+}
+
+Session Clone(Session& session) {
+  return {session.program(), session.options(),
+          Take(session.context().Clone())};
+}
+
+// The program, the options in the order of their fields, and the saved state.
+using Pickle = std::tuple<std::shared_ptr<Program>, int, int, int32_t, uint64_t,
+                          uint64_t, nb::bytes>;
+
+Pickle ToPickle(Session& session) {
+  const rnnvm_options& options = session.options();
+  return {session.program(),
+          options.device,
+          options.gemm,
+          options.threads,
+          options.memory_limit,
+          options.instruction_budget,
+          Bytes(Take(session.context().SaveState()))};
+}
+
+void FromPickle(Session& session, const Pickle& pickle) {
+  const auto& [program, device, gemm, threads, memory_limit, budget, saved] =
+      pickle;
+  const rnnvm_options options = {sizeof options,
+                                 static_cast<rnnvm_device>(device),
+                                 static_cast<rnnvm_gemm>(gemm),
+                                 threads,
+                                 memory_limit,
+                                 budget};
+  Context context = Take(program->CreateContext(options));
+  python::Require(context.RestoreState(Span(saved)));
+  new (&session) Session(program, options, std::move(context));
+}
+
+nb::object StateOf(nb::handle session) {
+  return CallPython(
+      nb::module_::import_("rnnvm._state").attr("State"), session,
+      Signature<rnnvm_program_state>(*nb::cast<Session&>(session).program()));
 }
 
 void Reserve(Session& session, const std::vector<std::vector<int64_t>>& shapes,
@@ -201,10 +244,18 @@ void DefineContext(nb::module_& module) {
                       "The state and memory of one stream of calls.")
       .def("__call__", &Session::Call)
       .def("reserve", Reserve, "shapes"_a, "dynamic_elements"_a = 0)
-      .def("clone",
-           [](Session& self) {
-             return Session(self.program(), Take(self.context().Clone()));
-           })
+      .def("clone", Clone)
+      .def("__deepcopy__",
+           [](Session& self, nb::handle /*memo*/) { return Clone(self); })
+      .def("__getstate__", ToPickle)
+      .def("__setstate__", FromPickle)
+      .def_prop_ro("state", StateOf)
+      .def(
+          "select_rows",
+          [](Session& self, const std::vector<int64_t>& rows) {
+            python::Require(self.context().SelectRows(rows));
+          },
+          "rows"_a)
       .def_prop_ro("memory",
                    [](Session& self) { return self.context().memory(); })
       .def(
@@ -243,6 +294,8 @@ NB_MODULE(_core, module) {
   DefineContext(module);
   module.def("load_file", LoadFile);
   module.def("compile_file", CompileFile);
+  module.def("get_state", &Session::GetState);
+  module.def("set_state", &Session::SetState);
   module.def("run_on_device", RunOnDevice);
   module.def("run_command", [](Names words) {
     return cli::RunCommandLine(std::move(words), std::cout, std::cerr);

@@ -27,6 +27,17 @@ std::optional<rnnvm_dtype> DTypeOfBuffer(const Py_buffer& buffer) {
   return static_cast<rnnvm_dtype>(found);
 }
 
+constexpr int kDense = PyBUF_C_CONTIGUOUS | PyBUF_FORMAT;
+
+// Empty if there is no buffer, or no tensor has its type or rank.
+std::optional<rnnvm_input> InputOf(const Py_buffer* buffer) {
+  const auto dtype = buffer != nullptr ? DTypeOfBuffer(*buffer) : std::nullopt;
+  if (!dtype || buffer->ndim > RNNVM_MAX_RANK) return std::nullopt;
+  rnnvm_input input = {buffer->buf, *dtype, buffer->ndim};
+  std::copy_n(buffer->shape, buffer->ndim, input.shape);
+  return input;
+}
+
 size_t BytesOf(const rnnvm_output& output) {
   size_t bytes = rnnvm_dtype_size(output.dtype);
   for (const int64_t size : ShapeOf(output)) bytes *= size;
@@ -77,13 +88,23 @@ class Session::Buffers {
     return nullptr;
   }
 
+  void WriteTo(nb::handle array, rnnvm_output& output) {
+    const Py_buffer* buffer = Hold(array, PyBUF_WRITABLE);
+    if (buffer == nullptr)
+      Raise("numpy.empty gave an array that cannot be written.");
+    output.buffer = buffer->buf;
+    output.capacity = buffer->len;
+  }
+
  private:
   bool& running_;
   std::deque<Py_buffer> held_;
 };
 
-Session::Session(std::shared_ptr<Program> program, Context context)
+Session::Session(std::shared_ptr<Program> program, const rnnvm_options& options,
+                 Context context)
     : program_(std::move(program)),
+      options_(options),
       context_(std::move(context)),
       empty_(nb::module_::import_("numpy").attr("empty")),
       convert_(nb::module_::import_("rnnvm._arrays").attr("as_dense")),
@@ -114,18 +135,17 @@ Context& Session::context() {
 
 // Returns whether the value is a PyTorch tensor.
 bool Session::ReadInput(nb::handle value, size_t position, Buffers& buffers) {
-  constexpr int kFlags = PyBUF_C_CONTIGUOUS | PyBUF_FORMAT;
   const rnnvm_tensor_info& info = *program_->input(position);
   bool is_tensor = false;
-  const Py_buffer* buffer = buffers.Hold(value, kFlags);
+  const Py_buffer* buffer = buffers.Hold(value, kDense);
   if (buffer == nullptr) {
     const nb::object converted =
         CallPython(convert_, value, info.name, NumpyName(info.dtype));
-    buffer = buffers.Hold(converted[0], kFlags);
+    buffer = buffers.Hold(converted[0], kDense);
     is_tensor = nb::cast<bool>(converted[1]);
   }
-  const auto dtype = buffer != nullptr ? DTypeOfBuffer(*buffer) : std::nullopt;
-  if (!dtype || buffer->ndim > RNNVM_MAX_RANK) {
+  const std::optional<rnnvm_input> given = InputOf(buffer);
+  if (!given) {
     Raise(("input '" + std::string(info.name) + "' must be an array of " +
            NumpyName(info.dtype) + " and rank " + std::to_string(info.rank) +
            ". Convert it first.")
@@ -136,19 +156,38 @@ bool Session::ReadInput(nb::handle value, size_t position, Buffers& buffers) {
                   input.shape + input.rank)) {
     std::ranges::fill(shapes_, nb::object());
   }
-  input = {buffer->buf, *dtype, buffer->ndim};
-  std::copy_n(buffer->shape, buffer->ndim, input.shape);
+  input = *given;
   return is_tensor;
 }
 
 nb::object Session::NewOutput(size_t position, Buffers& buffers) {
   nb::object array = CallPython(empty_, shapes_[position], dtypes_[position]);
-  const Py_buffer* buffer = buffers.Hold(array, PyBUF_WRITABLE);
-  if (buffer == nullptr)
-    Raise("numpy.empty gave an array that cannot be written.");
-  outputs_[position].buffer = buffer->buf;
-  outputs_[position].capacity = buffer->len;
+  buffers.WriteTo(array, outputs_[position]);
   return array;
+}
+
+nb::object Session::GetState(const char* name) {
+  RequireIdle();
+  Buffers buffers(running_);
+  rnnvm_output value = {};
+  Require(context_.GetState(name, value));
+  nb::object array =
+      CallPython(empty_, ShapeTuple(value), NumpyName(value.dtype));
+  buffers.WriteTo(array, value);
+  Require(context_.GetState(name, value));
+  return array;
+}
+
+void Session::SetState(const char* name, nb::handle array) {
+  RequireIdle();
+  Buffers buffers(running_);
+  const std::optional<rnnvm_input> value = InputOf(buffers.Hold(array, kDense));
+  if (!value)
+    Raise(("the state '" + std::string(name) +
+           "' cannot hold an array of this type or rank. Convert it to what "
+           "Program.states lists.")
+              .c_str());
+  Require(context_.SetState(name, *value));
 }
 
 Status Session::RunUncommitted(std::span<const rnnvm_input> inputs,

@@ -27,9 +27,12 @@ const char* NumpyName(rnnvm_dtype dtype);
 
 class Session {
  public:
-  Session(std::shared_ptr<Program> program, Context context);
+  Session(std::shared_ptr<Program> program, const rnnvm_options& options,
+          Context context);
 
   nb::object Call(const nb::args& arguments);
+  nb::object GetState(const char* name);
+  void SetState(const char* name, nb::handle array);
 
   // Raises if another thread is inside Call.
   Context& context();
@@ -37,6 +40,7 @@ class Session {
   void RunOnDevice(std::span<const rnnvm_input> inputs,
                    std::span<rnnvm_output> outputs, void* stream);
   const std::shared_ptr<Program>& program() const { return program_; }
+  const rnnvm_options& options() const { return options_; }
 
  private:
   class Buffers;
@@ -51,6 +55,7 @@ class Session {
   bool IsOnGpu(nb::handle value) const;
 
   std::shared_ptr<Program> program_;
+  rnnvm_options options_;
   Context context_;
   nb::object empty_;    // numpy.empty
   nb::object convert_;  // For inputs that are not dense arrays.

@@ -32,10 +32,11 @@ def compile(
     inputs: str | Sequence[str] = (),
     trust_input: bool = False,
     bind: Mapping[str, float] | None = None,
-    state: Mapping[str | int, str | int] | None = None,
+    state: Mapping[str | int, str | int] | Sequence[str | int] | None = None,
     metadata: Mapping[str, str] | None = None,
     stream: bool = False,
     delay: int = 0,
+    ragged: bool = False,
     unroll: Literal["auto", "full", "none"] = "auto",
     weights: Literal["auto", "f32", "f16", "int8"] = "auto",
     via: Literal["export", "trace", "script"] | None = None,
@@ -53,18 +54,31 @@ def compile(
         inputs: Shapes such as "B,T,40", in which a name is a free dimension.
         trust_input: Overrules a refusal of `inputs` that rests only on suspicion.
         bind: Fixed values of scalar inputs.
-        state: For each output that feeds the next call, its input; names or positions.
+        state: For each output that feeds the next call, its input; names or positions. Or the
+            input that the model writes its state into, or a list of those.
         metadata: Text to store in the program.
         stream: Makes the model take its sequence in pieces.
         delay: How many positions late a stream's outputs are, so that it can look ahead.
+        ragged: Gives a stream a last input: how many frames of each row are real.
         unroll: Whether to unroll recurrences of static length.
         weights: How the weights are stored.
         via: For a module, the only route to try.
         verify: Whether to compare the program with the module or the Keras model.
     """
     shapes = [inputs] if isinstance(inputs, str) else list(inputs)
+    state = [state] if isinstance(state, str) else state or {}
     options = Options(
-        shapes, trust_input, bind or {}, state or {}, metadata or {}, stream, unroll, weights, delay
+        inputs=shapes,
+        trust_input=trust_input,
+        bind=bind or {},
+        state=state if isinstance(state, Mapping) else {},
+        written=() if isinstance(state, Mapping) else state,
+        metadata=metadata or {},
+        stream=stream,
+        delay=delay,
+        ragged=ragged,
+        unroll=unroll,
+        weights=weights,
     )
     if isinstance(model, (str, os.PathLike)):
         if example is not None or via is not None:

@@ -2,7 +2,11 @@ import os
 from collections.abc import Sequence
 from typing import Any, Literal
 
+import numpy as np
+import numpy.typing as npt
+
 from rnnvm._arrays import TensorInfo
+from rnnvm._state import State
 
 version: str
 
@@ -45,7 +49,10 @@ class Program:
         """A new stream of calls, with the initial state. A limit of 0 is none."""
 
 class Context:
-    """The state and memory of one stream of calls. It serves one thread at a time."""
+    """The state and memory of one stream of calls. It serves one thread at a time.
+
+    A copy or a pickle has the program, the options and the state, but no reserve.
+    """
 
     def __call__(self, *inputs: Any) -> Any:
         """Runs once, without the GIL. Returns the output, or a tuple of several.
@@ -63,6 +70,13 @@ class Context:
     def memory(self) -> int:
         """The bytes of state and working memory."""
 
+    @property
+    def state(self) -> State:
+        """The state tensors by name, to read and to assign."""
+
+    def select_rows(self, rows: Sequence[int] | npt.NDArray[np.integer[Any]]) -> None:
+        """Makes a new batch of state from these rows of the old one. -1 is a fresh row."""
+
     def reset_state(self, row: int | None = None) -> None:
         """Returns the state, or one row of its batch, to the initial value."""
 
@@ -79,9 +93,12 @@ def compile_file(
     metadata: list[str],
     stream: bool,
     delay: int,
+    ragged: bool,
     unroll: str,
     weights: str,
     /,
 ) -> tuple[Program, list[str]]: ...
+def get_state(context: Context, name: str, /) -> npt.NDArray[Any]: ...
+def set_state(context: Context, name: str, value: npt.NDArray[Any], /) -> None: ...
 def run_on_device(context: Context, capsules: list[Any], stream: int, /) -> list[Any]: ...
 def run_command(words: list[str], /) -> int: ...

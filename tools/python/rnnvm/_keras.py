@@ -37,7 +37,7 @@ def compile_model(model: Any, example: Any, options: Options, verify: bool) -> C
         compiled = options.compile(path)
         if verify:
             # These options change on purpose what a call takes or gives.
-            plain = replace(options, inputs=[], bind={}, state={}, stream=False, weights="f32")
+            plain = replace(options.plain(), inputs=[], bind={})
             _verify(model, (compiled if plain == options else plain.compile(path)).program, example)
     return compiled
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from rnnvm._core import Error, Program, compile_file
@@ -26,6 +26,14 @@ class Options:
     unroll: str
     weights: str
     delay: int = 0
+    ragged: bool = False
+    written: Sequence[str | int] = ()  # The inputs that state= names alone.
+
+    def plain(self) -> Options:
+        """Without the options that change on purpose what a call takes or gives."""
+        return replace(
+            self, state={}, written=(), stream=False, delay=0, ragged=False, weights="f32"
+        )
 
     def compile(self, path: str | os.PathLike[str]) -> Compiled:
         if any("=" in key for key in self.metadata):
@@ -35,10 +43,11 @@ class Options:
             list(self.inputs),
             self.trust_input,
             [f"{name}={value + 0}" for name, value in self.bind.items()],
-            [f"{out}={into}" for out, into in self.state.items()],
+            [f"{out}={into}" for out, into in self.state.items()] + [*map(str, self.written)],
             [f"{key}={value}" for key, value in self.metadata.items()],
             self.stream,
             self.delay,
+            self.ragged,
             self.unroll,
             self.weights,
         )
