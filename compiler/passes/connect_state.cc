@@ -5,6 +5,7 @@
 #include "absl/strings/str_cat.h"
 #include "compiler/ir/builder.h"
 #include "compiler/passes/passes.h"
+#include "absl/strings/ascii.h"
 
 namespace rnnvm::passes {
 namespace {
@@ -37,11 +38,12 @@ std::vector<int> FindArgument(const std::vector<ir::Port>& inputs,
                               const std::string& key) {
   if (const int whole = FindPort(inputs, key); whole >= 0) return {whole};
   std::vector<int> items;
-  while (true) {
-    const int item = FindPort(inputs, absl::StrCat(key, "_", items.size()));
-    if (item < 0) return items;
-    items.push_back(item);
+  for (int k = 0; k < std::ssize(inputs); ++k) {
+    const std::string& name = inputs[k].name;
+    if (name.starts_with(key + "_") && absl::ascii_isdigit(name[key.size() + 1]))
+      items.push_back(k);
   }
+  return items;
 }
 
 // A state starts as zeros, so the remaining inputs must give its sizes.

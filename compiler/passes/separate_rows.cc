@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <cstddef>
 #include <map>
+#include <optional>
 #include <vector>
 
 #include "compiler/ir/builder.h"
@@ -51,10 +52,34 @@ class RowAnalysis {
       }
     }
     const ValueNumbering restarted = Call(states);
-    return RowsAgree(fresh, restarted) && StayInStep(fresh, restarted, running);
+    return RowsAgree(fresh, restarted) &&
+           StayInStep(fresh, restarted, running) && RecordSettled(settled);
   }
 
  private:
+  // A module may remember its batch size, and start again when that changes. So
+  // selecting rows must update it, which the VM can do for a + b * rows.
+  bool RecordSettled(const Numbers& settled) {
+    std::map<size_t, std::vector<int64_t>> found;
+    for (size_t k = 0; k < settled.size(); ++k) {
+      const State& state = graph_.states[k];
+      const std::optional<Expr>& value = settled[k].scalar;
+      if (!IsShared(state) || !value || !IsSameInEachCall(settled[k])) continue;
+      const auto at = [&](int64_t rows) {
+        return value->Substitute([=](int) { return Expr(rows); })
+            .constant_term();
+      };
+      const Expr slope = Expr(at(1)) - at(0);
+      if (state.current.rank() == 0 && !state.current.is_float() &&
+          *value == slope * batch_sizes_.begin()->second + at(0)) {
+        found[k] = {at(0), slope.constant_term()};
+      } else if (!value->IsConstant()) {
+        return false;
+      }
+    }
+    for (const auto& [k, line] : found) graph_.states[k].settled = line;
+    return true;
+  }
   ValueNumbering Blank() const { return {graph_, batch_sizes_}; }
 
   ValueNumbering Call(const Numbers& states) const {

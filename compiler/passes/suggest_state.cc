@@ -26,7 +26,9 @@ std::set<int> SourcesOf(Value result, bool only_moves) {
     const Node* node = value.node();
     if (node == nullptr) continue;
     const bool moves = node->op == Op::kView || node->op == Op::kReshape ||
-                       node->op == Op::kConcat;
+                       node->op == Op::kConcat || node->op == Op::kUpdate ||
+                       node->Is(Opcode::kScatter) ||
+                       node->Is(Opcode::kScatterElements);
     if (moves || !only_moves)
       ForEachUse(
           *node, [&](Value x) { pending.push_back(x); }, [](const Expr&) {});
@@ -65,9 +67,10 @@ class StateFinder {
   }
 
   // Suggests the first free output of the input's type that passes `fits`.
+  // Output 0 is the result, which must stay in the signature.
   template <typename Fits>
   bool Pair(const ir::Port& input, const Fits& fits) {
-    for (size_t k = 0; k < graph_.outputs.size(); ++k) {
+    for (size_t k = 1; k < graph_.outputs.size(); ++k) {
       const ir::Port& output = graph_.outputs[k];
       if (is_taken_[k] || output.dtype != input.dtype ||
           output.value.shape() != input.value.shape() || !fits(k))
@@ -97,7 +100,7 @@ class StateFinder {
     return finals;
   }
 
-  // The first input is usually the data, and the first output the result.
+  // The first input is usually the data.
   void Visit(const ir::Port& input, bool is_first) {
     const Value x = input.value;
     // With a second dynamic size, it is a sequence.
@@ -118,8 +121,7 @@ class StateFinder {
           finals, [&](Value last) { return shown_[k].contains(last.id()); });
     };
     const auto follows_data = [&](size_t k) {
-      return k > 0 && sources_[k].contains(x.id()) &&
-             ReadsAnotherInput(sources_[k], x);
+      return sources_[k].contains(x.id()) && ReadsAnotherInput(sources_[k], x);
     };
     if (!finals.empty()) {
       Pair(input, shows_finals);

@@ -129,7 +129,8 @@ class Reader {
             table.batch_axis(),
             table.guards_size(),
             table.ties_rows(),
-            table.slides()};
+            table.slides(),
+            Span(table.settled())};
   }
 
   std::pair<const char*, const char*> Convert(const fb::Metadata& table) {

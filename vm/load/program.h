@@ -71,6 +71,7 @@ struct State {
   bool guards_size = false;
   bool ties_rows = false;
   bool slides = false;
+  std::span<const int64_t> settled;
 };
 
 struct Program {

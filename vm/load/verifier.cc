@@ -98,6 +98,8 @@ class Verifier {
           !HasScalars(state.current.sizes) ||
           !Indexes(state.initial, program_.registers) ||
           (state.slides && program_.format_version < 2) ||
+          (!state.settled.empty() &&
+           (state.settled.size() != 2 || state.current.info.rank != 0)) ||
           state.batch_axis < -1 ||
           state.batch_axis >= state.current.info.rank) {
         return false;

@@ -102,6 +102,10 @@ class StateStore {
   bool ProvideInitial(Entry& entry, size_t bytes, Error& error);
   // Copies between two blocks, wherever they are.
   void Copy(std::byte* to, const std::byte* from, size_t bytes) const;
+  // Gives a state that has a settled value the one for this many rows.
+  void Settle(Entry& entry, int64_t rows);
+  // Updates the states that remember the batch size.
+  void Resettle(int64_t old_rows, int64_t rows);
   // Writes the selected rows to `next`, which takes `bytes`.
   void GatherRows(const Entry& entry, std::span<const int64_t> rows,
                   size_t bytes) const;

@@ -98,21 +98,26 @@ bool StateStore::Set(const char* name, const rnnvm_input& value, Error& error) {
                 "Give all the elements of its shape.",
                 name);
   }
-  // The states that share its batch size start too. The first pass only makes
-  // room.
+  // The states that share its batch size start too, and flags become those of a
+  // context that has run. The first pass only makes room.
+  const int batch = target.declared->batch_axis;
   for (const bool applies : {false, true}) {
     for (Entry& entry : entries_) {
       const Port& other = entry.declared->current;
       const Sizes shape = SizesLike(other, port, sizes);
       const std::optional<size_t> count = BytesOf(other, shape);
       const bool is_fixed = shape == SizesLike(other, {}, {});
-      if (entry.started || !count || (is_fixed && &entry != &target)) continue;
+      const bool settles = batch >= 0 && !entry.declared->settled.empty();
+      if (entry.started || !count ||
+          (is_fixed && !settles && &entry != &target))
+        continue;
       if (!machine_.Provide(entry.current, *count, error) ||
           !ProvideInitial(entry, *count, error))
         return false;
       if (!applies) continue;
       entry.Hold(shape, *count);
       Copy(entry.data(), entry.initial.data(), *count);
+      if (settles) Settle(entry, sizes[batch]);
     }
   }
   machine_.Store(target.data(), value.data, *bytes);
@@ -121,7 +126,8 @@ bool StateStore::Set(const char* name, const rnnvm_input& value, Error& error) {
 }
 
 // A module that makes its state in its first call has a flag for that: has_run
-// for all its attributes, or NAME.is_set for one.
+// for all its attributes, or NAME.is_set for one. Set() could not raise a flag
+// that has no settled value.
 bool StateStore::CheckFirstCall(Error& error) const {
   constexpr std::string_view kSuffix = ".is_set";
   for (const Entry& flag : entries_) {

@@ -7,6 +7,31 @@
 
 namespace rnnvm::vm {
 
+namespace {
+
+// A narrower type holds the first bytes of this.
+uint64_t SettledValue(const State& state, uint64_t rows) {
+  return state.settled[0] + state.settled[1] * rows;
+}
+
+}  // namespace
+
+void StateStore::Settle(Entry& entry, int64_t rows) {
+  const uint64_t value = SettledValue(*entry.declared, rows);
+  entry.Hold({}, rnnvm_dtype_size(entry.declared->current.info.dtype));
+  machine_.Store(entry.data(), &value, entry.bytes);
+}
+
+void StateStore::Resettle(int64_t old_rows, int64_t rows) {
+  for (Entry& entry : entries_) {
+    if (!entry.started || entry.declared->settled.empty()) continue;
+    const uint64_t before = SettledValue(*entry.declared, old_rows);
+    uint64_t held = before;
+    machine_.Fetch(&held, entry.data(), entry.bytes);
+    if (held == before) Settle(entry, rows);
+  }
+}
+
 bool StateStore::CheckHasRows(Error& error) const {
   bool has_rows = false;
   for (const Entry& entry : entries_) {
@@ -125,6 +150,20 @@ bool StateStore::SelectRows(std::span<const int64_t> rows, Error& error) {
         (most >= 0 && !CheckRow(most, error)))
       return Prefix(error, "only %d stands for a fresh row, and ", -1);
   }
+  int64_t old_rows = std::ssize(rows);
+  bool shares_state = false;
+  for (const Entry& entry : entries_) {
+    const int axis = entry.declared->batch_axis;
+    if (entry.started && axis >= 0) old_rows = entry.sizes[axis];
+    shares_state |= entry.started && axis < 0;
+  }
+  const bool resizes = old_rows != std::ssize(rows);
+  if (resizes && shares_state && machine_.program.format_version < 2) {
+    return Fail(error, RNNVM_INVALID_ARGUMENT,
+                "the rows share state that may remember the batch size, and a "
+                "program from release 1.0 does not say. Keep the number of "
+                "rows, or compile the model again.");
+  }
   // The first pass only makes room.
   for (const bool applies : {false, true}) {
     for (Entry& entry : entries_) {
@@ -147,6 +186,7 @@ bool StateStore::SelectRows(std::span<const int64_t> rows, Error& error) {
       entry.Hold(sizes, *bytes);
     }
   }
+  if (resizes) Resettle(old_rows, std::ssize(rows));
   return true;
 }
 

@@ -186,7 +186,8 @@ class Scheduler {
       found->second.head = heads_.Of(output);
       // Padding keeps its history on behalf of the window that follows.
       const Step* later = found->second.reader;
-      if (step.is_move() && later != nullptr && later->rule == Rule::kWindow)
+      if (step.is_move() && later != nullptr &&
+          later->reads[0].last > later->reads[0].first)
         reader = later;
       if (step.passes_fill()) step.reads[0].fill = found->second.fill;
     }
