@@ -15,6 +15,8 @@ endfunction()
 add_example_with_model(embedded c/embedded.c demo/waveform.onnx)
 add_example_with_model(denoiser denoiser/host.cc denoiser/denoiser.pt
   --input 1,T --stream --delay 256 --metadata sample_rate=16000)
+add_example_with_model(many_streams cpp/many_streams.cc denoiser/denoiser.pt
+  --input B,T --stream --delay 256 --ragged)
 
 add_executable(example_speech_segments cpp/speech_segments.cc cpp/wav.cc)
 target_link_libraries(example_speech_segments PRIVATE rnnvm::rnnvm)

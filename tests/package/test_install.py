@@ -158,3 +158,10 @@ def test_denoiser_example():
 def test_c_example():
     lines = dict(line.split() for line in run(BUILD / "bin" / "example_embedded").splitlines())
     assert float(lines["square"]) > 0.9
+
+
+def test_many_streams_example():
+    report = run(BUILD / "bin" / "example_many_streams")
+    figures = dict(line.split(": ") for line in report.splitlines())
+    assert int(figures["largest batch"]) > 8
+    assert float(figures["largest difference"]) < 1e-5
