@@ -33,31 +33,30 @@ std::string ModuleOfScopes(const std::string& node) {
   return absl::StrJoin(path, ".");
 }
 
-// The module or layer that a source names, or else its function or operator.
+// The module, layer or ONNX node that a source names. It is empty at the top of
+// a PyTorch model, which each exporter describes in its own way.
 std::string OwnerOf(std::string_view source) {
   std::string quoted = TextBetween(source, "'", "'");
-  std::string owner = TextBetween(source, " (", " .,)");
+  if (source.starts_with("the model")) return "";
   if (source.starts_with("node ")) {
-    for (const std::string& path :
-         {TextBetween(source, " in ", ")"), ModuleOfScopes(quoted)}) {
-      if (!path.empty()) return path;
-    }
-    if (!quoted.empty() && !quoted.starts_with('/')) return quoted;
-  } else if (!quoted.empty()) {
-    return quoted;
-  } else if (source.find(" in (") != std::string_view::npos) {
-    owner = TextBetween(source, " in (", ",)");
-  } else if (!source.starts_with("the model")) {
-    owner = absl::StrReplaceAll(TextBetween(source, "", "("), {{"the ", ""}});
-    absl::StripTrailingAsciiWhitespace(&owner);
+    if (quoted.starts_with('/')) return ModuleOfScopes(quoted);
+    // Only ONNX capitalises its operators.
+    const bool is_onnx = absl::ascii_isupper(TextBetween(source, " (", ")")[0]);
+    return is_onnx ? quoted : TextBetween(source, " in ", ")");
   }
-  return absl::StrReplaceAll(absl::AsciiStrToLower(owner), {{" ", "_"}});
+  if (!quoted.empty()) return quoted;
+  // An amp model's layers have no names, but are such as "layer 2 (lstm)".
+  const std::string words = absl::AsciiStrToLower(TextBetween(source, "", "("));
+  return absl::StrReplaceAll(absl::StripAsciiWhitespace(words),
+                             {{"the ", ""}, {" ", "_"}});
 }
 
 }  // namespace
 
-std::string StateName(std::string_view source, std::string_view role) {
-  const std::string owner = OwnerOf(source);
+std::string StateName(std::string_view source, std::string_view role,
+                      std::string_view kind) {
+  std::string owner = OwnerOf(source);
+  if (owner.empty()) owner = kind;
   return (owner.empty() ? "" : owner + ".") + std::string(role);
 }
 

@@ -11,7 +11,9 @@
 namespace rnnvm::passes {
 
 // Such as "rnn.h", for the role "h" and a node whose source is in module rnn.
-std::string StateName(std::string_view source, std::string_view role);
+// `kind` stands in if the source names no module.
+std::string StateName(std::string_view source, std::string_view role,
+                      std::string_view kind = "");
 
 // Adds _1, _2 and so on to the names that repeat, as in stacked layers.
 void NumberRepeatedStates(ir::Graph& graph);

@@ -41,6 +41,8 @@ def suggestions(program, tmp_path):
 def test_names_come_from_the_model(via):
     context = stream(Tagger().eval(), via=via, verify=False).context()
     assert list(context.state) == ["front.history", "rnn.h", "rnn.c", "rnn.h_1", "rnn.c_1"]
+    bare = stream(nn.GRU(4, 5, batch_first=True).eval(), via=via, verify=False)
+    assert [state.name for state in bare.states] == ["gru.h"]
 
 
 @torch.no_grad()
@@ -110,7 +112,7 @@ def test_a_module_that_resets_itself_keeps_selected_and_set_rows():
     program = rnnvm.compile(torch.jit.script(ResetsItself()), inputs="B,1")
     context, seeded = program.context(), program.context()
     context([[1.0], [2.0]])
-    context.select_rows([1, -1, 0])
+    context.select_rows(torch.tensor([1, -1, 0]))
     seeded.state["total"] = context.state["total"]
     for each in pickle.loads(pickle.dumps(context)), context, seeded:
         assert each([[10.0]] * 3).tolist() == [[12], [10], [11]]

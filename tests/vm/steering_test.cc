@@ -109,10 +109,12 @@ TEST(Steering, NamesComeFromEachImportersSources) {
        {std::pair{"module 'a.rnn' (LSTM.forward, line 3)", "a.rnn.h"},
         {"node 'lstm' (lstm in a.rnn)", "a.rnn.h"},
         {"node '/a/net/net.0/LSTM_1' (LSTM)", "a.net.0.h"},
-        {"node '/GRU' (GRU)", "gru.h"},
+        {"node '/GRU' (GRU)", "h"},
+        {"node 'encoder' (GRU)", "encoder.h"},
+        {"node 'getitem' (gru)", "h"},
         {"layer 'encoder' (LSTM)", "encoder.h"},
         {"layer 2 (lstm)", "layer_2.h"},
-        {"the model (Net.forward, line 4) in (stft, line 9)", "stft.h"},
+        {"the model (Net.forward, line 4) in (stft, line 9)", "h"},
         {"", "h"}})
     EXPECT_EQ(passes::StateName(source, "h"), name);
 }

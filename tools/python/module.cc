@@ -170,6 +170,16 @@ void FromPickle(Session& session, const Pickle& pickle) {
   new (&session) Session(program, options, std::move(context));
 }
 
+void SelectRows(Session& session, nb::object given) {
+  // The items of a tensor are tensors, not integers.
+  if (!nb::isinstance<nb::list>(given) && nb::hasattr(given, "tolist"))
+    given = CallPython(given.attr("tolist"));
+  std::vector<int64_t> rows;
+  if (!nb::try_cast(given, rows))
+    Raise("rows must be a list or a vector of integers. Convert it first.");
+  python::Require(session.context().SelectRows(rows));
+}
+
 nb::object StateOf(nb::handle session) {
   return CallPython(
       nb::module_::import_("rnnvm._state").attr("State"), session,
@@ -250,12 +260,7 @@ void DefineContext(nb::module_& module) {
       .def("__getstate__", ToPickle)
       .def("__setstate__", FromPickle)
       .def_prop_ro("state", StateOf)
-      .def(
-          "select_rows",
-          [](Session& self, const std::vector<int64_t>& rows) {
-            python::Require(self.context().SelectRows(rows));
-          },
-          "rows"_a)
+      .def("select_rows", SelectRows, "rows"_a)
       .def_prop_ro("memory",
                    [](Session& self) { return self.context().memory(); })
       .def(

@@ -146,9 +146,14 @@ bool StateStore::SelectRows(std::span<const int64_t> rows, Error& error) {
   if (!CheckHasRows(error)) return false;
   if (!rows.empty()) {
     const auto [least, most] = std::ranges::minmax(rows);
-    if ((least < -1 && !CheckRow(least, error)) ||
-        (most >= 0 && !CheckRow(most, error)))
-      return Prefix(error, "only %d stands for a fresh row, and ", -1);
+    if (least < -1) {
+      return Fail(
+          error, RNNVM_INVALID_ARGUMENT,
+          "row %" PRId64
+          " is outside the batch. Rows count from 0, and -1 is a fresh one.",
+          least);
+    }
+    if (most >= 0 && !CheckRow(most, error)) return false;
   }
   int64_t old_rows = std::ssize(rows);
   bool shares_state = false;

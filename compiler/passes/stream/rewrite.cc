@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cstdint>
 #include <string>
-#include <string_view>
 #include <utility>
 #include <vector>
 
@@ -50,9 +49,6 @@ class PieceBuilder {
                     b_.Where(has_frames, state.next, state.current));
   }
 
-  std::string NameOfState(std::string_view role) const {
-    return StateName(b_.source(), role);
-  }
   Value Resized(Value x, int axis, const Expr& size) {
     if (!b_.ok()) return {};
     Shape shape = x.shape();
@@ -194,7 +190,7 @@ class PieceBuilder {
   Value LatestFrame(Value x, int axis, int64_t rate) {
     Shape shape = x.shape();
     shape[axis] = 1;
-    const Value kept = pieces_.NewState(NameOfState("last_frame"),
+    const Value kept = pieces_.NewState(StateName(b_.source(), "last_frame"),
                                         b_.Scalar(0, x.dtype()), shape);
     const Value latest =
         pieces_.ragged()->After(b_.Concat({kept, x}, axis), axis, rate, 1);
@@ -323,15 +319,20 @@ class PieceBuilder {
     return x;
   }
 
+  static std::string NameOfCarried(const Node& node, size_t position) {
+    if (node.op == Op::kLoop) return StateName(node.source, "state", "loop");
+    const int gates = cell::GateCount(node.ints[cell::kKind]);
+    return StateName(node.source, position == recurrence::kH ? "h" : "c",
+                     gates == 4 ? "lstm" : (gates == 3 ? "gru" : "rnn"));
+  }
+
   // Gives the first `count` inputs state, unless the model keeps them itself.
   void KeepState(Node& node, const Values& finals, size_t count) {
     for (size_t k = 0; k < count; ++k) {
       Value& initial = node.inputs[k];
       if (!initial || plan_.KeptSource(initial) != nullptr) continue;
-      const char* role = k == recurrence::kH ? "h" : "c";
       initial =
-          pieces_.NewState(NameOfState(node.op == Op::kLoop ? "state" : role),
-                           initial, initial.shape());
+          pieces_.NewState(NameOfCarried(node, k), initial, initial.shape());
       if (b_.ok()) graph_.states.back().next = finals[k];
     }
   }
@@ -418,8 +419,8 @@ class PieceBuilder {
     const DType wide = x.is_float() ? DType::kF64 : x.dtype();
     const Value sum =
         b_.Cast(b_.Reduce(reduce::kSum, x, {-1}, /*keep_axes=*/true), wide);
-    const Value total =
-        pieces_.NewState(NameOfState("sum"), b_.Scalar(0, wide), sum.shape());
+    const Value total = pieces_.NewState(StateName(b_.source(), "sum"),
+                                         b_.Scalar(0, wide), sum.shape());
     b_.SetNextState(total, b_.Add(total, sum));
     return b_.Add(b_.CumulativeSum(x, -1), b_.Cast(total, x.dtype()));
   }

@@ -2,7 +2,6 @@ import os
 from collections.abc import Sequence
 from typing import Any, Literal
 
-import numpy as np
 import numpy.typing as npt
 
 from rnnvm._arrays import TensorInfo
@@ -74,7 +73,7 @@ class Context:
     def state(self) -> State:
         """The state tensors by name, to read and to assign."""
 
-    def select_rows(self, rows: Sequence[int] | npt.NDArray[np.integer[Any]]) -> None:
+    def select_rows(self, rows: npt.ArrayLike) -> None:
         """Makes a new batch of state from these rows of the old one. -1 is a fresh row."""
 
     def reset_state(self, row: int | None = None) -> None:
