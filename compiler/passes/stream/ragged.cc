@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
+#include "compiler/passes/state_names.h"
 
 namespace rnnvm::passes::stream {
 
@@ -150,6 +151,26 @@ Value Ragged::After(Value x, int axis, int64_t rate, const Expr& size) {
   const Value starts = Counts({batch_}, rate);
   const Value indices = b_.Stack({starts, b_.Iota(batch_)}, 1);
   return b_.Transpose(b_.GatherNd(b_.View(x, windows), indices), order);
+}
+
+Value Ragged::LatestFrame(Value x, int axis, int64_t rate) {
+  if (!b_.ok()) return {};
+  Shape shape = x.shape();
+  shape[axis] = 1;
+  const Value kept = b_.AddState(StateName(b_.source(), "last_frame"),
+                                 b_.Scalar(0, x.dtype()), shape);
+  const Value latest = After(b_.Concat({kept, x}, axis), axis, rate, 1);
+  b_.SetNextState(kept, latest);
+  return latest;
+}
+
+void Ragged::SpareIdleRows(const ir::State& state) {
+  if (state.next == state.current) return;
+  b_.SetSource("state '" + state.name + "'");
+  const Value counts = Counts(state.current.shape(), 1);
+  const Value has_frames = b_.Map(Function::kLess, {b_.FromExpr(0), counts});
+  b_.SetNextState(state.current,
+                  b_.Where(has_frames, state.next, state.current));
 }
 
 }  // namespace rnnvm::passes::stream

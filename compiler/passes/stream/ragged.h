@@ -24,6 +24,12 @@ class Ragged {
   // For each row, the `size` frames that follow as many as it has real ones.
   Value After(Value x, int axis, int64_t rate, const Expr& size);
 
+  // Each row's last real frame, which state keeps for calls in which it has
+  // none.
+  Value LatestFrame(Value x, int axis, int64_t rate);
+  // For the model's own state, which may change in each call, frames or none.
+  void SpareIdleRows(const ir::State& state);
+
  private:
   Expr FindBatch();
   bool HasRows(const Expr& size) const;

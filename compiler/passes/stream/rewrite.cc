@@ -35,20 +35,10 @@ class PieceBuilder {
     for (ir::Port& output : graph_.outputs) GiveOutput(output);
     for (ir::State& state : graph_.states) state.next = Resolve(state.next);
     for (size_t k = 0; k < declared && pieces_.ragged(); ++k)
-      SpareIdleRows(graph_.states[k]);
+      pieces_.ragged()->SpareIdleRows(graph_.states[k]);
   }
 
  private:
-  // The model's own state may change with each call, frames or none.
-  void SpareIdleRows(const ir::State& state) {
-    if (state.next == state.current) return;
-    b_.SetSource("state '" + state.name + "'");
-    const Value counts = pieces_.ragged()->Counts(state.current.shape(), 1);
-    const Value has_frames = b_.Map(Function::kLess, {b_.FromExpr(0), counts});
-    b_.SetNextState(state.current,
-                    b_.Where(has_frames, state.next, state.current));
-  }
-
   Value Resized(Value x, int axis, const Expr& size) {
     if (!b_.ok()) return {};
     Shape shape = x.shape();
@@ -186,18 +176,6 @@ class PieceBuilder {
     return {shape, axis, step.timing.rate, step.made->lag + origin};
   }
 
-  // State keeps it for the calls in which its row has no frames.
-  Value LatestFrame(Value x, int axis, int64_t rate) {
-    Shape shape = x.shape();
-    shape[axis] = 1;
-    const Value kept = pieces_.NewState(StateName(b_.source(), "last_frame"),
-                                        b_.Scalar(0, x.dtype()), shape);
-    const Value latest =
-        pieces_.ragged()->After(b_.Concat({kept, x}, axis), axis, rate, 1);
-    b_.SetNextState(kept, latest);
-    return latest;
-  }
-
   Values CheckRange(const Step& step) {
     Node node = WithPieces(step);
     const Read& read = step.reads[0];
@@ -212,7 +190,7 @@ class PieceBuilder {
     Value x = Fetch(step, read);
     ViewSpec spec = step.node->spec;
     if (step.rule == Rule::kLastFrame && pieces_.ragged()) {
-      x = LatestFrame(x, axis, step.timing.rate);
+      x = pieces_.ragged()->LatestFrame(x, axis, step.timing.rate);
       spec.starts[axis] = 0;
     } else if (step.rule == Rule::kLastFrame) {
       b_.Check(Less(0, x.dim(axis)),
