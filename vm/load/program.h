@@ -71,6 +71,7 @@ struct State {
   bool guards_size = false;
   bool ties_rows = false;
   bool slides = false;
+  std::span<const int64_t> settled;
 };
 
 struct Program {
@@ -94,6 +95,7 @@ struct Program {
   std::vector<State> states;
   int hop = 0;
   int delay = 0;
+  std::vector<const char*> state_hints;
   std::vector<std::pair<const char*, const char*>>
       metadata;  // Keys and values.
   // The operand lists that the loader has lengthened.
