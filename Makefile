@@ -9,7 +9,7 @@ PYTORCH := build/pytorch
 DEMO := examples/demo
 SOURCES = $(shell git ls-files --cached --others --exclude-standard '*.c' '*.cc' '*.h' '*.hpp' '*.cu' '*.cuh')
 
-.PHONY: packages test-sanitize test-packages test-keras test-arm fuzz gpu-bundle gpu-check gpu-rehearsal
+.PHONY: packages test-sanitize test-packages test-keras test-ray test-arm fuzz gpu-bundle gpu-check gpu-rehearsal
 .PHONY: all command demo test lint format configure lint-tools clean
 
 all: configure
@@ -50,6 +50,14 @@ test-keras:
 	python3 -m venv build/keras
 	build/keras/bin/pip install --quiet tensorflow-cpu tf_keras pytest .
 	build/keras/bin/python -m pytest -q tests/keras
+
+# Runs the Ray example on a local instance.
+test-ray:
+	@tools/scripts/install_packages.sh build
+	@tools/scripts/install_packages.sh package
+	python3 -m venv build/ray
+	build/ray/bin/pip install --quiet 'ray[data]' pytest .
+	build/ray/bin/python -m pytest -q tests/ray
 
 # Cross-compiles the runtime for 64-bit Arm, and tests its kernels under qemu.
 test-arm:

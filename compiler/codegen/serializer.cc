@@ -27,6 +27,7 @@ class Serializer {
     const auto strings = out_.CreateVectorOfStrings(ByNumber(w_.strings_));
     const auto metadata =
         AddAll(std::vector(graph.metadata.begin(), graph.metadata.end()));
+    const auto state_hints = out_.CreateVectorOfStrings(graph.state_hints);
     // Any checksum but 0, which FlatBuffers would leave out.
     constexpr uint64_t kPlaceholder = 1;
     fb::FinishProgramBuffer(
@@ -34,7 +35,7 @@ class Serializer {
                   out_, schema::kFormatVersion, kPlaceholder, constants,
                   size_names, Number({Scalar::kComputed, w_.computed_count_}),
                   registers, views, instructions, inputs, outputs, states,
-                  strings, metadata, graph.hop, graph.delay));
+                  strings, metadata, graph.hop, graph.delay, state_hints));
     schema::Seal(std::as_writable_bytes(
         std::span(out_.GetBufferPointer(), out_.GetSize())));
     return {reinterpret_cast<const char*>(out_.GetBufferPointer()),
@@ -116,9 +117,10 @@ class Serializer {
   }
 
   Offset<fb::State> Add(const Writer::State& state) {
+    const auto settled = AddVector(state.settled);
     return fb::CreateState(out_, Add(state.current), state.next, state.initial,
                            state.batch_axis, state.guards_size, state.ties_rows,
-                           state.slides);
+                           state.slides, settled);
   }
 
   Offset<fb::Metadata> Add(

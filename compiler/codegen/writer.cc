@@ -189,7 +189,7 @@ void Writer::AddState(const ir::State& state, const StridedView& current,
   states_.push_back(
       {MakePort(state.name, current.Permuted(order)), next, initial,
        batch == order.end() ? -1 : static_cast<int>(batch - order.begin()),
-       state.guards_size, state.ties_rows, slides});
+       state.guards_size, state.ties_rows, slides, state.settled});
 }
 
 }  // namespace rnnvm::codegen

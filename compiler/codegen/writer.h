@@ -106,6 +106,7 @@ class Writer {
     bool guards_size = false;
     bool ties_rows = false;
     bool slides = false;
+    std::vector<int64_t> settled;
   };
 
   int String(const std::string& text);

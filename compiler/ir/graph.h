@@ -184,6 +184,9 @@ struct Port {
   Value value;  // Null for an input that was bound while compiling.
   DType dtype = DType::kF32;  // Passes may change one float type for another.
   int time_axis = -1;         // As in program.fbs.
+  // What the model leaves in an input, if that is known. Only passes that come
+  // before the optimiser may read it.
+  Value written;
 };
 
 struct State {
@@ -197,6 +200,7 @@ struct State {
   bool is_made_by_first_call = false;
   // The compiler made it, and may choose the order of its axes.
   bool is_internal = false;
+  std::vector<int64_t> settled;  // As in program.fbs.
 
   // Rows can be told apart only along the one dynamic axis. -1 without it.
   int BatchAxis() const;
@@ -276,6 +280,7 @@ class Graph {
   // as floats, and CompactWeights finds their bytes again.
   bool is_quantized = false;
   std::map<std::string, std::string> metadata;
+  std::vector<std::string> state_hints;  // As in program.fbs.
   std::vector<std::string> warnings;
   // The files other than the model's own that its weights came from.
   std::vector<std::string> data_files;

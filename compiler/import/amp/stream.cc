@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "compiler/import/common/shape_ops.h"
+#include "compiler/passes/state_names.h"
 
 namespace rnnvm::compiler::amp {
 namespace {
@@ -101,11 +102,10 @@ bool Stream::Enter(const std::string& layer) {
   return budget_.Spend(b, kNodes) && b.ok();
 }
 
-Value Stream::Recall(Value initial, const Shape& shape) {
+Value Stream::Recall(const char* role, Value initial, const Shape& shape) {
   if (!initial) initial = b.Scalar(0);
   if (is_silent_ || leaves_state_) return b.BroadcastTo(initial, shape);
-  return b.AddState(absl::StrCat("state", b.graph().states.size()), initial,
-                    shape);
+  return b.AddState(passes::StateName(b.source(), role), initial, shape);
 }
 
 Value Stream::Convolve(Value x, Value weights, Value bias, int64_t dilation,
@@ -121,7 +121,8 @@ Value Stream::Convolve(Value x, Value weights, Value bias, int64_t dilation,
       resting = resting_inputs_.front();
       resting_inputs_.pop_front();
     }
-    const Value history = Recall(resting, {x.dim(0), reach, x.dim(2)});
+    const Value history =
+        Recall("history", resting, {x.dim(0), reach, x.dim(2)});
     const Expr frames = x.dim(1);
     x = b.Concat({history, x}, 1);
     b.SetNextState(history, b.Narrow(x, 1, frames, reach));
@@ -135,9 +136,9 @@ Value Stream::Convolve(Value x, Value weights, Value bias, int64_t dilation,
 Value Stream::Recur(ir::RecurrentLayer layer, Value x) {
   const Shape shape = {x.dim(0), layer.hidden_weights.dim(1)};
   layer.x = SwapAxes(b, x, 0, 1);
-  layer.initial_h = Recall(layer.initial_h, shape);
+  layer.initial_h = Recall("h", layer.initial_h, shape);
   if (layer.kind == cell::kLstm)
-    layer.initial_c = Recall(layer.initial_c, shape);
+    layer.initial_c = Recall("c", layer.initial_c, shape);
   const auto [y, h, c] = b.Recurrence(layer);
   b.SetNextState(layer.initial_h, h);
   if (c) b.SetNextState(layer.initial_c, c);

@@ -40,7 +40,7 @@ class Stream {
 
  private:
   // A new state tensor, which starts as `initial` or else as zeros.
-  Value Recall(Value initial, const Shape& shape);
+  Value Recall(const char* role, Value initial, const Shape& shape);
 
   bool leaves_state_;
   bool is_silent_ = false;  // The network is being run on constant zeros.

@@ -126,11 +126,10 @@ class RecurrentCall {
     }
   }
 
-  Value InitialState(const Cell& cell, size_t index) {
+  Value InitialState(const Cell& cell, size_t index, const char* role) {
     if (is_stateful_) {
-      return b_.AddState(
-          absl::StrCat(c_.layer.name, ".state", b_.graph().states.size()),
-          b_.Scalar(0), cell.state_shape);
+      return b_.AddState(absl::StrCat(c_.layer.name, ".", role), b_.Scalar(0),
+                         cell.state_shape);
     }
     if (index + 1 >= given_.size()) return b_.Full(cell.state_shape, 0);
     const Value state =
@@ -141,7 +140,8 @@ class RecurrentCall {
   void Run(const Cell& cell) {
     Values initial;
     for (int k = 0; k < cell.state_count; ++k)
-      initial.push_back(InitialState(cell, state_.size() + k));
+      initial.push_back(
+          InitialState(cell, state_.size() + k, k == 0 ? "h" : "c"));
     if (!b_.ok()) return;
     const Unrolled result = cell.run(initial);
     if (!b_.ok()) return;

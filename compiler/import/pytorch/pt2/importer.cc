@@ -234,6 +234,7 @@ absl::Status Build(const exported::Contents& contents, const Options& options,
     const Value value = heap.b.Cast(inputs[index], *input.dtype);
     scope.Define(input.name, input.is_number ? ToNumber(heap, value)
                                              : heap.NewTensor(value));
+    state.WatchArgument(heap, scope.Lookup(input.name));
   }
   scope.Run(program.graph);
   AddOutputs(heap, Tuple(scope.Evaluate(program.results)));
@@ -242,6 +243,13 @@ absl::Status Build(const exported::Contents& contents, const Options& options,
   std::map<std::string, Value> written;
   for (const auto& [buffer, name] : program.mutations)
     written[buffer] = ToValue(heap, scope.Lookup(name));
+  std::vector<std::pair<Object, Value>> arguments;
+  for (const auto& [input, name] : program.input_mutations)
+    arguments.emplace_back(scope.Lookup(input),
+                           ToValue(heap, scope.Lookup(name)));
+  for (const auto& [argument, value] : arguments) {
+    if (const auto* tensor = argument.As<Tensor>()) heap.Write(*tensor, value);
+  }
   for (const auto& [buffer, value] : written) {
     if (!tensors.contains(buffer))
       return Invalid("the written buffer '", buffer,

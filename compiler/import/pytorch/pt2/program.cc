@@ -302,6 +302,9 @@ Program ProgramFromJson(const Json& json) {
     if (kind == "buffer_mutation")
       program.mutations[content.at("buffer_name")] =
           content.at("arg").at("name");
+    if (kind == "user_input_mutation")
+      program.input_mutations[content.at("user_input_name")] =
+          content.at("arg").at("name");
     if (kind == "parameter_mutation")
       program.mutations[content.at("parameter_name")] =
           content.at("arg").at("name");

@@ -67,6 +67,7 @@ struct Program {
   std::map<std::string, std::string> stored_names;
   // From the stored names of written buffers to their new values' names.
   std::map<std::string, std::string> mutations;
+  std::map<std::string, std::string> input_mutations;  // Likewise, of inputs.
   std::vector<Operand> results;
   // What the export assumed: each dynamic size as SymPy writes it, the range of
   // each symbol in those, and conditions in Python.

@@ -67,10 +67,12 @@ absl::Status Build(const Pickles& pickles, script::Library& library,
     return Invalid("the archive holds no module. Save the model again.");
   state.Begin(heap);
   b.SetSource("the model");
+  const Arguments arguments = parameters.MakeArguments(inputs);
+  for (const Argument& argument : arguments)
+    state.WatchArgument(heap, argument.object);
   AddOutputs(heap, state.Call(heap, [&] {
     return interpreter.CallMethod(*module.As<std::shared_ptr<Instance>>(),
-                                  forward->name,
-                                  parameters.MakeArguments(inputs));
+                                  forward->name, arguments);
   }));
   // A trace records calls of size(), where the other exporters record numbers.
   b.graph().reads_its_sizes = true;

@@ -74,8 +74,7 @@ def _compile_verified(
     # Not with stream=True, where trust would also overrule doubts that are not compared.
     if reference.rules_out_frozen_sizes(route) and not options.stream:
         options = replace(options, trust_input=True)
-    # These options change on purpose what a call takes or gives.
-    plain = replace(options, state={}, stream=False, delay=0, weights="f32")
+    plain = options.plain()
     compiled = plain.compile(path)
     is_complete = reference.check(compiled.program, route)
     return compiled if options == plain else options.compile(path), is_complete

@@ -37,6 +37,7 @@ def _respelled(options: Options, names: Sequence[str]) -> Options:
         options,
         bind={respell(name): value for name, value in options.bind.items()},
         state={output: respell(name) for output, name in options.state.items()},
+        written=[respell(name) for name in options.written],
     )
 
 
