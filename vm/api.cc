@@ -103,11 +103,13 @@ bool Publish(Block file, rnnvm_program*& out, Error& error) {
 }
 
 std::unique_ptr<rnnvm_context> Create(std::shared_ptr<const Program> program,
-                                      const rnnvm_options& options,
-                                      Error& error) {
+                                      rnnvm_options options, Error& error) {
   std::unique_ptr<Backend> backend =
       CreateBackend(options, program->file.size(), *program->weights, error);
   if (backend == nullptr) return nullptr;
+  // A clone stays on this GPU, whichever is current by then.
+  if (const Accelerator* device = backend->accelerator())
+    options.gpu = RNNVM_GPU(device->ordinal());
   auto context = std::make_unique<rnnvm_context>(std::move(program),
                                                  std::move(backend), options);
   return context->Initialize(error) ? std::move(context) : nullptr;
@@ -172,6 +174,10 @@ rnnvm_status RunInterruptibly(rnnvm_context& context,
 }
 
 void CommitState(rnnvm_context& context) { context.state().Commit(); }
+
+Accelerator* AcceleratorOf(rnnvm_context& context) {
+  return context.machine().accelerator;
+}
 
 }  // namespace rnnvm::vm
 

@@ -25,6 +25,10 @@ rnnvm_status RunInterruptibly(rnnvm_context& context,
 // For a context whose last use was a RunInterruptibly that succeeded.
 void CommitState(rnnvm_context& context);
 
+// For copying a run's outputs before it is committed. Null on the CPU.
+class Accelerator;
+Accelerator* AcceleratorOf(rnnvm_context& context);
+
 }  // namespace rnnvm::vm
 
 #endif  // RNNVM_VM_INTERRUPTIBLE_RUN_H_

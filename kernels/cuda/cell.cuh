@@ -6,7 +6,7 @@
 #include <cstdint>
 
 #include "kernels/cuda/elements.cuh"
-#include "kernels/reference/scalar_math.h"
+#include "kernels/reference/cell_math.h"
 
 namespace rnnvm::kernels::cuda {
 
@@ -35,6 +35,12 @@ struct Lengths {
 
   __device__ bool Live(int64_t row, int64_t step) const {
     return data == nullptr || step < data[row * stride];
+  }
+
+  // How many of the first `steps` are live.
+  __device__ int64_t LiveSteps(int64_t row, int64_t steps) const {
+    if (Live(row, steps)) return steps;
+    return Live(row, 0) ? data[row * stride] : 0;
   }
 
   const int64_t* data = nullptr;
@@ -102,28 +108,21 @@ struct Cell {
         kind == cell::kGruResetBefore
             ? state.candidate(row, unit)
             : Reset(state, row, unit) * state.gh(row, 2 * units + unit);
-    const float update = apply.Gate(Sum(state, 1, row, unit));
-    return (1 - update) *
-               apply.Candidate(state.gx(row, 2 * units + unit) + hidden) +
-           update * state.h(row, unit);
-  }
-
-  __device__ float Peek(int peephole, int64_t unit, float c) const {
-    return peepholes.data != nullptr ? peepholes(peephole, unit) * c : 0;
+    return GruUnit(apply, Sum(state, 1, row, unit),
+                   state.gx(row, 2 * units + unit) + hidden,
+                   state.h(row, unit));
   }
 
   __device__ float NextOfLstm(const CellState& state, int64_t row,
                               int64_t unit) const {
+    const auto gate = [&](int k) { return Sum(state, k, row, unit); };
+    const auto peek = [&](int k, float c) {
+      return peepholes.data != nullptr ? peepholes(k, unit) * c : 0;
+    };
     float c = state.c(row, unit);
-    const float input = apply.Gate(Sum(state, 0, row, unit) + Peek(0, unit, c));
-    const float forget =
-        kind == cell::kLstmCoupled
-            ? 1 - input
-            : apply.Gate(Sum(state, 1, row, unit) + Peek(1, unit, c));
-    c = forget * c + input * apply.Candidate(Sum(state, 2, row, unit));
+    const float h = LstmUnit(apply, kind == cell::kLstmCoupled, gate, peek, c);
     state.c(row, unit) = c;
-    return apply.Gate(Sum(state, 3, row, unit) + Peek(2, unit, c)) *
-           apply.Output(c);
+    return h;
   }
 
   int64_t kind;

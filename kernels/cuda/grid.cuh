@@ -17,9 +17,12 @@ inline constexpr int64_t kMaxBlocks = 1 << 14;
 #ifdef __CUDACC__
 // The dynamic shared memory of the block. A host compiler cannot declare it.
 __device__ inline void* SharedMemory() {
-  extern __shared__ int64_t shared_words[];
+  extern __shared__ __align__(16) int64_t shared_words[];
   return shared_words;
 }
+#define RNNVM_UNROLL _Pragma("unroll")
+#else
+#define RNNVM_UNROLL
 #endif
 
 template <typename Operation>

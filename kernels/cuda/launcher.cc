@@ -20,10 +20,16 @@ Tensor DenseLike(const Tensor& like) {
 
 }  // namespace
 
-Launcher::Launcher(bool persistent) : persistent_(persistent) {
+Launcher::Launcher(int device, bool persistent)
+    : queue_(device), persistent_(persistent) {
   if (!queue_.ok()) return;
   fault_ = reinterpret_cast<FaultRecord*>(queue_.Allocate(sizeof(FaultRecord)));
-  if (fault_ == nullptr) queue_.Check(cudaErrorMemoryAllocation, "cudaMalloc");
+  if (fault_ == nullptr) {
+    queue_.Check(cudaErrorMemoryAllocation, "cudaMalloc");
+    return;
+  }
+  // Only a launch shows whether this build has code for the device.
+  WriteScalar(&fault_->value, 0, *this);
 }
 
 Launcher::~Launcher() {
@@ -96,13 +102,9 @@ FaultSink Launcher::Faults() {
 
 FaultRecord Launcher::TakeFault() {
   FaultRecord record;
-  if (may_fault_)
-    queue_.Copy(&record, fault_, sizeof(record), cudaMemcpyDeviceToHost);
+  if (may_fault_) queue_.Download(&record, fault_, sizeof(record));
   queue_.Wait();
-  if (record.kind != 0) {
-    const FaultRecord none;
-    queue_.Copy(fault_, &none, sizeof(none), cudaMemcpyHostToDevice);
-  }
+  if (record.kind != 0) queue_.Zero(fault_, sizeof(record));
   return record;
 }
 

@@ -34,7 +34,7 @@ struct FaultSink {
 // does.
 class Launcher {
  public:
-  explicit Launcher(bool persistent);
+  Launcher(int device, bool persistent);
   ~Launcher();
 
   Queue& queue() { return queue_; }

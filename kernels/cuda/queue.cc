@@ -1,27 +1,15 @@
 #include "kernels/cuda/queue.h"
 
 #include <algorithm>
+#include <cstring>
 #include <utility>
 
 namespace rnnvm::kernels::cuda {
 
-Queue::Scope::Scope(int device) {
-  int current = device;
-  if (cudaGetDevice(&current) == cudaSuccess && current != device &&
-      cudaSetDevice(device) == cudaSuccess)
-    previous_ = current;
-}
-
-Queue::Scope::~Scope() {
-  if (previous_ >= 0) cudaSetDevice(previous_);
-}
-
-Queue::Queue() {
-  if (Check(cudaGetDevice(&device_), "cudaGetDevice") &&
-      Check(cudaDeviceGetAttribute(&max_shared_bytes_,
-                                   cudaDevAttrMaxSharedMemoryPerBlockOptin,
-                                   device_),
-            "cudaDeviceGetAttribute") &&
+Queue::Queue(int device) : device_(device) {
+  const DeviceScope scope(device_);
+  // Unlike the scope, this reports a device that cannot be opened.
+  if (Check(cudaSetDevice(device_), "cudaSetDevice") &&
       Check(cudaEventCreateWithFlags(&event_, cudaEventDisableTiming),
             "cudaEventCreateWithFlags") &&
       Open(main_)) {
@@ -35,7 +23,7 @@ bool Queue::Open(Lane& lane) {
   return Check(cudaStreamCreateWithFlags(&lane.stream, cudaStreamNonBlocking),
                "cudaStreamCreateWithFlags") &&
          Check(cudaMalloc(&lane.workspace, kWorkspaceBytes), "cudaMalloc") &&
-         Check(cublasCreate(&lane.blas), "cublasCreate") &&
+         Check(BorrowBlas(device_, lane.blas), "cublasCreate") &&
          // The default mode never rounds float32 operands to TF32.
          Check(cublasSetMathMode(lane.blas, CUBLAS_DEFAULT_MATH),
                "cublasSetMathMode") &&
@@ -46,18 +34,19 @@ bool Queue::Open(Lane& lane) {
 }
 
 Queue::~Queue() {
-  const Scope scope(device_);
+  const DeviceScope scope(device_);
   for (const Lane& lane : {main_, side_}) {
     if (lane.stream != nullptr) cudaStreamSynchronize(lane.stream);
-    if (lane.blas != nullptr) cublasDestroy(lane.blas);
+    if (lane.blas != nullptr) ReturnBlas(lane.blas);
     if (lane.workspace != nullptr) cudaFree(lane.workspace);
     if (lane.stream != nullptr) cudaStreamDestroy(lane.stream);
   }
   if (event_ != nullptr) cudaEventDestroy(event_);
+  if (!pinned_.empty()) cudaFreeHost(pinned_.data());
 }
 
 void Queue::Order(cudaStream_t earlier, cudaStream_t later) {
-  const Scope scope(device_);
+  const DeviceScope scope(device_);
   if (Check(cudaEventRecord(event_, earlier), "cudaEventRecord"))
     Check(cudaStreamWaitEvent(later, event_, 0), "cudaStreamWaitEvent");
 }
@@ -66,9 +55,7 @@ Queue::Failure Queue::TakeFailure() { return std::exchange(failure_, {}); }
 
 bool Queue::Check(cudaError_t status, const char* call) {
   if (status == cudaSuccess) return true;
-  if (ok())
-    failure_ = {call, cudaGetErrorString(status),
-                status == cudaErrorMemoryAllocation};
+  if (ok()) failure_ = {call, cudaGetErrorString(status), status};
   cudaGetLastError();  // Reported by us, so not to the next library that asks.
   return false;
 }
@@ -77,7 +64,8 @@ bool Queue::Check(cublasStatus_t status, const char* call) {
   if (status == CUBLAS_STATUS_SUCCESS) return true;
   if (ok())
     failure_ = {call, cublasGetStatusString(status),
-                status == CUBLAS_STATUS_ALLOC_FAILED};
+                status == CUBLAS_STATUS_ALLOC_FAILED ? cudaErrorMemoryAllocation
+                                                     : cudaErrorUnknown};
   return false;
 }
 
@@ -86,7 +74,7 @@ void Queue::Gemm(const GemmShape& shape, const Matrices& out, const Matrices& a,
   constexpr float kOne = 1;
   constexpr float kZero = 0;
   if (!ok()) return;
-  const Scope scope(device_);
+  const DeviceScope scope(device_);
   // cuBLAS is column-major, so it sees each matrix transposed: out' = b' a'.
   const auto operation = [](const Matrices& x) {
     return x.transposed ? CUBLAS_OP_T : CUBLAS_OP_N;
@@ -120,7 +108,7 @@ void Queue::Gemm(const GemmShape& shape, const Matrices& out, const Matrices& a,
 }
 
 std::byte* Queue::Allocate(size_t bytes) {
-  const Scope scope(device_);
+  const DeviceScope scope(device_);
   void* memory = nullptr;
   const cudaError_t status = cudaMalloc(&memory, std::max<size_t>(bytes, 1));
   if (status == cudaErrorMemoryAllocation) {
@@ -128,25 +116,83 @@ std::byte* Queue::Allocate(size_t bytes) {
     return nullptr;
   }
   if (!Check(status, "cudaMalloc")) return nullptr;
-  Check(cudaMemsetAsync(memory, 0, bytes, stream()), "cudaMemsetAsync");
+  Zero(memory, bytes);
   return static_cast<std::byte*>(memory);
 }
 
 void Queue::Free(void* memory) {
-  const Scope scope(device_);
+  const DeviceScope scope(device_);
   Wait();
   Check(cudaFree(memory), "cudaFree");
 }
 
-void Queue::Copy(void* to, const void* from, size_t bytes,
-                 cudaMemcpyKind kind) {
+void Queue::Zero(void* memory, size_t bytes) {
+  const DeviceScope scope(device_);
+  Check(cudaMemsetAsync(memory, 0, bytes, stream()), "cudaMemsetAsync");
+}
+
+void Queue::Transfer(void* to, const void* from, size_t bytes,
+                     cudaMemcpyKind kind) {
   if (!ok() || bytes == 0) return;
-  const Scope scope(device_);
+  const DeviceScope scope(device_);
   Check(cudaMemcpyAsync(to, from, bytes, kind, stream()), "cudaMemcpyAsync");
 }
 
+void Queue::Copy(void* to, const void* from, size_t bytes) {
+  Transfer(to, from, bytes, cudaMemcpyDeviceToDevice);
+}
+
+std::span<std::byte> Queue::Stage(size_t bytes) {
+  constexpr size_t kLeastPinned = size_t{1} << 20;
+  constexpr size_t kMostPinned = size_t{32} << 20;
+  bytes = std::min(bytes, kMostPinned);
+  const size_t wanted = pinned_used_ + bytes;
+  if (wanted > pinned_.size() && pinned_used_ > 0) Wait();
+  // It grows, so that the next call like this one waits only at its end.
+  if (wanted > pinned_.size() && pinned_.size() < kMostPinned && ok()) {
+    const DeviceScope scope(device_);
+    if (!pinned_.empty()) cudaFreeHost(std::exchange(pinned_, {}).data());
+    const size_t size = std::clamp(2 * wanted, kLeastPinned, kMostPinned);
+    void* memory = nullptr;
+    if (Check(cudaMallocHost(&memory, size), "cudaMallocHost"))
+      pinned_ = {static_cast<std::byte*>(memory), size};
+  }
+  if (!ok()) return {};
+  pinned_used_ += bytes;
+  return pinned_.subspan(pinned_used_ - bytes, bytes);
+}
+
+void Queue::Upload(void* to, const void* from, size_t bytes) {
+  for (size_t done = 0; done < bytes;) {
+    const std::span<std::byte> staged = Stage(bytes - done);
+    if (staged.empty()) return;
+    std::memcpy(staged.data(), static_cast<const std::byte*>(from) + done,
+                staged.size());
+    Transfer(static_cast<std::byte*>(to) + done, staged.data(), staged.size(),
+             cudaMemcpyHostToDevice);
+    done += staged.size();
+  }
+}
+
+void Queue::Download(void* to, const void* from, size_t bytes) {
+  for (size_t done = 0; done < bytes;) {
+    const std::span<std::byte> staged = Stage(bytes - done);
+    if (staged.empty()) return;
+    Transfer(staged.data(), static_cast<const std::byte*>(from) + done,
+             staged.size(), cudaMemcpyDeviceToHost);
+    arrivals_.push_back({staged, static_cast<std::byte*>(to) + done});
+    done += staged.size();
+  }
+}
+
 void Queue::Wait() {
-  Check(cudaStreamSynchronize(stream()), "cudaStreamSynchronize");
+  const DeviceScope scope(device_);
+  if (Check(cudaStreamSynchronize(stream()), "cudaStreamSynchronize") && ok()) {
+    for (const auto& [staged, to] : arrivals_)
+      std::memcpy(to, staged.data(), staged.size());
+  }
+  arrivals_.clear();
+  pinned_used_ = 0;
 }
 
 }  // namespace rnnvm::kernels::cuda

@@ -9,6 +9,10 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <span>
+#include <vector>
+
+#include "kernels/cuda/device.h"
 
 namespace rnnvm::kernels::cuda {
 
@@ -31,26 +35,13 @@ struct GemmShape {
 // nothing more is queued until it has been taken.
 class Queue {
  public:
-  // While it lives, the queue's device is the current one.
-  class Scope {
-   public:
-    explicit Scope(int device);
-    ~Scope();
-    Scope(const Scope&) = delete;
-    Scope& operator=(const Scope&) = delete;
-
-   private:
-    int previous_ = -1;  // Unless nothing had to change.
-  };
-
   struct Failure {
     const char* call = nullptr;  // Null if nothing failed.
     const char* cause = "";
-    bool out_of_memory = false;
+    cudaError_t status = cudaSuccess;  // For cuBLAS, the nearest one.
   };
 
-  // On the current device.
-  Queue();
+  explicit Queue(int device);
   ~Queue();
   Queue(const Queue&) = delete;
   Queue& operator=(const Queue&) = delete;
@@ -58,7 +49,6 @@ class Queue {
   int device() const { return device_; }
   // The main stream.
   cudaStream_t stream() const { return main_.stream; }
-  int max_shared_bytes() const { return max_shared_bytes_; }
   int64_t launches() const { return launches_; }
 
   bool ok() const { return failure_.call == nullptr; }
@@ -69,17 +59,8 @@ class Queue {
   template <typename Argument>
   void Launch(void (*kernel)(Argument), int blocks, int threads,
               size_t shared_bytes, Argument argument) {
-    constexpr size_t kSharedWithoutAsking = 48 << 10;
     if (!ok()) return;
-    const Scope scope(device_);
-    // The limit belongs to the kernel, so every context sets the same one.
-    if (shared_bytes > kSharedWithoutAsking &&
-        !Check(cudaFuncSetAttribute(kernel,
-                                    cudaFuncAttributeMaxDynamicSharedMemorySize,
-                                    max_shared_bytes_),
-               "cudaFuncSetAttribute")) {
-      return;
-    }
+    const DeviceScope scope(device_);
     std::array<void*, 1> arguments = {&argument};
     Check(cudaLaunchKernel(kernel, dim3(blocks), dim3(threads),
                            arguments.data(), shared_bytes, lane_->stream),
@@ -109,7 +90,14 @@ class Queue {
   // Zeroed. Null, without a failure, if the device has no room.
   std::byte* Allocate(size_t bytes);
   void Free(void* memory);
-  void Copy(void* to, const void* from, size_t bytes, cudaMemcpyKind kind);
+  void Zero(void* memory, size_t bytes);
+  // Within the device.
+  void Copy(void* to, const void* from, size_t bytes);
+  // Both pass through pinned memory, since CUDA does not say when it touches
+  // pageable memory. An upload has read `from` on return, and a download has
+  // written `to` by the end of the next Wait.
+  void Upload(void* to, const void* from, size_t bytes);
+  void Download(void* to, const void* from, size_t bytes);
   void Wait();
 
  private:
@@ -119,16 +107,27 @@ class Queue {
     void* workspace = nullptr;
   };
 
-  bool Open(Lane& lane);
+  struct Arrival {
+    std::span<const std::byte> staged;
+    std::byte* to;
+  };
 
-  int device_ = 0;
-  int max_shared_bytes_ = 0;
+  bool Open(Lane& lane);
+  void Transfer(void* to, const void* from, size_t bytes, cudaMemcpyKind kind);
+  // Pinned memory for the first of `bytes`, until the next Wait. It waits if
+  // there is no room. Empty after a failure.
+  std::span<std::byte> Stage(size_t bytes);
+
+  int device_;
   Lane main_;
   Lane side_;
   const Lane* lane_ = &main_;
   cudaEvent_t event_ = nullptr;
   int64_t launches_ = 0;
   Failure failure_;
+  std::span<std::byte> pinned_;
+  size_t pinned_used_ = 0;
+  std::vector<Arrival> arrivals_;
 };
 
 }  // namespace rnnvm::kernels::cuda

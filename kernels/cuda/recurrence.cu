@@ -1,7 +1,6 @@
 // One direction of a layer. A single GEMM covers the inputs of all steps.
 
-#include <algorithm>
-#include <cstddef>
+#include <array>
 #include <cstdint>
 
 #include "kernels/cuda/cell.cuh"
@@ -12,7 +11,7 @@ namespace {
 
 // The first step of a layer, and the strides that lead to the others.
 struct Layer {
-  __host__ __device__ CellOperation StepAt(int64_t i) const {
+  CellOperation StepAt(int64_t i) const {
     CellOperation result = first;
     result.step = reverse ? steps - 1 - i : i;
     result.state.gx.gemm.data += result.step * gx_stride;
@@ -33,60 +32,110 @@ struct PersistentLayer {
   Plane r;
 };
 
-constexpr int kMaxPersistentThreads = 512;
+// A block has 65,536 registers. An LSTM of this many units has 168 for each
+// thread, and a larger one only 128, which its weights would nearly fill.
+constexpr int kMostPersistentUnits = 96;
+constexpr int kMostGates = 4;
 
-// R, then gh, h and c of one sequence.
-size_t PersistentBytes(int64_t units, int64_t columns) {
-  return sizeof(float) * (units * columns + columns + 2 * units);
+// One sequence of at most kUnits units, in shared memory.
+template <int kUnits>
+struct Sequence {
+  alignas(16) std::array<float, kUnits> h;  // Zero beyond the layer's units.
+  std::array<float, kUnits> c;
+  std::array<float, kMostGates * kUnits> gx;  // Both with their biases.
+  std::array<float, kMostGates * kUnits> gh;
+};
+
+// A column of R. Every loop over it is unrolled, which keeps it in registers.
+template <int kUnits>
+struct Column {
+  __device__ Column(const Plane& r, int units, int column) {
+    RNNVM_UNROLL
+    for (int k = 0; k < kUnits; ++k) weights[k] = k < units ? r(k, column) : 0;
+  }
+
+  // Four sums, so that no addition waits for the one before it.
+  __device__ float Dot(const std::array<float, kUnits>& h) const {
+    std::array<float, 4> sums = {};
+    RNNVM_UNROLL
+    for (int k = 0; k < kUnits; ++k) sums[k % 4] += h[k] * weights[k];
+    return (sums[0] + sums[1]) + (sums[2] + sums[3]);
+  }
+
+  std::array<float, kUnits> weights;
+};
+
+// A block runs one sequence, with a thread for each column of R. It stops at
+// the sequence's length, and blocks never wait for each other.
+template <int kUnits>
+__global__ void __launch_bounds__(kMostGates* kUnits, 1)
+    Persist(const __grid_constant__ PersistentLayer job) {
+  const Layer& layer = job.layer;
+  const CellOperation& first = layer.first;
+  const auto units = static_cast<int>(first.cell.units);
+  const auto column = static_cast<int>(threadIdx.x);
+  const bool has_unit = column < units;
+  const bool has_c = has_unit && cell::IsLstm(first.cell.kind);
+  const bool has_y = has_unit && first.destination.y.data != nullptr;
+  const int64_t row = blockIdx.x;
+  // A size is below 2^31.
+  const auto length =
+      static_cast<int>(first.lengths.LiveSteps(row, layer.steps));
+  const auto step_at = [&](int i) {
+    return layer.reverse ? length - 1 - i : i;
+  };
+  const auto input_at = [&](int i) {
+    Gates gx = first.state.gx;
+    gx.gemm.data += step_at(i) * layer.gx_stride;
+    return gx(row, column);
+  };
+  const auto store = [&](int64_t step, float value) {
+    if (has_y)
+      (&first.destination.y(row, column))[step * layer.y_stride] = value;
+  };
+
+  auto& shared = *static_cast<Sequence<kUnits>*>(SharedMemory());
+  for (int k = column; k < kUnits; k += static_cast<int>(blockDim.x))
+    shared.h[k] = k < units ? first.state.h(row, k) : 0;
+  if (has_c) shared.c[column] = first.state.c(row, column);
+  const Column<kUnits> weights(job.r, units, column);
+  const Plane& biases = first.state.gh.bias;
+  const float bias = biases.data != nullptr ? biases(0, column) : 0;
+  const CellState state = {.gx = {{shared.gx.data(), 0, 1}},
+                           .gh = {{shared.gh.data(), 0, 1}},
+                           .h = {shared.h.data(), 0, 1},
+                           .c = {shared.c.data(), 0, 1}};
+  float input = length > 0 ? input_at(0) : 0;
+  for (int i = 0; i < length; ++i) {
+    __syncthreads();
+    shared.gx[column] = input;
+    // The next step's load has this whole step to arrive.
+    if (i + 1 < length) input = input_at(i + 1);
+    shared.gh[column] = weights.Dot(shared.h) + bias;
+    __syncthreads();
+    if (!has_unit) continue;
+    shared.h[column] = first.cell.Next(state, 0, column);
+    store(step_at(i), shared.h[column]);
+  }
+
+  if (has_unit) first.state.h(row, column) = shared.h[column];
+  if (has_c) first.state.c(row, column) = shared.c[column];
+  for (int64_t step = length; step < layer.steps; ++step)
+    store(step, first.destination.padding);
 }
 
-// A block runs one sequence from start to end, with the recurrent weights and
-// the state in shared memory. Blocks never wait for each other.
-__global__ void __launch_bounds__(kMaxPersistentThreads)
-    Persist(const __grid_constant__ PersistentLayer job) {
-  const CellOperation& first = job.layer.first;
-  const auto units = static_cast<int>(first.cell.units);
-  const int columns = cell::GateCount(first.cell.kind) * units;
-  const bool has_c = cell::IsLstm(first.cell.kind);
-  const auto thread = static_cast<int>(threadIdx.x);
-  const auto threads = static_cast<int>(blockDim.x);
-  const int64_t row = blockIdx.x;
-  float* r = static_cast<float*>(SharedMemory());
-  float* gh = r + units * columns;
-  float* h = gh + columns;
-  float* c = h + units;
-  for (int i = thread; i < units * columns; i += threads)
-    r[i] = job.r(i / columns, i % columns);
-  for (int unit = thread; unit < units; unit += threads) {
-    h[unit] = first.state.h(row, unit);
-    if (has_c) c[unit] = first.state.c(row, unit);
+// Takes the smallest kernel that holds the layer.
+template <int kUnits = 32>
+void RunPersistently(const PersistentLayer& job, int64_t batch,
+                     Launcher& launcher) {
+  const Cell& cell = job.layer.first.cell;
+  if constexpr (kUnits < kMostPersistentUnits) {
+    if (cell.units > kUnits)
+      return RunPersistently<kUnits + 32>(job, batch, launcher);
   }
-  __syncthreads();
-
-  for (int64_t i = 0; i < job.layer.steps; ++i) {
-    CellOperation step = job.layer.StepAt(i);
-    step.state.gh.gemm = {gh, 0, 1};
-    step.state.h = step.destination.h = {h, 0, 1};
-    step.state.c = {c, 0, 1};
-    // Neighbouring threads read neighbouring weights, and so different banks.
-    const bool live = step.lengths.Live(row, step.step);
-    for (int column = thread; live && column < columns; column += threads) {
-      float sum = 0;
-      for (int k = 0; k < units; ++k) sum += h[k] * r[k * columns + column];
-      gh[column] = sum;
-    }
-    __syncthreads();
-    for (int unit = thread; unit < units; unit += threads) {
-      step.destination.Store(row, unit, live,
-                             live ? step.cell.Next(step.state, row, unit) : 0);
-    }
-    __syncthreads();
-  }
-
-  for (int unit = thread; unit < units; unit += threads) {
-    first.state.h(row, unit) = h[unit];
-    if (has_c) first.state.c(row, unit) = c[unit];
-  }
+  launcher.Launch(Persist<kUnits>, static_cast<int>(batch),
+                  static_cast<int>(cell::GateCount(cell.kind) * cell.units),
+                  sizeof(Sequence<kUnits>), job);
 }
 
 Tensor ScratchMatrix(Launcher& launcher, int64_t rows, int64_t columns) {
@@ -146,8 +195,7 @@ bool RunsPersistently(const Call& call, Launcher& launcher) {
   return launcher.persistent() &&
          !call.tensors[recurrence::kProjection].present &&
          call.tensors[recurrence::kX].sizes[0] > 1 &&
-         PersistentBytes(r.sizes[0], r.sizes[1]) <=
-             launcher.queue().max_shared_bytes();
+         r.sizes[0] <= kMostPersistentUnits;
 }
 
 void Recurrence(const Call& call, Launcher& launcher) {
@@ -182,12 +230,7 @@ void Recurrence(const Call& call, Launcher& launcher) {
                                 tensors[recurrence::kRScale], launcher);
   if (!RunsPersistently(call, launcher))
     return RunStepwise(call, layer, r, launcher);
-  constexpr int kWarp = 32;
-  const int64_t threads = std::min<int64_t>((gates + kWarp - 1) / kWarp * kWarp,
-                                            kMaxPersistentThreads);
-  launcher.Launch(Persist, static_cast<int>(x.sizes[1]),
-                  static_cast<int>(threads), PersistentBytes(units, gates),
-                  PersistentLayer{layer, Plane::Of(r)});
+  RunPersistently({layer, Plane::Of(r)}, x.sizes[1], launcher);
 }
 
 }  // namespace rnnvm::kernels::cuda

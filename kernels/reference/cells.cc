@@ -1,8 +1,8 @@
 #include <cstdint>
 
+#include "kernels/reference/cell_math.h"
 #include "kernels/reference/element.h"
 #include "kernels/reference/kernels.h"
-#include "kernels/reference/scalar_math.h"
 
 namespace rnnvm::kernels::reference {
 namespace {
@@ -54,12 +54,10 @@ Fault LstmCell(const Call& call) {
       return peepholes.present ? At(peepholes, k, unit) * state : 0;
     };
     float& c = At(call.tensors[lstm_cell::kC], row, unit);
-    const double input = apply.Gate(gate(0) + peek(0, c));
-    const double forget =
-        coupled ? 1 - input : apply.Gate(gate(1) + peek(1, c));
-    const double state = forget * c + input * apply.Candidate(gate(2));
+    double state = c;
+    const double h = LstmUnit(apply, coupled, gate, peek, state);
     c = static_cast<float>(state);
-    return apply.Gate(gate(3) + peek(2, state)) * apply.Output(state);
+    return h;
   });
   return {};
 }
@@ -81,16 +79,14 @@ Fault GruCell(const Call& call) {
   const Tensor& gh = call.tensors[gru_cell::kGh];
   const int64_t width = next.sizes[1];
   FillUnits(next, [&](int64_t row, int64_t unit) {
-    const double update = apply.Gate(SumAt(gx, gh, row, width + unit));
     const double hidden =
         call.ints[cell::kKind] == cell::kGruResetBefore
             ? At(call.tensors[gru_cell::kCandidate], row, unit)
             : apply.Gate(SumAt(gx, gh, row, unit)) *
                   At(gh, row, 2 * width + unit);
-    const double candidate =
-        apply.Candidate(At(gx, row, 2 * width + unit) + hidden);
-    return (1 - update) * candidate +
-           update * At(call.tensors[gru_cell::kH], row, unit);
+    return GruUnit<double>(apply, SumAt(gx, gh, row, width + unit),
+                           At(gx, row, 2 * width + unit) + hidden,
+                           At(call.tensors[gru_cell::kH], row, unit));
   });
   return {};
 }

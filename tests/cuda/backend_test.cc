@@ -6,9 +6,10 @@
 
 #include <dlfcn.h>
 #include <cstdlib>
+#include <set>
 #include <vector>
 
-#include "tests/support/programs.h"
+#include "tests/cuda/fixture.h"
 #include "vm/backends/cuda/entry.h"
 
 namespace rnnvm::test {
@@ -17,73 +18,23 @@ namespace {
 using ir::Builder;
 using ir::Value;
 using testing::HasSubstr;
-using Floats = std::vector<float>;
-
-// An LSTM that keeps its h from call to call.
-Program StatefulLayer() {
-  return Compile([](Builder& b) {
-    ir::RecurrentLayer layer = Layer(
-        b, cell::kLstm, b.AddInput("x", DType::kF32, {b.Size("T"), 2, 4}), 8);
-    layer.initial_h = b.AddState("h", b.Scalar(0.5F), {2, 8});
-    const ir::RecurrentResult result = b.Recurrence(layer);
-    b.SetNextState(layer.initial_h, result.h);
-    b.AddOutput("y", result.y);
-  });
-}
-
-// Adds a table's entry to each row's total.
-Program Totals() {
-  return Compile([](Builder& b) {
-    const Value picks = b.AddInput("picks", DType::kI64, {b.Size("B")});
-    const Value total = b.AddState("total", b.Scalar(100.0F), {b.Size("B")});
-    const Value next =
-        b.Add(total, b.Gather(b.Floats({3}, {0, 1, 2}), picks, 0));
-    b.SetNextState(total, next);
-    b.AddOutput("sum", next);
-  });
-}
-
-Floats Step(Context& context, const Floats& picks) {
-  const std::vector<Tensor> outputs =
-      Outputs(context, {Integers({std::ssize(picks)}, picks)});
-  return outputs.empty() ? Floats() : outputs[0].values;
-}
-
-class CudaTest : public testing::Test {
- protected:
-  CudaTest() { setenv("RNNVM_CUDA_LIBRARY", RNNVM_STAND_IN, 1); }
-  ~CudaTest() override {
-    for (const char* name : {"RNNVM_CUDA_LIBRARY", "RNNVM_CUDA_PERSISTENT",
-                             "CUDA_VISIBLE_DEVICES", "RNNVM_STAND_IN_MEMORY"})
-      unsetenv(name);
-    EXPECT_EQ(GetStatistics().bytes_allocated, 0U);
-  }
-
-  static rnnvm_error FailureToCreate(const Program& program) {
-    rnnvm_options options = RNNVM_OPTIONS_INIT;
-    options.device = RNNVM_DEVICE_CUDA;
-    rnnvm_context* context = nullptr;
-    rnnvm_error error = {};
-    rnnvm_context_create(program.get(), &options, &context, &error);
-    EXPECT_EQ(context, nullptr);
-    return error;
-  }
-};
 
 TEST_F(CudaTest, ReplaysAGraphOnceTheShapesRepeat) {
   const Program program = StatefulLayer();
   Context gpu = ContextOf(program, RNNVM_DEVICE_CUDA);
   Context reference = ContextOf(program, RNNVM_DEVICE_REFERENCE);
   int seed = 0;
+  std::set<int64_t> seen;
   for (const int64_t steps : {5, 9, 5}) {
     for (int call = 0; call < 5; ++call) {
+      const bool is_new = seen.insert(steps).second;
       const Statistics before = GetStatistics();
       const Tensor x = RandomTensor({steps, 2, 4}, ++seed);
       ExpectClose(Outputs(gpu, {x}), Outputs(reference, {x}));
       EXPECT_EQ(GetStatistics().graph_launches - before.graph_launches,
-                call == 0 ? 0 : 1);
+                is_new ? 0 : 1);
       EXPECT_EQ(GetStatistics().kernel_launches > before.kernel_launches,
-                call == 0);
+                is_new);
     }
     gpu.ResetState();
     reference.ResetState();
@@ -227,7 +178,7 @@ TEST_F(CudaTest, ThePluginRefusesARuntimeOfItsReleaseWithOtherHeaders) {
   const auto create = reinterpret_cast<vm::cuda::CreateFunction>(
       dlsym(plugin, vm::cuda::kCreateSymbol));
   vm::Error error = {};
-  EXPECT_EQ(create(rnnvm_version(), 0, &error), nullptr);
+  EXPECT_EQ(create(rnnvm_version(), 0, &error, 0), nullptr);
   EXPECT_THAT(error.message, HasSubstr("Install both from one build"));
 }
 

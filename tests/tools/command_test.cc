@@ -51,6 +51,7 @@ TEST_F(CliTest, BadCommandLinesExitWith2) {
            {"fly"},
            {"compile", model},
            {"run", program, "--device", "abacus"},
+           {"run", program, "--device", "cuda:-1"},
            {"run", program, "--threads", "0"},
            {"check", program, x, total},
            {"bench", program, "--runs", "1", "--seconds", "1"}}) {

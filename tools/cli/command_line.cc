@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <charconv>
 #include <iostream>
 #include <map>
 #include <ostream>
@@ -101,11 +102,16 @@ CLI::App& AddRunningCommand(CLI::App& app, const std::string& name,
                   "Feeds a stream its inputs in pieces of N positions")
       ->check(CLI::Range(1, INT32_MAX))
       ->type_name("N");
-  AddChoice(command, "--device", flags.run.device,
-            {{"cpu", RNNVM_DEVICE_CPU},
-             {"cuda", RNNVM_DEVICE_CUDA},
-             {"reference", RNNVM_DEVICE_REFERENCE}},
-            "Where to run");
+  command
+      .add_option_function<std::string>(
+          "--device",
+          [&flags](const std::string& name) {
+            if (!ParseDevice(name, flags.run))
+              throw CLI::ValidationError(
+                  "--device", name + " not in {cpu,cuda,cuda:N,reference}");
+          },
+          "Where to run")
+      ->type_name("cpu|cuda|cuda:N|reference");
   command.add_option("--threads", flags.run.threads, "Threads to compute with")
       ->check(CLI::Range(1, 1024))
       ->capture_default_str();
@@ -237,6 +243,27 @@ void AddInspect(CLI::App& app, Flags& flags) {
 }
 
 }  // namespace
+
+bool ParseDevice(std::string_view name, rnnvm_options& options) {
+  constexpr std::string_view kNumbered = "cuda:";
+  options.gpu = 0;
+  if (name.starts_with(kNumbered)) {
+    const char* last = name.data() + name.size();
+    uint32_t number = 0;
+    const auto [end, problem] =
+        std::from_chars(name.data() + kNumbered.size(), last, number);
+    if (problem != std::errc() || end != last) return false;
+    options.gpu = RNNVM_GPU(number);
+    name = "cuda";
+  }
+  const std::map<std::string_view, rnnvm_device> devices = {
+      {"cpu", RNNVM_DEVICE_CPU},
+      {"cuda", RNNVM_DEVICE_CUDA},
+      {"reference", RNNVM_DEVICE_REFERENCE}};
+  if (!devices.contains(name)) return false;
+  options.device = devices.at(name);
+  return true;
+}
 
 int RunCommandLine(std::vector<std::string> words, std::ostream& out,
                    std::ostream& err) {

@@ -5,9 +5,15 @@
 
 #include <ostream>
 #include <string>
+#include <string_view>
 #include <vector>
 
+#include "rnnvm/rnnvm.h"
+
 namespace rnnvm::cli {
+
+// Sets the device from a name such as "cpu" or "cuda:1". False if it is none.
+bool ParseDevice(std::string_view name, rnnvm_options& options);
 
 // `words` lacks the command's own name. Returns the exit status: 0 for success,
 // 1 for a bad model, program or input, and 2 for a bad command line.

@@ -9,10 +9,12 @@
 
 namespace rnnvm::python {
 
-// `capsules` holds the inputs, ready on `stream`. The results are views of the
-// context's memory, which its next call overwrites.
+// `capsules` holds the inputs, ready on `stream`. allocate(shape, dtype) makes
+// each result and returns it with its address, and it is written in stream
+// order. If `allocate` is None, the results are DLPack arrays that own their
+// memory. Those are complete on return, and so ready for any stream.
 nb::list RunOnDevice(Session& session, const nb::list& capsules,
-                     uintptr_t stream);
+                     uintptr_t stream, const nb::object& allocate);
 
 }  // namespace rnnvm::python
 

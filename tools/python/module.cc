@@ -127,8 +127,11 @@ Session NewSession(const std::shared_ptr<Program>& program,
                    const std::string& gemm, uint64_t memory_limit,
                    uint64_t instruction_budget) {
   rnnvm_options options = DefaultOptions();
-  options.device =
-      Choose<rnnvm_device>("device", device, {"cpu", "reference", "cuda"});
+  if (!cli::ParseDevice(device, options)) {
+    Raise(("device is '" + device +
+           "', but must be one of: cpu reference cuda cuda:N")
+              .c_str());
+  }
   options.gemm = Choose<rnnvm_gemm>("gemm", gemm, {"auto", "packed", "blas"});
   options.threads = threads;
   options.memory_limit = memory_limit;
@@ -141,9 +144,10 @@ Session Clone(Session& session) {
           Take(session.context().Clone())};
 }
 
-// The program, the options in the order of their fields, and the saved state.
+// The program, the options of release 1.0 in the order of their fields, the
+// saved state, and the GPU.
 using Pickle = std::tuple<std::shared_ptr<Program>, int, int, int32_t, uint64_t,
-                          uint64_t, nb::bytes>;
+                          uint64_t, nb::bytes, uint64_t>;
 
 Pickle ToPickle(Session& session) {
   const rnnvm_options& options = session.options();
@@ -153,18 +157,23 @@ Pickle ToPickle(Session& session) {
           options.threads,
           options.memory_limit,
           options.instruction_budget,
-          Bytes(Take(session.context().SaveState()))};
+          Bytes(Take(session.context().SaveState())),
+          options.gpu};
 }
 
-void FromPickle(Session& session, const Pickle& pickle) {
-  const auto& [program, device, gemm, threads, memory_limit, budget, saved] =
-      pickle;
+void FromPickle(Session& session, nb::object pickle) {
+  // Release 1.0 named no GPU.
+  if (nb::len(pickle) + 1 == std::tuple_size_v<Pickle>)
+    pickle = pickle + nb::make_tuple(0);
+  const auto [program, device, gemm, threads, memory_limit, budget, saved,
+              gpu] = nb::cast<Pickle>(pickle);
   const rnnvm_options options = {sizeof options,
                                  static_cast<rnnvm_device>(device),
                                  static_cast<rnnvm_gemm>(gemm),
                                  threads,
                                  memory_limit,
-                                 budget};
+                                 budget,
+                                 gpu};
   Context context = Take(program->CreateContext(options));
   python::Require(context.RestoreState(Span(saved)));
   new (&session) Session(program, options, std::move(context));
@@ -301,7 +310,8 @@ NB_MODULE(_core, module) {
   module.def("compile_file", CompileFile);
   module.def("get_state", &Session::GetState);
   module.def("set_state", &Session::SetState);
-  module.def("run_on_device", RunOnDevice);
+  module.def("run_on_device", RunOnDevice, "context"_a, "capsules"_a,
+             "stream"_a, "allocate"_a.none());
   module.def("run_command", [](Names words) {
     return cli::RunCommandLine(std::move(words), std::cout, std::cerr);
   });

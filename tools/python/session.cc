@@ -38,6 +38,8 @@ std::optional<rnnvm_input> InputOf(const Py_buffer* buffer) {
   return input;
 }
 
+}  // namespace
+
 size_t BytesOf(const rnnvm_output& output) {
   size_t bytes = rnnvm_dtype_size(output.dtype);
   for (const int64_t size : ShapeOf(output)) bytes *= size;
@@ -49,8 +51,6 @@ nb::object ShapeTuple(const rnnvm_output& output) {
   for (const int64_t size : ShapeOf(output)) sizes.append(size);
   return nb::tuple(sizes);
 }
-
-}  // namespace
 
 void Raise(const char* message) {
   const nb::object text = nb::steal(PyUnicode_DecodeUTF8(
@@ -208,11 +208,13 @@ void Session::Commit() {
   vm::CommitState(*context_.get());
 }
 
-void Session::RunOnDevice(std::span<const rnnvm_input> inputs,
-                          std::span<rnnvm_output> outputs, void* stream) {
+void Session::RunOnDevice(
+    std::span<const rnnvm_input> inputs, std::span<rnnvm_output> outputs,
+    void* stream, const std::function<void(vm::Accelerator&)>& deliver) {
   RequireIdle();
   const Buffers in_use(running_);
   Require(RunUncommitted(inputs, outputs, stream));
+  deliver(*vm::AcceleratorOf(*context_.get()));
   Commit();
 }
 

@@ -5,12 +5,14 @@
 
 #include <nanobind/nanobind.h>
 
+#include <functional>
 #include <memory>
 #include <optional>
 #include <span>
 #include <vector>
 
 #include "rnnvm/rnnvm.hpp"
+#include "vm/backends/accelerator.h"
 
 namespace rnnvm::python {
 
@@ -24,6 +26,8 @@ inline void Require(const Status& status) {
 }
 
 const char* NumpyName(rnnvm_dtype dtype);
+size_t BytesOf(const rnnvm_output& output);
+nb::object ShapeTuple(const rnnvm_output& output);
 
 class Session {
  public:
@@ -36,9 +40,11 @@ class Session {
 
   // Raises if another thread is inside Call.
   Context& context();
-  // rnnvm_run_on_device, without the GIL.
+  // rnnvm_run_on_device, without the GIL. The state advances once `deliver`
+  // has taken the outputs.
   void RunOnDevice(std::span<const rnnvm_input> inputs,
-                   std::span<rnnvm_output> outputs, void* stream);
+                   std::span<rnnvm_output> outputs, void* stream,
+                   const std::function<void(vm::Accelerator&)>& deliver);
   const std::shared_ptr<Program>& program() const { return program_; }
   const rnnvm_options& options() const { return options_; }
 

@@ -7,7 +7,6 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
-#include <span>
 
 #include "schema/call.h"
 #include "vm/error.h"
@@ -28,10 +27,10 @@ class Accelerator : public Allocator {
   // The device's number, as in cudaSetDevice.
   virtual int ordinal() const = 0;
 
-  // A copy of `bytes` that any context on this device may read, and that may
-  // outlive this object. Null on failure.
-  virtual std::shared_ptr<std::byte> Share(std::span<const std::byte> bytes,
-                                           Error& error) = 0;
+  // Memory that any context on this device may read after the next wait, and
+  // that may outlive this object. Null on failure.
+  virtual std::shared_ptr<std::byte> AllocateShared(size_t bytes,
+                                                    Error& error) = 0;
 
   // Whether `address` is memory of this device.
   virtual bool Holds(const void* address) = 0;
@@ -39,6 +38,8 @@ class Accelerator : public Allocator {
   // The caller may reuse the host buffer as soon as either of these returns.
   virtual void Upload(void* to, const void* from, size_t bytes) = 0;
   virtual void Download(void* to, const void* from, size_t bytes) = 0;
+  // As Download, but the bytes arrive by the end of the next wait.
+  virtual void QueueDownload(void* to, const void* from, size_t bytes) = 0;
   virtual void WriteScalar(void* to, int64_t value) = 0;
 
   // Waits until the queue is empty.
@@ -48,6 +49,8 @@ class Accelerator : public Allocator {
   // Whether any prepared kernel can report a fault.
   virtual bool MayFault() const = 0;
 
+  // Refuses a caller's stream that is capturing, and leaves that capture sound.
+  virtual bool CheckStream(void* stream, Error& error) = 0;
   // The first makes the queue wait for the work now in the caller's stream. The
   // second makes that stream wait for the work now in the queue.
   virtual void WaitForStream(void* stream) = 0;
@@ -57,15 +60,16 @@ class Accelerator : public Allocator {
   virtual int64_t launches() const = 0;
 
   // Graph capture: between BeginRecording and EndRecording work is recorded,
-  // not run, and nothing may wait, allocate, upload or download. Null on
-  // failure.
+  // not run, and nothing may wait, allocate, upload or download. Another thread
+  // can spoil a recording. The result is then null, and the queue is as it was.
   class Recording {
    public:
     virtual ~Recording() = default;
     virtual void Replay() = 0;
   };
-  virtual void BeginRecording() = 0;
-  virtual std::unique_ptr<Recording> EndRecording(Error& error) = 0;
+  // Fails only for earlier work.
+  virtual bool BeginRecording(Error& error) = 0;
+  virtual std::unique_ptr<Recording> EndRecording() = 0;
 };
 
 }  // namespace rnnvm::vm

@@ -16,7 +16,8 @@ namespace rnnvm::vm {
 namespace {
 
 // The back end is a plug-in because loading cuBLAS takes a tenth of a second.
-std::unique_ptr<Backend> CreateCudaBackend(size_t weight_limit, Error& error) {
+std::unique_ptr<Backend> CreateCudaBackend(uint64_t gpu, size_t weight_limit,
+                                           Error& error) {
   const char* chosen = secure_getenv("RNNVM_CUDA_LIBRARY");
   std::string problem;
   void* create = kernels::cpu::FindInPlugin(
@@ -31,7 +32,7 @@ std::unique_ptr<Backend> CreateCudaBackend(size_t weight_limit, Error& error) {
     return nullptr;
   }
   return std::unique_ptr<Backend>(reinterpret_cast<cuda::CreateFunction>(
-      create)(RNNVM_PLUGIN_INTERFACE, weight_limit, &error));
+      create)(RNNVM_PLUGIN_INTERFACE, weight_limit, &error, gpu));
 }
 
 // The cap on packed weights. Padding and extra layouts stay well within kGrowth
@@ -63,6 +64,12 @@ std::unique_ptr<Backend> CreateBackend(const rnnvm_options& options,
          static_cast<int>(options.gemm));
     return nullptr;
   }
+  if (options.gpu != 0 && options.device != RNNVM_DEVICE_CUDA) {
+    Fail(error, RNNVM_INVALID_ARGUMENT,
+         "the options name a GPU, but another device. Set `device` to "
+         "RNNVM_DEVICE_CUDA, or `gpu` to 0.");
+    return nullptr;
+  }
   switch (options.device) {
     case RNNVM_DEVICE_CPU: {
       // Threads without a core of their own would only wait for each other.
@@ -79,7 +86,8 @@ std::unique_ptr<Backend> CreateBackend(const rnnvm_options& options,
     case RNNVM_DEVICE_REFERENCE:
       return std::make_unique<ReferenceBackend>();
     case RNNVM_DEVICE_CUDA:
-      return CreateCudaBackend(PackedLimit(options, program_bytes), error);
+      return CreateCudaBackend(options.gpu, PackedLimit(options, program_bytes),
+                               error);
     case RNNVM_DEVICE_MAX_ENUM:
       break;
   }

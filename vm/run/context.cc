@@ -102,7 +102,6 @@ bool Context::BindInput(const Port& port, const rnnvm_input& input,
 
 bool Context::Bind(std::span<const rnnvm_input> inputs, Error& error) {
   is_bound_ = false;
-  if (device_) device_->Forget();
   for (rnnvm_output& output : described_) output.rank = -1;
   if (inputs.size() != program_->inputs.size()) {
     return FailCount("inputs", program_->inputs.size(), inputs.size(), error);
@@ -238,11 +237,15 @@ bool Context::RunOnDevice(std::span<const rnnvm_input> inputs,
       fits &= Describe(program_->outputs[k], outputs[k], error);
     return fits;
   };
+  // First, because allocating or waiting would spoil the caller's capture.
+  if (stream && !machine_.accelerator->CheckStream(*stream, error))
+    return false;
   // After a failure the caller may free its buffers, so nothing may still be
-  // copying them.
+  // copying them. Nor may a fault be left for the next run.
   const auto await = [](Accelerator* device) {
+    Accelerator::FaultReport dropped;
     Error later;
-    device->Wait(later);
+    device->WaitForFault(dropped, later);
   };
   std::unique_ptr<Accelerator, decltype(await)> on_failure(
       machine_.accelerator);
@@ -365,6 +368,7 @@ bool Context::Reserve(std::span<const rnnvm_input> largest,
                 "dynamic_elements is %zu, but must be below 2^31.",
                 dynamic_elements);
   }
+  if (device_) device_->Forget();
   m.backend->BeginReserve();
   m.touches_pages = m.accelerator == nullptr;
   m.reserved = is_bound_ = false;

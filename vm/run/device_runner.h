@@ -4,6 +4,8 @@
 #define RNNVM_VM_RUN_DEVICE_RUNNER_H_
 
 #include <cstddef>
+#include <cstdint>
+#include <map>
 #include <memory>
 #include <optional>
 #include <span>
@@ -28,14 +30,15 @@ class DeviceRunner {
   // Puts the program's weights on the device, unless another context has.
   bool ShareWeights(Error& error);
 
-  // Forgets the recordings, whose addresses may no longer hold.
-  void Forget();
+  // Forgets the recordings, when the same shapes will bind differently.
+  void Forget() { by_sizes_.clear(); }
 
   bool SendInputs(std::span<const rnnvm_input> inputs, Stream stream,
                   Error& error);
   // Queues the machine's ops, or replays them.
   bool Run(std::vector<ProfileEvent>* events, Error& error);
-  // The outputs must have their shapes, and fit their buffers.
+  // The outputs must have their shapes, and fit their buffers. This holds the
+  // one wait of a call, unless it has a stream and no kernel can fault.
   bool FetchOutputs(std::span<rnnvm_output> outputs, Stream stream,
                     Error& error);
 
@@ -45,18 +48,34 @@ class DeviceRunner {
   struct Recorded {
     std::vector<const std::byte*> state;
     std::unique_ptr<Accelerator::Recording> recording;
+    // What the run left in the machine, such as the size of a tensor that grew.
+    std::vector<int64_t> scalars;
+    std::vector<Place> places;
+  };
+
+  // What is known about the runs of one set of input sizes.
+  struct Runs {
+    int64_t launches = 0;
+    int attempts_left = 0;  // How many more recordings may fail.
+    std::vector<Recorded> recorded;
   };
 
   bool CheckPlace(const void* address, Stream stream, const char* role,
                   const Port& port, Error& error) const;
   bool Queue(std::vector<ProfileEvent>* events, Error& error);
-  bool Replay(Error& error);
+  bool RunFirst(std::vector<ProfileEvent>* events, Error& error);
+  bool Replay(Runs& runs, Error& error);
+  // Adds to `runs.recorded`, unless the recording is spoiled.
+  bool Record(Runs& runs, Error& error);
+  void DropRecordings();
 
   Machine& machine_;
   Accelerator& device_;
   std::vector<Block> host_outputs_;
-  bool may_record_ = false;  // A run of this binding has shown that it can.
-  std::vector<Recorded> recorded_;
+  std::map<std::vector<int64_t>, Runs> by_sizes_;
+  size_t block_bytes_ = 0;  // The machine's, when the recordings were made.
+  // Those of the present run.
+  std::vector<int64_t> sizes_;
   std::vector<const std::byte*> state_;
 };
 

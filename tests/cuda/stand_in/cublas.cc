@@ -9,6 +9,7 @@
 inline namespace cuda_stand_in {
 
 struct BlasHandle {
+  int gpu = UseCurrentGpu();
   cudaStream_t stream = nullptr;
   bool has_workspace = false;
 };
@@ -89,11 +90,14 @@ cublasStatus_t cublasCreate(cublasHandle_t* handle) {
   int count = 0;
   if (cudaGetDeviceCount(&count) != cudaSuccess)
     return CUBLAS_STATUS_NOT_INITIALIZED;
+  const auto lock = Lock();
+  ++Counts().blas_handles_made;
   *handle = new BlasHandle;
   return CUBLAS_STATUS_SUCCESS;
 }
 
 cublasStatus_t cublasDestroy(cublasHandle_t handle) {
+  cudaDeviceSynchronize();
   delete handle;
   return CUBLAS_STATUS_SUCCESS;
 }
@@ -104,7 +108,7 @@ cublasStatus_t cublasSetMathMode(cublasHandle_t handle, cublasMath_t /*mode*/) {
 }
 
 cublasStatus_t cublasSetStream(cublasHandle_t handle, cudaStream_t stream) {
-  *handle = {.stream = stream};
+  *handle = {.gpu = handle->gpu, .stream = stream};
   return CUBLAS_STATUS_SUCCESS;
 }
 
@@ -142,6 +146,8 @@ cublasStatus_t cublasSgemmStridedBatched(
   const Operand left = {a, m, k, lda, stride_a, transa == CUBLAS_OP_T};
   const Operand right = {b, k, n, ldb, stride_b, transb == CUBLAS_OP_T};
   const Operand out = {c, m, n, ldc, stride_c, false};
+  if (handle->gpu != UseCurrentGpu())
+    return Invalid("the handle is not of the current GPU");
   if (m < 0 || n < 0 || k < 0 || batch < 0) return Invalid("a negative size");
   for (const Operand& x : {left, right, out}) {
     if (x.leading < std::max<int64_t>(1, x.StoredRows()))
@@ -163,13 +169,15 @@ cublasStatus_t cublasSgemmStridedBatched(
   }
   if (IsCapturing(handle->stream) && !handle->has_workspace)
     return Invalid("without a workspace, a captured call allocates");
-  Enqueue(handle->stream, [=, alpha = *alpha, beta = *beta] {
-    if (!OnDevice(left, right, out, batch))
-      return Crash(cudaErrorIllegalAddress,
-                   "a matrix was freed before its product ran");
-    Multiply(left, right, out, batch, alpha, beta);
-  });
-  return CUBLAS_STATUS_SUCCESS;
+  const cudaError_t status =
+      Enqueue(handle->stream, [=, alpha = *alpha, beta = *beta] {
+        if (!OnDevice(left, right, out, batch))
+          return Crash(cudaErrorIllegalAddress,
+                       "a matrix was freed before its product ran");
+        Multiply(left, right, out, batch, alpha, beta);
+      });
+  return status == cudaSuccess ? CUBLAS_STATUS_SUCCESS
+                               : CUBLAS_STATUS_EXECUTION_FAILED;
 }
 
 }  // namespace cuda_stand_in

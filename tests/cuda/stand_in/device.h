@@ -29,6 +29,18 @@ void Crash(cudaError_t error, const char* cause);
 // Queues work, or adds it to the graph that the stream is capturing.
 cudaError_t Enqueue(cudaStream_t stream, Work work);
 bool IsCapturing(cudaStream_t stream);
+// Spoils the captures of this thread, and returns whether there were any.
+bool BreaksCapture();
+cudaError_t RefuseInCapture();
+
+// Initialises the thread's current GPU, as almost any call does, and returns
+// its number.
+int UseCurrentGpu();
+void ForgetGpus();
+// The compute capability, such as 80.
+int Capability();
+
+Statistics& Counts();
 
 // Runs the threads of a kernel.
 void RunGrid(const KernelLaunch& launch);

@@ -100,6 +100,7 @@ void RunWithBarriers(const Work& thread, bool backwards) {
       threadIdx.x = backwards ? threads - 1 - i : i;
       ended += fibers[threadIdx.x].Resume() ? 1 : 0;
     }
+    if (ended == 0) ++Counts().barriers;
     if (ended != 0 && ended != threads) Diverge();
   }
 }

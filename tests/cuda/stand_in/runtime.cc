@@ -3,7 +3,6 @@
 
 #include <algorithm>
 #include <cstdio>
-#include <cstdlib>
 #include <cstring>
 #include <iterator>
 #include <memory>
@@ -34,6 +33,7 @@ struct Stream : std::enable_shared_from_this<Stream> {
     }
   }
 
+  int gpu = -1;  // The default stream serves whichever is current.
   std::deque<Work> queue;
   uint64_t done = 0;
   bool unawaited = false;  // It has a kernel that nothing waits for yet.
@@ -47,6 +47,7 @@ struct Stream : std::enable_shared_from_this<Stream> {
 };
 
 struct Event {
+  int gpu = UseCurrentGpu();
   std::shared_ptr<Stream> stream;
   uint64_t position = 0;
   bool captured = false;
@@ -54,15 +55,14 @@ struct Event {
 
 namespace {
 
-// An A100's.
-constexpr int kMaxSharedBytes = 163 << 10;
 constexpr size_t kSharedWithoutAsking = 48 << 10;
 
 struct Device {
   std::recursive_mutex mutex;
   // The first is the default stream, which the others do not wait for.
   std::vector<std::shared_ptr<Stream>> streams = {std::make_shared<Stream>()};
-  std::map<const void*, size_t> shared_limits;
+  std::map<const void*, int, std::greater<>> gpu_of_allocation;
+  Work during_capture;
   cudaError_t crash = cudaSuccess;
   Statistics statistics = {};
 };
@@ -73,23 +73,15 @@ Device& TheDevice() {
   return *device;
 }
 
+// DLPack calls the default stream 1, as does cudaStreamLegacy.
 Stream& Resolve(cudaStream_t stream) {
-  return stream != nullptr ? *stream : *TheDevice().streams[0];
+  UseCurrentGpu();
+  return reinterpret_cast<uintptr_t>(stream) > 1 ? *stream
+                                                 : *TheDevice().streams[0];
 }
 
-// Spoils the captures of this thread, and returns whether there were any.
-bool BreaksCapture() {
-  bool broke = false;
-  for (const auto& stream : TheDevice().streams) {
-    if (stream->capture && stream->capturer == std::this_thread::get_id())
-      broke = stream->capture_spoiled = true;
-  }
-  return broke;
-}
-
-cudaError_t RefuseInCapture() {
-  return Refuse(cudaErrorStreamCaptureUnsupported,
-                "this call is not allowed during a capture");
+bool IsOn(const Stream& stream, int gpu) {
+  return (stream.gpu < 0 ? UseCurrentGpu() : stream.gpu) == gpu;
 }
 
 void Drain(Stream& stream) {
@@ -103,6 +95,7 @@ cudaError_t WaitInCapture(Stream& waiter, const Event& event) {
   Stream& source = *event.stream;
   if (!waiter.capture && source.capture && source.origin == nullptr) {
     waiter.capture.emplace();
+    waiter.capture_spoiled = false;
     waiter.capturer = source.capturer;
     waiter.origin = &source;
   } else if (source.origin == &waiter) {
@@ -148,6 +141,26 @@ void Crash(cudaError_t error, const char* cause) {
     TheDevice().crash = Refuse(error, cause);
 }
 
+bool BreaksCapture() {
+  bool broke = false;
+  for (const auto& stream : TheDevice().streams) {
+    if (stream->capture && stream->capturer == std::this_thread::get_id())
+      broke = stream->capture_spoiled = true;
+  }
+  return broke;
+}
+
+cudaError_t RefuseInCapture() {
+  return Refuse(cudaErrorStreamCaptureUnsupported,
+                "this call is not allowed during a capture");
+}
+
+Statistics& Counts() { return TheDevice().statistics; }
+
+void DuringNextCapture(Work action) {
+  TheDevice().during_capture = std::move(action);
+}
+
 bool IsCapturing(cudaStream_t stream) {
   return Resolve(stream).capture.has_value();
 }
@@ -156,7 +169,11 @@ cudaError_t Enqueue(cudaStream_t stream, Work work) {
   // A device also works while the host goes on queueing.
   constexpr size_t kLongestQueue = 4096;
   Stream& target = Resolve(stream);
+  if (!IsOn(target, UseCurrentGpu()))
+    return Refuse(cudaErrorInvalidResourceHandle,
+                  "the stream is not of the current GPU");
   if (target.capture) {
+    if (target.capture_spoiled) return cudaErrorStreamCaptureInvalidated;
     target.capture->nodes.push_back(std::move(work));
     return cudaSuccess;
   }
@@ -175,28 +192,18 @@ Statistics GetStatistics() {
 void ResetDevice() {
   const auto lock = Lock();
   TheDevice().crash = cudaSuccess;
+  ForgetGpus();
 }
 
-cudaError_t cudaGetDeviceCount(int* count) {
-  const char* visible = std::getenv("CUDA_VISIBLE_DEVICES");
-  if (visible != nullptr && *visible == '\0') return cudaErrorNoDevice;
-  *count = 1;
-  return cudaSuccess;
-}
-
-cudaError_t cudaGetDevice(int* device) {
-  *device = 0;
-  return cudaSuccess;
-}
-
-cudaError_t cudaSetDevice(int device) {
-  return device == 0 ? cudaSuccess : cudaErrorInvalidDevice;
-}
-
-cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr /*attribute*/,
-                                   int device) {
-  *value = kMaxSharedBytes;
-  return cudaSetDevice(device);
+cudaError_t cudaDeviceSynchronize() {
+  const auto lock = Lock();
+  bool spoiled = false;
+  for (const auto& stream : TheDevice().streams) {
+    if (stream->capture) spoiled = stream->capture_spoiled = true;
+  }
+  if (spoiled) return RefuseInCapture();
+  for (const auto& stream : TheDevice().streams) Drain(*stream);
+  return TheDevice().crash;
 }
 
 cudaError_t cudaGetLastError() {
@@ -206,6 +213,7 @@ cudaError_t cudaGetLastError() {
 
 const char* cudaGetErrorString(cudaError_t error) {
   if (error == cudaErrorNoDevice) return "the stand-in has no device";
+  if (error == cudaErrorInitializationError) return "initialization error";
   return error == cudaSuccess ? "no error"
                               : "the stand-in found a broken contract";
 }
@@ -214,13 +222,17 @@ cudaError_t cudaMalloc(void** memory, size_t bytes) {
   const auto lock = Lock();
   if (BreaksCapture()) return RefuseInCapture();
   *memory = DeviceMemory::Get().Allocate(bytes);
-  return *memory != nullptr ? cudaSuccess : cudaErrorMemoryAllocation;
+  if (*memory == nullptr) return cudaErrorMemoryAllocation;
+  TheDevice().gpu_of_allocation[*memory] = UseCurrentGpu();
+  return cudaSuccess;
 }
 
 cudaError_t cudaFree(void* memory) {
   const auto lock = Lock();
   if (BreaksCapture()) return RefuseInCapture();
+  UseCurrentGpu();
   if (memory == nullptr) return cudaSuccess;
+  TheDevice().gpu_of_allocation.erase(memory);
   for (const auto& stream : TheDevice().streams) Drain(*stream);
   return DeviceMemory::Get().Free(memory)
              ? cudaSuccess
@@ -230,43 +242,13 @@ cudaError_t cudaFree(void* memory) {
 cudaError_t cudaPointerGetAttributes(cudaPointerAttributes* attributes,
                                      const void* address) {
   const auto lock = Lock();
-  *attributes = {DeviceMemory::Get().Holds(address, 1)
-                     ? cudaMemoryTypeDevice
-                     : cudaMemoryTypeUnregistered,
-                 0};
-  return cudaSuccess;
-}
-
-cudaError_t cudaMemsetAsync(void* memory, int value, size_t bytes,
-                            cudaStream_t stream) {
-  const auto lock = Lock();
-  if (!DeviceMemory::Get().Holds(memory, bytes))
-    return Refuse(cudaErrorInvalidValue, "setting what is not device memory");
-  return Enqueue(stream, [=] { std::memset(memory, value, bytes); });
-}
-
-cudaError_t cudaMemcpyAsync(void* to, const void* from, size_t bytes,
-                            cudaMemcpyKind kind, cudaStream_t stream) {
-  const auto lock = Lock();
-  const auto fits = [&](const void* address, bool on_device) {
-    return on_device ? DeviceMemory::Get().Holds(address, bytes)
-                     : !DeviceMemory::Get().InRange(address);
-  };
-  if (!fits(to, kind != cudaMemcpyDeviceToHost) ||
-      !fits(from, kind != cudaMemcpyHostToDevice)) {
-    return Refuse(
-        cudaErrorInvalidValue,
-        "a copy's memory is not where its kind says, or is too short");
+  UseCurrentGpu();
+  *attributes = {cudaMemoryTypeUnregistered, 0};
+  if (DeviceMemory::Get().Holds(address, 1)) {
+    *attributes = {cudaMemoryTypeDevice,
+                   TheDevice().gpu_of_allocation.lower_bound(address)->second};
   }
-  if (kind != cudaMemcpyDeviceToDevice && BreaksCapture())
-    return RefuseInCapture();
-  if (kind != cudaMemcpyHostToDevice)
-    return Enqueue(stream, [=] { std::memcpy(to, from, bytes); });
-  // Pageable memory is read before the call returns.
-  const auto* source = static_cast<const std::byte*>(from);
-  return Enqueue(stream, [to, staged = std::vector(source, source + bytes)] {
-    std::ranges::copy(staged, static_cast<std::byte*>(to));
-  });
+  return cudaSuccess;
 }
 
 cudaError_t cudaStreamCreateWithFlags(cudaStream_t* stream, unsigned flags) {
@@ -275,6 +257,7 @@ cudaError_t cudaStreamCreateWithFlags(cudaStream_t* stream, unsigned flags) {
     return Refuse(cudaErrorInvalidValue,
                   "only non-blocking streams are simulated");
   *stream = TheDevice().streams.emplace_back(std::make_shared<Stream>()).get();
+  (*stream)->gpu = UseCurrentGpu();
   return cudaSuccess;
 }
 
@@ -321,21 +304,35 @@ cudaError_t cudaEventDestroy(cudaEvent_t event) {
 cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream) {
   const auto lock = Lock();
   Stream& source = Resolve(stream);
+  if (!IsOn(source, event->gpu))
+    return Refuse(cudaErrorInvalidResourceHandle,
+                  "an event and its stream are of different GPUs");
   source.unawaited = false;
-  *event = {source.shared_from_this(), source.done + source.queue.size(),
-            source.capture.has_value()};
+  *event = {event->gpu, source.shared_from_this(),
+            source.done + source.queue.size(), source.capture.has_value()};
   return cudaSuccess;
 }
 
 cudaError_t cudaStreamBeginCapture(cudaStream_t stream,
                                    cudaStreamCaptureMode /*mode*/) {
-  const auto lock = Lock();
+  auto lock = Lock();
   if (stream == nullptr || stream->capture)
     return Refuse(cudaErrorStreamCaptureUnsupported,
                   "capturing the default stream, or twice");
   stream->capture.emplace();
   stream->capturer = std::this_thread::get_id();
   stream->capture_spoiled = false;
+  const Work action = std::exchange(TheDevice().during_capture, nullptr);
+  lock.unlock();
+  if (action) action();
+  return cudaSuccess;
+}
+
+cudaError_t cudaStreamIsCapturing(cudaStream_t stream,
+                                  cudaStreamCaptureStatus* status) {
+  const auto lock = Lock();
+  *status = IsCapturing(stream) ? cudaStreamCaptureStatusActive
+                                : cudaStreamCaptureStatusNone;
   return cudaSuccess;
 }
 
@@ -378,16 +375,8 @@ cudaError_t cudaGraphDestroy(cudaGraph_t graph) {
 }
 
 cudaError_t cudaGraphExecDestroy(cudaGraphExec_t executable) {
+  UseCurrentGpu();
   delete executable;
-  return cudaSuccess;
-}
-
-cudaError_t AllowSharedBytes(const void* kernel, int bytes) {
-  const auto lock = Lock();
-  if (bytes > kMaxSharedBytes)
-    return Refuse(cudaErrorInvalidValue,
-                  "more shared memory than the device has");
-  TheDevice().shared_limits[kernel] = bytes;
   return cudaSuccess;
 }
 
@@ -400,9 +389,8 @@ cudaError_t LaunchKernel(KernelLaunch launch,
     return Refuse(cudaErrorInvalidConfiguration,
                   "an empty or oversized grid or block");
   }
-  if (launch.shared_bytes >
-      std::max(kSharedWithoutAsking,
-               TheDevice().shared_limits[launch.kernel])) {
+  if (Capability() < 75) return cudaErrorNoKernelImageForDevice;
+  if (launch.shared_bytes > kSharedWithoutAsking) {
     return Refuse(cudaErrorInvalidValue,
                   "more shared memory than the kernel asked for");
   }

@@ -1,5 +1,5 @@
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Literal
 
 import numpy.typing as npt
@@ -39,13 +39,16 @@ class Program:
     def context(
         self,
         *,
-        device: Literal["cpu", "reference", "cuda"] = "cpu",
+        device: str = "cpu",
         threads: int = 1,
         gemm: Literal["auto", "packed", "blas"] = "auto",
         memory_limit: int = 0,
         instruction_budget: int = 0,
     ) -> Context:
-        """A new stream of calls, with the initial state. A limit of 0 is none."""
+        """A new stream of calls, with the initial state. A limit of 0 is none.
+
+        The device is "cpu", "reference", "cuda" for the current GPU, or "cuda:N".
+        """
 
 class Context:
     """The state and memory of one stream of calls. It serves one thread at a time.
@@ -99,5 +102,10 @@ def compile_file(
 ) -> tuple[Program, list[str]]: ...
 def get_state(context: Context, name: str, /) -> npt.NDArray[Any]: ...
 def set_state(context: Context, name: str, value: npt.NDArray[Any], /) -> None: ...
-def run_on_device(context: Context, capsules: list[Any], stream: int, /) -> list[Any]: ...
+def run_on_device(
+    context: Context,
+    capsules: list[Any],
+    stream: int,
+    allocate: Callable[[tuple[int, ...], str], tuple[Any, int]] | None,
+) -> list[Any]: ...
 def run_command(words: list[str], /) -> int: ...

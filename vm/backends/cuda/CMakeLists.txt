@@ -43,7 +43,11 @@ if(NOT TARGET CUDA::cublas OR NOT CUDAToolkit_NVCC_EXECUTABLE)
 endif()
 
 if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES)
-  set(CMAKE_CUDA_ARCHITECTURES "80-real;90")
+  set(CMAKE_CUDA_ARCHITECTURES "75;80-real;90")
+  # A Jetson Orin runs no code that was compiled for another GPU.
+  if(CMAKE_SYSTEM_PROCESSOR STREQUAL aarch64)
+    list(APPEND CMAKE_CUDA_ARCHITECTURES 87-real)
+  endif()
 endif()
 if(NOT CMAKE_CUDA_COMPILER)
   set(CMAKE_CUDA_COMPILER ${CUDAToolkit_NVCC_EXECUTABLE})
@@ -55,6 +59,6 @@ enable_language(CUDA)
 rnnvm_add_cuda_backend(rnnvm_cuda)
 # CMake 3.25.1 does not know how to ask nvcc for C++20.
 target_compile_options(rnnvm_cuda PRIVATE
-  $<$<COMPILE_LANGUAGE:CUDA>:-std=c++20 --expt-relaxed-constexpr --ftz=true>)
+  $<$<COMPILE_LANGUAGE:CUDA>:-std=c++20 --expt-relaxed-constexpr --ftz=true -Xptxas=--warn-on-spills>)
 target_link_libraries(rnnvm_cuda PRIVATE CUDA::cudart_static CUDA::cublas)
 set_target_properties(rnnvm_cuda PROPERTIES CUDA_STANDARD_REQUIRED OFF)

@@ -5,6 +5,7 @@
 namespace rnnvm::vm::cuda {
 namespace {
 
+using kernels::cuda::DeviceScope;
 using kernels::cuda::Queue;
 
 class Graph final : public Accelerator::Recording {
@@ -13,10 +14,13 @@ class Graph final : public Accelerator::Recording {
   Graph(const Graph&) = delete;
   Graph& operator=(const Graph&) = delete;
   // A launch that is under way still finishes.
-  ~Graph() override { cudaGraphExecDestroy(graph_); }
+  ~Graph() override {
+    const DeviceScope scope(queue_.device());
+    cudaGraphExecDestroy(graph_);
+  }
 
   void Replay() override {
-    const Queue::Scope scope(queue_.device());
+    const DeviceScope scope(queue_.device());
     if (queue_.ok())
       queue_.Check(cudaGraphLaunch(graph_, queue_.stream()), "cudaGraphLaunch");
   }
@@ -26,41 +30,78 @@ class Graph final : public Accelerator::Recording {
   cudaGraphExec_t graph_;
 };
 
+bool FailForArchitecture(int device, const char* cause, Error& error) {
+  int major = 0;
+  int minor = 0;
+  cudaDeviceGetAttribute(&major, cudaDevAttrComputeCapabilityMajor, device);
+  cudaDeviceGetAttribute(&minor, cudaDevAttrComputeCapabilityMinor, device);
+  return Fail(error, RNNVM_UNAVAILABLE,
+              "this build has no code that GPU %d can run (CUDA says: %s). "
+              "Build with -DCMAKE_CUDA_ARCHITECTURES=%d%d and a toolkit that "
+              "supports it, or run on the CPU (--device cpu).",
+              device, cause, major, minor);
+}
+
 }  // namespace
 
-bool CudaAccelerator::Report(Error& error) {
-  if (queue_.ok()) return true;
-  const Queue::Failure failure = queue_.TakeFailure();
-  if (failure.out_of_memory) {
-    return Fail(error, RNNVM_OUT_OF_MEMORY,
-                "the GPU is out of memory (%s). Free some, use smaller inputs, "
-                "or run on the CPU (--device cpu).",
-                failure.call);
+bool FailOnDevice(const Queue::Failure& failure, int device, Error& error) {
+  rnnvm_status status = RNNVM_UNAVAILABLE;
+  const char* problem = "the GPU failed";
+  const char* remedy = "Check it with nvidia-smi";
+  switch (failure.status) {
+    case cudaErrorNoKernelImageForDevice:
+    case cudaErrorUnsupportedPtxVersion:
+      return FailForArchitecture(device, failure.cause, error);
+    case cudaErrorMemoryAllocation:
+      status = RNNVM_OUT_OF_MEMORY;
+      problem = "the GPU is out of memory";
+      remedy = "Free some, use smaller inputs";
+      break;
+    case cudaErrorInsufficientDriver:
+    case cudaErrorStubLibrary:
+      problem =
+          "there is no usable GPU: the NVIDIA driver is missing or too old";
+      remedy = "Check nvidia-smi";
+      break;
+    case cudaErrorNoDevice:
+      problem = "there is no usable GPU: no CUDA device was found";
+      remedy = "Check nvidia-smi and CUDA_VISIBLE_DEVICES";
+      break;
+    case cudaErrorInitializationError:
+      problem = "CUDA could not start in this process";
+      remedy =
+          "If it was forked from one that had used CUDA, spawn it instead. "
+          "Otherwise check nvidia-smi";
+      break;
+    default:
+      break;
   }
-  return Fail(error, RNNVM_UNAVAILABLE,
-              "the GPU failed in %s: %s. Check it with nvidia-smi, or run on "
-              "the CPU (--device cpu).",
-              failure.call, failure.cause);
+  return Fail(error, status,
+              "%s (%s says: %s). %s, or run on the CPU (--device cpu).",
+              problem, failure.call, failure.cause, remedy);
+}
+
+bool CudaAccelerator::Report(Error& error) {
+  return queue_.ok() || FailOnDevice(queue_.TakeFailure(), ordinal(), error);
 }
 
 void CudaAccelerator::Copy(void* to, const void* from, size_t bytes) {
-  queue_.Copy(to, from, bytes, cudaMemcpyDeviceToDevice);
+  queue_.Copy(to, from, bytes);
 }
 
-std::shared_ptr<std::byte> CudaAccelerator::Share(
-    std::span<const std::byte> bytes, Error& error) {
-  std::shared_ptr<std::byte> copy(Allocate(bytes.size()),
-                                  [device = ordinal()](std::byte* memory) {
-                                    const Queue::Scope scope(device);
-                                    cudaFree(memory);
-                                  });
-  if (copy == nullptr) queue_.Check(cudaErrorMemoryAllocation, "cudaMalloc");
-  Upload(copy.get(), bytes.data(), bytes.size());
-  // Other contexts read it from other streams.
-  return Wait(error) ? copy : nullptr;
+std::shared_ptr<std::byte> CudaAccelerator::AllocateShared(size_t bytes,
+                                                           Error& error) {
+  std::shared_ptr<std::byte> shared(Allocate(bytes),
+                                    [device = ordinal()](std::byte* memory) {
+                                      const DeviceScope scope(device);
+                                      cudaFree(memory);
+                                    });
+  if (shared == nullptr) queue_.Check(cudaErrorMemoryAllocation, "cudaMalloc");
+  return Report(error) ? shared : nullptr;
 }
 
 bool CudaAccelerator::Holds(const void* address) {
+  const DeviceScope scope(ordinal());
   cudaPointerAttributes attributes = {};
   if (cudaPointerGetAttributes(&attributes, address) != cudaSuccess) {
     cudaGetLastError();
@@ -72,20 +113,16 @@ bool CudaAccelerator::Holds(const void* address) {
 }
 
 void CudaAccelerator::Upload(void* to, const void* from, size_t bytes) {
-  if (bytes == 0) return;
-  queue_.Copy(to, from, bytes, cudaMemcpyHostToDevice);
-  // Pageable memory has been read by now, but pinned memory is read later.
-  cudaPointerAttributes attributes = {};
-  if (queue_.Check(cudaPointerGetAttributes(&attributes, from),
-                   "cudaPointerGetAttributes") &&
-      attributes.type != cudaMemoryTypeUnregistered) {
-    queue_.Wait();
-  }
+  queue_.Upload(to, from, bytes);
 }
 
 void CudaAccelerator::Download(void* to, const void* from, size_t bytes) {
-  queue_.Copy(to, from, bytes, cudaMemcpyDeviceToHost);
+  queue_.Download(to, from, bytes);
   queue_.Wait();
+}
+
+void CudaAccelerator::QueueDownload(void* to, const void* from, size_t bytes) {
+  queue_.Download(to, from, bytes);
 }
 
 void CudaAccelerator::WriteScalar(void* to, int64_t value) {
@@ -106,6 +143,24 @@ bool CudaAccelerator::WaitForFault(FaultReport& report, Error& error) {
   return Report(error);
 }
 
+bool CudaAccelerator::CheckStream(void* stream, Error& error) {
+  const DeviceScope scope(ordinal());
+  cudaStreamCaptureStatus capture = cudaStreamCaptureStatusNone;
+  const cudaError_t status =
+      cudaStreamIsCapturing(static_cast<cudaStream_t>(stream), &capture);
+  // The default stream is part of the capture of any blocking stream.
+  if (status == cudaErrorStreamCaptureImplicit) {
+    cudaGetLastError();
+  } else if (!queue_.Check(status, "cudaStreamIsCapturing") ||
+             capture == cudaStreamCaptureStatusNone) {
+    return Report(error);
+  }
+  return Fail(error, RNNVM_INVALID_ARGUMENT,
+              "the stream is capturing a CUDA graph, whose replays would not "
+              "advance the state. Run outside the capture: the context records "
+              "graphs of its own.");
+}
+
 void CudaAccelerator::WaitForStream(void* stream) {
   queue_.Order(static_cast<cudaStream_t>(stream), queue_.stream());
 }
@@ -115,17 +170,18 @@ bool CudaAccelerator::MakeStreamWait(void* stream, Error& error) {
   return Report(error);
 }
 
-void CudaAccelerator::BeginRecording() {
-  const Queue::Scope scope(ordinal());
+bool CudaAccelerator::BeginRecording(Error& error) {
+  if (!Report(error)) return false;
+  const DeviceScope scope(ordinal());
   // Thread-local, so that the host's other threads may still allocate.
   queue_.Check(
       cudaStreamBeginCapture(queue_.stream(), cudaStreamCaptureModeThreadLocal),
       "cudaStreamBeginCapture");
+  return true;
 }
 
-std::unique_ptr<Accelerator::Recording> CudaAccelerator::EndRecording(
-    Error& error) {
-  const Queue::Scope scope(ordinal());
+std::unique_ptr<Accelerator::Recording> CudaAccelerator::EndRecording() {
+  const DeviceScope scope(ordinal());
   cudaGraph_t graph = nullptr;
   cudaGraphExec_t executable = nullptr;
   queue_.Check(cudaStreamEndCapture(queue_.stream(), &graph),
@@ -134,7 +190,10 @@ std::unique_ptr<Accelerator::Recording> CudaAccelerator::EndRecording(
     queue_.Check(cudaGraphInstantiateWithFlags(&executable, graph, 0),
                  "cudaGraphInstantiateWithFlags");
   if (graph != nullptr) cudaGraphDestroy(graph);
-  return Report(error) ? std::make_unique<Graph>(queue_, executable) : nullptr;
+  if (queue_.ok()) return std::make_unique<Graph>(queue_, executable);
+  // Nothing has run. A lasting failure comes back when the work is queued.
+  queue_.TakeFailure();
+  return nullptr;
 }
 
 }  // namespace rnnvm::vm::cuda

@@ -8,10 +8,15 @@
 
 namespace rnnvm::vm::cuda {
 
+// Fills `error` with the cause and the remedy, and returns false.
+bool FailOnDevice(const kernels::cuda::Queue::Failure& failure, int device,
+                  Error& error);
+
 class CudaAccelerator final : public Accelerator {
  public:
-  // On the current device. Report() then says whether that worked.
-  explicit CudaAccelerator(bool persistent) : launcher_(persistent) {}
+  // Report() then says whether the device could be opened.
+  CudaAccelerator(int device, bool persistent)
+      : launcher_(device, persistent) {}
 
   kernels::cuda::Launcher& launcher() { return launcher_; }
 
@@ -23,20 +28,22 @@ class CudaAccelerator final : public Accelerator {
   void Copy(void* to, const void* from, size_t bytes) override;
 
   int ordinal() const override { return queue_.device(); }
-  std::shared_ptr<std::byte> Share(std::span<const std::byte> bytes,
-                                   Error& error) override;
+  std::shared_ptr<std::byte> AllocateShared(size_t bytes,
+                                            Error& error) override;
   bool Holds(const void* address) override;
   void Upload(void* to, const void* from, size_t bytes) override;
   void Download(void* to, const void* from, size_t bytes) override;
+  void QueueDownload(void* to, const void* from, size_t bytes) override;
   void WriteScalar(void* to, int64_t value) override;
   bool Wait(Error& error) override;
   bool WaitForFault(FaultReport& report, Error& error) override;
   bool MayFault() const override { return launcher_.may_fault(); }
+  bool CheckStream(void* stream, Error& error) override;
   void WaitForStream(void* stream) override;
   bool MakeStreamWait(void* stream, Error& error) override;
   int64_t launches() const override { return queue_.launches(); }
-  void BeginRecording() override;
-  std::unique_ptr<Recording> EndRecording(Error& error) override;
+  bool BeginRecording(Error& error) override;
+  std::unique_ptr<Recording> EndRecording() override;
 
  private:
   kernels::cuda::Launcher launcher_;

@@ -1,5 +1,6 @@
 // The CUDA back end, and the one function that its library exports.
 
+#include <cinttypes>
 #include <cstdlib>
 #include <cstring>
 #include <memory>
@@ -49,7 +50,8 @@ bool RunPair(const void* erased, void* const* data, Workspace& workspace) {
 
 class CudaBackend final : public Backend {
  public:
-  CudaBackend(bool persistent, size_t weight_limit) : accelerator_(persistent) {
+  CudaBackend(int device, bool persistent, size_t weight_limit)
+      : accelerator_(device, persistent) {
     accelerator_.launcher().LimitConvertedWeights(weight_limit);
   }
 
@@ -101,19 +103,24 @@ class CudaBackend final : public Backend {
   bool reserved_ = false;
 };
 
-bool HasDevice(Error& error) {
+// `gpu` is as in rnnvm_options.
+bool ChooseDevice(uint64_t gpu, int& device, Error& error) {
   int count = 0;
-  const cudaError_t status = cudaGetDeviceCount(&count);
-  if (status == cudaSuccess && count > 0) return true;
-  cudaGetLastError();
-  const bool lacks_driver =
-      status == cudaErrorInsufficientDriver || status == cudaErrorStubLibrary;
-  return Fail(error, RNNVM_UNAVAILABLE,
-              "there is no usable GPU: %s (CUDA says: %s). Check nvidia-smi, "
-              "or run on the CPU (--device cpu).",
-              lacks_driver ? "the NVIDIA driver is missing or too old"
-                           : "no CUDA device was found",
-              cudaGetErrorString(status));
+  cudaError_t status = cudaGetDeviceCount(&count);
+  if (status == cudaSuccess) status = cudaGetDevice(&device);
+  if (status != cudaSuccess) {
+    cudaGetLastError();
+    return FailOnDevice({"CUDA", cudaGetErrorString(status), status}, 0, error);
+  }
+  if (gpu > static_cast<uint64_t>(count)) {
+    return Fail(error, RNNVM_UNAVAILABLE,
+                "there is no GPU %" PRIu64
+                ": CUDA sees %d, and counts from 0. Choose one of those, or "
+                "check CUDA_VISIBLE_DEVICES.",
+                gpu - RNNVM_GPU(0), count);
+  }
+  if (gpu != 0) device = static_cast<int>(gpu - RNNVM_GPU(0));
+  return true;
 }
 
 bool WantsPersistentKernel() {
@@ -124,7 +131,7 @@ bool WantsPersistentKernel() {
 }  // namespace
 
 extern "C" [[gnu::visibility("default")]] Backend* rnnvm_cuda_create_backend(
-    const char* interface_id, size_t weight_limit, Error* error) {
+    const char* interface_id, size_t weight_limit, Error* error, uint64_t gpu) {
   if (std::strcmp(interface_id, RNNVM_PLUGIN_INTERFACE) != 0) {
     Fail(*error, RNNVM_UNAVAILABLE,
          "the CUDA library is of rnnvm %s, but the runtime is %s. Install both "
@@ -132,9 +139,10 @@ extern "C" [[gnu::visibility("default")]] Backend* rnnvm_cuda_create_backend(
          RNNVM_PLUGIN_INTERFACE, interface_id);
     return nullptr;
   }
-  if (!HasDevice(*error)) return nullptr;
-  auto backend =
-      std::make_unique<CudaBackend>(WantsPersistentKernel(), weight_limit);
+  int device = 0;
+  if (!ChooseDevice(gpu, device, *error)) return nullptr;
+  auto backend = std::make_unique<CudaBackend>(device, WantsPersistentKernel(),
+                                               weight_limit);
   return backend->accelerator()->Report(*error) ? backend.release() : nullptr;
 }
 

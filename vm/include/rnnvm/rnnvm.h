@@ -158,10 +158,15 @@ typedef struct rnnvm_options {
    * instruction in a loop counts about one, and a kernel about one more for
    * each thousand operations. Counts differ between devices and releases. */
   uint64_t instruction_budget;
+  /* For RNNVM_DEVICE_CUDA: RNNVM_GPU(n) for the device that CUDA numbers n, or
+   * 0 for the calling thread's current one. */
+  uint64_t gpu;
 } rnnvm_options;
 
+#define RNNVM_GPU(n) (UINT64_C(1) + (n))
+
 #define RNNVM_OPTIONS_INIT \
-  { sizeof(rnnvm_options), RNNVM_DEVICE_CPU, RNNVM_GEMM_AUTO, 1, 0, 0 }
+  { sizeof(rnnvm_options), RNNVM_DEVICE_CPU, RNNVM_GEMM_AUTO, 1, 0, 0, 0 }
 
 /* NULL `options` means the defaults. */
 RNNVM_API rnnvm_status rnnvm_context_create(const rnnvm_program* program,
@@ -207,11 +212,12 @@ RNNVM_API rnnvm_status rnnvm_run(rnnvm_context* context,
                                  rnnvm_error* error);
 
 /* The same on a context of RNNVM_DEVICE_CUDA, with every `data` and `buffer` in
- * the memory of its GPU: the one that was current when it was created.
+ * the memory of its GPU.
  *
  * The run comes after the work that is in `stream`, a cudaStream_t or NULL for
  * the default one, and before the work that is added later. It may not have
- * finished on return, but the shapes of the outputs are known. */
+ * finished on return, but the shapes of the outputs are known. A stream that is
+ * capturing a graph is refused. */
 RNNVM_API rnnvm_status rnnvm_run_on_device(rnnvm_context* context,
                                            const rnnvm_input* inputs,
                                            size_t input_count,

@@ -16,11 +16,12 @@
 
 // NOLINTBEGIN(readability-identifier-naming): these are NVIDIA's names.
 
+#define CUDART_VERSION 13000
 #define __global__
 #define __device__
 #define __host__
 #define __grid_constant__
-#define __launch_bounds__(threads)
+#define __launch_bounds__(threads, blocks)
 
 #pragma GCC visibility push(default)
 
@@ -31,15 +32,21 @@ enum cudaError_t {
   cudaSuccess = 0,
   cudaErrorInvalidValue = 1,
   cudaErrorMemoryAllocation = 2,
+  cudaErrorInitializationError = 3,
   cudaErrorInvalidConfiguration = 9,
   cudaErrorStubLibrary = 34,
   cudaErrorInsufficientDriver = 35,
   cudaErrorNoDevice = 100,
   cudaErrorInvalidDevice = 101,
+  cudaErrorNoKernelImageForDevice = 209,
+  cudaErrorUnsupportedPtxVersion = 222,
+  cudaErrorInvalidResourceHandle = 400,
   cudaErrorIllegalAddress = 700,
   cudaErrorLaunchFailure = 719,
   cudaErrorStreamCaptureUnsupported = 900,
   cudaErrorStreamCaptureInvalidated = 901,
+  cudaErrorStreamCaptureImplicit = 906,
+  cudaErrorUnknown = 999,
 };
 enum cudaMemcpyKind {
   cudaMemcpyHostToDevice = 1,
@@ -52,9 +59,16 @@ enum cudaMemoryType {
   cudaMemoryTypeDevice,
   cudaMemoryTypeManaged
 };
-enum cudaDeviceAttr { cudaDevAttrMaxSharedMemoryPerBlockOptin = 97 };
-enum cudaFuncAttribute { cudaFuncAttributeMaxDynamicSharedMemorySize = 8 };
+enum cudaDeviceAttr {
+  cudaDevAttrComputeCapabilityMajor = 75,
+  cudaDevAttrComputeCapabilityMinor
+};
+enum cudaStreamCaptureStatus {
+  cudaStreamCaptureStatusNone,
+  cudaStreamCaptureStatusActive
+};
 enum cudaStreamCaptureMode { cudaStreamCaptureModeThreadLocal = 1 };
+inline constexpr unsigned cudaEnableDefault = 0;
 inline constexpr unsigned cudaStreamNonBlocking = 1;
 inline constexpr unsigned cudaEventDisableTiming = 2;
 
@@ -73,18 +87,25 @@ using cudaEvent_t = struct Event*;
 using cudaGraph_t = struct Graph*;
 using cudaGraphExec_t = struct ExecutableGraph*;
 
-// There is one device, or none if CUDA_VISIBLE_DEVICES is empty.
+// There are two devices, or none if CUDA_VISIBLE_DEVICES is empty. Kernels have
+// no code for a RNNVM_STAND_IN_CAPABILITY below 75. A forked child has no CUDA.
 cudaError_t cudaGetDeviceCount(int* count);
 cudaError_t cudaGetDevice(int* device);
 cudaError_t cudaSetDevice(int device);
 cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr attribute,
                                    int device);
+cudaError_t cudaGetDriverEntryPointByVersion(const char* name, void** function,
+                                             unsigned version, uint64_t flags);
+// Spoils the captures of all threads.
+cudaError_t cudaDeviceSynchronize();
 cudaError_t cudaGetLastError();
 const char* cudaGetErrorString(cudaError_t error);
 
 // RNNVM_STAND_IN_MEMORY is the capacity in bytes.
 cudaError_t cudaMalloc(void** memory, size_t bytes);
 cudaError_t cudaFree(void* memory);
+cudaError_t cudaMallocHost(void** memory, size_t bytes);
+cudaError_t cudaFreeHost(void* memory);
 cudaError_t cudaPointerGetAttributes(cudaPointerAttributes* attributes,
                                      const void* address);
 cudaError_t cudaMemsetAsync(void* memory, int value, size_t bytes,
@@ -103,6 +124,8 @@ cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream);
 
 cudaError_t cudaStreamBeginCapture(cudaStream_t stream,
                                    cudaStreamCaptureMode mode);
+cudaError_t cudaStreamIsCapturing(cudaStream_t stream,
+                                  cudaStreamCaptureStatus* status);
 cudaError_t cudaStreamEndCapture(cudaStream_t stream, cudaGraph_t* graph);
 cudaError_t cudaGraphInstantiateWithFlags(cudaGraphExec_t* executable,
                                           cudaGraph_t graph, uint64_t flags);
@@ -126,7 +149,6 @@ inline int atomicCAS(int* address, int expected, int value) {
 
 // The rest is not NVIDIA's.
 struct KernelLaunch {
-  const void* kernel;
   dim3 grid;
   dim3 block;
   size_t shared_bytes;
@@ -135,25 +157,25 @@ struct KernelLaunch {
 cudaError_t LaunchKernel(KernelLaunch launch,
                          std::span<const std::byte> argument,
                          cudaStream_t stream);
-cudaError_t AllowSharedBytes(const void* kernel, int bytes);
 
 struct Statistics {
   int64_t kernel_launches;       // Not those within a graph.
   int64_t overlapping_launches;  // Unordered with those of another stream.
   int64_t graph_launches;
   int64_t waits;
+  int64_t pageable_copies;
+  int64_t barriers;  // Each counts once for its block.
+  int64_t blas_handles_made;
   size_t bytes_allocated;
 };
 Statistics GetStatistics();
 
-// Forgets a failure of device code, which otherwise spoils every later call.
+// Forgets a failure of device code, which otherwise spoils every later call,
+// and which GPUs have been used.
 void ResetDevice();
-
-template <typename Argument>
-cudaError_t cudaFuncSetAttribute(void (*kernel)(Argument),
-                                 cudaFuncAttribute /*attribute*/, int bytes) {
-  return AllowSharedBytes(reinterpret_cast<const void*>(kernel), bytes);
-}
+bool IsInitialized(int device);
+// Calls this once, as soon as the next capture has begun.
+void DuringNextCapture(std::function<void()> action);
 
 template <typename Argument>
 cudaError_t cudaLaunchKernel(void (*kernel)(Argument), dim3 grid, dim3 block,
@@ -172,9 +194,9 @@ cudaError_t cudaLaunchKernel(void (*kernel)(Argument), dim3 grid, dim3 block,
 #endif
   static_assert(sizeof(Argument) <= 4096,
                 "the arguments of a kernel are limited");
-  return LaunchKernel({reinterpret_cast<const void*>(kernel), grid, block,
-                       shared_bytes, [kernel, argument] { kernel(argument); }},
-                      bytes, stream);
+  return LaunchKernel(
+      {grid, block, shared_bytes, [kernel, argument] { kernel(argument); }},
+      bytes, stream);
 }
 
 }  // namespace cuda_stand_in

@@ -1,0 +1,96 @@
+#include "kernels/cuda/device.h"
+
+#include <list>
+#include <mutex>
+
+namespace rnnvm::kernels::cuda {
+namespace {
+
+// Found through the runtime, so that the library loads without a driver.
+template <typename Function>
+Function* DriverFunction(const char* name) {
+  void* function = nullptr;
+#if CUDART_VERSION >= 12050
+  cudaGetDriverEntryPointByVersion(name, &function, 12000, cudaEnableDefault);
+#else
+  cudaGetDriverEntryPoint(name, &function, cudaEnableDefault);
+#endif
+  return reinterpret_cast<Function*>(function);
+}
+
+struct Driver {
+  decltype(&cuCtxGetCurrent) get_context =
+      DriverFunction<decltype(cuCtxGetCurrent)>("cuCtxGetCurrent");
+  decltype(&cuCtxSetCurrent) set_context =
+      DriverFunction<decltype(cuCtxSetCurrent)>("cuCtxSetCurrent");
+};
+
+const Driver& TheDriver() {
+  static const Driver driver;
+  return driver;
+}
+
+struct BlasPool {
+  struct Entry {
+    int device = 0;
+    cublasHandle_t handle = nullptr;
+    bool is_lent = true;
+  };
+
+  std::mutex mutex;
+  std::list<Entry> entries;
+};
+
+// Never destroyed, since a global context may outlive it.
+BlasPool& TheBlasPool() {
+  static auto* const pool = new BlasPool;
+  return *pool;
+}
+
+}  // namespace
+
+DeviceScope::DeviceScope(int device) {
+  int current = device;
+  if (cudaGetDevice(&current) != cudaSuccess || current == device) return;
+  const Driver& driver = TheDriver();
+  CUcontext context = nullptr;
+  if (driver.get_context != nullptr && driver.set_context != nullptr &&
+      driver.get_context(&context) == CUDA_SUCCESS)
+    previous_ = context;
+  cudaSetDevice(device);
+}
+
+// cudaSetDevice would initialise the previous device, even if it was unused.
+DeviceScope::~DeviceScope() {
+  if (previous_) TheDriver().set_context(*previous_);
+}
+
+cublasStatus_t BorrowBlas(int device, cublasHandle_t& handle) {
+  BlasPool& pool = TheBlasPool();
+  const std::lock_guard lock(pool.mutex);
+  for (BlasPool::Entry& entry : pool.entries) {
+    if (entry.is_lent || entry.device != device) continue;
+    entry.is_lent = true;
+    handle = entry.handle;
+    return CUBLAS_STATUS_SUCCESS;
+  }
+  BlasPool::Entry& entry = pool.entries.emplace_back();
+  entry.device = device;
+  const cublasStatus_t status = cublasCreate(&entry.handle);
+  if (status == CUBLAS_STATUS_SUCCESS) {
+    handle = entry.handle;
+  } else {
+    pool.entries.pop_back();
+  }
+  return status;
+}
+
+void ReturnBlas(cublasHandle_t handle) {
+  BlasPool& pool = TheBlasPool();
+  const std::lock_guard lock(pool.mutex);
+  for (BlasPool::Entry& entry : pool.entries) {
+    if (entry.handle == handle) entry.is_lent = false;
+  }
+}
+
+}  // namespace rnnvm::kernels::cuda
