@@ -1,8 +1,8 @@
 #!/usr/bin/env python3
 """Packs all that check.py needs on a machine with a GPU into one archive.
 
-That machine needs the NVIDIA driver, cuBLAS, a C library as new as this one's, and Python with
-NumPy and PyTorch. It needs no network and no compiler.
+That machine needs the NVIDIA driver, C and C++ libraries as new as this one's, and the release of
+Python that the extension was built for, with NumPy and PyTorch. It needs no network.
 """
 
 from __future__ import annotations
@@ -17,9 +17,10 @@ from pathlib import Path
 
 LARGEST_BYTES = 40_000_000
 # These belong to the machine that runs the bundle.
-SYSTEM_LIBRARIES = re.compile(r"lib(c|m|dl|rt|pthread|cublas\w*|cuda\w*)\.so")
-# Published models are large, and not ours to pass on.
-SKIPPED_CASES = shutil.ignore_patterns("real_*", "refuse_*")
+SYSTEM_LIBRARIES = re.compile(r"lib(c|m|dl|rt|pthread|stdc\+\+|gcc_s|cublas\w*|cuda\w*)\.so")
+# Published models are not ours to pass on, refusals need no GPU, and CI leaves out the rest.
+SKIPPED_CASES = shutil.ignore_patterns("real_*", "refuse_*", "*tflite", "cells", "everyday", "*.md")
+HERE = Path(__file__).resolve().parent
 
 
 def libraries_of(binary: Path) -> list[Path]:
@@ -45,13 +46,21 @@ def main() -> int:
     if not backend.exists():
         sys.exit(f"There is no {backend}. Install the CUDA toolkit, and configure again.")
 
+    extensions = list(args.build.glob("lib/_core.*.so"))
+    if not extensions:
+        sys.exit("There is no Python extension. Configure with -DRNNVM_BUILD_PYTHON=ON, and build.")
+
     bundle = args.build / "gpu-check"
     shutil.rmtree(bundle, ignore_errors=True)
     bundle.mkdir()
     add_binary(args.build / "bin/rnnvm", bundle / "bin")
     add_binary(args.build / "bin/kernels_test", bundle / "bin")
     add_binary(backend, bundle / "lib")
-    shutil.copy(Path(__file__).with_name("check.py"), bundle)
+    shutil.copytree(HERE.parent / "python/rnnvm", bundle / "rnnvm")
+    for extension in extensions:
+        add_binary(extension, bundle / "rnnvm")
+    for name in ("check.py", "cases.py", "calls.py", "timings.py"):
+        shutil.copy(HERE / name, bundle)
     if args.shared and (args.shared / "check_cases.py").exists():
         shutil.copy(args.shared / "check_cases.py", bundle)
         shutil.copytree(args.shared / "cases", bundle / "cases", ignore=SKIPPED_CASES)
