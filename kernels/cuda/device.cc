@@ -30,9 +30,19 @@ const Driver& TheDriver() {
   return driver;
 }
 
+// Empty without a driver.
+std::optional<CUcontext> CurrentContext() {
+  const Driver& driver = TheDriver();
+  CUcontext context = nullptr;
+  if (driver.get_context == nullptr || driver.set_context == nullptr ||
+      driver.get_context(&context) != CUDA_SUCCESS)
+    return std::nullopt;
+  return context;
+}
+
 struct BlasPool {
   struct Entry {
-    int device = 0;
+    std::optional<CUcontext> context;
     cublasHandle_t handle = nullptr;
     bool is_lent = true;
   };
@@ -52,11 +62,7 @@ BlasPool& TheBlasPool() {
 DeviceScope::DeviceScope(int device) {
   int current = device;
   if (cudaGetDevice(&current) != cudaSuccess || current == device) return;
-  const Driver& driver = TheDriver();
-  CUcontext context = nullptr;
-  if (driver.get_context != nullptr && driver.set_context != nullptr &&
-      driver.get_context(&context) == CUDA_SUCCESS)
-    previous_ = context;
+  previous_ = CurrentContext();
   cudaSetDevice(device);
 }
 
@@ -65,17 +71,18 @@ DeviceScope::~DeviceScope() {
   if (previous_) TheDriver().set_context(*previous_);
 }
 
-cublasStatus_t BorrowBlas(int device, cublasHandle_t& handle) {
+cublasStatus_t BorrowBlas(cublasHandle_t& handle) {
+  const std::optional<CUcontext> context = CurrentContext();
   BlasPool& pool = TheBlasPool();
   const std::lock_guard lock(pool.mutex);
   for (BlasPool::Entry& entry : pool.entries) {
-    if (entry.is_lent || entry.device != device) continue;
+    if (entry.is_lent || entry.context != context) continue;
     entry.is_lent = true;
     handle = entry.handle;
     return CUBLAS_STATUS_SUCCESS;
   }
   BlasPool::Entry& entry = pool.entries.emplace_back();
-  entry.device = device;
+  entry.context = context;
   const cublasStatus_t status = cublasCreate(&entry.handle);
   if (status == CUBLAS_STATUS_SUCCESS) {
     handle = entry.handle;

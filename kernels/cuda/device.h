@@ -28,8 +28,9 @@ class DeviceScope {
 
 // Handles are reused and never destroyed. Destroying one waits for the whole
 // device, which spoils every thread's capture, and crashes once CUDA has shut
-// down. `device` must be current, and a borrower sets the stream and workspace.
-cublasStatus_t BorrowBlas(int device, cublasHandle_t& handle);
+// down. The handle is of the current context, and a borrower sets its stream
+// and workspace.
+cublasStatus_t BorrowBlas(cublasHandle_t& handle);
 void ReturnBlas(cublasHandle_t handle);
 
 }  // namespace rnnvm::kernels::cuda

@@ -8,8 +8,10 @@ namespace rnnvm::kernels::cuda {
 
 Queue::Queue(int device) : device_(device) {
   const DeviceScope scope(device_);
-  // Unlike the scope, this reports a device that cannot be opened.
-  if (Check(cudaSetDevice(device_), "cudaSetDevice") &&
+  int current = 0;
+  // If the scope could not open the device, trying again gives the cause.
+  if (Check(cudaGetDevice(&current), "cudaGetDevice") &&
+      (current == device_ || Check(cudaSetDevice(device_), "cudaSetDevice")) &&
       Check(cudaEventCreateWithFlags(&event_, cudaEventDisableTiming),
             "cudaEventCreateWithFlags") &&
       Open(main_)) {
@@ -23,7 +25,7 @@ bool Queue::Open(Lane& lane) {
   return Check(cudaStreamCreateWithFlags(&lane.stream, cudaStreamNonBlocking),
                "cudaStreamCreateWithFlags") &&
          Check(cudaMalloc(&lane.workspace, kWorkspaceBytes), "cudaMalloc") &&
-         Check(BorrowBlas(device_, lane.blas), "cublasCreate") &&
+         Check(BorrowBlas(lane.blas), "cublasCreate") &&
          // The default mode never rounds float32 operands to TF32.
          Check(cublasSetMathMode(lane.blas, CUBLAS_DEFAULT_MATH),
                "cublasSetMathMode") &&
