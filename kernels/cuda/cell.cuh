@@ -50,7 +50,10 @@ struct Lengths {
 // The result of a GEMM whose bias is still to be added.
 struct Gates {
   __device__ float operator()(int64_t row, int64_t column) const {
-    return gemm(row, column) + (bias.data != nullptr ? bias(0, column) : 0);
+    return gemm(row, column) + Bias(column);
+  }
+  __device__ float Bias(int64_t column) const {
+    return bias.data != nullptr ? bias(0, column) : 0;
   }
 
   Plane gemm;

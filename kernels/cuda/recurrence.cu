@@ -68,60 +68,52 @@ struct Column {
 // A block runs one sequence, with a thread for each column of R. It stops at
 // the sequence's length, and blocks never wait for each other.
 template <int kUnits>
-__global__ void __launch_bounds__(kMostGates* kUnits, 1)
+__global__ void __launch_bounds__(kMostGates* kUnits)
     Persist(const __grid_constant__ PersistentLayer job) {
   const Layer& layer = job.layer;
   const CellOperation& first = layer.first;
   const auto units = static_cast<int>(first.cell.units);
   const auto column = static_cast<int>(threadIdx.x);
   const bool has_unit = column < units;
-  const bool has_c = has_unit && cell::IsLstm(first.cell.kind);
+  const bool has_c = has_unit && first.state.c.data != nullptr;
   const bool has_y = has_unit && first.destination.y.data != nullptr;
   const int64_t row = blockIdx.x;
   // A size is below 2^31.
   const auto length =
       static_cast<int>(first.lengths.LiveSteps(row, layer.steps));
-  const auto step_at = [&](int i) {
-    return layer.reverse ? length - 1 - i : i;
-  };
-  const auto input_at = [&](int i) {
-    Gates gx = first.state.gx;
-    gx.gemm.data += step_at(i) * layer.gx_stride;
-    return gx(row, column);
-  };
-  const auto store = [&](int64_t step, float value) {
-    if (has_y)
-      (&first.destination.y(row, column))[step * layer.y_stride] = value;
-  };
+  const int first_step = layer.reverse ? length - 1 : 0;
+  const int direction = layer.reverse ? -1 : 1;
+  const float* gx = &first.state.gx.gemm(row, column);
+  float* y = has_y ? &first.destination.y(row, column) : nullptr;
+  for (int64_t step = length; has_y && step < layer.steps; ++step)
+    y[step * layer.y_stride] = first.destination.padding;
 
   auto& shared = *static_cast<Sequence<kUnits>*>(SharedMemory());
   for (int k = column; k < kUnits; k += static_cast<int>(blockDim.x))
     shared.h[k] = k < units ? first.state.h(row, k) : 0;
   if (has_c) shared.c[column] = first.state.c(row, column);
   const Column<kUnits> weights(job.r, units, column);
-  const Plane& biases = first.state.gh.bias;
-  const float bias = biases.data != nullptr ? biases(0, column) : 0;
+  const float input_bias = first.state.gx.Bias(column);
+  const float hidden_bias = first.state.gh.Bias(column);
   const CellState state = {.gx = {{shared.gx.data(), 0, 1}},
                            .gh = {{shared.gh.data(), 0, 1}},
                            .h = {shared.h.data(), 0, 1},
                            .c = {shared.c.data(), 0, 1}};
-  float input = length > 0 ? input_at(0) : 0;
-  for (int i = 0; i < length; ++i) {
+  float input = length > 0 ? gx[first_step * layer.gx_stride] : 0;
+  for (int left = length, step = first_step; left > 0;
+       --left, step += direction) {
     __syncthreads();
-    shared.gx[column] = input;
+    shared.gx[column] = input + input_bias;
     // The next step's load has this whole step to arrive.
-    if (i + 1 < length) input = input_at(i + 1);
-    shared.gh[column] = weights.Dot(shared.h) + bias;
+    if (left > 1) input = gx[(step + direction) * layer.gx_stride];
+    shared.gh[column] = weights.Dot(shared.h) + hidden_bias;
     __syncthreads();
-    if (!has_unit) continue;
-    shared.h[column] = first.cell.Next(state, 0, column);
-    store(step_at(i), shared.h[column]);
+    if (has_unit) shared.h[column] = first.cell.Next(state, 0, column);
+    if (has_y) y[step * layer.y_stride] = shared.h[column];
   }
 
   if (has_unit) first.state.h(row, column) = shared.h[column];
   if (has_c) first.state.c(row, column) = shared.c[column];
-  for (int64_t step = length; step < layer.steps; ++step)
-    store(step, first.destination.padding);
 }
 
 // Takes the smallest kernel that holds the layer.

@@ -21,7 +21,7 @@
 #define __device__
 #define __host__
 #define __grid_constant__
-#define __launch_bounds__(threads, blocks)
+#define __launch_bounds__(threads)
 
 #pragma GCC visibility push(default)
 
