@@ -12,8 +12,10 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
-import rnnvm
 import torch
+
+# After PyTorch, which may bring a newer C++ library than the system has.
+import rnnvm  # isort: skip
 
 FEATURES = 48
 # Each repeats, so that its graph is replayed, also after 70 has moved the memory.

@@ -12,8 +12,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-import rnnvm
 import torch
+
+# After PyTorch, which may bring a newer C++ library than the system has.
+import rnnvm  # isort: skip
 
 LARGEST_ERROR = 1e-4
 LARGEST_PERSISTENT = 96
