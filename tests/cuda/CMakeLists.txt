@@ -32,3 +32,8 @@ set_tests_properties(CudaKernels CudaRandomLayers CudaRaggedSchedules PROPERTIES
   ENVIRONMENT "${stand_in};RNNVM_TEST_CUDA=1")
 set_tests_properties(CudaPersistentKernel PROPERTIES
   ENVIRONMENT "${stand_in};RNNVM_TEST_CUDA=1;RNNVM_CUDA_PERSISTENT=1")
+
+# Each compiled kernel names its architecture. A T4 is the oldest GPU that nvcc 13 serves.
+if(TARGET rnnvm_cuda AND NOT DEFINED CACHE{CMAKE_CUDA_ARCHITECTURES})
+  add_test(NAME CudaLibraryHasCodeForT4 COMMAND grep -qa sm_75 $<TARGET_FILE:rnnvm_cuda>)
+endif()

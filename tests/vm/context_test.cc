@@ -136,7 +136,12 @@ TEST(Context, RefusesUnknownOptions) {
   options.gemm = static_cast<rnnvm_gemm>(3);
   EXPECT_EQ(Compile(Sum).CreateContext(options).code(), RNNVM_INVALID_ARGUMENT);
   options = DefaultOptions();
-  options.struct_size -= 8;
+  options.gpu = RNNVM_GPU(0);
+  EXPECT_THAT(Compile(Sum).CreateContext(options).message(),
+              HasSubstr("name a GPU, but another device"));
+  options = DefaultOptions();
+  // Shorter than in any release.
+  options.struct_size = offsetof(rnnvm_options, instruction_budget);
   EXPECT_THAT(Compile(Sum).CreateContext(options).message(),
               HasSubstr("upgrade the library"));
 }
