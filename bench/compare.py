@@ -55,6 +55,8 @@ class Layer:
 LAYERS = [
     Layer("LSTM", 1, 16, 512, 1),
     Layer("GRU", 1, 32, 512, 1),
+    Layer("LSTM", 1, 40, 512, 2),
+    Layer("LSTM", 8, 32, 128, 8),
     Layer("LSTM", 128, 128, 1, 1),
     Layer("LSTM", 40, 64, 100, 1),
     Layer("GRU", 256, 256, 100, 1),

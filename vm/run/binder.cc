@@ -1,439 +1,254 @@
-// The binder evaluates whatever depends only on the input shapes, and leaves a
-// list of bound ops for the rest.
+#include "vm/run/binder.h"
 
 #include <algorithm>
-#include <optional>
 
-#include "vm/run/machine.h"
-#include "vm/run/map_merger.h"
 #include "vm/run/pairing.h"
 
 namespace rnnvm::vm {
-namespace {
 
-using Kind = BoundOp::Kind;
-
-class Binder {
- public:
-  Binder(Machine& machine, Error& error)
-      : m_(machine), program_(machine.program), error_(error) {}
-
-  bool Bind() {
-    if (!BindRange(0, static_cast<int>(program_.instructions.size())))
-      return false;
-    Add(Kind::kReturn);
-    if (!m_.PlaceTemporaries(error_) ||
-        !m_.Provide(m_.scratch, scratch_bytes_, error_)) {
-      return false;
-    }
-    m_.workspace.scratch = m_.scratch.data();
-    m_.bound = {m_.ops, m_.signature_patches};
-    return true;
+bool Binder::Bind() {
+  if (!BindRange(0, static_cast<int>(program_.instructions.size())))
+    return false;
+  Add(Kind::kReturn);
+  if (!m_.PlaceTemporaries(error_) ||
+      !m_.Provide(m_.scratch, scratch_bytes_, error_)) {
+    return false;
   }
+  m_.workspace.scratch = m_.scratch.data();
+  m_.bound = {m_.ops, m_.signature_patches};
+  return true;
+}
 
- private:
-  int Here() const { return static_cast<int>(m_.ops.size()); }
-
-  BoundOp& Add(Kind kind) {
-    return m_.ops.emplace_back(BoundOp{.kind = kind, .instruction = at_});
-  }
-
-  template <typename T>
-  T* Keep(size_t count = 1) {
-    T* kept = m_.plans.New<T>(count);
-    if (kept == nullptr) m_.FailPlanMemory(m_.plans, error_);
-    return kept;
-  }
-
-  bool BindRange(int begin, int end) {
-    for (int at = begin; at < end; ++at) {
-      at_ = at;
-      const Instruction& instruction = program_.instructions[at];
-      if (merging_loop_ >= 0 && IsMergeable(program_, instruction)) {
-        if (!BindMaps(at, end))
-          return Blame(program_.instructions[at_], error_);
-        continue;
-      }
-      if (instruction.closer < 0) {
-        if (!BindPlain(instruction)) return Blame(instruction, error_);
-        continue;
-      }
-      if (!BindBlock(at)) return false;
-      while (program_.instructions[at].closer >= 0) {
-        at = program_.instructions[at].closer;
-      }
-    }
-    return true;
-  }
-
-  // Binds a block that may never run. If the shapes do not fit it, it fails
-  // only when entered.
-  bool BindOptional(int opener) {
-    if (BindRange(opener + 1, program_.instructions[opener].closer))
-      return true;
-    if (error_.status != RNNVM_INVALID_INPUT) return false;
-    Error* deferred = Keep<Error>();
-    if (deferred == nullptr) return false;
-    *deferred = error_;
-    Add(Kind::kFail).plan = deferred;
-    return true;
-  }
-
-  bool BindBlock(int at) {
+bool Binder::BindRange(int begin, int end) {
+  for (int at = begin; at < end; ++at) {
+    at_ = at;
     const Instruction& instruction = program_.instructions[at];
-    if (instruction.opcode() == Opcode::kIf) return BindIf(at);
-    if (instruction.opcode() == Opcode::kLoop) return BindLoop(at);
-    const int first = Here();
-    if (!BindKernel(instruction)) return Blame(instruction, error_);
-    const bool is_dynamic =
-        Here() > first && m_.ops.back().kind == Kind::kDynamic;
-    if (!is_dynamic) {
-      // An empty sequence needs no temporaries, and a reserve may not have
-      // provided any.
-      const Tensor& x = m_.operands->tensors[recurrence::kX];
-      if (x.sizes[0] * x.sizes[1] == 0) return true;
-      const bool is_fused = Here() > first;
-      if (is_fused)
-        return PairLayers(m_, scratch_bytes_, error_) ||
-               Blame(instruction, error_);
+    if (merging_loop_ >= 0 && IsMergeable(program_, instruction)) {
+      if (!BindMaps(at, end)) return Blame(program_.instructions[at_], error_);
+      continue;
     }
-    if (!BindRange(at + 1, instruction.closer)) return false;
-    if (is_dynamic) m_.ops[first].jump = Here();
-    return true;
-  }
-
-  bool BindIf(int at) {
-    const int condition = program_.instructions[at].scalars[0];
-    const int otherwise = program_.instructions[at].closer;
-    if (m_.Known(condition)) {
-      const int taken = m_.scalars[condition] != 0 ? at : otherwise;
-      m_.path = m_.path * 0x9e3779b97f4a7c15 + taken + 1;
-      return BindRange(taken + 1, program_.instructions[taken].closer);
+    if (instruction.closer < 0) {
+      if (!BindPlain(instruction)) return Blame(instruction, error_);
+      continue;
     }
-    const int test = Here();
-    Add(Kind::kJumpUnless).a = condition;
-    if (!BindOptional(at)) return false;
-    const int skip = Here();
-    Add(Kind::kJump);
-    m_.ops[test].jump = Here();
-    if (!BindOptional(otherwise)) return false;
-    m_.ops[skip].jump = Here();
-    return true;
+    if (!BindBlock(at)) return false;
+    while (program_.instructions[at].closer >= 0) {
+      at = program_.instructions[at].closer;
+    }
   }
+  return true;
+}
 
-  bool BindLoop(int at) {
-    const Instruction& loop = program_.instructions[at];
-    if (m_.Known(loop.scalars[1]) && m_.scalars[loop.scalars[1]] <= 0)
+bool Binder::BindOptional(int opener) {
+  if (BindRange(opener + 1, program_.instructions[opener].closer)) return true;
+  if (error_.status != RNNVM_INVALID_INPUT) return false;
+  Error* deferred = Keep<Error>();
+  if (deferred == nullptr) return false;
+  *deferred = error_;
+  Add(Kind::kFail).plan = deferred;
+  return true;
+}
+
+bool Binder::BindBlock(int at) {
+  const Instruction& instruction = program_.instructions[at];
+  if (instruction.opcode() == Opcode::kIf) return BindIf(at);
+  if (instruction.opcode() == Opcode::kLoop) return BindLoop(at);
+  const int first = Here();
+  if (!BindKernel(instruction)) return Blame(instruction, error_);
+  const bool is_dynamic =
+      Here() > first && m_.ops.back().kind == Kind::kDynamic;
+  if (!is_dynamic) {
+    // An empty sequence needs no temporaries, and a reserve may not have
+    // provided any.
+    const Tensor& x = m_.operands->tensors[recurrence::kX];
+    if (x.sizes[0] * x.sizes[1] == 0) return true;
+    const bool is_fused = Here() > first;
+    if (is_fused)
+      return PairLayers(m_, scratch_bytes_, error_) ||
+             Blame(instruction, error_);
+  }
+  if (!BindRange(at + 1, instruction.closer)) return false;
+  if (is_dynamic) m_.ops[first].jump = Here();
+  return true;
+}
+
+bool Binder::BindIf(int at) {
+  const int condition = program_.instructions[at].scalars[0];
+  const int otherwise = program_.instructions[at].closer;
+  if (m_.Known(condition)) {
+    const int taken = m_.scalars[condition] != 0 ? at : otherwise;
+    m_.path = m_.path * 0x9e3779b97f4a7c15 + taken + 1;
+    return BindRange(taken + 1, program_.instructions[taken].closer);
+  }
+  const int test = Here();
+  Add(Kind::kJumpUnless).a = condition;
+  if (!BindOptional(at)) return false;
+  const int skip = Here();
+  Add(Kind::kJump);
+  m_.ops[test].jump = Here();
+  if (!BindOptional(otherwise)) return false;
+  m_.ops[skip].jump = Here();
+  return true;
+}
+
+void Binder::AddKernel(const Kernel& kernel, BoundOp op) {
+  scratch_bytes_ = std::max(scratch_bytes_, kernel.scratch_bytes);
+  op.run = kernel.run;
+  op.plan = kernel.plan;
+  op.kernel_name = kernel.name;
+  m_.ops.push_back(op);
+}
+
+bool Binder::BindPlain(const Instruction& instruction) {
+  const std::span<const int32_t> scalars = instruction.scalars;
+  if (instruction.info->group == schema::OpcodeGroup::kScalar) {
+    return BindScalar(instruction);
+  }
+  switch (instruction.opcode()) {
+    case Opcode::kAlloc:
+    case Opcode::kGrow:
+      return BindAlloc(instruction);
+    case Opcode::kCheck:
+      if (m_.Known(scalars[0]) && m_.scalars[scalars[0]] != 0) return true;
+      if (m_.Known(scalars)) return m_.FailCheck(instruction, error_);
+      Add(Kind::kCheck).a = scalars[0];
       return true;
-    const int start = Here();
-    BoundOp op = {.kind = Kind::kLoopStart,
-                  .down = loop.ints[0] != 0,
-                  .instruction = at,
-                  .out = loop.scalars[0],
-                  .a = loop.scalars[1],
-                  .b = program_.scalar_count + at};
-    m_.ops.push_back(op);
-    const bool fuses = loop.obstacle == nullptr;
-    merging_loop_ = fuses && m_.backend->MergesMaps() ? at : -1;
-    merged_ = {};
-    if (!BindOptional(at) || (fuses && !Fuse(start))) return false;
-    merging_loop_ = -1;
-    op.kind = Kind::kLoopNext;
-    op.jump = start + 1;
-    m_.ops.push_back(op);
-    m_.ops[start].jump = Here();
-    for (int k = start; k < Here(); ++k) {
-      if (m_.ops[k].jump == kLoopExit) m_.ops[k].jump = Here();
-    }
-    return true;
+    case Opcode::kWhile:
+      Add(Kind::kJumpUnless).a = scalars[0];
+      m_.ops.back().jump = kLoopExit;
+      return true;
+    case Opcode::kVariable:
+    case Opcode::kAssign:
+      Add(Kind::kMove).out = scalars[0];
+      m_.ops.back().a = scalars[1];
+      return true;
+    case Opcode::kReadScalar:
+    case Opcode::kWriteScalar:
+      return BindScalarAccess(instruction);
+    default:
+      return BindKernel(instruction);
   }
+}
 
-  // Turns the loop whose ops begin at `start` into a FusedLoop, unless one of
-  // them fails or is bound while running.
-  bool Fuse(int start) {
-    const std::span<BoundOp> body = std::span(m_.ops).subspan(start + 1);
-    const auto count = [&](Kind kind) {
-      return static_cast<size_t>(
-          std::ranges::count(body, kind, &BoundOp::kind));
-    };
-    const size_t kernels = count(Kind::kKernel);
-    const size_t addresses = count(Kind::kLocate);
-    if (kernels + addresses + count(Kind::kScalar) < body.size()) return true;
-    auto* fused = Keep<FusedLoop>();
-    auto* moving = Keep<FusedLoop::Moving>(addresses);
-    auto* strides =
-        Keep<int64_t>(std::max<size_t>(addresses, MapGroup::kMostTensors));
-    auto* held = Keep<BoundOp>(kernels);
-    if (fused == nullptr || moving == nullptr || strides == nullptr ||
-        held == nullptr)
-      return false;
-    const auto is_kernel = [](const BoundOp& op) {
-      return op.kind == Kind::kKernel;
-    };
-    std::ranges::copy_if(body, held, is_kernel);
-    std::copy_n(held, kernels,
-                std::remove_if(body.begin(), body.end(), is_kernel));
-    *fused = {static_cast<int>(body.size() - kernels), {moving, addresses}};
-    if (kernels == 1 && merged_.sweep != nullptr) {
-      constexpr int64_t kElementsBetweenPolls = 1 << 22;
-      fused->sweep = merged_.sweep;
-      fused->strides = strides;
-      fused->steps_between_polls = kElementsBetweenPolls / merged_elements_ + 1;
-    }
-    for (const BoundOp& op : body) {
-      if (op.kind != Kind::kLocate) continue;
-      *moving++ = {op.data, fused->sweep != nullptr
-                                ? strides + (op.data - held[0].data)
-                                : strides++};
-    }
-    m_.ops[start].kind = Kind::kFusedLoop;
-    m_.ops[start].plan = fused;
-    return true;
+bool Binder::BindScalar(const Instruction& instruction) {
+  const int out = instruction.scalars[0];
+  const int a = instruction.scalars[1];
+  const int b = instruction.scalars[2];
+  if (m_.Known(a) && m_.Known(b)) {
+    m_.known[out] = 1;
+    return Compute(instruction.opcode(), m_.scalars[a], m_.scalars[b],
+                   m_.scalars[out]) ||
+           FailArithmetic(error_);
   }
+  m_.ops.push_back({.kind = Kind::kScalar,
+                    .opcode = instruction.opcode(),
+                    .instruction = at_,
+                    .out = out,
+                    .a = a,
+                    .b = b});
+  return true;
+}
 
-  // The last of the mergeable instructions that follow one another from `at`.
-  // Their registers keep their rooms until then, whatever the shapes let merge,
-  // so that smaller shapes fit a reserve.
-  int LastMergeable(int at, int end) {
-    constexpr int kLongestRun = 256;
-    int last = at;
-    for (int next = at; next < std::min(end, at + kLongestRun); ++next) {
-      const Instruction& instruction = program_.instructions[next];
-      if (IsMergeable(program_, instruction)) {
-        last = next;
-      } else if (instruction.opcode() != Opcode::kAlloc &&
-                 instruction.info->group != schema::OpcodeGroup::kScalar) {
-        break;
-      }
-    }
-    for (int next = at; next <= last; ++next) {
-      for (const int view : program_.instructions[next].tensors) {
-        int& kept_until = m_.slots[program_.views[view].reg].kept_until;
-        kept_until = std::max(kept_until, last);
-      }
-    }
-    return last;
-  }
-
-  // Binds those instructions in as few kernels as may be, and leaves `at` on
-  // the last.
-  [[gnu::noinline]] bool BindMaps(int& at, int end) {
-    std::optional<MapMerger> merger(m_);
-    BoundOp op = {.kind = Kind::kKernel, .instruction = at};
-    for (const int last = LastMergeable(at, end);; ++at) {
-      const Instruction& instruction = program_.instructions[at_ = at];
-      if (!IsMergeable(program_, instruction)) {
-        if (!BindPlain(instruction)) return false;
-        continue;
-      }
-      if (!m_.Decode(instruction, *m_.operands, error_)) return false;
-      bool joins = merger->Add(instruction, *m_.operands);
-      if (!joins && !merger->empty()) {
-        if (!BindGroup(*merger, at - 1, op)) return false;
-        joins = merger.emplace(m_).Add(instruction, *m_.operands);
-        op = {.kind = Kind::kKernel, .instruction = at};
-      }
-      if (joins) {
-        op.flops += instruction.record().cost(m_.operands->call).flops;
-        op.cost += BudgetCost(instruction.opcode(), m_.operands->call);
-      } else if (!BindKernel(instruction)) {
-        return false;
-      }
-      if (at == last) return merger->empty() || BindGroup(*merger, at, op);
-    }
-  }
-
-  bool BindGroup(const MapMerger& merger, int last, BoundOp op) {
-    const MapGroup group = merger.Finish(merging_loop_, last);
-    if (!m_.backend->PrepareMaps(group, m_.plans, merged_, error_))
-      return m_.FailToPrepare(m_.plans, error_);
-    merged_elements_ = group.tensors[0].Count();
-    op.data = Keep<void*>(group.tensors.size());
-    if (op.data == nullptr) return false;
-    for (size_t k = 0; k < group.tensors.size(); ++k) {
-      if (!BindAddress(merger.extents()[k], op.data[k])) return false;
-    }
-    AddKernel(merged_, op);
-    return true;
-  }
-
-  void AddKernel(const Kernel& kernel, BoundOp op) {
-    scratch_bytes_ = std::max(scratch_bytes_, kernel.scratch_bytes);
-    op.run = kernel.run;
-    op.plan = kernel.plan;
-    op.kernel_name = kernel.name;
-    m_.ops.push_back(op);
-  }
-
-  bool BindPlain(const Instruction& instruction) {
-    const std::span<const int32_t> scalars = instruction.scalars;
-    if (instruction.info->group == schema::OpcodeGroup::kScalar) {
-      return BindScalar(instruction);
-    }
-    switch (instruction.opcode()) {
-      case Opcode::kAlloc:
-      case Opcode::kGrow:
-        return BindAlloc(instruction);
-      case Opcode::kCheck:
-        if (m_.Known(scalars[0]) && m_.scalars[scalars[0]] != 0) return true;
-        if (m_.Known(scalars)) return m_.FailCheck(instruction, error_);
-        Add(Kind::kCheck).a = scalars[0];
-        return true;
-      case Opcode::kWhile:
-        Add(Kind::kJumpUnless).a = scalars[0];
-        m_.ops.back().jump = kLoopExit;
-        return true;
-      case Opcode::kVariable:
-      case Opcode::kAssign:
-        Add(Kind::kMove).out = scalars[0];
-        m_.ops.back().a = scalars[1];
-        return true;
-      case Opcode::kReadScalar:
-      case Opcode::kWriteScalar:
-        return BindScalarAccess(instruction);
-      default:
-        return BindKernel(instruction);
-    }
-  }
-
-  bool BindScalar(const Instruction& instruction) {
-    const int out = instruction.scalars[0];
-    const int a = instruction.scalars[1];
-    const int b = instruction.scalars[2];
-    if (m_.Known(a) && m_.Known(b)) {
-      m_.known[out] = 1;
-      return Compute(instruction.opcode(), m_.scalars[a], m_.scalars[b],
-                     m_.scalars[out]) ||
-             FailArithmetic(error_);
-    }
-    m_.ops.push_back({.kind = Kind::kScalar,
+bool Binder::BindAlloc(const Instruction& instruction) {
+  const auto reg = static_cast<int>(instruction.ints[0]);
+  const int count = instruction.scalars[0];
+  Slot& slot = m_.slots[reg];
+  slot.dynamic = program_.registers[reg].grows || !m_.Known(count);
+  if (slot.dynamic) {
+    m_.ops.push_back({.kind = Kind::kAlloc,
                       .opcode = instruction.opcode(),
                       .instruction = at_,
-                      .out = out,
-                      .a = a,
-                      .b = b});
+                      .out = reg,
+                      .a = count});
     return true;
   }
+  return m_.SetCount(reg, m_.scalars[count], slot.arena_bytes, error_);
+}
 
-  bool BindAlloc(const Instruction& instruction) {
-    const auto reg = static_cast<int>(instruction.ints[0]);
-    const int count = instruction.scalars[0];
-    Slot& slot = m_.slots[reg];
-    slot.dynamic = program_.registers[reg].grows || !m_.Known(count);
-    if (slot.dynamic) {
-      m_.ops.push_back({.kind = Kind::kAlloc,
-                        .opcode = instruction.opcode(),
-                        .instruction = at_,
-                        .out = reg,
-                        .a = count});
-      return true;
-    }
-    return m_.SetCount(reg, m_.scalars[count], slot.arena_bytes, error_);
-  }
+bool Binder::ShapesKnown(const Instruction& instruction) const {
+  return m_.Known(instruction.scalars) &&
+         std::ranges::all_of(instruction.tensors, [&](int view) {
+           return view < 0 || (m_.Known(program_.views[view].sizes) &&
+                               m_.Known(program_.views[view].strides));
+         });
+}
 
-  bool ShapesKnown(const Instruction& instruction) const {
-    return m_.Known(instruction.scalars) &&
-           std::ranges::all_of(instruction.tensors, [&](int view) {
-             return view < 0 || (m_.Known(program_.views[view].sizes) &&
-                                 m_.Known(program_.views[view].strides));
-           });
-  }
-
-  // Arranges for `address` to be that of the view.
-  bool BindAddress(const Extent& extent, void*& address) {
-    if (!m_.IsPlaced(extent)) {
-      Extent* kept = Keep<Extent>();
-      if (kept == nullptr) return false;
-      *kept = extent;
-      Add(Kind::kLocate).plan = kept;
-      m_.ops.back().data = &address;
-      return true;
-    }
-    Patch patch = {&address, extent.reg, 0};
-    if (!m_.Locate(extent, patch.bytes, error_)) return false;
-    const Storage storage = program_.registers[extent.reg].storage;
-    if (storage == Storage::kWeight) {
-      address = m_.slots[extent.reg].base + patch.bytes;
-    } else {
-      (storage == Storage::kTemporary ? m_.arena_patches : m_.signature_patches)
-          .push_back(patch);
-    }
+bool Binder::BindAddress(const Extent& extent, void*& address) {
+  if (!m_.IsPlaced(extent)) {
+    Extent* kept = Keep<Extent>();
+    if (kept == nullptr) return false;
+    *kept = extent;
+    Add(Kind::kLocate).plan = kept;
+    m_.ops.back().data = &address;
     return true;
   }
-
-  // The same for each decoded operand.
-  bool BindAddresses(const Instruction& instruction, void** data) {
-    for (size_t k = 0; k < instruction.tensors.size(); ++k) {
-      if (instruction.tensors[k] >= 0 &&
-          !BindAddress(m_.operands->extents[k], data[k]))
-        return false;
-    }
-    return true;
+  Patch patch = {&address, extent.reg, 0};
+  if (!m_.Locate(extent, patch.bytes, error_)) return false;
+  const Storage storage = program_.registers[extent.reg].storage;
+  if (storage == Storage::kWeight) {
+    address = m_.slots[extent.reg].base + patch.bytes;
+  } else {
+    (storage == Storage::kTemporary ? m_.arena_patches : m_.signature_patches)
+        .push_back(patch);
   }
+  return true;
+}
 
-  bool BindScalarAccess(const Instruction& instruction) {
-    const View& view = program_.views[instruction.tensors[0]];
-    if (!m_.Known(view.sizes) || !m_.Known(view.strides)) {
-      return Fail(error_, RNNVM_INVALID_PROGRAM,
-                  "a scalar's view depends on data. Compile the model again.");
-    }
-    void** data = Keep<void*>();
-    if (data == nullptr || !m_.Decode(instruction, *m_.operands, error_) ||
-        !BindAddresses(instruction, data)) {
+bool Binder::BindAddresses(const Instruction& instruction, void** data) {
+  for (size_t k = 0; k < instruction.tensors.size(); ++k) {
+    if (instruction.tensors[k] >= 0 &&
+        !BindAddress(m_.operands->extents[k], data[k]))
       return false;
-    }
-    const bool reads = instruction.opcode() == Opcode::kReadScalar;
-    Add(reads ? Kind::kRead : Kind::kWrite).data = data;
-    m_.ops.back().a = instruction.scalars[0];
-    return true;
   }
+  return true;
+}
 
-  bool BindDynamic() {
-    Add(Kind::kDynamic);
-    m_.ops.back().jump = Here();
-    return true;
+bool Binder::BindScalarAccess(const Instruction& instruction) {
+  const View& view = program_.views[instruction.tensors[0]];
+  if (!m_.Known(view.sizes) || !m_.Known(view.strides)) {
+    return Fail(error_, RNNVM_INVALID_PROGRAM,
+                "a scalar's view depends on data. Compile the model again.");
   }
-
-  // Adds no op if the back end has no kernel.
-  bool BindKernel(const Instruction& instruction) {
-    if (!ShapesKnown(instruction)) return BindDynamic();
-    if (!m_.Decode(instruction, *m_.operands, error_)) return false;
-    const Call& call = m_.operands->call;
-    const uint64_t budget = m_.options.instruction_budget;
-    const uint64_t cost =
-        budget == 0 ? 0 : BudgetCost(instruction.opcode(), call);
-    // Planning a kernel beyond the budget could itself take too long. It is
-    // left to the run, which fails if it gets there.
-    if (cost > budget - planned_cost_) return BindDynamic();
-    planned_cost_ += cost;
-    Kernel kernel;
-    if (!m_.Prepare(instruction.opcode(), m_.plans, kernel, error_))
-      return false;
-    if (kernel.run == nullptr) return true;
-    void** data = Keep<void*>(instruction.tensors.size());
-    if (data == nullptr || !BindAddresses(instruction, data)) return false;
-    AddKernel(kernel, {.data = data,
-                       .kind = Kind::kKernel,
-                       .instruction = at_,
-                       .flops = instruction.record().cost(call).flops,
-                       .cost = cost});
-    return true;
+  void** data = Keep<void*>();
+  if (data == nullptr || !m_.Decode(instruction, *m_.operands, error_) ||
+      !BindAddresses(instruction, data)) {
+    return false;
   }
+  const bool reads = instruction.opcode() == Opcode::kReadScalar;
+  Add(reads ? Kind::kRead : Kind::kWrite).data = data;
+  m_.ops.back().a = instruction.scalars[0];
+  return true;
+}
 
-  static constexpr int kLoopExit = -1;
+bool Binder::BindDynamic() {
+  Add(Kind::kDynamic);
+  m_.ops.back().jump = Here();
+  return true;
+}
 
-  Machine& m_;
-  const Program& program_;
-  Error& error_;
-  int at_ = 0;
-  size_t scratch_bytes_ = 0;
-  uint64_t planned_cost_ = 0;
-  int merging_loop_ = -1;  // The loop whose Maps are being merged.
-  Kernel merged_;          // Its latest group.
-  int64_t merged_elements_ = 0;
-};
-
-}  // namespace
+bool Binder::BindKernel(const Instruction& instruction) {
+  if (!ShapesKnown(instruction)) return BindDynamic();
+  if (!m_.Decode(instruction, *m_.operands, error_)) return false;
+  const Call& call = m_.operands->call;
+  const uint64_t budget = m_.options.instruction_budget;
+  const uint64_t cost =
+      budget == 0 ? 0 : BudgetCost(instruction.opcode(), call);
+  // Planning a kernel beyond the budget could itself take too long. It is
+  // left to the run, which fails if it gets there.
+  if (cost > budget - planned_cost_) return BindDynamic();
+  planned_cost_ += cost;
+  Kernel kernel;
+  if (!m_.Prepare(instruction.opcode(), m_.plans, kernel, error_)) return false;
+  if (kernel.run == nullptr) return true;
+  void** data = Keep<void*>(instruction.tensors.size());
+  if (data == nullptr || !BindAddresses(instruction, data)) return false;
+  AddKernel(kernel, {.data = data,
+                     .kind = Kind::kKernel,
+                     .instruction = at_,
+                     .flops = instruction.record().cost(call).flops,
+                     .cost = cost});
+  return true;
+}
 
 bool Machine::BindAnew(Error& error) {
   ops.clear();

@@ -87,11 +87,20 @@ class MapPlanner {
               planner_.resources().threads())));
     }
     plan_.part_bytes = part_.bytes();
-    planner_.scratch().Add<std::byte>(part_.bytes(), plan_.team.parts);
+    int parts = plan_.team.parts;
+    if (planner_.resources().reserved()) {
+      // Smaller shapes may choose other axes, and so need buffers or threads.
+      constexpr int kRoundedRows = kAccumulatorVectors * kAccumulatorVectors;
+      part_.Add<float>(kCachedFloats + count * kRoundedRows * lanes());
+      if (may_sweep) parts = planner_.resources().threads();
+    }
+    planner_.scratch().Add<std::byte>(part_.bytes(), parts);
     return planner_.Finish(plan_, group_.members.size() > 1 ? "maps" : "map");
   }
 
  private:
+  static constexpr int64_t kCachedFloats = 6144;
+
   int lanes() const { return plan_.routines->lanes; }
 
   void FindUses() {
@@ -151,7 +160,6 @@ class MapPlanner {
 
   // Buffers, and the rows that a line runs down, stay in the first-level cache.
   void ChooseBlocks() {
-    constexpr int64_t kCachedFloats = 6144;
     constexpr int64_t kGranule = kAccumulatorVectors * kernels::cpu::kMaxLanes;
     plan_.block_rows = plan_.rows;
     plan_.block_columns = plan_.columns;
