@@ -1,10 +1,12 @@
 #include "compiler/import/import.h"
 
 #include <algorithm>
+#include <optional>
 #include <utility>
 
 #include "compiler/import/common/frozen_sizes.h"
 #include "compiler/import/common/status_macros.h"
+#include "compiler/import/common/unrolled_loops.h"
 #include "compiler/import/detect_format.h"
 
 namespace rnnvm::compiler {
@@ -35,20 +37,55 @@ absl::Status JudgeChangedNumbers(const Importer& importer,
                  kSuspicionRemedy);
 }
 
-}  // namespace
-
-absl::Status Import(File model, const Options& options, ir::Graph& graph) {
-  ModelFile file = {std::move(model)};
-  RNNVM_ASSIGN_OR_RETURN(const Importer* importer, DetectImporter(file));
-  const absl::Status status = importer->import(file, options, graph);
+absl::Status ImportAsUnrolled(const Importer& importer, const ModelFile& file,
+                              const Options& options, ir::Graph& graph) {
+  const absl::Status status = importer.import(file, options, graph);
   const bool changes_a_number = std::ranges::any_of(
       graph.changed_sizes,
       [](const ir::ChangedSize& size) { return size.symbol.IsConstant(); });
   if (status.ok()) RNNVM_RETURN_IF_ERROR(RefusePinnedSizes(graph));
   if (options.trust_input) return status;
   if (changes_a_number)
-    return JudgeChangedNumbers(*importer, file, options, graph, status);
+    return JudgeChangedNumbers(importer, file, options, graph, status);
   return status.ok() ? RefuseSuspectLiterals(graph) : status;
+}
+
+// Imports again, and rolls the loops that were unrolled over a changed size.
+// Empty, with `graph` as it was, if there are none or they do not roll.
+std::optional<absl::Status> ImportRolled(const Importer& importer,
+                                         const ModelFile& file, Options options,
+                                         ir::Graph& graph) {
+  options.frees_changed_sizes = true;
+  ir::Graph rolled;
+  rolled.poll_interrupt = graph.poll_interrupt;
+  rolled.expects_unrolled_loops = true;
+  if (!importer.import(file, options, rolled).ok() ||
+      !FreeUnrolledLengths(rolled))
+    return std::nullopt;
+  RNNVM_RETURN_IF_ERROR(RefusePinnedSizes(rolled));
+  if (!options.trust_input)
+    RNNVM_RETURN_IF_ERROR(RefuseSuspectLiterals(rolled));
+  FixChangedSizes(rolled, graph.changed_sizes);
+  graph = std::move(rolled);
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::Status Import(File model, const Options& options, ir::Graph& graph) {
+  ModelFile file = {std::move(model)};
+  RNNVM_ASSIGN_OR_RETURN(const Importer* importer, DetectImporter(file));
+  const absl::Status status = ImportAsUnrolled(*importer, file, options, graph);
+  // Only --trust-input lets an unrolled loop get this far without an error.
+  const auto is_position = [](const ir::Literal& literal) {
+    return literal.number > 1 && (literal.kind == ir::Literal::Kind::kIndex ||
+                                  literal.kind == ir::Literal::Kind::kStart);
+  };
+  const bool may_be_unrolled =
+      !status.ok() ||
+      (options.trust_input && std::ranges::any_of(graph.literals, is_position));
+  if (graph.changed_sizes.empty() || !may_be_unrolled) return status;
+  return ImportRolled(*importer, file, options, graph).value_or(status);
 }
 
 }  // namespace rnnvm::compiler

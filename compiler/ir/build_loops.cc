@@ -216,6 +216,8 @@ class LoopBuilder {
     for (const Expr& bound :
          {counter_ - test.operands[0], test.operands[0] + counter_ + 1}) {
       if (!IsLocal(bound) && Less(counter_, bound) == proceed) {
+        if (starts_ == Less(0, bound + 1))
+          return Min(limit_, Max(bound + 1, 0));
         return Select(starts_, Min(limit_, Max(bound + 1, 1)), 0);
       }
     }

@@ -1,6 +1,7 @@
 // Builder: elementwise functions and casts.
 
 #include <algorithm>
+#include <cmath>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
@@ -62,6 +63,39 @@ std::optional<std::vector<Expr>> MapSymbolic(Function function,
     results.push_back(*result);
   }
   return results;
+}
+
+constexpr int64_t kExactInFloat = 1 << 24;
+
+// The integer that a float of one element was cast from, if that is known.
+std::optional<Expr> IntegerBehind(Value x) {
+  if (x.dtype() != DType::kF32 || Product(x.shape()) != 1) return std::nullopt;
+  if (const std::optional<double> number = x.AsUniform()) {
+    if (std::abs(*number) < kExactInFloat && *number == std::trunc(*number))
+      return static_cast<int64_t>(*number);
+    return std::nullopt;
+  }
+  const Node* cast = x.node();
+  if (cast == nullptr || !cast->Is(Opcode::kMap) || !MapCode(*cast).empty() ||
+      !cast->inputs[0].data()->elements)
+    return std::nullopt;
+  return cast->inputs[0].data()->elements->front();
+}
+
+// Converters compare a loop's counter as a float, which would hide that the
+// loop is counted. Rounding cannot change the answer while one side is exact.
+std::optional<Expr> LessAsIntegers(Builder& b, Value left, Value right) {
+  const std::optional<Expr> x = IntegerBehind(left);
+  const std::optional<Expr> y = IntegerBehind(right);
+  if (!x || !y || !y->KnownAtBind() || y->bounds().low < 0) return std::nullopt;
+  if (!x->IsConstant()) {
+    b.Check(Less(*y, kExactInFloat),
+            "{} is compared as a float32, which cannot count that far. Use a "
+            "shorter input.",
+            {*y});
+  }
+  const std::optional<bool> known = b.Decide(Less(*x, *y));
+  return known ? Expr(*known) : Less(*x, *y);
 }
 
 // The operand that the function returns unchanged, if any.
@@ -189,6 +223,10 @@ Value Builder::Map(Function function, const Values& operands) {
     }
   }
   if (info.gives_bool) dtype = DType::kBool;
+  if (function == Function::kLess) {
+    if (const auto less = LessAsIntegers(*this, operands[0], operands[1]))
+      return Reshape(FromExpr(*less, dtype), shape);
+  }
   if (std::ranges::all_of(operands,
                           [](Value x) { return x.AsUniform().has_value(); })) {
     const Value one = EmitOne(MapNode(function, operands, domain), dtype, {});

@@ -7,6 +7,7 @@
 #include "absl/strings/str_cat.h"
 #include "compiler/ir/builder.h"
 #include "compiler/ir/builder_impl.h"
+#include "compiler/ir/unrolled.h"
 #include "compiler/ir/view_analysis.h"
 
 namespace rnnvm::ir {
@@ -73,7 +74,7 @@ std::optional<std::pair<Value, ViewSpec>> ViewOfPart(const Node& whole,
     if (auto inner = RelativeTo(spec, whole.spec)) {
       return {{whole.inputs[1], *inner}};
     }
-  } else if (whole.op == Op::kConcat) {
+  } else if (whole.op == Op::kConcat && !AwaitsRolling(whole)) {
     const int axis = static_cast<int>(whole.ints[0]);
     const Expr& start = spec.starts[axis];
     const auto after = std::ranges::partition_point(
@@ -114,6 +115,7 @@ Value Builder::View(Value x, ViewSpec spec) {
       !std::ranges::all_of(spec.axes, is_valid)) {
     return Fail("a view does not match the rank of its tensor.");
   }
+  NoteRows(*this, x.shape(), spec);
   const DType dtype = x.dtype();
   // Looking through all of a long chain of updates would take quadratic time.
   constexpr int kMostParts = 16;
@@ -173,6 +175,14 @@ ViewSpec Builder::SliceSpec(const Shape& shape, int axis, const Expr& start,
   if (!ok()) return spec;
   step = std::clamp(step, -kMaxSize, kMaxSize);
   const Expr& size = shape[axis];
+  // The rows x[t:t + 1] of an unrolled loop must all have one shape.
+  if (graph_.expects_unrolled_loops && step == 1 && start.IsConstant() &&
+      start.constant_term() >= 0 && !size.IsConstant() &&
+      Less(start, AsExported(graph_, size)) == 1 && end == start + 1) {
+    spec.starts = SelectSpec(shape, axis, start).starts;
+    spec.axes[axis].size = 1;
+    return spec;
+  }
   const Expr low = step > 0 ? 0 : -1;
   const Expr first = ClampIndex(*this, start, size, low, size + low);
   const Expr stop = ClampIndex(*this, end, size, low, size + low);
@@ -337,6 +347,10 @@ Value Builder::Concat(const Values& parts, int axis) {
     node.inputs.push_back(View(part, ViewSpec::Identity(shape)));
   }
   shape[axis] = total;
+  if (total == std::ssize(node.inputs)) {
+    shape[axis] = UnrolledLength(graph_, total.constant_term());
+    if (shape[axis] != total) node.scalars.clear();
+  }
   if (node.inputs.empty()) return Full(shape, 0, first.dtype());
   if (node.inputs.size() == 1) return node.inputs[0];
   return EmitOne(std::move(node), first.dtype(), std::move(shape));
@@ -362,6 +376,8 @@ Value Builder::Update(Value x, ViewSpec spec, Value update) {
   if (spec.IsPermutationOf(x.shape())) {
     return View(update, InversePermutation(spec, x.shape()));
   }
+  NoteRows(*this, x.shape(), spec);
+  if (const Value rows = AsFilledRows(*this, x, spec, update)) return rows;
   return EmitOne(
       {.op = Op::kUpdate, .inputs = {x, update}, .spec = std::move(spec)},
       x.dtype(), x.shape());

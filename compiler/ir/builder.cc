@@ -111,6 +111,12 @@ void Builder::Check(const Expr& condition, const std::string& message,
   }
   Node node = {.op = Op::kCheck, .scalars = {condition}, .message = message};
   node.scalars.insert(node.scalars.end(), values.begin(), values.end());
+  // A check that rolling removes must not stand in for another's.
+  if (graph_.expects_unrolled_loops && condition.KnownAtBind()) {
+    node.source = source();
+    impl_->scope().block->nodes.push_back(&(*graph_.NewNode() = node));
+    return;
+  }
   Emit(std::move(node), {});
   Assume(condition);
 }

@@ -10,6 +10,7 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -247,12 +248,20 @@ struct Literal {
   std::string source;
 };
 
+// An axis of changed size, of which the model reads single positions.
+struct UnrolledAxis {
+  Expr length;
+  std::set<int64_t> positions;
+  std::set<std::string> sources;  // Of the reads.
+};
+
 // Owns its values, nodes and blocks, whose addresses never change.
 class Graph {
  public:
   Graph() = default;
   Graph(const Graph&) = delete;
   Graph& operator=(const Graph&) = delete;
+  Graph& operator=(Graph&&) = default;
 
   Value NewValue(DType dtype, Shape shape);
   Node* NewNode() { return &nodes_.emplace_back(); }
@@ -270,6 +279,10 @@ class Graph {
   int delay = 0;
   std::vector<ChangedSize> changed_sizes;
   std::vector<Literal> literals;  // Kept only if a size has changed.
+  // While this is set, Builder takes the results of a loop that was unrolled
+  // over a changed size to have that size. See unrolled.h.
+  bool expects_unrolled_loops = false;
+  std::vector<UnrolledAxis> unrolled_axes;
   // Whether the file records calls of size(), as a trace does, and not numbers.
   bool reads_its_sizes = false;
   // Whether its framework quantized it dynamically. Importers give such weights

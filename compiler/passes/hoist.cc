@@ -28,8 +28,12 @@ void Hoister::Run() {
     const bool carried = k < body_.params.size();
     if (!carried && !guarded_)
       rewriter_.Replace(loop_.outputs[k], AllRows(body_.results[k]));
-    if (carried && Resolve(loop_.outputs[k]) != loop_.outputs[k]) Drop(k);
+    const Value output = loop_.outputs[k];
+    if (carried && (Resolve(output) != output ||
+                    std::ranges::count(buffers_, output, &Buffer::filled) > 0))
+      Drop(k);
   }
+  if (!buffers_.empty()) FillBuffersAfterwards();
 }
 
 bool Hoister::ReadsOnlyInvariants(const Node& node) const {

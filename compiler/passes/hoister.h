@@ -136,6 +136,7 @@ class Hoister {
   // In raise_loops.cc.
   int CarriedPosition(Value now, Value next) const;
   bool MoveUpdate(const Node& node);
+  void FillBuffersAfterwards();
   bool MoveRecurrence(const Node& node);
 
   Node& loop_;
@@ -148,6 +149,14 @@ class Hoister {
   bool counted_;
   bool guarded_ = false;  // Whether a check has stayed in the body.
   std::vector<ElementCount> row_sizes_;  // For each result of the body.
+  // A tensor that the loop fills with rows that only it can compute.
+  struct Buffer {
+    Value initial;
+    Value filled;
+    ViewSpec spec;
+    Value row;
+  };
+  std::vector<Buffer> buffers_;
   std::set<int> local_values_;
   std::set<int> local_symbols_;
 };

@@ -1,6 +1,7 @@
 #include "compiler/passes/linear_form.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "compiler/passes/patterns.h"
 #include "compiler/passes/rewriter.h"
@@ -28,6 +29,8 @@ class Reader {
       form = ReadView(Resolve(node->inputs[0]), node->spec);
     } else if (node != nullptr && node->op == Op::kReshape) {
       form = ReadReshape(*node);
+    } else if (const auto scaled = AsWithNumber(value, Function::kMul)) {
+      form = ReadScaled(*scaled);
     } else if (const auto sum = AsApplication(value);
                sum && sum->function == Function::kAdd) {
       return ReadSum(*sum, value.dim(-1), rest);
@@ -88,6 +91,20 @@ class Reader {
     }
     if (node.inputs[3] && !Add(form, Read(node.inputs[3], rest)))
       return std::nullopt;
+    return form;
+  }
+
+  // Only a moderate factor, which takes no weight to zero or to infinity.
+  std::optional<LinearForm> ReadScaled(const WithNumber& scaled) {
+    constexpr float kMostScale = 1024;
+    const float size = std::abs(scaled.number);
+    if (!(size <= kMostScale && size >= 1 / kMostScale)) return std::nullopt;
+    std::optional<LinearForm> form = Read(scaled.operand, nullptr);
+    if (!form) return form;
+    const Value factor = b_.Scalar(scaled.number);
+    for (LinearForm::Term& term : form->terms)
+      term.weights = b_.Mul(term.weights, factor);
+    if (form->bias) form->bias = b_.Mul(form->bias, factor);
     return form;
   }
 

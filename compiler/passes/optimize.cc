@@ -41,6 +41,9 @@ Rewriter::Rule ProductsInLoops(const ir::Graph& graph,
   };
 }
 
+// This comes first, while all steps are still as the importer built them.
+constexpr std::string_view kRoll = "roll";
+
 // Cells are recognised while each function is still a node of its own, and
 // before hoisting moves their input product away.
 constexpr std::array kStructure = {
@@ -49,7 +52,6 @@ constexpr std::array kStructure = {
     Pass{"affine", Affine},
     Pass{"norms", Plain<RecognizeNorm>},
     Pass{"cells", Studied<RecognizeCells>},
-    Pass{"roll", Studied<RollUpSteps>},
     Pass{"hoist", Plain<HoistFromLoop>}};
 constexpr std::array kFusion = {Pass{"products", ProductsInLoops},
                                 Pass{"epilogues", Plain<FuseEpilogue>},
@@ -80,7 +82,7 @@ absl::Status RunStage(ir::Graph& graph, std::span<const Pass> passes,
 }  // namespace
 
 std::vector<std::string> OptimizationNames() {
-  std::vector<std::string> names;
+  std::vector<std::string> names = {std::string(kRoll)};
   for (const Pass& pass : kStructure) names.emplace_back(pass.name);
   for (const Pass& pass : kFusion) names.emplace_back(pass.name);
   names.emplace_back(kLoopFusion[0].name);
@@ -96,6 +98,7 @@ absl::Status FuseLoops(ir::Graph& graph, const compiler::Options& options) {
 
 absl::Status Optimize(ir::Graph& graph, const compiler::Options& options) {
   RemoveDeadCode(graph);
+  if (std::ranges::count(options.disabled_passes, kRoll) == 0) RollLoops(graph);
   const absl::Status status = RunStage(graph, kStructure, options);
   return status.ok() ? RunStage(graph, kFusion, options) : status;
 }

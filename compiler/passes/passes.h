@@ -35,6 +35,9 @@ void SeparateRows(ir::Graph& graph);
 // Stores the constant matrices of products and layers as f16 or int8.
 absl::Status CompactWeights(ir::Graph& graph, compiler::WeightType type);
 
+// Turns loops that an export unrolled into loops again. True if there were any.
+bool RollLoops(ir::Graph& graph);
+
 absl::Status Optimize(ir::Graph& graph, const compiler::Options& options);
 // Moves elementwise work into the loops that read it.
 absl::Status FuseLoops(ir::Graph& graph, const compiler::Options& options);

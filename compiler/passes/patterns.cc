@@ -1,5 +1,6 @@
 #include "compiler/passes/patterns.h"
 
+#include <utility>
 #include "compiler/passes/rewriter.h"
 #include "schema/map_code.h"
 
@@ -40,6 +41,61 @@ Values OperandsOf(Value value, Function function) {
     operands.push_back(operand.value);
   }
   return operands;
+}
+
+std::optional<WithNumber> AsWithNumber(Value value, Function function) {
+  const std::optional<Application> application = AsApplication(value);
+  if (!application || application->function != function) return std::nullopt;
+  const auto& x = application->operands;
+  if (x[0].value && !x[1].value) return WithNumber{x[0].value, x[1].number};
+  const bool commutes =
+      function == Function::kAdd || function == Function::kMul;
+  if (commutes && !x[0].value) return WithNumber{x[1].value, x[0].number};
+  return std::nullopt;
+}
+
+namespace {
+
+// clamp(x, 0, top) / top. Any scale and shift of x stay part of the argument.
+std::optional<Activated> AsHardSigmoid(Value value) {
+  float top = 1;
+  if (const auto quotient = AsWithNumber(value, Function::kDiv)) {
+    value = quotient->operand;
+    top = quotient->number;
+  }
+  const auto capped = AsWithNumber(value, Function::kMin);
+  if (!capped || capped->number != top || top <= 0) return std::nullopt;
+  const Activation activation = {ActivationKind::kHardSigmoid, 1 / top, 0};
+  const Values rectified = OperandsOf(capped->operand, Function::kRelu);
+  if (!rectified.empty()) return Activated{activation, rectified[0]};
+  const auto floored = AsWithNumber(capped->operand, Function::kMax);
+  if (!floored || floored->number != 0) return std::nullopt;
+  return Activated{activation, floored->operand};
+}
+
+}  // namespace
+
+std::optional<Activated> AsActivated(Value value) {
+  using enum ActivationKind;
+  for (const auto& [function, kind] :
+       {std::pair(Function::kSigmoid, kSigmoid),
+        std::pair(Function::kTanh, kTanh), std::pair(Function::kRelu, kRelu),
+        std::pair(Function::kSoftplus, kSoftplus)}) {
+    if (const Values x = OperandsOf(value, function); !x.empty())
+      return Activated{{kind}, x[0]};
+  }
+  if (const auto leaky = AsWithNumber(value, Function::kLeakyRelu))
+    return Activated{{kLeakyRelu, leaky->number}, leaky->operand};
+  if (const Values x = OperandsOf(value, Function::kMul);
+      !x.empty() && OperandsOf(x[1], Function::kSigmoid) == Values{x[0]})
+    return Activated{{kSilu}, x[0]};
+  if (const Values x = OperandsOf(value, Function::kDiv); !x.empty()) {
+    const auto divisor = AsWithNumber(x[1], Function::kAdd);
+    if (divisor && divisor->number == 1 &&
+        OperandsOf(divisor->operand, Function::kAbs) == Values{x[0]})
+      return Activated{{kSoftsign}, x[0]};
+  }
+  return AsHardSigmoid(value);
 }
 
 Value ChannelVector(ir::Builder& builder, const Application::Operand& operand,

@@ -25,6 +25,23 @@ std::optional<Application> AsApplication(Value value);
 // The tensor operands, if `value` applies this function to tensors alone.
 Values OperandsOf(Value value, Function function);
 
+// A function that the layer kernel has, and what it is applied to.
+struct Activated {
+  Activation activation;
+  Value argument;
+
+  bool operator==(const Activated&) const = default;
+};
+
+std::optional<Activated> AsActivated(Value value);
+
+// The other operand, if `value` applies this function to it and a number.
+struct WithNumber {
+  Value operand;
+  float number = 0;
+};
+std::optional<WithNumber> AsWithNumber(Value value, Function function);
+
 // The constant [size] that the operand repeats along every axis but `axis`;
 // else null.
 Value ChannelVector(ir::Builder& builder, const Application::Operand& operand,

@@ -37,15 +37,42 @@ bool Hoister::MoveUpdate(const Node& node) {
     return false;
   }
   const ViewSpec::Axis& along = spec->axes[0];
-  const Value rows = AllRows(node.inputs[1]);
-  if (!rows || along.source < 0 || !along.step.IsConstant() ||
+  if (along.source < 0 || !along.step.IsConstant() ||
       std::ranges::count(spec->axes, along.source, &ViewSpec::Axis::source) >
           1) {
     return false;
   }
-  rewriter_.Replace(loop_.outputs[k],
-                    outside_.Update(loop_.inputs[k], *spec, rows));
+  if (const Value rows = AllRows(node.inputs[1])) {
+    rewriter_.Replace(loop_.outputs[k],
+                      outside_.Update(loop_.inputs[k], *spec, rows));
+    return true;
+  }
+  // Stacking the rows is free only if they make up the whole tensor.
+  if (!spec->IsPermutationOf(loop_.inputs[k].shape())) return false;
+  buffers_.push_back(
+      {loop_.inputs[k], loop_.outputs[k], *spec, node.inputs[1]});
   return true;
+}
+
+// The loop stacks the rows instead. A rule adds nodes only in front of its own,
+// so the loop moves to a new node, and the old one is left with the buffers.
+void Hoister::FillBuffersAfterwards() {
+  ir::Graph& graph = outside_.graph();
+  Node& loop = *graph.NewNode();
+  loop = std::exchange(loop_, {});
+  for (const Buffer& buffer : buffers_) {
+    body_.results.push_back(buffer.row);
+    loop.outputs.push_back(
+        graph.NewValue(buffer.row.dtype(), buffer.spec.shape()));
+    loop_.outputs.push_back(buffer.filled);
+  }
+  for (const Value output : loop.outputs) output.data()->node = &loop;
+  outside_.Adopt(&loop);
+  auto rows = loop.outputs.end() - std::ssize(buffers_);
+  for (const Buffer& buffer : buffers_) {
+    rewriter_.Replace(buffer.filled,
+                      outside_.Update(buffer.initial, buffer.spec, *rows++));
+  }
 }
 
 bool Hoister::MoveRecurrence(const Node& node) {

@@ -1,6 +1,6 @@
 // Turns an LSTM, GRU or RNN cell that is spelled out in primitives into a
 // recurrence of one step. The match is on the formula alone, so only the
-// rounding changes. Later passes join such steps into whole layers.
+// rounding changes. Hoisting turns a step that a loop carries into a layer.
 
 #include <algorithm>
 #include <array>
@@ -13,11 +13,6 @@
 namespace rnnvm::passes {
 namespace {
 
-Value ArgumentOf(Value value, Function function) {
-  const Values operands = OperandsOf(value, function);
-  return operands.empty() ? Value() : operands[0];
-}
-
 // Both orders of the operands of a sum or a product.
 std::vector<std::array<Value, 2>> Orders(Value value, Function function) {
   const Values x = OperandsOf(value, function);
@@ -25,24 +20,26 @@ std::vector<std::array<Value, 2>> Orders(Value value, Function function) {
   return {{x[0], x[1]}, {x[1], x[0]}};
 }
 
-// sigmoid(gate) * other.
+// gate * other, where the gate is a sigmoid or a hard one.
 struct Gated {
-  Value gate;
+  Activated gate;
   Value other;
 };
 
 std::vector<Gated> AsGated(Value value) {
   std::vector<Gated> readings;
   for (const auto& [left, right] : Orders(value, Function::kMul)) {
-    if (const Value gate = ArgumentOf(left, Function::kSigmoid))
-      readings.push_back({gate, right});
+    const std::optional<Activated> gate = AsActivated(left);
+    if (gate && (gate->activation.kind == ActivationKind::kSigmoid ||
+                 gate->activation.kind == ActivationKind::kHardSigmoid))
+      readings.push_back({*gate, right});
   }
   return readings;
 }
 
-// sigmoid(gate) * kept + (1 - sigmoid(gate)) * other, in either spelling.
+// gate * kept + (1 - gate) * other, in either spelling.
 struct Blend {
-  Value gate;
+  Activated gate;
   Value kept;
   Value other;
 };
@@ -58,8 +55,7 @@ std::optional<Blend> AsBlend(Value value) {
         const std::optional<Application> rest = AsApplication(factor);
         if (rest && rest->function == Function::kSub &&
             !rest->operands[0].value && rest->operands[0].number == 1 &&
-            ArgumentOf(rest->operands[1].value, Function::kSigmoid) ==
-                gated.gate) {
+            AsActivated(rest->operands[1].value) == gated.gate) {
           return Blend{gated.gate, gated.other, other};
         }
       }
@@ -78,15 +74,23 @@ struct Cell {
   std::vector<Activation> activations;
 };
 
+// h = gate * activation(c).
+struct LstmOutput {
+  Activated gate;
+  Activation activation;
+  Value h;
+};
+
 class Recognizer {
  public:
   explicit Recognizer(const ir::Graph& graph) {
     ForEachNode(graph.body, [&](const Node& node) {
       if (!node.Is(Opcode::kMap)) return;
       for (const Gated& gated : AsGated(node.outputs[0])) {
-        const Value c = ArgumentOf(gated.other, Function::kTanh);
-        if (c.node() != nullptr)
-          lstm_outputs_[c.node()] = {gated.gate, node.outputs[0]};
+        if (const std::optional<Activated> c = AsActivated(gated.other)) {
+          lstm_outputs_[c->argument.node()] = {gated.gate, c->activation,
+                                               node.outputs[0]};
+        }
       }
     });
   }
@@ -99,14 +103,14 @@ class Recognizer {
     // An LSTM is replaced at the node that makes c, which comes before the one
     // that makes h.
     const auto output = lstm_outputs_.find(&node);
-    std::optional<Cell> found = output != lstm_outputs_.end()
-                                    ? MatchLstm(value, output->second.gate)
-                                    : MatchGru(value);
+    std::optional<Cell> found;
+    if (output != lstm_outputs_.end()) found = MatchLstm(value, output->second);
+    if (!found) found = MatchGru(value);
     if (!found) found = MatchRnn(value);
     if (!found) return;
     const ir::RecurrentResult step = Emit(*found);
     if (!step.h) return;
-    const Value h = found->c ? output->second.other : value;
+    const Value h = found->c ? output->second.h : value;
     rewriter.Replace(h, b().Reshape(step.h, h.shape()));
     if (found->c) rewriter.Replace(value, b().Reshape(step.c, value.shape()));
   }
@@ -122,17 +126,23 @@ class Recognizer {
     });
   }
 
-  std::optional<Cell> MatchLstm(Value next_c, Value output_gate) {
+  std::optional<Cell> MatchLstm(Value next_c, const LstmOutput& output) {
+    const Activation& gating = output.gate.activation;
     for (const auto& [left, right] : Orders(next_c, Function::kAdd)) {
       for (const Gated& written : AsGated(right)) {
-        const Value candidate = ArgumentOf(written.other, Function::kTanh);
+        const std::optional<Activated> candidate = AsActivated(written.other);
         const std::vector<Gated> kept = AsGated(left);
-        if (!candidate || kept.empty()) continue;
-        Cell found = {.c = kept[0].other};
-        if (!ReadGates({written.gate, kept[0].gate, candidate, output_gate},
+        if (!candidate || kept.empty() || written.gate.activation != gating ||
+            kept[0].gate.activation != gating)
+          continue;
+        Cell found = {
+            .c = kept[0].other,
+            .activations = {gating, candidate->activation, output.activation}};
+        if (!ReadGates({written.gate.argument, kept[0].gate.argument,
+                        candidate->argument, output.gate.argument},
                        found))
           continue;
-        found.h = StateOfLstm(found, lstm_outputs_[next_c.node()].other);
+        found.h = StateOfLstm(found, output.h);
         if (found.h) return found;
       }
     }
@@ -140,15 +150,9 @@ class Recognizer {
   }
 
   // Picks which source of the gates is h. Any of the right width is correct,
-  // but only the one from the previous step lets the steps join into a layer.
+  // but only the one that the loop carries lets the steps become a layer.
   Value StateOfLstm(const Cell& found, Value result) {
-    const Node* before = found.c.node();
-    if (IsUnitView(before)) before = before->inputs[0].node();
-    Value handed_on = CarriedAs(result);
-    if (before != nullptr && before->Is(Opcode::kRecurrence) &&
-        Product(before->outputs[0].shape()) == Product(result.shape())) {
-      handed_on = b().Reshape(before->outputs[0], result.shape());
-    }
+    const Value handed_on = CarriedAs(result);
     if (found.gates[0].WeightsOf(handed_on)) return handed_on;
     Value last;
     for (const LinearForm::Term& term : found.gates[0].terms) {
@@ -171,17 +175,21 @@ class Recognizer {
     // Some models use z, not 1 - z, as the share of the candidate.
     for (const bool flipped : {false, true}) {
       const Value h = flipped ? blend->other : blend->kept;
-      const Value sum =
-          ArgumentOf(flipped ? blend->kept : blend->other, Function::kTanh);
+      const std::optional<Activated> sum =
+          AsActivated(flipped ? blend->kept : blend->other);
+      if (!sum) continue;
       Value scaled;
       std::optional<LinearForm> candidate =
-          sum ? AsLinearForm(*rewriter_, sum, &scaled) : std::nullopt;
+          AsLinearForm(*rewriter_, sum->argument, &scaled);
       if (!candidate) continue;
-      Cell found = {.h = h};
-      const Value reset = scaled ? ResetAfter(scaled, *candidate, found)
-                                 : ResetBefore(*candidate, found);
-      if (!reset || !ReadGates({reset, blend->gate}, found)) continue;
-      if (flipped) Negate(found.gates[1]);
+      const Activation& gating = blend->gate.activation;
+      Cell found = {.h = h, .activations = {gating, sum->activation}};
+      const Activated reset = scaled ? ResetAfter(scaled, *candidate, found)
+                                     : ResetBefore(*candidate, found);
+      if (reset.activation != gating ||
+          !ReadGates({reset.argument, blend->gate.argument}, found))
+        continue;
+      if (flipped) Complement(found.gates[1], gating);
       found.gates.push_back(*candidate);
       return found;
     }
@@ -190,7 +198,7 @@ class Recognizer {
 
   // Each returns the reset gate, and rewrites the candidate as a linear form of
   // h.
-  Value ResetAfter(Value scaled, LinearForm& candidate, Cell& found) {
+  Activated ResetAfter(Value scaled, LinearForm& candidate, Cell& found) {
     for (const Gated& gated : AsGated(scaled)) {
       const std::optional<LinearForm> hidden =
           AsLinearForm(*rewriter_, gated.other);
@@ -206,7 +214,7 @@ class Recognizer {
     return {};
   }
 
-  static Value ResetBefore(LinearForm& candidate, Cell& found) {
+  static Activated ResetBefore(LinearForm& candidate, Cell& found) {
     if (candidate.WeightsOf(found.h)) return {};
     for (LinearForm::Term& term : candidate.terms) {
       for (const Gated& gated : AsGated(term.source)) {
@@ -219,22 +227,26 @@ class Recognizer {
     return {};
   }
 
-  void Negate(LinearForm& form) {
+  // Makes the gate give 1 - z in place of z.
+  void Complement(LinearForm& form, const Activation& gating) {
     for (LinearForm::Term& term : form.terms)
       term.weights = b().Map(Function::kNeg, {term.weights});
     if (form.bias) form.bias = b().Map(Function::kNeg, {form.bias});
+    if (gating.kind != ActivationKind::kHardSigmoid || form.terms.empty())
+      return;
+    const Value top =
+        b().Full({form.terms[0].weights.dim(1)}, 1 / gating.alpha);
+    form.bias = form.bias ? b().Add(form.bias, top) : top;
   }
 
   // Matches only in a loop that carries the result. Elsewhere the formula is
   // just a dense layer.
   std::optional<Cell> MatchRnn(Value result) {
     Cell found = {.kind = cell::kRnn, .h = CarriedAs(result)};
-    Value sum = ArgumentOf(result, Function::kTanh);
-    if (!sum) {
-      sum = ArgumentOf(result, Function::kRelu);
-      found.activations = {{ActivationKind::kRelu}};
-    }
-    if (!found.h || !sum || !ReadGates({sum}, found)) return std::nullopt;
+    const std::optional<Activated> sum = AsActivated(result);
+    if (!found.h || !sum || !ReadGates({sum->argument}, found))
+      return std::nullopt;
+    found.activations = {sum->activation};
     return found;
   }
 
@@ -287,8 +299,7 @@ class Recognizer {
          .activations = found.activations});
   }
 
-  // By the node of the next cell state: the output gate, and the next h.
-  std::map<const Node*, Gated> lstm_outputs_;
+  std::map<const Node*, LstmOutput> lstm_outputs_;  // By the node that makes c.
   Rewriter* rewriter_ = nullptr;
 };
 

@@ -18,9 +18,8 @@ void FuseMaps(Node& node, Rewriter& rewriter);
 void MultiplySums(Node& node, Rewriter& rewriter);
 void SinkIntoLoop(Node& node, Rewriter& rewriter);
 void HoistFromLoop(Node& node, Rewriter& rewriter);
-// These two look ahead, so they first study the graph.
+// This one looks ahead, so it first studies the graph.
 Rewriter::Rule RecognizeCells(const ir::Graph& graph);
-Rewriter::Rule RollUpSteps(const ir::Graph& graph);
 
 }  // namespace rnnvm::passes
 

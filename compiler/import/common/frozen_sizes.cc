@@ -13,6 +13,7 @@
 #include "compiler/import/common/shape_ops.h"
 #include "compiler/import/common/size_literals.h"
 #include "compiler/import/common/status_macros.h"
+#include "compiler/ir/unrolled.h"
 #include "compiler/ir/view_analysis.h"
 
 namespace rnnvm::compiler {
@@ -24,16 +25,12 @@ using ir::Node;
 using ir::Op;
 using Kind = Literal::Kind;
 
-// `x` with each changed size set to its exported value, and `varied` to `size`.
-Expr AsExported(const ir::Graph& graph, const Expr& x, const Expr& varied = {},
-                int64_t size = 0) {
-  return x.Substitute([&](int id) -> std::optional<Expr> {
-    if (varied.AsSymbol() == id) return size;
-    for (const ChangedSize& changed : graph.changed_sizes) {
-      if (changed.symbol.AsSymbol() == id) return changed.exported;
-    }
-    return std::nullopt;
-  });
+// `x` as exported, but for `varied`, which is `size`.
+Expr WithSize(const ir::Graph& graph, const Expr& x, const Expr& varied,
+              int64_t size) {
+  return AsExported(graph, x.Substitute([&](int id) {
+    return varied.AsSymbol() == id ? std::optional<Expr>(size) : std::nullopt;
+  }));
 }
 
 bool Uses(const Expr& x, const ChangedSize& size) {
@@ -388,7 +385,7 @@ absl::Status RefusePinnedSizes(const ir::Graph& graph) {
     for (const Node* node : graph.body.nodes) {
       if (node->op != Op::kCheck || !Uses(node->scalars[0], size)) continue;
       const auto fails_at = [&](int64_t value) {
-        return AsExported(graph, node->scalars[0], size.symbol, value) == 0;
+        return WithSize(graph, node->scalars[0], size.symbol, value) == 0;
       };
       if (fails_at(n) || !fails_at(n + 1) || !fails_at(2 * n) ||
           !fails_at(2 * n + 2))

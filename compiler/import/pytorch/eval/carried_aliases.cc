@@ -11,8 +11,7 @@ void AddMembersFrom(Heap& heap, const TreeSpec& tree, const Object& given,
   const Object& object = given.Is<Maybe>() ? *given.As<Maybe>()->value : given;
   if (object.Is<Tensor>() || object.Is<List>()) members[key].push_back(object);
   ++key.second;
-  const Tuple items =
-      object.Is<Tuple>() || object.Is<List>() ? heap.Items(object) : Tuple();
+  const Tuple items = ChildrenOf(heap, object).value_or(Tuple());
   for (size_t k = 0; k < tree.items.size(); ++k)
     AddMembersFrom(heap, tree.items[k], k < items.size() ? items[k] : None(),
                    key, members);

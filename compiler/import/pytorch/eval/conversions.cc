@@ -72,6 +72,10 @@ Sequence ToSequence(Heap& heap, const Object& list) {
   for (const Object& item : *items.items) {
     const auto* stack = item.As<StackedItems>();
     const Value value = stack ? heap.Read(stack->tensor) : ToValue(heap, item);
+    if (stack && stack->element == Leaf::kPairs)
+      heap.b.Refuse(
+          "a list that a loop fills with complex tensors can only be joined. "
+          "Use torch.stack first.");
     if (stack && !value && heap.b.ok())
       heap.Unknown(
           "a loop reads a list that it appends to. Keep the elements in a "
@@ -96,6 +100,8 @@ Object FromValue(Heap& heap, Value value, Leaf leaf) {
       return heap.NewTensor(value);
     case Leaf::kStorage:
       return value;
+    case Leaf::kPairs:
+      return FromPairs(heap, heap.NewTensor(value));
     case Leaf::kInt:
       return Int{ToExpr(heap, value)};
     case Leaf::kBool:

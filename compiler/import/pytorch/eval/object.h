@@ -95,8 +95,9 @@ struct Dict {
   HeapSlot items{};  // Holds a Tuple of keys and values in turn.
 };
 
-// What one IR value stands for.
-enum class Leaf : uint8_t { kTensor, kInt, kBool, kReal, kStorage };
+// What one IR value stands for. kPairs is a complex item of a list, with its
+// two parts on a last axis.
+enum class Leaf : uint8_t { kTensor, kInt, kBool, kReal, kStorage, kPairs };
 
 // A list entry for several items, along the first axis of `tensor`. A null
 // value stands for those that earlier steps of the enclosing loop appended.

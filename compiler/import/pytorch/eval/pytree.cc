@@ -18,12 +18,12 @@ std::optional<TreeSpec> TreeSpecAtDepth(Heap& heap, const Object& object,
     const Value value = ToValue(heap, object);
     return TreeSpec{TreeSpec::Kind::kLeaf, *leaf, value.dtype(), value.shape()};
   }
-  if (!object.Is<Tuple>() && !object.Is<List>()) return std::nullopt;
-  const Tuple items = heap.Items(object);
-  TreeSpec tree{.kind = object.Is<List>() ? TreeSpec::Kind::kList
-                                          : TreeSpec::Kind::kTuple,
-                .fields = items.fields};
-  for (const Object& item : *items.items) {
+  const std::optional<Tuple> items = ChildrenOf(heap, object);
+  if (!items) return std::nullopt;
+  TreeSpec tree{.kind = TreeSpec::Kind::kTuple, .fields = items->fields};
+  if (object.Is<List>()) tree.kind = TreeSpec::Kind::kList;
+  if (object.Is<Complex>()) tree.kind = TreeSpec::Kind::kComplex;
+  for (const Object& item : *items->items) {
     std::optional<TreeSpec> inner = TreeSpecAtDepth(heap, item, depth + 1);
     if (!inner) return std::nullopt;
     tree.items.push_back(*std::move(inner));
@@ -40,6 +40,13 @@ std::vector<TreeSpec> TreeSpec::Leaves() const {
     for (TreeSpec& leaf : item.Leaves()) leaves.push_back(std::move(leaf));
   }
   return leaves;
+}
+
+std::optional<Tuple> ChildrenOf(Heap& heap, const Object& object) {
+  if (const auto* z = object.As<Complex>())
+    return Tuple({z->real, z->imaginary});
+  if (object.Is<Tuple>() || object.Is<List>()) return heap.Items(object);
+  return std::nullopt;
 }
 
 std::optional<TreeSpec> TreeSpecOf(Heap& heap, const Object& object) {
@@ -61,11 +68,13 @@ bool Flatten(Heap& heap, const TreeSpec& tree, const Object& object,
     return value.rank() == tree.shape.size() &&
            ir::StorageType(value.dtype()) == ir::StorageType(tree.dtype);
   }
-  if (!object.Is<Tuple>() && !object.Is<List>()) return false;
-  const Tuple items = heap.Items(object);
-  if (items.size() != tree.items.size()) return false;
-  for (size_t index = 0; index < items.size(); ++index) {
-    if (!Flatten(heap, tree.items[index], items[index], values)) return false;
+  const std::optional<Tuple> items = ChildrenOf(heap, object);
+  if (!items || items->size() != tree.items.size() ||
+      object.Is<Complex>() != (tree.kind == TreeSpec::Kind::kComplex))
+    return false;
+  for (size_t index = 0; index < items->size(); ++index) {
+    if (!Flatten(heap, tree.items[index], (*items)[index], values))
+      return false;
   }
   return true;
 }
@@ -78,6 +87,12 @@ Object Unflatten(Heap& heap, const TreeSpec& tree,
     values = values.subspan(1);
     if (tree.leaf == Leaf::kTensor) return heap.NewTensor(value, strides);
     return FromValue(heap, value, tree.leaf);
+  }
+  if (tree.kind == TreeSpec::Kind::kComplex) {
+    const Values parts(values.begin(), values.begin() + 2);
+    values = values.subspan(2);
+    return Complex{heap.NewTensor(parts[0], std::nullopt),
+                   heap.NewTensor(parts[1], std::nullopt)};
   }
   Objects items;
   for (const TreeSpec& item : tree.items)
@@ -104,7 +119,18 @@ Value StackItems(Heap& heap, const Objects& items, const TreeSpec& element) {
   return Placeholder(heap.b, none);
 }
 
+Value ElementValue(Heap& heap, const Object& item) {
+  const auto* z = item.As<Complex>();
+  return z ? heap.b.Stack({heap.Read(z->real), heap.Read(z->imaginary)}, -1)
+           : ToValue(heap, item);
+}
+
 std::optional<TreeSpec> ElementSpec(Heap& heap, const Object& item) {
+  if (item.Is<Complex>()) {
+    const Value pairs = ElementValue(heap, item);
+    return TreeSpec{TreeSpec::Kind::kLeaf, Leaf::kPairs, pairs.dtype(),
+                    pairs.shape()};
+  }
   if (const auto* stack = item.As<StackedItems>()) {
     const Value stacked = stack->tensor.value;
     return TreeSpec{TreeSpec::Kind::kLeaf, stack->element, stacked.dtype(),

@@ -16,7 +16,7 @@
 namespace rnnvm::compiler::torch {
 
 struct TreeSpec {
-  enum class Kind : uint8_t { kNone, kLeaf, kTuple, kList };
+  enum class Kind : uint8_t { kNone, kLeaf, kTuple, kList, kComplex };
   Kind kind = Kind::kNone;
 
   Leaf leaf = Leaf::kTensor;
@@ -29,6 +29,9 @@ struct TreeSpec {
   // In the order of the flat list.
   std::vector<TreeSpec> Leaves() const;
 };
+
+// The items of a tuple or a list, or the two parts of a complex tensor.
+std::optional<Tuple> ChildrenOf(Heap& heap, const Object& object);
 
 // Empty unless the object is made of tensors, numbers and None.
 std::optional<TreeSpec> TreeSpecOf(Heap& heap, const Object& object);
@@ -48,6 +51,8 @@ Value Placeholder(Builder& b, const TreeSpec& leaf);
 
 // Stacks a list's items along a new first axis. `element` describes each.
 Value StackItems(Heap& heap, const Objects& items, const TreeSpec& element);
+// An item of a list as the one value that StackedItems hold of it.
+Value ElementValue(Heap& heap, const Object& item);
 // Describes a single item, or each of some StackedItems.
 std::optional<TreeSpec> ElementSpec(Heap& heap, const Object& item);
 

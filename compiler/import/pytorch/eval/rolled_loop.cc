@@ -229,8 +229,11 @@ void RolledLoop::Collect(HeapSlot list, const Tuple& before, Carried& carried,
   carried.appended_per_step = after.size() - before.size();
   members[{list, kItemsKey}].assign(after.items->begin() + before.size() - 1,
                                     after.items->end());
-  for (size_t index = before.size(); index < after.size(); ++index)
-    stacked.push_back(ToValue(heap_, after[index]));
+  for (size_t index = before.size(); index < after.size(); ++index) {
+    if (after[index].Is<Complex>() != (carried.tree.leaf == Leaf::kPairs))
+      return RefuseChange(after);
+    stacked.push_back(ElementValue(heap_, after[index]));
+  }
 }
 
 void RolledLoop::Finish(const ir::LoopResult& result) {

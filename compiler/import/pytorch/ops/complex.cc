@@ -36,7 +36,16 @@ Object JoinParts(Heap& heap, const Object& real, const Object& imaginary) {
   return heap.NewList(std::move(items));
 }
 
+bool IsComplexItem(const Object& item) {
+  const auto* stack = item.As<StackedItems>();
+  return stack ? stack->element == Leaf::kPairs : item.Is<Complex>();
+}
+
 Object PartOf(Heap& heap, const Object& object, bool imaginary) {
+  if (object.Is<StackedItems>() && IsComplexItem(object)) {
+    const Complex z = FromPairs(heap, object.As<StackedItems>()->tensor);
+    return StackedItems{imaginary ? z.imaginary : z.real};
+  }
   if (const auto* z = object.As<Complex>())
     return imaginary ? z->imaginary : z->real;
   if (object.Is<List>()) {
@@ -52,7 +61,7 @@ Object PartOf(Heap& heap, const Object& object, bool imaginary) {
 bool HoldsComplex(Heap& heap, const Object& object) {
   return object.Is<Complex>() ||
          (object.Is<List>() &&
-          std::ranges::any_of(*heap.Items(object).items, &Object::Is<Complex>));
+          std::ranges::any_of(*heap.Items(object).items, IsComplexItem));
 }
 
 // The operators that treat the two parts alike, with the positions of their
@@ -117,6 +126,7 @@ const std::map<std::string, std::vector<size_t>>& PartwiseOperators() {
                              "sym_size",
                              "t",
                              "tensor",
+                             "tensor_split",
                              "to",
                              "transpose",
                              "unbind",

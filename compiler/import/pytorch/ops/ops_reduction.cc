@@ -147,8 +147,11 @@ Lowering Running(
 Value Differences(Call& call) {
   Value x = call.Input();
   const int axis = call.Axis(2, "dim", x.rank(), -1);
-  for (int64_t left = call.Integer(1, "n", 1); left > 0 && call.heap.Spend();
-       --left) {
+  const int64_t order = call.Integer(1, "n", 1);
+  Objects parts = {call.Get(3, "prepend"), call.Get(0), call.Get(4, "append")};
+  std::erase_if(parts, [](const Object& part) { return part.Is<None>(); });
+  if (order > 0) x = call.b.Concat(Promote(call.heap, parts), axis);
+  for (int64_t left = order; left > 0 && call.heap.Spend(); --left) {
     const Value later = call.b.Slice(x, axis, 1, kOpenEnd);
     x = call.b.Sub(later, call.b.Narrow(x, axis, 0, later.dim(axis)));
   }

@@ -287,6 +287,38 @@ Object SplitOperator(Call& call) {
   return call.heap.NewList(std::move(items));
 }
 
+// At each of a list of positions, or into a number of nearly equal parts.
+Object TensorSplit(Call& call) {
+  const Value x = call.Input();
+  const int axis = call.Axis(2, "dim", x.rank(), 0);
+  const Object where = call.Get(1);
+  const bool is_list =
+      where.Is<List>() || (where.IsTensor() && call.TensorAt(1).rank() > 0);
+  Shape ends;
+  if (is_list) {
+    ends =
+        where.IsTensor() ? call.b.ToExprs(call.TensorAt(1)) : call.Sizes(1, "");
+  } else if (const int64_t count = call.Integer(1, "sections");
+             count < 1 || count > kMaxListLength) {
+    return Fail(call.b, "a tensor cannot be split into ", count, " parts");
+  } else {
+    for (int64_t k = 1; k < count; ++k) {
+      ends.push_back(k * FloorDiv(x.dim(axis), count) +
+                     Min(k, Mod(x.dim(axis), count)));
+    }
+  }
+  ends.push_back(kOpenEnd);
+  Objects parts;
+  Expr start = 0;
+  for (const Expr& end : ends) {
+    const ViewSpec spec = call.b.SliceSpec(x.shape(), axis, start, end);
+    NoteSlice(call.b, x.shape(), axis, start, end, spec);
+    parts.push_back(call.heap.View(call.Self(), spec));
+    start = end;
+  }
+  return call.heap.NewList(std::move(parts));
+}
+
 Object Unbind(Call& call) {
   // A longer list is kept whole, so that a loop can index it.
   constexpr int64_t kMaxSeparateViews = 16;
@@ -342,6 +374,7 @@ void AddViewOperators(OperatorTable& table) {
       table["unsafe_split_with_sizes"] = SplitOperator;
   table["squeeze"] = Squeeze;
   table["t"] = table["numpy_T"] = Viewing(Reversed);
+  table["tensor_split"] = TensorSplit;
   table["transpose"] = table["swapaxes"] = Viewing([](Call& call, Value x) {
     return Swapped(call.b, x, call.Integer(1, "dim0"), call.Integer(2, "dim1"));
   });

@@ -1,8 +1,11 @@
 #include "compiler/import/pytorch/importer.h"
 
+#include <algorithm>
+#include <array>
 #include <cstddef>
 #include <map>
 #include <set>
+#include <span>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -17,6 +20,7 @@
 #include "compiler/import/pytorch/eval/module_state.h"
 #include "compiler/import/pytorch/ops/operators.h"
 #include "compiler/import/pytorch/pt2/program.h"
+#include "compiler/import/pytorch/pt2/scans.h"
 
 namespace rnnvm::compiler::torch {
 namespace {
@@ -29,6 +33,28 @@ constexpr std::string_view kCond = "torch.ops.higher_order.cond";
 constexpr std::string_view kWhileLoop = "torch.ops.higher_order.while_loop";
 constexpr std::string_view kWithGradMode =
     "torch.ops.higher_order.wrap_with_set_grad_enabled";
+
+constexpr std::string_view kScan = "torch.ops.higher_order.scan";
+constexpr std::string_view kAssociativeScan =
+    "torch.ops.higher_order.associative_scan";
+
+// vmap leaves its function inline, between calls of these.
+constexpr std::string_view kVmapImports =
+    "torch._functorch.predispatch.lazy_load_decompositions";
+constexpr std::string_view kVmapBegin =
+    "torch._functorch.predispatch._vmap_increment_nesting";
+constexpr std::string_view kVmapInput =
+    "torch._functorch.predispatch._add_batch_dim";
+constexpr std::string_view kVmapOutput =
+    "torch._functorch.predispatch._remove_batch_dim";
+constexpr std::string_view kVmapEnd =
+    "torch._functorch.predispatch._vmap_decrement_nesting";
+
+constexpr int kMaxVmapDepth = 4;
+
+constexpr std::array kControlTargets = {
+    kCond,        kWhileLoop, kWithGradMode, kScan,       kAssociativeScan,
+    kVmapImports, kVmapBegin, kVmapInput,    kVmapOutput, kVmapEnd};
 
 // The operator table's name for a target.
 std::string OperatorName(const std::string& target) {
@@ -47,8 +73,8 @@ std::string OperatorName(const std::string& target) {
 
 void FindUnsupported(const Graph& graph, std::set<std::string>& targets) {
   for (const Node& node : graph.nodes) {
-    const bool is_control = node.target == kCond || node.target == kWhileLoop ||
-                            node.target == kWithGradMode;
+    const bool is_control =
+        std::ranges::count(kControlTargets, node.target) > 0;
     if (!is_control && !IsOperator(OperatorName(node.target)))
       targets.insert(node.target);
     for (const Node::Input& input : node.inputs) {
@@ -79,10 +105,12 @@ class Scope {
     return objects;
   }
 
-  void Run(const Graph& graph) {
-    for (const Node& node : graph.nodes) {
-      if (!heap_.Spend()) return;
+  void Run(std::span<const Node> nodes) {
+    for (size_t k = 0; k < nodes.size() && heap_.Spend(); ++k) {
+      const Node& node = nodes[k];
       b_.SetSource(Describe(node));
+      if (node.target == kVmapBegin) k += Vmap(nodes.subspan(k + 1));
+      if (node.target == kVmapBegin || node.target == kVmapImports) continue;
       const Object result = Lower(node);
       if (!b_.ok() || node.outputs.empty()) continue;
       // A higher-order operator gives a tuple even of one.
@@ -139,6 +167,13 @@ class Scope {
       return Cond(node, arguments);
     if (node.target == kWhileLoop && arguments.size() == 4)
       return WhileLoop(node, arguments);
+    if (node.target == kScan && arguments.size() == 4)
+      return Tuple(exported::Scan(heap_, ItemsOf(arguments[1]),
+                                  ItemsOf(arguments[2]),
+                                  Combiner(node, ItemsOf(arguments[3]))));
+    if (node.target == kAssociativeScan && arguments.size() == 3)
+      return Tuple(exported::AssociativeScan(
+          heap_, ItemsOf(arguments[1]), Combiner(node, ItemsOf(arguments[2]))));
     if (node.target == kWithGradMode && arguments.size() >= 2) {
       Objects operands;
       for (size_t index = 2; index < arguments.size(); ++index)
@@ -155,8 +190,70 @@ class Scope {
       return b_.Refuse("a graph is missing. Export the model again.");
     Scope inner(heap_);
     inner.Bind(graph->inputs, operands);
-    inner.Run(*graph);
+    inner.Run(graph->nodes);
     return Tuple(inner.Evaluate(graph->outputs));
+  }
+
+  Objects ItemsOf(const Argument& list) {
+    return *heap_.Items(list.object).items;
+  }
+
+  // Calls the node's first input, with `others` after the operands.
+  exported::Combine Combiner(const Node& node, const Objects& others) {
+    return [this, &node, others](Objects operands) {
+      operands.insert(operands.end(), others.begin(), others.end());
+      return ItemsOf({CallGraph(node, 0, Tuple(std::move(operands)))});
+    };
+  }
+
+  // Runs the mapped function in a loop, which hoisting turns back into work on
+  // whole tensors. Returns how many of the nodes that took.
+  size_t Vmap(std::span<const Node> nodes) {
+    std::vector<const Node*> inputs;
+    std::vector<const Node*> outputs;
+    std::vector<Node> function;
+    size_t count = 0;
+    for (int depth = 0; count < nodes.size() && depth >= 0; ++count) {
+      const Node& node = nodes[count];
+      depth += (node.target == kVmapBegin) - (node.target == kVmapEnd);
+      const bool is_own = depth == 0 && node.outputs.size() == 1;
+      if (depth > kMaxVmapDepth) {
+        b_.Refuse("vmap is nested too deeply. Merge some of the axes.");
+      } else if (is_own && node.target == kVmapInput &&
+                 node.inputs.size() == 3) {
+        inputs.push_back(&node);
+      } else if (is_own && node.target == kVmapOutput &&
+                 node.inputs.size() == 4) {
+        outputs.push_back(&node);
+      } else if (depth >= 0) {
+        function.push_back(node);
+      }
+    }
+    const auto operand = [&](const Node* node, size_t index) {
+      return Evaluate(node->inputs[index].operand);
+    };
+    Objects batches;
+    for (const Node* input : inputs) {
+      batches.push_back(
+          CallOperator(heap_, "movedim",
+                       {{operand(input, 0)}, {operand(input, 1)}, {Int{0}}}));
+    }
+    const Objects stacked =
+        exported::Scan(heap_, {}, batches, [&](const Objects& rows) {
+          for (size_t k = 0; k < rows.size(); ++k)
+            Define(inputs[k]->outputs[0].name, rows[k]);
+          Run(function);
+          Objects results;
+          for (const Node* output : outputs)
+            results.push_back(operand(output, 0));
+          return results;
+        });
+    for (size_t k = 0; k < stacked.size(); ++k) {
+      Define(outputs[k]->outputs[0].name,
+             CallOperator(heap_, "movedim",
+                          {{stacked[k]}, {Int{0}}, {operand(outputs[k], 3)}}));
+    }
+    return count;
   }
 
   // cond(predicate, then, else, operands)
@@ -235,7 +332,7 @@ absl::Status Build(const exported::Contents& contents, const Options& options,
     scope.Define(input.name, input.is_number ? ToNumber(heap, value)
                                              : heap.NewTensor(value));
   }
-  scope.Run(program.graph);
+  scope.Run(program.graph.nodes);
   AddOutputs(heap, Tuple(scope.Evaluate(program.results)));
 
   // A new value may be a view of another buffer, so read all before writing.
