@@ -2,6 +2,7 @@
 
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
+#include <array>
 #include <cstdlib>
 
 #include "tests/support/programs.h"
@@ -140,6 +141,53 @@ TEST(Passes, ACellThatIsNearlyAnLstmStaysALoop) {
         },
         CellInputs(6));
     EXPECT_EQ(CountOf(ir, "Recurrence("), change == kNoChange ? 1 : 0) << ir;
+  }
+}
+
+// The activations of each gate, of the candidate, and of an LSTM's output.
+using Activations = std::array<Activation, 5>;
+
+Values CellWith(Builder& b, cell::Kind kind, const Activations& f, Value x,
+                const Values& state) {
+  const auto part = [&](int k, Value h) {
+    return b.Activate(Dense(b, b.Concat({x, h}, 1), kHidden, k + 1), f[k]);
+  };
+  if (kind == cell::kRnn) return {part(3, state[0]), state[1]};
+  const Value first = part(0, state[0]);
+  const Value second = part(1, state[0]);
+  if (kind == cell::kGruResetBefore) {
+    return {b.Add(b.Mul(second, part(3, b.Mul(first, state[0]))),
+                  b.Mul(b.Sub(b.Scalar(1), second), state[0])),
+            state[1]};
+  }
+  const Value c =
+      b.Add(b.Mul(first, part(3, state[0])), b.Mul(second, state[1]));
+  return {b.Mul(part(2, state[0]), b.Activate(c, f[4])), c};
+}
+
+int CountLayers(cell::Kind kind, const Activations& f) {
+  const Model model = [&](Builder& b) {
+    const Value x =
+        b.AddInput("x", DType::kF32, {b.Size("B"), b.Size("T"), kIn});
+    const auto step = [&](const Expr& t, const Values& state) {
+      return ir::LoopStep{1, CellWith(b, kind, f, b.Select(x, 1, t), state)};
+    };
+    b.AddOutput("h", b.Loop(x.dim(1), 1, InitialState(b), step).carried[0]);
+  };
+  return CountOf(Optimized(model, CellInputs(6)), "Recurrence(");
+}
+
+TEST(Passes, ACellWithOtherActivationsBecomesALayerUnlessItsGatesDiffer) {
+  using enum ActivationKind;
+  const Activation hard = {kHardSigmoid, 0.2F, 0.5F};
+  for (const Activation& g : std::vector<Activation>{
+           {kTanh}, {kRelu}, {kSoftsign}, {kSilu}, {kLeakyRelu, 0.1F}}) {
+    SCOPED_TRACE(kActivationNames[static_cast<int>(g.kind)]);
+    for (const cell::Kind kind : {cell::kLstm, cell::kGruResetBefore}) {
+      EXPECT_EQ(CountLayers(kind, {hard, hard, hard, g, g}), 1);
+      EXPECT_EQ(CountLayers(kind, {hard, {kSigmoid}, hard, g, g}), 0);
+    }
+    EXPECT_EQ(CountLayers(cell::kRnn, {g, g, g, g, g}), 1);
   }
 }
 

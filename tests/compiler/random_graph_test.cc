@@ -18,13 +18,15 @@ using ir::Expr;
 using ir::Value;
 using ir::Values;
 
+constexpr int kLength = 5;
+
 // Every value has rank 3 and sizes from {N, 4, 3}, so that any two combine.
 class GraphMaker {
  public:
   GraphMaker(Builder& builder, int seed) : b_(builder), random_(seed) {}
 
   void Make() {
-    const Expr n = Pick(2) == 0 ? b_.Size("N") : Expr(5);
+    const Expr n = Pick(2) == 0 ? b_.Size("N") : Expr(kLength);
     pool_ = {b_.AddInput("x", DType::kF32, {n, 4, 3})};
     pool_.push_back(b_.AddInput("y", DType::kF32, {n, 4, 3}));
     Grow(14, 0);
@@ -48,7 +50,7 @@ class GraphMaker {
   Value Next(int depth) {
     const Value x = Any();
     const Value other = Any();
-    switch (Pick(depth < 2 ? 21 : 16)) {
+    switch (Pick(depth == 0 ? 24 : depth == 1 ? 21 : 16)) {
       case 0:
         return b_.Map(std::array{Function::kTanh, Function::kRelu,
                                  Function::kSigmoid, Function::kNeg}[Pick(4)],
@@ -106,9 +108,45 @@ class GraphMaker {
       case 17:
       case 18:
         return CrossedLoop({x, other, Any()});
-      default:
+      case 19:
+      case 20:
         return Loop(x, other, depth);
+      default:
+        return Unrolled(x, other);
     }
+  }
+
+  // A loop as an export leaves it. Some have one step that is not like the
+  // rest.
+  Value Unrolled(Value x, Value other) {
+    const int seed = Pick(100000);
+    const bool is_reversed = Pick(2) == 0;
+    const int odd_step = Pick(4 * kLength);
+    x = b_.Narrow(x, 0, 0, kLength);
+    Values state = {Pick(2) == 0 ? b_.Full({4, 3}, 0) : b_.Select(other, 0, 0),
+                    Pick(2) == 0 ? b_.Full({4, 3}, Pick(2)) : Constant({4, 3})};
+    const Value weights = Constant({3, 3});
+    Values rows(kLength);
+    for (int t = 0; t < kLength; ++t) {
+      const int position = is_reversed ? kLength - 1 - t : t;
+      std::mt19937 random(seed + (t == odd_step ? 1 : 0));
+      const Value row = b_.Select(x, 0, position);
+      Values pool = {state[0], state[1], row, b_.Add(state[0], row)};
+      const auto any = [&] { return pool[random() % pool.size()]; };
+      for (int k = 0; k < 4; ++k) {
+        const Value a = any();
+        const Value c =
+            random() % 2 == 0 ? b_.MatMul(pool.back(), weights) : pool.back();
+        pool.push_back(Tanh(b_.Map(std::array{Function::kAdd, Function::kSub,
+                                              Function::kMul}[random() % 3],
+                                   {a, c})));
+      }
+      state = {pool.back(), any()};
+      rows[position] = any();
+    }
+    const Value sum = b_.Add(b_.Stack(rows, 0), state[Pick(2)]);
+    return b_.View(b_.Add(sum, rows[Pick(kLength)]),
+                   ir::ViewSpec::Identity(other.shape()));
   }
 
   Value Convolution(Value x) {
@@ -221,6 +259,7 @@ TEST(RandomGraphs, EachPassKeepsTheResults) {
   const std::vector<std::string> names = passes::OptimizationNames();
   // --gtest_random_seed=N draws other graphs.
   const int first = 300 * GTEST_FLAG_GET(random_seed);
+  int rolled = 0;
   for (int seed = first; seed < first + 300 && !HasFailure(); ++seed) {
     SCOPED_TRACE(testing::Message() << "seed " << seed);
     const Model model = [&](Builder& b) { GraphMaker(b, seed).Make(); };
@@ -237,6 +276,11 @@ TEST(RandomGraphs, EachPassKeepsTheResults) {
     check({}, RNNVM_DEVICE_CPU);
     check({.unroll = compiler::Unroll::kFull}, RNNVM_DEVICE_REFERENCE);
     check({.disabled_passes = names}, RNNVM_DEVICE_CPU);
+    check({.disabled_passes = {"roll"}}, RNNVM_DEVICE_CPU);
+    ir::Graph graph;
+    Builder b(graph);
+    model(b);
+    rolled += passes::RollLoops(graph) ? 1 : 0;
     const std::string& name = names[seed % names.size()];
     SCOPED_TRACE("without, then only, " + name);
     std::vector<std::string> others = names;
@@ -244,6 +288,7 @@ TEST(RandomGraphs, EachPassKeepsTheResults) {
     check({.disabled_passes = {name}}, RNNVM_DEVICE_CPU);
     check({.disabled_passes = others}, RNNVM_DEVICE_CPU);
   }
+  EXPECT_GE(rolled, 20);
 }
 
 // A layer updates h and c in place, and here each starts from the other.

@@ -7,6 +7,8 @@ from typing import NamedTuple, Optional
 
 import torch
 from torch import Tensor, nn
+from torch._higher_order_ops.associative_scan import associative_scan
+from torch._higher_order_ops.scan import scan
 from torch.nn import functional
 from torch.nn.utils import rnn
 
@@ -306,13 +308,45 @@ class Branching(nn.Module):
 
 
 class Unrolled(nn.Module):
-    """An export unrolls this loop, and so depends on the length."""
+    """An export unrolls this loop, and no two of its steps are alike."""
 
     def forward(self, x: Tensor) -> Tensor:
         total = x[:, 0]
         for t in range(1, x.size(1)):
-            total = 0.5 * total + x[:, t]
+            total = 0.7**t * total + x[:, t]
         return total
+
+
+class Rolled(nn.Module):
+    """Two unrolled loops that roll again: one backwards, and one of which only the end is used."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.mix = nn.Linear(4, 4)
+
+    def forward(self, x: Tensor) -> list[Tensor]:
+        h, states = torch.zeros_like(x[:, 0]), []
+        for t in reversed(range(x.size(1))):
+            h = torch.sin(self.mix(h) + x[:, t]) - 0.3 * h
+            states.insert(0, h)
+        y = torch.stack(states, 1) + x
+        total = y[:, 0]
+        for t in range(1, x.size(1)):
+            total = 0.7 * total + y[:, t]
+        return [y, total]
+
+
+class Scans(nn.Module):
+    def forward(self, x: Tensor) -> list[Tensor]:
+        def step(h: Tensor, row: Tensor) -> tuple[Tensor, Tensor]:
+            return torch.sin(h + row), h * row
+
+        left, right = x.tensor_split([1], 2)
+        return [
+            *scan(step, torch.ones(2, 4), x.transpose(0, 1)),
+            associative_scan(torch.mul, right, 1, combine_mode="generic"),
+            right.diff(dim=2, prepend=left),
+        ]
 
 
 class Singular(nn.Module):

@@ -36,6 +36,7 @@ class Fixture:
     routes: str
     flags: str = ""
     is_stateful: bool = False
+    example: tuple[Tensor, ...] | None = None  # For the export, if not the inputs.
 
 
 def without_origins(value: Any) -> Any:
@@ -83,7 +84,7 @@ def write(fixture: Fixture) -> None:
     folder.mkdir(parents=True)
     module = fixture.module.eval().requires_grad_(False)
     for route in fixture.routes.split():
-        save(module, fixture.inputs, route, folder / "model")
+        save(module, fixture.example or fixture.inputs, route, folder / "model")
     inputs = list(fixture.inputs)
     if fixture.is_stateful:
         inputs = [torch.randn(CALLS, *tensor.shape) for tensor in inputs]
@@ -117,6 +118,7 @@ def main() -> None:
         shutil.rmtree(folder)
     x, n = torch.randn(2, 5, 4), torch.tensor([1, 3])
     narrow = (x[:, :, :3].contiguous(),)
+    longer = (torch.arange(108.0).view(3, 9, 4).sin(),)
     free = "--input B,T,4"
     quantized = torch.ao.quantization.quantize_dynamic(models.Layer(nn.LSTM), dtype=torch.float16)
     for fixture in [
@@ -140,6 +142,8 @@ def main() -> None:
         Fixture("corners", models.Corners(), (x,), "script export"),
         Fixture("spectra", models.Spectra(), (x,), "script trace export"),
         Fixture("decomposed", models.Decomposed(), (x,), "core"),
+        Fixture("scans", models.Scans(), (x,), "export"),
+        Fixture("rolled", models.Rolled(), longer, "trace export onnx", free, example=(x,)),
     ]:
         write(fixture)
     write_refused(x)

@@ -49,7 +49,7 @@ TEST_F(TorchTest, OtherArchivesAreRefusedByKind) {
               HasSubstr("unpack it first"));
 }
 
-TEST_F(TorchTest, ALengthThatAnExportUnrolledCannotBeFreed) {
+TEST_F(TorchTest, AnUnrolledLoopWhoseStepsDifferKeepsItsLength) {
   for (const char* file :
        {"refused/unrolled.trace.pt", "refused/unrolled.export.pt2"}) {
     EXPECT_THAT(Refusal(FixturePath(file), {"--input", "2,T,4"}),

@@ -16,7 +16,7 @@ EXAMPLE = (2, 12, 8)
 def unrolled(x):
     h = torch.zeros_like(x[:, 0])
     for t in range(x.size(1)):
-        h = torch.tanh(h + x[:, t])
+        h = torch.tanh(h + x[:, t] / (t + 1))
     return h
 
 

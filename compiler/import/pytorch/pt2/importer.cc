@@ -367,7 +367,9 @@ absl::Status ImportExportedProgram(const ZipArchive& archive,
           "input '", input.name,
           "' has a type that is not supported. Export it as float32 or int64.");
   }
+  const bool expects_unrolled_loops = graph.expects_unrolled_loops;
   return ModuleState::BuildModel(graph, [&](Heap& heap, ModuleState& state) {
+    graph.expects_unrolled_loops = expects_unrolled_loops;  // It starts afresh.
     return Build(contents, options, heap, state);
   });
 }

@@ -89,7 +89,9 @@ absl::Status ImportTorchScript(const ZipArchive& archive,
                            ReadPickle(archive, "traced_inputs"));
   }
   script::Library library(archive);
+  const bool expects_unrolled_loops = graph.expects_unrolled_loops;
   return ModuleState::BuildModel(graph, [&](Heap& heap, ModuleState& state) {
+    graph.expects_unrolled_loops = expects_unrolled_loops;  // It starts afresh.
     return Build(pickles, library, options, heap, state);
   });
 }
