@@ -9,7 +9,8 @@ PYTORCH := build/pytorch
 DEMO := examples/demo
 SOURCES = $(shell git ls-files --cached --others --exclude-standard '*.c' '*.cc' '*.h' '*.hpp' '*.cu' '*.cuh')
 
-.PHONY: packages test-sanitize test-packages test-keras test-arm fuzz gpu-bundle gpu-check gpu-rehearsal
+.PHONY: packages test-sanitize test-packages test-keras test-libraries test-arm fuzz
+.PHONY: gpu-bundle gpu-check gpu-rehearsal
 .PHONY: all command demo test lint format configure lint-tools clean
 
 all: configure
@@ -50,6 +51,14 @@ test-keras:
 	python3 -m venv build/keras
 	build/keras/bin/pip install --quiet tensorflow-cpu tf_keras pytest .
 	build/keras/bin/python -m pytest -q tests/keras
+
+# Compares the Python package with recurrent models of transformers and ncps.
+test-libraries:
+	@tools/scripts/install_packages.sh build
+	@tools/scripts/install_packages.sh package
+	python3 -m venv build/libraries
+	build/libraries/bin/pip install --quiet torch transformers ncps pytest .
+	build/libraries/bin/python -m pytest -q tests/libraries
 
 # Cross-compiles the runtime for 64-bit Arm, and tests its kernels under qemu.
 test-arm:

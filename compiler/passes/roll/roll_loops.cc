@@ -300,13 +300,16 @@ void PlaceLoop(ir::Graph& graph, const Timeline& timeline, int first,
 
 bool RollAlong(ir::Builder& b, ConstantPool& pool, const Timeline& timeline,
                const std::vector<Node*>& nodes, int first) {
-  // Early steps are bent by a known state, and the last lacks its dead code.
+  // Early steps are bent by a known state, and the last lacks its dead code. So
+  // does the one before, if the output lags.
   constexpr int kSettledStep = 4;
+  const int settled = std::min(timeline.count() - 2, kSettledStep);
   // A short loop without state is more likely over heads or channels.
   constexpr int kLeastStatelessSteps = 16;
-  const int number = std::min(timeline.count() - 2, kSettledStep);
-  if (timeline.NodesOf(number).empty()) return false;
-  for (const bool starts_early : {true, false}) {
+  for (const auto& [number, starts_early] :
+       {std::pair(settled, true), std::pair(settled - 1, true),
+        std::pair(settled, false), std::pair(settled - 1, false)}) {
+    if (number < 2 || timeline.NodesOf(number).empty()) continue;
     const std::optional<Step> step =
         Step::Extract(timeline, number, starts_early);
     if (!step || (step->results().empty() && timeline.length().IsConstant() &&

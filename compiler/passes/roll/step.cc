@@ -121,25 +121,40 @@ std::optional<Step> Step::Extract(const Timeline& timeline, int number,
   return step;
 }
 
-// Makes a value of an earlier step available: carried, or computed from one
-// that is. What the last step computes too is no part of the next one's start.
-void Step::Take(Value value, bool starts_early, std::set<int>& seen) {
-  const int step = timeline_->StepOf(value);
-  if (step == Timeline::kInvariant || step == number_ ||
-      !seen.insert(value.id()).second)
-    return;
+// Whether the value is work on the state that only the next step needs. The
+// last step has no such work, and it takes in no row.
+bool Step::StartsNextStep(Value value, int& visits_left) const {
+  const auto is_in_last_step = [&](Value x) {
+    return static_cast<bool>(timeline_->Counterpart(x, timeline_->count() - 1));
+  };
   const Node& maker = *value.node();
   Values varying = maker.inputs;
   std::erase_if(varying, [&](Value x) {
     return timeline_->StepOf(x) == Timeline::kInvariant;
   });
-  constexpr size_t kMostTaken = 1024;  // Bounds the recursion.
-  if (!starts_early || varying.size() != 1 || maker.outputs.size() != 1 ||
-      !maker.blocks.empty() || seen.size() > kMostTaken ||
-      timeline_->Counterpart(value, timeline_->count() - 1))
+  if (--visits_left < 0 || varying.empty() || maker.outputs.size() != 1 ||
+      !maker.blocks.empty() || is_in_last_step(value))
+    return false;
+  return varying.size() == 1 || std::ranges::all_of(varying, [&](Value x) {
+           return timeline_->ReadsState(x) &&
+                  (is_in_last_step(x) || StartsNextStep(x, visits_left));
+         });
+}
+
+// Makes a value of an earlier step available: carried, or computed from those
+// that are.
+void Step::Take(Value value, bool starts_early, std::set<int>& seen) {
+  const int step = timeline_->StepOf(value);
+  if (step == Timeline::kInvariant || step == number_ ||
+      !seen.insert(value.id()).second)
+    return;
+  constexpr int kMostVisits = 1024;  // Bounds both recursions.
+  int visits_left = kMostVisits - static_cast<int>(seen.size());
+  if (!starts_early || !StartsNextStep(value, visits_left))
     return AddSlot(value, /*reads_state=*/true);
-  Take(varying[0], starts_early, seen);
-  nodes_.push_back(&maker);
+  for (const Value input : value.node()->inputs)
+    Take(input, starts_early, seen);
+  nodes_.push_back(value.node());
 }
 
 void Step::AddSlot(Value value, bool reads_state) {
@@ -189,7 +204,9 @@ Values Step::GuessCarried(ir::Builder& b, int t,
                           std::vector<std::pair<Value, Value>> known) const {
   Values carried(results_.size());
   std::set<std::pair<int, int>> seen;
-  for (size_t k = 0; k < known.size(); ++k) {
+  // A few pairs for each slot, so that the time stays in proportion.
+  const size_t most_pairs = known.size() + 16 * slots_.size();
+  for (size_t k = 0; k < std::min(known.size(), most_pairs); ++k) {
     const auto [own, actual] = known[k];
     const int slot = SlotOf(own);
     if (slot < 0 || !ReadsState(slot) || !actual ||
@@ -203,16 +220,23 @@ Values Step::GuessCarried(ir::Builder& b, int t,
       continue;
     }
     const Values operands = AllOperands(b, *own.node());
+    const std::optional<Function> function = FunctionOf(*own.node());
     if (actual.node() != nullptr && DoTheSame(*own.node(), *actual.node())) {
       const Values others = AllOperands(b, *actual.node());
       for (size_t j = 0; j < operands.size(); ++j)
         known.emplace_back(operands[j], others[j]);
-    } else if (FunctionOf(*own.node()) == Function::kAdd ||
-               FunctionOf(*own.node()) == Function::kSub) {
-      // A term may have been zero.
+    } else if (function == Function::kAdd || function == Function::kSub) {
+      // The sum was folded, because a term was zero or both were numbers.
       for (const Value term : operands) {
-        if (timeline_->StepOf(term) == number_)
+        if (timeline_->StepOf(term) == number_ && !actual.AsUniform())
           known.emplace_back(term, actual);
+      }
+      if (actual.AsUniform() && operands[1].AsUniform()) {
+        const Value sum = b.Scalar(*actual.AsUniform());
+        const Value term = b.Scalar(*operands[1].AsUniform());
+        known.emplace_back(operands[0], function == Function::kAdd
+                                            ? b.Sub(sum, term)
+                                            : b.Add(sum, term));
       }
     }
   }

@@ -53,6 +53,7 @@ class Step {
   Step(const Timeline& timeline, int number)
       : timeline_(&timeline), number_(number) {}
 
+  bool StartsNextStep(Value value, int& visits_left) const;
   void Take(Value value, bool starts_early, std::set<int>& seen);
   void AddSlot(Value value, bool reads_state);
   Value BuildRow(ir::Builder& b, const Node& row, const Expr& t) const;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <cstdlib>
 #include <set>
 
 #include "compiler/ir/unrolled.h"
@@ -62,8 +63,17 @@ Timeline::Timeline(const ir::Graph& graph, const RowViews& rows,
       place = {is_reversed ? count() - 1 - position : position, row->second};
     }
     if (place.step == kInvariant) continue;
+    // What joins the steps comes after them, even if the last row is unused.
+    if (node->op == Op::kConcat && node->inputs.size() == count() &&
+        std::abs(StepOf(node->inputs.front()) - StepOf(node->inputs.back())) >=
+            count() - 1)
+      place.step = count() - 1;
     for (const Expr& symbol : node->defines)
       read_symbols.push_back(symbol.AsSymbol().value_or(-1));
+    place.reads_state = std::ranges::any_of(node->inputs, [&](Value x) {
+      return StepOf(x) != kInvariant &&
+             (StepOf(x) < place.step || ReadsState(x));
+    });
     place.role = RoleOf(*node, place);
     // Nodes that differ only in what they take from earlier steps go by order.
     while (!roles_[place.step].emplace(place.role, node).second)
@@ -102,6 +112,10 @@ int Timeline::StepOf(const Node* node) const {
 int Timeline::RowAxis(const Node* node) const {
   const auto place = places_.find(node);
   return place == places_.end() ? -1 : place->second.row_axis;
+}
+
+bool Timeline::ReadsState(Value value) const {
+  return places_.at(value.node()).reads_state;
 }
 
 Value Timeline::Counterpart(Value value, int step) const {

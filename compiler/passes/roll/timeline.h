@@ -44,6 +44,8 @@ class Timeline {
   }
   // The axis of time in the node's input, or -1 if the node is no row.
   int RowAxis(const Node* node) const;
+  // Whether the value depends on more than the rows of its own step.
+  bool ReadsState(Value value) const;
   // What plays the part of `value` in another step; else null.
   Value Counterpart(Value value, int step) const;
 
@@ -51,6 +53,7 @@ class Timeline {
   struct Place {
     int step = kInvariant;
     int row_axis = -1;
+    bool reads_state = false;
     // Equal for nodes that do the same in different steps.
     ir::Fingerprint role;
   };

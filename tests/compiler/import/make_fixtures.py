@@ -23,7 +23,7 @@ import torch
 from torch import Tensor, nn
 
 FIXTURES = Path(__file__).parent / "fixtures"
-EXTENSIONS = {"script": "pt", "trace": "pt", "export": "pt2", "core": "pt2", "onnx": "onnx"}
+EXTENSIONS = {"script": "pt", "trace": "pt", "export": "pt2", "core": "pt2"}
 TORCH_ROUTES = "script trace export core"
 CALLS = 5
 
@@ -59,11 +59,11 @@ def repack(saved: io.BytesIO, path: Path) -> None:
 
 def save(module: nn.Module, inputs: tuple[Tensor, ...], route: str, stem: Path) -> None:
     module = copy.deepcopy(module)
-    path = stem.with_name(f"{stem.name}.{route}.{EXTENSIONS[route]}")
+    path = stem.with_name(f"{stem.name}.{route}.{EXTENSIONS.get(route, 'onnx')}")
     saved = io.BytesIO()
-    if route == "onnx":
+    if route in ("onnx", "fixed"):
         names = [f"input{index}" for index in range(len(inputs))]
-        axes = {"input0": {0: "B", 1: "T"}}
+        axes = {"input0": {0: "B", 1: "T"} if route == "onnx" else {0: "B"}}
         torch.onnx.export(module, inputs, path, input_names=names, dynamic_axes=axes, dynamo=False)
         return
     if route == "script":
@@ -143,7 +143,7 @@ def main() -> None:
         Fixture("spectra", models.Spectra(), (x,), "script trace export"),
         Fixture("decomposed", models.Decomposed(), (x,), "core"),
         Fixture("scans", models.Scans(), (x,), "export"),
-        Fixture("rolled", models.Rolled(), longer, "trace export onnx", free, example=(x,)),
+        Fixture("rolled", models.Rolled(), longer, "trace export fixed", free, example=(x,)),
     ]:
         write(fixture)
     write_refused(x)

@@ -7,12 +7,13 @@ from torch._higher_order_ops.associative_scan import associative_scan, associati
 from torch._higher_order_ops.scan import scan
 
 FREE = {"dynamic_shapes": ({0: torch.export.Dim.AUTO, 1: torch.export.Dim.AUTO},)}
-MIXER = torch.arange(64.0).view(8, 8).sin() / 4
+def mixed(x):
+    return x @ torch.arange(64.0).view(8, 8).sin() / 4
 
 
 def scanned(x, reverse=False):
     def step(state, row):
-        h = torch.tanh(state[0] @ MIXER + row * state[1])
+        h = torch.tanh(mixed(state[0]) + row * state[1])
         return (h, state[1] * 0.9 + row.abs()), h.clone()
 
     start = (torch.zeros_like(x[:, 0]), torch.ones_like(x[:, 0]))
@@ -79,7 +80,7 @@ def test_a_scan_takes_any_length_and_streams(save, compare, name):
 FIXED = {
     "reversed_scan": lambda x: scanned(x, reverse=True),
     "generic": lambda x: associative_scan(affine, (x.sigmoid(), x), 1, combine_mode="generic")[1],
-    "vmap": lambda x: torch.vmap(lambda row: row.softmax(0) @ MIXER, 1, 2)(x),
+    "vmap": lambda x: torch.vmap(lambda row: mixed(row.softmax(0)), 1, 2)(x),
     "nested_vmap": lambda x: torch.vmap(torch.vmap(lambda row: row * row.sum()))(x),
     "tensor_split_evenly": lambda x: torch.cat(x.tensor_split(3, 1)[::-1], 1),
     "tensor_split_at": lambda x: torch.cat(x.tensor_split([5, 2, -1, 20], 1)[::-1], 1),

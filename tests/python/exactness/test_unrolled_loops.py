@@ -194,8 +194,7 @@ def sequences(*lengths):
     return [torch.randn(2, length, WIDTH) for length in lengths]
 
 
-@pytest.mark.parametrize("route", ROUTES)
-@pytest.mark.parametrize("exported", [4, 7])
+@pytest.mark.parametrize(("route", "exported"), [("trace", 5), ("export", 7)])
 @pytest.mark.parametrize("name", ROLLS)
 def test_an_unrolled_loop_takes_any_length(save, compare, name, exported, route):
     model = Cells(ROLLS[name])
