@@ -275,6 +275,7 @@ Value Builder::Reshape(Value x, Shape shape) {
     x = x.node()->inputs[0];
   }
   if (auto spec = UnitReshape(x.shape(), shape)) return View(x, *spec);
+  if (const Value stack = AsStack(*this, x, shape)) return stack;
   if (x.is_float() && x.AsUniform()) {
     return Full(shape, x.AsUniform().value_or(0), dtype);
   }

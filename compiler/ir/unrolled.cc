@@ -94,4 +94,20 @@ Value AsFilledRows(Builder& b, Value x, const ViewSpec& spec, Value update) {
   return b.Concat(rows, axis);
 }
 
+Value AsStack(Builder& b, Value x, const Shape& shape) {
+  const Node* joined = x.node();
+  if (joined == nullptr || joined->op != Op::kConcat || AwaitsRolling(*joined))
+    return {};
+  const Values& parts = joined->inputs;
+  const auto axis = static_cast<int>(joined->ints[0]);
+  Shape stacked = parts[0].shape();
+  stacked.insert(stacked.begin() + axis, std::ssize(parts));
+  const bool are_alike = std::ranges::all_of(
+      parts, [&](Value part) { return part.shape() == parts[0].shape(); });
+  return shape == stacked && are_alike &&
+                 CoversAxis(parts.size(), std::ssize(parts))
+             ? b.Stack(parts, axis)
+             : Value();
+}
+
 }  // namespace rnnvm::ir

@@ -40,6 +40,10 @@ Expr UnrolledLength(const Graph& graph, int64_t count);
 // the concatenation of those rows; else null.
 Value AsFilledRows(Builder& b, Value x, const ViewSpec& spec, Value update);
 
+// The stack, if `x` with this shape is one that was decomposed into a
+// concatenation and a reshape; else null.
+Value AsStack(Builder& b, Value x, const Shape& shape);
+
 // Whether the node joins steps whose number is only assumed to be a free
 // length. It has no meaning until the loop is rolled.
 inline bool AwaitsRolling(const Node& node) {

@@ -143,6 +143,10 @@ class Roller {
         if (!is_made_here || timeline_.StepOf(value) < first_ ||
             !(step_.ReadsState(slot) || IsResult(slot)))
           continue;
+        // With the last row unused, only a stack shows that there is a last
+        // step.
+        if (t == last_ && whole.empty() && timeline_.StepOf(value) < last_)
+          continue;
         // A view of the final state can be taken after the loop.
         if (t < last_ || IsResult(slot) || value.node()->op != Op::kView)
           origins[value.id()] = {slot, t};
@@ -180,6 +184,7 @@ class Roller {
       if (!is_final(steps, steps.rbegin()->first) || IsResult(slot)) continue;
       carried.push_back(slot);
       start.push_back(Zeros(slot));
+      if (first_ == 0) continue;
       b_.Check(Less(first_, timeline_.length()),
                "the length is {}, but the export holds only from {} on.",
                {timeline_.length(), first_ + 1});
@@ -338,6 +343,8 @@ bool RollOneLoop(ir::Graph& graph) {
   // A first step of its own, as after `h = None`, is the last resort.
   for (const int first : {0, 1}) {
     for (const Timeline& timeline : timelines) {
+      // Nothing shows that a loop from the last row but one follows the length.
+      if (timeline.is_reversed() && timeline.NodesOf(0).empty()) continue;
       if (RollAlong(b, pool, timeline, nodes, first)) return true;
     }
   }

@@ -7,6 +7,8 @@ from torch._higher_order_ops.associative_scan import associative_scan, associati
 from torch._higher_order_ops.scan import scan
 
 FREE = {"dynamic_shapes": ({0: torch.export.Dim.AUTO, 1: torch.export.Dim.AUTO},)}
+
+
 def mixed(x):
     return x @ torch.arange(64.0).view(8, 8).sin() / 4
 

@@ -183,6 +183,7 @@ DOES_NOT_ROLL = {
     "middle_output": lambda m, x: plain(m, x) + steps(m, rows_of(x), zeros(x))[-2][:, None],
     "last_row_by_number": lambda m, x: plain(m, x) + x[:, int(x.size(1)) - 1, None],
     "all_but_the_last_row": lambda m, x: steps(m, rows_of(x)[:-1], zeros(x))[-1],
+    "back_from_the_last_but_one": lambda m, x: steps(m, rows_of(x)[-2::-1], zeros(x))[-1],
     "steps_side_by_side": lambda m, x: torch.cat(steps(m, rows_of(x), zeros(x)), 1),
     "table_of_positions": lambda m, x: stock_cells(m, x) + m.a.weight[: int(x.size(1))],
     "repeated_summary": lambda m, x: torch.stack([plain(m, x).mean(1)] * int(x.size(1)), 1),
@@ -203,6 +204,30 @@ def test_an_unrolled_loop_takes_any_length(save, compare, name, exported, route)
     compare(model, path, "2,T,8", sequences(9), trust_input=True)
     for length in (3, exported, 11):
         compare(model, path, f"2,{length},8", sequences(length))
+
+
+@pytest.mark.parametrize("name", ["plain", "backwards"])
+def test_a_decomposed_stack_rolls(compare, tmp_path, name):
+    model = Cells(ROLLS[name])
+    exported = torch.export.export(model, tuple(sequences(6))).run_decompositions()
+    torch.export.save(exported, tmp_path / "model.pt2")
+    compare(model, tmp_path / "model.pt2", "2,T,8", sequences(1, 13))
+
+
+class Remembers(Cells):
+    def __init__(self):
+        super().__init__(None)
+        self.register_buffer("h", torch.ones(2, WIDTH))
+
+    def forward(self, x):
+        outputs = steps(self, rows_of(x), self.h.clone())
+        self.h.copy_(outputs[-1])
+        return torch.stack(outputs, 1)
+
+
+def test_the_final_state_reaches_a_buffer(save, compare):
+    model = Remembers()
+    compare(model, save(model, "export", *sequences(5)), "2,T,8", sequences(3, 1, 9))
 
 
 @pytest.mark.parametrize("name", STREAMS)

@@ -85,6 +85,9 @@ def _arithmetic(function: Callable[..., Any], is_reflected: bool = False) -> Cal
         watcher = _active.get()
         if watcher is None:
             return result
+        is_shift = function in (operator.add, operator.sub) and not is_reflected
+        if is_shift and type(operands[1]) is int and operands[1] == 0:
+            return operands[0]  # A size less nothing is still that size.
         if function in (operator.floordiv, operator.truediv, operator.mod):
             watcher.thresholds.add(plain[1])
         if isinstance(result, float):
