@@ -82,7 +82,7 @@ def test_a_scan_takes_any_length_and_streams(save, compare, name):
 FIXED = {
     "reversed_scan": lambda x: scanned(x, reverse=True),
     "generic": lambda x: associative_scan(affine, (x.sigmoid(), x), 1, combine_mode="generic")[1],
-    "vmap": lambda x: torch.vmap(lambda row: mixed(row.softmax(0)), 1, 2)(x),
+    "vmap": lambda x: torch.vmap(lambda row: row.softmax(0) @ row.mT, in_dims=1)(x),
     "nested_vmap": lambda x: torch.vmap(torch.vmap(lambda row: row * row.sum()))(x),
     "tensor_split_evenly": lambda x: torch.cat(x.tensor_split(3, 1)[::-1], 1),
     "tensor_split_at": lambda x: torch.cat(x.tensor_split([5, 2, -1, 20], 1)[::-1], 1),
