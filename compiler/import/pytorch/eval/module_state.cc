@@ -30,9 +30,11 @@ absl::Status ModuleState::BuildModel(ir::Graph& graph,
                                      const BuildFunction& build) {
   ModuleState state;
   const auto poll_interrupt = graph.poll_interrupt;
+  const bool expects_unrolled_loops = graph.expects_unrolled_loops;
   for (int evaluation = 0; evaluation < kMaxEvaluations; ++evaluation) {
     std::destroy_at(&graph);
     std::construct_at(&graph)->poll_interrupt = poll_interrupt;
+    graph.expects_unrolled_loops = expects_unrolled_loops;
     state.watched_.clear();
     state.arguments_.clear();
     state.names_.clear();
