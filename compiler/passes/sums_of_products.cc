@@ -1,6 +1,6 @@
 // Turns (m * v).sum(axis), where v repeats along another axis, into a product
-// of a matrix and a vector, which stores nothing in between. Only the order of
-// the sum changes.
+// of a matrix and a vector, which stores nothing in between. Only the rounding
+// changes.
 
 #include "compiler/passes/patterns.h"
 #include "compiler/passes/rules.h"
@@ -19,6 +19,45 @@ bool RepeatsAlong(Value value, int axis) {
   if (value.dim(axis) == 1) return false;
   return value.is_constant() ? value.AsTensor().strides[axis] == 0
                              : SpecOf(value).axes[axis].source < 0;
+}
+
+// One position of an axis along which the value repeats.
+Value WithoutAxis(ir::Builder& b, Value value, int axis) {
+  ViewSpec spec = ViewSpec::Identity(value.shape());
+  spec.axes.erase(spec.axes.begin() + axis);
+  return b.View(value, spec);
+}
+
+// The sums along the last axis of matrix * vector, where the vector repeats
+// along `axis`.
+Value Contract(ir::Builder& b, Value matrix, Value vector, int axis) {
+  const Value column = b.Unsqueeze(WithoutAxis(b, vector, axis), -1);
+  const Value sums = b.MatMul(b.MoveAxis(matrix, axis, -2), column);
+  return b.MoveAxis(b.Squeeze(sums, -1), -1, axis);
+}
+
+// The same, but a decay of the matrix's rows or columns is applied to the sums
+// or to the vector. The decayed matrix then need not be stored for this.
+Value ContractUndecayed(ir::Builder& b, Value matrix, Value vector, int axis) {
+  const int last = matrix.rank() - 1;
+  const bool is_view = matrix.node() && matrix.node()->op == Op::kView;
+  const Values factors =
+      OperandsOf(is_view ? matrix.node()->inputs[0] : matrix, Function::kMul);
+  for (size_t side = 0; side < factors.size(); ++side) {
+    const Value whole = b.View(factors[side], SpecOf(matrix));
+    const Value decay = b.View(factors[1 - side], SpecOf(matrix));
+    if (RepeatsAlong(whole, axis) || RepeatsAlong(whole, last)) continue;
+    if (RepeatsAlong(decay, last)) {
+      return b.Mul(Contract(b, whole, vector, axis),
+                   WithoutAxis(b, decay, last));
+    }
+    if (RepeatsAlong(decay, axis)) {
+      const Value decayed =
+          b.Mul(WithoutAxis(b, vector, axis), WithoutAxis(b, decay, axis));
+      return Contract(b, whole, b.Unsqueeze(decayed, axis), axis);
+    }
+  }
+  return Contract(b, matrix, vector, axis);
 }
 
 }  // namespace
@@ -48,13 +87,8 @@ void MultiplySums(Node& node, Rewriter& rewriter) {
       if (!RepeatsAlong(factors[side], axis) || RepeatsAlong(matrix, axis) ||
           RepeatsAlong(matrix, sums.rank()))
         continue;
-      ViewSpec column = ViewSpec::Identity(terms.shape());
-      column.axes.erase(column.axes.begin() + axis);
-      column.axes.push_back({1});
-      const Value result =
-          b.MatMul(b.MoveAxis(matrix, axis, -2), b.View(factors[side], column));
-      return rewriter.Replace(sums,
-                              b.MoveAxis(b.Squeeze(result, -1), -1, axis));
+      return rewriter.Replace(
+          sums, ContractUndecayed(b, matrix, factors[side], axis));
     }
   }
 }

@@ -82,7 +82,9 @@ class CellMaker {
                          1);
       case 7: {
         const int axis = Pick(2);
-        const Value terms = b_.Mul(a, b_.Slice(pool[4], 1 - axis, 0, 1));
+        const Value decayed =
+            Pick(2) == 0 ? a : b_.Mul(a, b_.Slice(pool[3], Pick(2), 0, 1));
+        const Value terms = b_.Mul(decayed, b_.Slice(pool[4], 1 - axis, 0, 1));
         return b_.Add(c, b_.Mul(b_.Reduce(reduce::kSum, terms, {axis}, true),
                                 b_.Scalar(0.01)));
       }
