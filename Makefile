@@ -9,7 +9,8 @@ PYTORCH := build/pytorch
 DEMO := examples/demo
 SOURCES = $(shell git ls-files --cached --others --exclude-standard '*.c' '*.cc' '*.h' '*.hpp' '*.cu' '*.cuh')
 
-.PHONY: packages test-sanitize test-packages test-keras test-ray test-arm fuzz gpu-bundle gpu-check gpu-rehearsal
+.PHONY: packages test-sanitize test-packages test-keras test-libraries test-ray test-arm fuzz
+.PHONY: gpu-bundle gpu-check gpu-rehearsal
 .PHONY: all command demo test lint format configure lint-tools clean
 
 all: configure
@@ -59,6 +60,14 @@ test-ray:
 	build/ray/bin/pip install --quiet 'ray[data]' pytest .
 	build/ray/bin/python -m pytest -q tests/ray
 
+# Compares the Python package with recurrent models of transformers and ncps.
+test-libraries:
+	@tools/scripts/install_packages.sh build
+	@tools/scripts/install_packages.sh package
+	python3 -m venv build/libraries
+	build/libraries/bin/pip install --quiet torch transformers ncps pytest .
+	build/libraries/bin/python -m pytest -q tests/libraries
+
 # Cross-compiles the runtime for 64-bit Arm, and tests its kernels under qemu.
 test-arm:
 	@tools/scripts/install_packages.sh build
@@ -104,6 +113,8 @@ lint: lint-tools
 	cmake --preset release -B build/lint --log-level=WARNING -DRNNVM_UNITY_BUILD=OFF \
 	  -DRNNVM_BUILD_PYTHON=ON -DPython_EXECUTABLE=$(CURDIR)/$(VENV)/bin/python
 	cmake --build build/lint --target generated/schema/program_generated.h
+	@# One byte stands in for each model that an example embeds.
+	@for model in denoiser many_streams; do echo 0 > build/lint/examples/$$model.inc; done
 	python3 tools/scripts/tidy.py build/lint --jobs $(JOBS)
 
 format: lint-tools
