@@ -91,7 +91,9 @@ fuzz:
 	done
 
 # build/release/gpu-check.tar.gz, which checks the CUDA back end on another machine.
-gpu-bundle: all
+gpu-bundle: configure $(VENV)/installed
+	cmake $(BUILD) -DRNNVM_BUILD_PYTHON=ON -DPython_EXECUTABLE=$(CURDIR)/$(VENV)/bin/python
+	cmake --build $(BUILD) -j $(JOBS)
 	python3 tools/gpu_check/bundle.py $(BUILD) --shared ../shared
 
 # Makes the bundle and runs it here, with a GPU and a Python that has PyTorch.
