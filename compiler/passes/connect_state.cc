@@ -1,11 +1,11 @@
 #include <algorithm>
 #include <set>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "compiler/ir/builder.h"
 #include "compiler/passes/passes.h"
-#include "absl/strings/ascii.h"
 
 namespace rnnvm::passes {
 namespace {
@@ -40,7 +40,8 @@ std::vector<int> FindArgument(const std::vector<ir::Port>& inputs,
   std::vector<int> items;
   for (int k = 0; k < std::ssize(inputs); ++k) {
     const std::string& name = inputs[k].name;
-    if (name.starts_with(key + "_") && absl::ascii_isdigit(name[key.size() + 1]))
+    if (name.starts_with(key + "_") &&
+        absl::ascii_isdigit(name[key.size() + 1]))
       items.push_back(k);
   }
   return items;
