@@ -43,6 +43,9 @@ function(rnnvm_optimize_lightly target)
   endif()
 endfunction()
 
+# For the runtime outside its inner loops, where -O3 only makes it larger.
+set(RNNVM_COMPACT_CODE "$<$<CONFIG:Release>:-O2;-ftree-vectorize>")
+
 # For each binary that is installed. CMake would otherwise pad its RUNPATH in the
 # build tree with empty entries, which the loader reads as the current folder.
 function(rnnvm_link_as_installed target)

@@ -2,6 +2,7 @@ rnnvm_sources(reference_sources reference)
 add_library(rnnvm_kernels_reference OBJECT ${reference_sources})
 rnnvm_may_include(rnnvm_kernels_reference kernels/reference schema)
 rnnvm_compile_by_folder(rnnvm_kernels_reference)
+target_compile_options(rnnvm_kernels_reference PRIVATE "${RNNVM_COMPACT_CODE}")
 
 # Only Highway's headers are used: cpu/isa.cc does the CPU check.
 find_path(RNNVM_HIGHWAY_INCLUDE hwy/highway.h REQUIRED)
@@ -15,6 +16,9 @@ rnnvm_compile_by_folder(rnnvm_kernels_cpu)
 # Highway includes each of these again for every instruction set.
 rnnvm_sources(simd_sources cpu/simd)
 set_source_files_properties(${simd_sources} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+# At -O3, each rare function of a Map would be copied for each kind of operand.
+set_source_files_properties(cpu/simd/elementwise.cc PROPERTIES COMPILE_OPTIONS
+  "$<$<CONFIG:Release>:-O2>")
 if(RNNVM_SANITIZE MATCHES address AND CMAKE_CXX_COMPILER_ID STREQUAL GNU)
   # Inline checks and scopes for each unrolled vector quadruple their build time.
   set_source_files_properties(${simd_sources} PROPERTIES COMPILE_OPTIONS

@@ -3,6 +3,7 @@ list(FILTER sources EXCLUDE REGEX "/backends/cuda/")
 add_library(rnnvm_vm OBJECT ${sources})
 rnnvm_may_include(rnnvm_vm vm schema kernels)
 rnnvm_compile_by_folder(rnnvm_vm)
+target_compile_options(rnnvm_vm PRIVATE "${RNNVM_COMPACT_CODE}" -ffunction-sections)
 target_include_directories(rnnvm_vm PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)
 target_compile_definitions(rnnvm_vm PRIVATE RNNVM_VERSION="${PROJECT_VERSION}")
 target_link_libraries(rnnvm_vm PUBLIC rnnvm_schema)
@@ -39,7 +40,8 @@ endif()
 
 set_target_properties(rnnvm_shared PROPERTIES EXPORT_NAME rnnvm
   VERSION ${PROJECT_VERSION} SOVERSION 1)
-target_link_options(rnnvm_shared PRIVATE
+# It drops what only the command calls.
+target_link_options(rnnvm_shared PRIVATE LINKER:--gc-sections
   LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 add_library(rnnvm::rnnvm ALIAS rnnvm_shared)
 

@@ -162,9 +162,8 @@ struct Int8Family {
       }
       const int8_t* a = panel.quantized->values[row];
       const int32_t* b = weights;
-      _Pragma("GCC unroll 2") for (int64_t i = 0; i < groups;
-                                   ++i, a += kInt8Group,
-                                   b += kVectors * kLanes) {
+      for (int64_t i = 0; i < groups;
+           ++i, a += kInt8Group, b += kVectors * kLanes) {
         // A few rows wait for their weights, and not for the multipliers.
         if constexpr (kRows <= 2) {
           RNNVM_UNROLLED for (int at = 0; at < kVectors * kLanes;

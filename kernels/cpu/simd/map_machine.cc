@@ -185,7 +185,7 @@ HWY_INLINE void RunAlong(Line& line, int64_t columns) {
   const int64_t whole = columns / kLanes;
   int64_t position = 0;
   line.lanes = kLanes;
-  RunPart<1, 8, 8>(line, position, whole);
+  if constexpr (kLanes > 1) RunPart<1, 8, 8>(line, position, whole);
   RunPart<1, 4, 4>(line, position, whole);
   RunPart<1, 2, 2>(line, position, whole);
   RunPart<1, 1, 1>(line, position, whole);
@@ -205,10 +205,14 @@ HWY_INLINE int RunStrip(const Line& line, int64_t rows) {
 HWY_INLINE int RunDown(Line& line, int64_t rows, int64_t columns) {
   static_assert(kAccumulatorVectors == 8);
   line.lanes = std::min<int64_t>(columns, kLanes);
-  if (columns >= 4 * kLanes) return RunStrip<2, 4>(line, rows);
-  if (columns >= 2 * kLanes) return RunStrip<4, 2>(line, rows);
-  return columns >= kLanes ? RunStrip<8, 1>(line, rows)
-                           : RunStrip<4, 1, true>(line, rows);
+  // Each form is a copy of the machine, which scalar code does not repay.
+  if constexpr (kLanes == 1) {
+    return RunStrip<1, 1>(line, rows);
+  } else {
+    if (columns >= 4 * kLanes) return RunStrip<2, 4>(line, rows);
+    return columns >= 2 * kLanes ? RunStrip<4, 2>(line, rows)
+                                 : RunStrip<4, 1, true>(line, rows);
+  }
 }
 
 void RunMap(const Routines& routines, const MapProgram& program,
