@@ -72,8 +72,9 @@ class Judge {
     if (literal.operand) return IsSuspectOperand(literal);
     if (literal.kind == Kind::kDroppedEnd) return Uses(literal.axis, size_);
     if (literal.kind == Kind::kZeros) {
-      return !graph_.reads_its_sizes && !is_also_a_width_ && exported_ > 1 &&
-             literal.number == static_cast<double>(exported_);
+      return !graph_.reads_its_sizes && exported_ > 1 &&
+             literal.number == static_cast<double>(exported_) &&
+             (!is_also_a_width_ || ReturnsAFill());
     }
     if (literal.kind == Kind::kSize) {
       const double excess = literal.number - static_cast<double>(exported_);
@@ -136,6 +137,14 @@ class Judge {
  private:
   static bool Has(Value x, const Expr& size) {
     return std::ranges::count(x.shape(), size) > 0;
+  }
+
+  // A fill that is returned as it is meets no operand that would tell the
+  // size from an equal width.
+  bool ReturnsAFill() const {
+    return std::ranges::any_of(graph_.outputs, [&](const ir::Port& output) {
+      return output.value.AsUniform() && Has(output.value, exported_);
+    });
   }
 
   // The size that a gather or scatter indexes with run-time indices, or 0.

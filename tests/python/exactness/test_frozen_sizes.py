@@ -166,3 +166,12 @@ def test_recorded_ranges_are_checked(save, compare, length, message):
     compare(model, path, [], [torch.randn(2, 8, 8), torch.randn(2, 40, 8)])
     with pytest.raises(rnnvm.Error, match=message):
         rnnvm.compile(path).context()(torch.randn(2, length, 8))
+
+
+def test_returned_zeros_of_a_size_that_is_also_a_width_are_refused(save):
+    def model(x):
+        return x @ WEIGHT, x.new_zeros(x.size(0), 3)
+
+    path = save(model, "export", torch.randn(8, 12, 8))
+    with pytest.raises(rnnvm.Error, match="may depend on B being 8"):
+        rnnvm.compile(path, inputs="B,12,8")
