@@ -40,7 +40,7 @@ absl::StatusOr<Compiled> CompileGraph(ir::Graph& graph,
   if (options.ragged && !options.stream)
     return Invalid("--ragged needs --stream. Add that too.");
   RNNVM_RETURN_IF_ERROR(AddMetadata(graph, options.metadata));
-  RNNVM_RETURN_IF_ERROR(passes::ConnectState(graph, options.states));
+  RNNVM_RETURN_IF_ERROR(passes::ConnectPorts(graph, options));
   RNNVM_RETURN_IF_ERROR(Verify(graph));
   passes::SuggestState(graph);
   RNNVM_RETURN_IF_ERROR(passes::Optimize(graph, options));

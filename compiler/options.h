@@ -15,10 +15,12 @@ enum class WeightType : uint8_t { kAuto, kF32, kF16, kInt8 };
 
 struct Options {
   // Each as the flag of the same name spells it.
-  std::vector<std::string> inputs;    // [NAME=]DIMS[:DTYPE]
-  std::vector<std::string> binds;     // NAME=VALUE
-  std::vector<std::string> states;    // OUT=IN or NAME
-  std::vector<std::string> metadata;  // KEY=VALUE
+  std::vector<std::string> inputs;        // [NAME=]DIMS[:DTYPE]
+  std::vector<std::string> binds;         // NAME=VALUE
+  std::vector<std::string> states;        // OUT=IN or NAME
+  std::vector<std::string> metadata;      // KEY=VALUE
+  std::vector<std::string> keep_outputs;  // NAME or INDEX; empty keeps all.
+  std::string method;  // Of a TorchScript module; empty means forward.
   // The types in `inputs` are those of example data, and give way to the
   // model's own.
   bool types_are_examples = false;

@@ -42,6 +42,10 @@ std::optional<std::string> ExplainForeignFile(std::string_view bytes) {
            ".keras or .h5 file that it was converted from, or convert it: "
            "python -m tf2onnx.convert --tflite FILE --output model.onnx";
   }
+  if (HasIdentifier(bytes, "PTMF") || HasIdentifier(bytes, "ET12"))
+    return "this is a flatbuffer for PyTorch's mobile runtimes, which is not "
+           "read. Save the module with "
+           "torch.jit.save or torch.export.save.";
   if (HasIdentifier(bytes, "ORTM"))
     return "this is in ONNX Runtime's own format. Use the .onnx file that it "
            "was made from.";

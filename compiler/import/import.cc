@@ -8,6 +8,7 @@
 #include "compiler/import/common/status_macros.h"
 #include "compiler/import/common/unrolled_loops.h"
 #include "compiler/import/detect_format.h"
+#include "compiler/import/size_clash.h"
 
 namespace rnnvm::compiler {
 namespace {
@@ -70,12 +71,9 @@ std::optional<absl::Status> ImportRolled(const Importer& importer,
   return absl::OkStatus();
 }
 
-}  // namespace
-
-absl::Status Import(File model, const Options& options, ir::Graph& graph) {
-  ModelFile file = {std::move(model)};
-  RNNVM_ASSIGN_OR_RETURN(const Importer* importer, DetectImporter(file));
-  const absl::Status status = ImportAsUnrolled(*importer, file, options, graph);
+absl::Status ImportEitherWay(const Importer& importer, const ModelFile& file,
+                             const Options& options, ir::Graph& graph) {
+  const absl::Status status = ImportAsUnrolled(importer, file, options, graph);
   // Only --trust-input lets an unrolled loop get this far without an error.
   const auto is_position = [](const ir::Literal& literal) {
     return literal.number > 1 && (literal.kind == ir::Literal::Kind::kIndex ||
@@ -85,7 +83,30 @@ absl::Status Import(File model, const Options& options, ir::Graph& graph) {
       !status.ok() ||
       (options.trust_input && std::ranges::any_of(graph.literals, is_position));
   if (graph.changed_sizes.empty() || !may_be_unrolled) return status;
-  return ImportRolled(*importer, file, options, graph).value_or(status);
+  return ImportRolled(importer, file, options, graph).value_or(status);
+}
+
+}  // namespace
+
+absl::Status Import(File model, const Options& options, ir::Graph& graph) {
+  ModelFile file = {std::move(model)};
+  RNNVM_ASSIGN_OR_RETURN(const Importer* importer, DetectImporter(file));
+  if (!options.method.empty() && options.method != "forward" &&
+      !torch::IsTorchScript(file))
+    return Invalid(
+        "--method needs a TorchScript file, since this one holds a single "
+        "graph. Export a module whose forward calls that method.");
+  absl::Status status = ImportEitherWay(*importer, file, options, graph);
+  // A construct that is not supported stays so at any size.
+  if (!absl::IsInvalidArgument(status)) return status;
+  const auto imports = [&](const Options& other) {
+    ir::Graph trial;
+    trial.poll_interrupt = graph.poll_interrupt;
+    return ImportEitherWay(*importer, file, other, trial).ok();
+  };
+  const std::optional<std::string> clash =
+      ExplainSizeClash(graph, options, imports);
+  return clash ? Invalid(*clash) : status;
 }
 
 }  // namespace rnnvm::compiler

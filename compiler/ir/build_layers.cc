@@ -235,6 +235,12 @@ Value Builder::Reduce(reduce::Kind kind, Value x, const std::vector<int>& axes,
   for (int axis = 0; axis < x.rank(); ++axis) {
     if (reduced.contains(axis)) {
       kept[axis] = 1;
+      if (const auto size = x.dim(axis).AsConstant();
+          size && (axis == 0 || axis + 1 < x.rank()) && kind == reduce::kSum &&
+          x.AsUniform() != 0)
+        Note({.kind = Literal::Kind::kReduced,
+              .number = static_cast<double>(*size),
+              .shape = x.shape()});
     } else {
       order.push_back(axis);
       shape.push_back(x.dim(axis));

@@ -188,6 +188,7 @@ struct Port {
   // What the model leaves in an input, if that is known. Only passes that come
   // before the optimiser may read it.
   Value written;
+  Value fallback;  // An input's default, from which --state starts it.
 };
 
 struct State {
@@ -234,9 +235,12 @@ struct Literal {
     kIndex,  // These three are positions along an axis of size `axis`.
     kStart,
     kEnd,
-    kWindow,  // The extent of a window on such an axis, or a shift along it.
-    kSize,    // The size of a new axis.
-    kZeros,   // A size of `zeros`, unless they start a layer.
+    kWindow,   // The extent of a window on such an axis, or a shift along it.
+    kSize,     // The size of a new axis.
+    kZeros,    // A size of zeros of this `shape`, unless they start a layer.
+    kUniform,  // A size of a uniform operand, which an exporter may have
+               // folded.
+    kReduced,  // The size of an axis that a reduction removes from `shape`.
     kDroppedEnd,  // An end that covered the exported `axis`, and was left out.
     kFactor,      // These three are operands of arithmetic on `operand`.
     kDivisor,
@@ -248,7 +252,7 @@ struct Literal {
   Expr axis;
   Expr kept;  // The length of a slice.
   Value operand;
-  Shape zeros;
+  Shape shape;
   std::string source;
 };
 

@@ -87,7 +87,7 @@ Value AsFilledRows(Builder& b, Value x, const ViewSpec& spec, Value update) {
   // Nothing is left of the buffer, so its length no longer matters.
   if (UnrolledLength(graph, count) != count) {
     std::erase_if(graph.literals, [&](const Literal& literal) {
-      return literal.zeros == x.shape() &&
+      return literal.shape == x.shape() &&
              literal.number == static_cast<double>(count);
     });
   }

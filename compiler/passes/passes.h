@@ -21,10 +21,9 @@ using ir::Value;
 using ir::Values;
 using ir::ViewSpec;
 
-// Turns each OUT=IN pair of the signature into state, and each input that is
-// named alone, which the model writes.
-absl::Status ConnectState(ir::Graph& graph,
-                          const std::vector<std::string>& pairs);
+// Applies --state, which turns inputs and outputs into state, and
+// --keep-output.
+absl::Status ConnectPorts(ir::Graph& graph, const compiler::Options& options);
 
 // Fills in Graph::state_hints.
 void SuggestState(ir::Graph& graph);

@@ -58,6 +58,11 @@ void AddCompileOptions(CLI::App& app, compiler::Options& options) {
       app, "--state", options.states, "OUT=IN",
       "Feeds an output to an input of the next call;\nnames or positions. IN "
       "alone keeps what the\nmodel writes into that input");
+  AddRepeated(app, "--keep-output", options.keep_outputs, "NAME|INDEX",
+              "Keeps only the outputs that are named");
+  app.add_option("--method", options.method,
+                 "Compiles this method of a TorchScript module")
+      ->type_name("NAME");
   AddRepeated(app, "--metadata", options.metadata, "KEY=VALUE",
               "Stores text in the program");
   app.add_flag("--stream", options.stream,

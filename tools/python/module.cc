@@ -93,7 +93,8 @@ Program LoadFile(const std::string& path) {
 }
 
 nb::tuple CompileFile(const std::string& path, Names inputs, bool trust_input,
-                      Names binds, Names states, Names metadata, bool stream,
+                      Names binds, Names states, Names metadata,
+                      Names keep_outputs, std::string method, bool stream,
                       int delay, bool ragged, const std::string& unroll,
                       const std::string& weights) {
   const compiler::Options options = {
@@ -101,6 +102,8 @@ nb::tuple CompileFile(const std::string& path, Names inputs, bool trust_input,
       .binds = std::move(binds),
       .states = std::move(states),
       .metadata = std::move(metadata),
+      .keep_outputs = std::move(keep_outputs),
+      .method = std::move(method),
       .trust_input = trust_input,
       .stream = stream,
       .delay = delay,

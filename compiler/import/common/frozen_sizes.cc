@@ -66,21 +66,16 @@ class Judge {
       is_indexed_by_data_ |= Uses(IndexedSize(node), size);
     });
     FindSums();
+    has_lone_axis_ = size.symbol.AsSymbol() && FindLoneAxis();
   }
 
   bool IsSuspect(const Literal& literal) const {
     if (literal.operand) return IsSuspectOperand(literal);
     if (literal.kind == Kind::kDroppedEnd) return Uses(literal.axis, size_);
-    if (literal.kind == Kind::kZeros) {
-      return !graph_.reads_its_sizes && exported_ > 1 &&
-             literal.number == static_cast<double>(exported_) &&
-             (!is_also_a_width_ || ReturnsAFill());
-    }
-    if (literal.kind == Kind::kSize) {
-      const double excess = literal.number - static_cast<double>(exported_);
-      return !graph_.reads_its_sizes && exported_ > 1 &&
-             (excess == 0 || (exported_ > kSmallSize && std::abs(excess) == 1));
-    }
+    if (literal.kind == Kind::kReduced) return false;
+    if (literal.kind == Kind::kZeros || literal.kind == Kind::kSize ||
+        literal.kind == Kind::kUniform)
+      return !graph_.reads_its_sizes && IsSuspectFill(literal);
     return Uses(literal.axis, size_) && std::abs(literal.number) <= kMaxSize &&
            IsSuspectPosition(literal);
   }
@@ -123,6 +118,13 @@ class Judge {
     return std::nullopt;
   }
 
+  // An exporter folds what is made of sizes and weights alone.
+  bool IsSuspectConstant(Value output) const {
+    const int axes = output.AsUniform() ? output.rank() : output.rank() - 1;
+    return !graph_.reads_its_sizes && output.is_constant() &&
+           Has(SubShape(output.shape(), 0, axes), exported_);
+  }
+
   // Whether the node may concatenate the steps of an unrolled loop over the
   // size, as in a decoder that does not read the input.
   bool JoinsAsManyParts(const Node& node) const {
@@ -135,16 +137,45 @@ class Judge {
   }
 
  private:
-  static bool Has(Value x, const Expr& size) {
-    return std::ranges::count(x.shape(), size) > 0;
+  static bool Has(const Shape& shape, const Expr& size) {
+    return std::ranges::count(shape, size) > 0;
+  }
+  static bool Has(Value x, const Expr& size) { return Has(x.shape(), size); }
+
+  bool IsSuspectFill(const Literal& literal) const {
+    const double excess = literal.number - static_cast<double>(exported_);
+    if (excess != 0)
+      return literal.kind == Kind::kSize && exported_ > kSmallSize &&
+             std::abs(excess) == 1;
+    // A 1 broadcasts, and a width is checked, once it meets the changed size.
+    const bool may_be_harmless =
+        exported_ == 1 || literal.kind == Kind::kUniform ||
+        (literal.kind == Kind::kZeros &&
+         (is_also_a_width_ ||
+          !Has(SubShape(literal.shape, 0, std::ssize(literal.shape) - 1),
+               exported_)));
+    return !may_be_harmless || has_lone_axis_;
   }
 
-  // A fill that is returned as it is meets no operand that would tell the
-  // size from an equal width.
-  bool ReturnsAFill() const {
-    return std::ranges::any_of(graph_.outputs, [&](const ir::Port& output) {
-      return output.value.AsUniform() && Has(output.value, exported_);
-    });
+  bool LacksSize(const Shape& shape) const {
+    return std::ranges::none_of(shape,
+                                [&](const Expr& n) { return Uses(n, size_); });
+  }
+
+  // Whether an axis of the exported size is returned or summed, in a tensor
+  // that never met the changed size. A last axis usually counts features.
+  bool FindLoneAxis() const {
+    const auto is_lone = [&](const ir::Port& output) {
+      const Value x = output.value;
+      return LacksSize(x.shape()) &&
+             Has(SubShape(x.shape(), 0, std::max(x.rank() - 1, 1)), exported_);
+    };
+    return std::ranges::any_of(graph_.outputs, is_lone) ||
+           std::ranges::any_of(graph_.literals, [&](const Literal& literal) {
+             return literal.kind == Kind::kReduced &&
+                    literal.number == static_cast<double>(exported_) &&
+                    LacksSize(literal.shape);
+           });
   }
 
   // The size that a gather or scatter indexes with run-time indices, or 0.
@@ -352,6 +383,7 @@ class Judge {
   // Whether some GEMM has a fixed inner size equal to the exported size.
   bool is_also_a_width_ = false;
   bool is_indexed_by_data_ = false;
+  bool has_lone_axis_ = false;
   // For each value that FindSums() marks: the exported term counts of its sums.
   std::map<int, std::set<int64_t>> sums_;
 };
@@ -382,6 +414,11 @@ std::optional<std::string> FindSuspect(const ir::Graph& graph,
     } else if (judge.IsSuspect(literal)) {
       accuse(literal.source, literal.number);
     }
+  }
+  for (const ir::Port& output : graph.outputs) {
+    if (judge.IsSuspectConstant(output.value))
+      accuse("the shape of output '" + output.name + "'",
+             static_cast<double>(size.exported));
   }
   return found;
 }

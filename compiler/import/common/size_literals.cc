@@ -52,12 +52,11 @@ void NoteExpansion(Builder& b, Value x, const Shape& shape) {
 }
 
 void NoteZeros(Builder& b, const Shape& shape) {
-  // The last axis counts features, which may match a size by coincidence.
-  for (size_t axis = 0; axis + 1 < shape.size(); ++axis) {
-    if (const auto size = shape[axis].AsConstant())
+  for (const Expr& size : shape) {
+    if (const auto known = size.AsConstant())
       b.Note({.kind = Literal::Kind::kZeros,
-              .number = static_cast<double>(*size),
-              .zeros = shape});
+              .number = static_cast<double>(*known),
+              .shape = shape});
   }
 }
 
@@ -65,12 +64,19 @@ void ForgetZeros(Builder& b, Value zeros) {
   std::erase_if(b.graph().literals, [&](const Literal& literal) {
     // A cell's state has gained a leading axis of layers since it was noted.
     return literal.kind == Literal::Kind::kZeros &&
-           (literal.zeros == zeros.shape() ||
-            (zeros.dim(0) == 1 && literal.zeros == SubShape(zeros.shape(), 1)));
+           (literal.shape == zeros.shape() ||
+            (zeros.dim(0) == 1 && literal.shape == SubShape(zeros.shape(), 1)));
   });
 }
 
 void NoteArithmetic(Builder& b, Function function, const Values& operands) {
+  for (const Value operand : operands) {
+    if (b.graph().changed_sizes.empty() || operand.rank() < 2 ||
+        !operand.is_float() || !operand.AsUniform())
+      continue;
+    for (const Expr& size : operand.shape())
+      NoteInteger(b, Literal::Kind::kUniform, size);
+  }
   const bool is_factor = function == Function::kMul ||
                          function == Function::kDiv ||
                          function == Function::kPow;

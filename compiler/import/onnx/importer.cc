@@ -10,11 +10,13 @@
 #include "absl/status/status.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "compiler/import/common/advice.h"
 #include "compiler/import/common/limits.h"
 #include "compiler/import/common/signature.h"
 #include "compiler/import/common/status_macros.h"
 #include "compiler/import/onnx/model.h"
 #include "compiler/import/onnx/operators.h"
+#include "compiler/ports.h"
 
 namespace rnnvm::compiler::onnx {
 namespace {
@@ -203,13 +205,23 @@ class GraphLowering {
 // Maps each unsupported operator to the first node that has it.
 void FindUnsupported(const Model& model, const Graph& graph,
                      std::map<std::string, std::string>& found) {
-  for (const Node& node : graph.nodes) {
-    if (!Operators().contains(node.op) && !model.functions.contains(node.op))
-      found.emplace(node.op, node.name);
-    for (const auto& [name, attribute] : node.attributes) {
+  for (const Node* node :
+       Schedule(graph).value_or(std::vector<const Node*>())) {
+    if (!Operators().contains(node->op) && !model.functions.contains(node->op))
+      found.emplace(node->op, node->name);
+    for (const auto& [name, attribute] : node->attributes) {
       if (attribute.graph) FindUnsupported(model, *attribute.graph, found);
     }
   }
+}
+
+std::string RemedyFor(const std::string& op) {
+  if (op.starts_with("Random") || op == "Multinomial" || op == "Bernoulli")
+    return absl::StrCat("The result of ", op, " is random. ", kRandomRemedy);
+  if (op.starts_with("com.microsoft.nchwc."))
+    return "ONNX Runtime optimised this file for one processor. Use the file "
+           "from before that, or optimise it with ORT_ENABLE_EXTENDED.";
+  return "";
 }
 
 absl::Status CheckOperators(const Model& model) {
@@ -219,11 +231,15 @@ absl::Status CheckOperators(const Model& model) {
     FindUnsupported(model, function.body, found);
   if (found.empty()) return absl::OkStatus();
   std::vector<std::string> texts;
-  for (const auto& [op, node] : found)
+  std::string remedy =
+      "Export the model with those listed in docs/operators.md, or leave out "
+      "the outputs that need them with --keep-output.";
+  for (const auto& [op, node] : found) {
     texts.push_back(absl::StrCat(op, " (node '", node, "')"));
-  return Invalid("unsupported operators: ", absl::StrJoin(texts, ", "),
-                 ". Export the model with those listed in docs/operators.md, "
-                 "or do this part outside it.");
+    if (!RemedyFor(op).empty()) remedy = RemedyFor(op);
+  }
+  return Invalid("unsupported operators: ", absl::StrJoin(texts, ", "), ". ",
+                 remedy);
 }
 
 absl::Status CheckPort(const Port& port, const char* side) {
@@ -236,11 +252,32 @@ absl::Status CheckPort(const Port& port, const char* side) {
                  "int64 or bool.");
 }
 
-absl::Status AddModelInputs(Builder& b, const Options& options, Scope& scope) {
+// Lets an input's default start its state, at any batch size.
+void NoteDefault(Builder& b, const Tensor& tensor) {
+  const auto input =
+      std::ranges::find(b.graph().inputs, tensor.name, &ir::Port::name);
+  Value value = BuildConstant(b, tensor);
+  while (value.rank() > 0 && value.dim(0) == 1 && b.ok())
+    value = b.Squeeze(value, 0);
+  if (const auto uniform = value.AsUniform())
+    value = b.Scalar(*uniform, value.dtype());
+  if (input != b.graph().inputs.end())
+    input->fallback = b.Cast(value, input->dtype);
+}
+
+absl::Status AddModelInputs(Builder& b, Options options, Scope& scope) {
+  const auto& defaults = scope.graph.initializers;
   std::vector<DeclaredInput> declared;
   for (const Port& port : scope.graph.inputs) {
-    // Older files list their weights as inputs too.
-    if (scope.graph.initializers.contains(port.name)) continue;
+    // Older files list their weights as inputs too, so a default holds unless a
+    // flag names the input.
+    if (defaults.contains(port.name) && !NamesInput(options, port.name))
+      continue;
+    if (port.is_optional &&
+        std::erase(options.binds, port.name + "=None") > 0) {
+      scope.items[port.name] = NoneItem();
+      continue;
+    }
     RNNVM_RETURN_IF_ERROR(CheckPort(port, "input"));
     declared.push_back({port.name, DTypeOf(port.data_type), port.shape});
   }
@@ -251,12 +288,13 @@ absl::Status AddModelInputs(Builder& b, const Options& options, Scope& scope) {
         values[index], declared[index].dtype.value_or(values[index].dtype()));
     if (!scope.items.emplace(declared[index].name, value).second)
       return Invalid("two inputs are named '", declared[index].name, "'");
+    if (defaults.contains(declared[index].name))
+      NoteDefault(b, defaults.at(declared[index].name));
   }
   return absl::OkStatus();
 }
 
-absl::Status BuildModel(const Model& model, const Options& options,
-                        Builder& b) {
+absl::Status BuildModel(Model& model, const Options& options, Builder& b) {
   if (model.graph.outputs.empty())
     return Invalid("the model has no outputs. Export it again.");
   if (model.opset < 1)
@@ -269,6 +307,13 @@ absl::Status BuildModel(const Model& model, const Options& options,
                    kNewestOpset,
                    ". Export it with that opset, or convert it with "
                    "onnx.version_converter.");
+  // Without its name, an output needs no node.
+  std::vector<std::string> names;
+  for (const Port& port : model.graph.outputs) names.push_back(port.name);
+  const std::vector<bool> needed = NeededOutputs(names, options);
+  for (size_t index = 0; index < names.size(); ++index) {
+    if (!needed[index]) model.graph.outputs[index] = {};
+  }
   Scope scope{model.graph};
   RNNVM_RETURN_IF_ERROR(AddModelInputs(b, options, scope));
   b.SetSource("");
@@ -276,14 +321,14 @@ absl::Status BuildModel(const Model& model, const Options& options,
   RNNVM_RETURN_IF_ERROR(b.status());
   for (size_t index = 0; index < outputs.size(); ++index) {
     Port port = model.graph.outputs[index];
-    Value value = outputs[index].tensor;
+    Value value = needed[index] ? outputs[index].tensor : b.Scalar(0);
     port.is_tensor &= static_cast<bool>(value);
     RNNVM_RETURN_IF_ERROR(CheckPort(port, "output"));
     b.SetSource(absl::StrCat("output '", port.name, "'"));
     // f16 is computed in f32, so cast to the declared type.
     const DType declared = DTypeOf(port.data_type).value_or(value.dtype());
     if (value.is_float() && IsFloat(declared)) value = b.Cast(value, declared);
-    b.AddOutput(port.name, value);
+    b.AddOutput(names[index], value);
   }
   return b.status();
 }
@@ -292,7 +337,7 @@ absl::Status BuildModel(const Model& model, const Options& options,
 
 absl::Status ImportModel(const ModelFile& file, const Options& options,
                          ir::Graph& graph) {
-  RNNVM_ASSIGN_OR_RETURN(const Model model, DecodeModel(file.path, file.bytes));
+  RNNVM_ASSIGN_OR_RETURN(Model model, DecodeModel(file.path, file.bytes));
   graph.data_files.assign(model.data_files.begin(), model.data_files.end());
   Builder builder(graph);
   absl::Status status = BuildModel(model, options, builder);

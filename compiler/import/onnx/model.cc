@@ -70,12 +70,15 @@ std::string QualifiedName(const std::string& domain, const std::string& op) {
 }
 
 Port DecodePort(const proto::ValueInfoProto& info) {
-  const auto& type = info.type().tensor_type();
-  Port port{
-      .name = info.name(),
-      .is_tensor = info.type().has_tensor_type() ||
-                   info.type().value_case() == proto::TypeProto::VALUE_NOT_SET,
-      .data_type = type.elem_type()};
+  const bool is_optional = info.type().has_optional_type();
+  const proto::TypeProto& held =
+      is_optional ? info.type().optional_type().elem_type() : info.type();
+  const auto& type = held.tensor_type();
+  Port port{.name = info.name(),
+            .is_tensor = held.has_tensor_type() ||
+                         held.value_case() == proto::TypeProto::VALUE_NOT_SET,
+            .data_type = type.elem_type(),
+            .is_optional = is_optional};
   if (!type.has_shape()) return port;
   port.shape.emplace();
   for (const auto& dim : type.shape().dim()) {
@@ -233,8 +236,13 @@ std::optional<DType> DTypeOf(int64_t data_type) {
 }
 
 std::string DataTypeName(int64_t data_type) {
-  return data_type < kDataTypes.size() ? Lookup(data_type).name
-                                       : absl::StrCat("number ", data_type);
+  constexpr std::array kNewer = {
+      "float8e4m3fn", "float8e4m3fnuz", "float8e5m2", "float8e5m2fnuz", "uint4",
+      "int4",         "float4e2m1",     "float8e8m0", "uint2",          "int2"};
+  if (data_type < std::ssize(kDataTypes)) return Lookup(data_type).name;
+  const size_t newer = data_type - kDataTypes.size();
+  return newer < kNewer.size() ? kNewer[newer]
+                               : absl::StrCat("number ", data_type);
 }
 
 absl::StatusOr<Model> DecodeModel(const std::string& path,

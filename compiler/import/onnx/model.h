@@ -61,6 +61,7 @@ struct Port {
   bool is_tensor = true;
   int64_t data_type = 0;  // 0 if not declared.
   std::optional<std::vector<DeclaredSize>> shape;
+  bool is_optional = false;
 };
 
 struct Graph {

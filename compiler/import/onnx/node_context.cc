@@ -17,6 +17,12 @@ Item SequenceItem(Sequence sequence, int carried_id) {
   return item;
 }
 
+Item NoneItem() {
+  Item item;
+  item.is_none = true;
+  return item;
+}
+
 Value BuildConstant(Builder& b, const Tensor& tensor) {
   if (!tensor.dtype) {
     return Refuse(b, "tensor '", tensor.name, "' has the type ",

@@ -23,7 +23,7 @@ struct Item {
   Item() = default;
   Item(Value value) : tensor(value) {}  // NOLINT: a tensor is an item.
 
-  explicit operator bool() const { return tensor || sequence; }
+  explicit operator bool() const { return tensor || sequence || is_none; }
 
   Value tensor;
   std::optional<Sequence> sequence;
@@ -31,7 +31,10 @@ struct Item {
   // holds only what the current step has appended.
   int carried_id = 0;
   KeptAxes kept;
+  bool is_none = false;  // An empty optional value.
 };
+
+Item NoneItem();
 
 Item SequenceItem(Sequence sequence, int carried_id = 0);
 

@@ -11,7 +11,7 @@ const OperatorSet<Lowering>& AllOperators() {
   static const auto* const all = new OperatorSet<Lowering>{
       {"Recurrent layers", AddRecurrentOperators},
       {"Control flow", AddControlOperators},
-      {"Sequences", AddSequenceOperators},
+      {"Sequences and optional values", AddSequenceOperators},
       {"Products and transforms", AddLinearOperators},
       {"Convolution, pooling and resizing", AddSpatialOperators},
       {"Elementwise", AddElementwiseOperators},
@@ -19,6 +19,7 @@ const OperatorSet<Lowering>& AllOperators() {
       {"Shapes and copies", AddShapeOperators},
       {"Indexing", AddIndexingOperators},
       {"Quantized", AddQuantizedOperators},
+      {"Fused", AddFusedOperators},
   };
   return *all;
 }

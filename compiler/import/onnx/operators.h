@@ -19,6 +19,7 @@ const OperatorTable& Operators();
 
 void AddControlOperators(OperatorTable& table);
 void AddElementwiseOperators(OperatorTable& table);
+void AddFusedOperators(OperatorTable& table);
 void AddIndexingOperators(OperatorTable& table);
 void AddLinearOperators(OperatorTable& table);
 void AddQuantizedOperators(OperatorTable& table);
@@ -31,6 +32,9 @@ void AddSpatialOperators(OperatorTable& table);
 // Reads kernel_shape, strides, dilations, pads, auto_pad and ceil_mode.
 Pooling ReadPooling(NodeContext& n, Value x);
 
+Value Gemm(NodeContext& n);
+// x * sigmoid(alpha * x), with this default for the attribute.
+Value Swish(NodeContext& n, float alpha);
 // Conv and ConvTranspose with the node's attributes; `bias` may be null.
 Value Convolve(NodeContext& n, Value x, Value weights, Value bias);
 Value ConvolveTransposed(NodeContext& n, Value x, Value weights, Value bias);

@@ -25,6 +25,10 @@ Values Tensors(Builder& b, std::span<const Item> items, const char* what) {
 
 // A sequence crosses a loop or a branch as one tensor.
 Value Stacked(Builder& b, const Item& item) {
+  if (item.is_none)
+    return b.Refuse(
+        "whether an optional value is empty is decided while running. Start it "
+        "as zeros, or compile the TorchScript file.");
   if (!item.sequence) return item.tensor;
   if (item.carried_id != 0)
     return b.Refuse(

@@ -2,6 +2,7 @@
 
 #include <optional>
 
+#include "compiler/import/common/advice.h"
 #include "compiler/import/common/elementwise.h"
 #include "compiler/import/common/size_literals.h"
 #include "compiler/import/onnx/operators.h"
@@ -90,12 +91,6 @@ Value CastTo(NodeContext& n, DType dtype) {
   return n.b.Cast(n.Input(0), dtype);
 }
 
-Value Swish(NodeContext& n) {
-  const Value x = n.Input(0);
-  return n.b.Mul(
-      x, n.b.Map(Function::kSigmoid, {Scale(n.b, x, n.Float("alpha", 1))}));
-}
-
 Value Selu(NodeContext& n) {
   const Value curve = Elu(n.b, n.Input(0), n.Float("alpha", kSeluAlpha));
   return Scale(n.b, curve, n.Float("gamma", kSeluScale));
@@ -109,15 +104,22 @@ Items Dropout(NodeContext& n) {
   const Value ratio = n.OptionalInput(1);
   const Value training = n.OptionalInput(2);
   if (training && !(ratio && ratio.AsUniform() == 0.0f)) {
-    n.b.Check(Not(n.b.ToExpr(training)),
-              "dropout is in training mode, so its result is random. Call "
-              "model.eval() before torch.onnx.export.");
+    n.b.Check(
+        Not(n.b.ToExpr(training)),
+        absl::StrCat("dropout is in training mode, so its result is random. ",
+                     kTrainingRemedy));
   }
   return Values{
       x, n.WantsOutput(1) ? n.b.Full(x.shape(), 1, DType::kBool) : Value()};
 }
 
 }  // namespace
+
+Value Swish(NodeContext& n, float alpha) {
+  const Value x = n.Input(0);
+  return n.b.Mul(
+      x, n.b.Map(Function::kSigmoid, {Scale(n.b, x, n.Float("alpha", alpha))}));
+}
 
 void AddElementwiseOperators(OperatorTable& table) {
   for (const Function function :
@@ -179,7 +181,7 @@ void AddElementwiseOperators(OperatorTable& table) {
   };
   table["Softsign"] = Activated(ActivationKind::kSoftsign);
   table["Sum"] = Variadic(Function::kAdd);
-  table["Swish"] = Swish;
+  table["Swish"] = With(Swish, 1.0f);
   table["ThresholdedRelu"] = Activated(ActivationKind::kThresholdedRelu, 1);
   table["Where"] = [](NodeContext& n) {
     return n.b.Where(n.Input(0), n.Input(1), n.Input(2));

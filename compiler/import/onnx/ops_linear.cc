@@ -13,21 +13,6 @@
 namespace rnnvm::compiler::onnx {
 namespace {
 
-Value Gemm(NodeContext& n) {
-  Builder& b = n.b;
-  const auto matrix = [&](int index, const char* role, const char* flag) {
-    const Value x = n.Input(index, role);
-    RequireRank(b, x, 2, role);
-    return n.Flag(flag) ? b.Transpose(x, {1, 0}) : x;
-  };
-  const Value left = matrix(0, "A", "transA");
-  const Value product =
-      Scale(b, b.MatMul(left, matrix(1, "B", "transB")), n.Float("alpha", 1));
-  const Value addend = n.OptionalInput(2);
-  const float beta = n.Float("beta", 1);
-  return addend && beta != 0 ? b.Add(product, Scale(b, addend, beta)) : product;
-}
-
 // ONNX keeps real numbers, or the two parts of complex ones, in a last axis.
 Value TransformPairs(Builder& b, Value x, int axis, const Expr& length,
                      const FourierOptions& options) {
@@ -88,6 +73,21 @@ Value HammingWindow(NodeContext& n) {
 }
 
 }  // namespace
+
+Value Gemm(NodeContext& n) {
+  Builder& b = n.b;
+  const auto matrix = [&](int index, const char* role, const char* flag) {
+    const Value x = n.Input(index, role);
+    RequireRank(b, x, 2, role);
+    return n.Flag(flag) ? b.Transpose(x, {1, 0}) : x;
+  };
+  const Value left = matrix(0, "A", "transA");
+  const Value product =
+      Scale(b, b.MatMul(left, matrix(1, "B", "transB")), n.Float("alpha", 1));
+  const Value addend = n.OptionalInput(2);
+  const float beta = n.Float("beta", 1);
+  return addend && beta != 0 ? b.Add(product, Scale(b, addend, beta)) : product;
+}
 
 void AddLinearOperators(OperatorTable& table) {
   table["BlackmanWindow"] = [](NodeContext& n) {

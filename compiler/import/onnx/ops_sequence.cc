@@ -1,4 +1,5 @@
-// Sequences of tensors.
+// Sequences of tensors, and optional values, whose presence is known while
+// compiling.
 
 #include <algorithm>
 #include <cstdint>
@@ -104,6 +105,17 @@ Value ConcatFromSequence(NodeContext& n) {
 
 void AddSequenceOperators(OperatorTable& table) {
   table["ConcatFromSequence"] = ConcatFromSequence;
+  table["Optional"] = [](NodeContext& n) {
+    n.Ignore("type");  // An empty one has no use for it.
+    return Items{n.ItemAt(0) ? n.ItemAt(0) : NoneItem()};
+  };
+  table["OptionalGetElement"] = [](NodeContext& n) {
+    return Items{n.ItemAt(0).is_none ? n.b.Fail("the optional value is empty")
+                                     : n.ItemAt(0)};
+  };
+  table["OptionalHasElement"] = [](NodeContext& n) {
+    return n.b.FromExpr(n.ItemAt(0) && !n.ItemAt(0).is_none, DType::kBool);
+  };
   table["SequenceAt"] = [](NodeContext& n) {
     return n.SequenceInput(0).At(n.b, n.b.ToExpr(n.Input(1)));
   };

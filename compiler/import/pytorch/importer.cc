@@ -35,6 +35,11 @@ bool IsExported(const ZipArchive& archive) {
 
 }  // namespace
 
+bool IsTorchScript(const ModelFile& file) {
+  return file.archive && !IsExported(*file.archive) &&
+         file.archive->Has("constants.pkl");
+}
+
 bool IsArchive(const ModelFile& file) {
   return file.archive &&
          (IsExported(*file.archive) || file.archive->Has("constants.pkl") ||
@@ -52,8 +57,7 @@ absl::Status ImportArchive(const ModelFile& file, const Options& options,
   }
   if (IsExported(archive))
     return ImportExportedProgram(archive, options, graph);
-  if (archive.Has("constants.pkl"))
-    return ImportTorchScript(archive, options, graph);
+  if (IsTorchScript(file)) return ImportTorchScript(archive, options, graph);
   return RefuseCheckpoint(archive);
 }
 

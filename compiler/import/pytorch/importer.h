@@ -11,6 +11,7 @@ namespace rnnvm::compiler::torch {
 
 // Also true for a torch.save checkpoint, which ImportArchive() refuses.
 bool IsArchive(const ModelFile& file);
+bool IsTorchScript(const ModelFile& file);
 absl::Status ImportArchive(const ModelFile& file, const Options& options,
                            ir::Graph& graph);
 const std::vector<OperatorFamily>& Families();

@@ -377,3 +377,53 @@ class Corners(nn.Module):
             functional.interpolate(x[:, :, :2], size=82),
             written,
         )
+
+
+class Everyday(nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        self.register_buffer("links", torch.randn(5, 5).relu().to_sparse())
+
+    def forward(self, x: Tensor) -> list[Tensor]:
+        first = torch.jit.wait(torch.jit.fork(torch.select, x, 0, 0))
+        labels, offsets = (first[:, 0] > 0).long(), torch.tensor([0, 2, 2])
+        grid = x[1, :, 0].sort()[0]
+        torch.ops.profiler._record_function_exit(torch.ops.profiler._record_function_enter("old"))
+        with torch.autograd.profiler.record_function("links"):
+            mixed = torch.sparse.addmm(first, self.links, torch.sparse.mm(self.links, first))
+        with torch.autocast("cpu", enabled=False):
+            mixed = mixed + self.links.to_dense() @ first
+        return [
+            mixed,
+            functional.embedding_bag(labels, first, offsets, mode="mean"),
+            torch._embedding_bag(first, labels, offsets, False, 2)[0],
+            torch._embedding_bag_forward_only(first, labels, offsets)[0],
+            torch.searchsorted(grid, first) + torch.bucketize(first, grid, right=True),
+            torch.unique_consecutive(labels),
+            first.repeat_interleave(labels, 0),
+            rnn.pad_sequence([first, first[:2]]),
+            torch.diag(grid, 1) + torch.diag_embed(grid, -1),
+            first.diagonal(1),
+            functional.unfold(x[None], [2, 2]),
+            torch.broadcast_tensors(x, first[0])[1].round().heaviside(x),
+            x.log().nansum(1) + x.log().nanmean(),
+        ]
+
+
+class FusedAttention(nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        self.layer = nn.TransformerEncoderLayer(4, 2, 6, batch_first=True)
+
+    def forward(self, x: Tensor) -> Tensor:
+        y = self.layer(x)
+        return self.layer.self_attn(y, y, y)[0]
+
+
+class QuantizedTables(nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        self.words, self.bags = nn.Embedding(4, 8), nn.EmbeddingBag(4, 8, mode="sum")
+
+    def forward(self, n: Tensor) -> list[Tensor]:
+        return [self.words(n), self.bags(n, torch.tensor([0, 1, 2]))]

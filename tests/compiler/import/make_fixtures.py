@@ -112,6 +112,12 @@ def write_refused(x: Tensor) -> None:
     save(models.Singular(), (x,), "export", folder / "singular")
 
 
+def quantized_tables() -> nn.Module:
+    config = torch.ao.quantization.float_qparams_weight_only_qconfig
+    kinds = dict.fromkeys([nn.Embedding, nn.EmbeddingBag], config)
+    return torch.ao.quantization.quantize_dynamic(models.QuantizedTables(), kinds)
+
+
 def main() -> None:
     torch.manual_seed(0)
     for folder in set(FIXTURES.glob("*")) - set(FIXTURES.glob("onnx_*")):
@@ -144,6 +150,9 @@ def main() -> None:
         Fixture("decomposed", models.Decomposed(), (x,), "core"),
         Fixture("scans", models.Scans(), (x,), "export"),
         Fixture("rolled", models.Rolled(), longer, "trace export fixed", free, example=(x,)),
+        Fixture("everyday", models.Everyday(), (x,), "script", "--input 2,5,4"),
+        Fixture("fused_attention", models.FusedAttention(), (x,), "trace"),
+        Fixture("quantized_tables", quantized_tables(), (n,), "script", "--input N:i64"),
     ]:
         write(fixture)
     write_refused(x)

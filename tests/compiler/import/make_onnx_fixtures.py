@@ -23,9 +23,9 @@ def integers(values, dtype=np.int64):
     return np.array(values, dtype)
 
 
-def build(inputs, nodes, constants):
+def build(inputs, nodes, constants, opsets='"" : 18'):
     """Each result whose name starts with y is an output."""
-    text = f'<ir_version: 8, opset_import: ["" : 18]> g ({inputs}) => () {{ {nodes} }}'
+    text = f"<ir_version: 8, opset_import: [{opsets}]> g ({inputs}) => () {{ {nodes} }}"
     model = onnx.parser.parse_model(text)
     for name, value in constants.items():
         model.graph.initializer.append(onnx.numpy_helper.from_array(np.asarray(value), name))
@@ -35,9 +35,9 @@ def build(inputs, nodes, constants):
     return model.SerializeToString()
 
 
-def write(name, inputs, arrays, nodes, constants, calls=0):
+def write(name, inputs, arrays, nodes, constants, calls=0, **options):
     """With `calls`, the first axis is cut into that many pieces for --stream."""
-    model = build(inputs, nodes, constants)
+    model = build(inputs, nodes, constants, **options)
     session = onnxruntime.InferenceSession(model)
     names = [port.name for port in session.get_inputs()]
     answers = session.run(None, dict(zip(names, arrays, strict=True)))
@@ -164,8 +164,24 @@ def causal():
     write("causal", "float[T, B, 3] x", [floats(10, 3, 3)], nodes, constants, calls=5)
 
 
+def fused():
+    nodes = """
+        yattention = Attention<q_num_heads = 2, kv_num_heads = 1, is_causal = 1>(x, half, half)
+        ygelu = com.microsoft.Gelu(x) ybias = com.microsoft.BiasGelu(x, b)
+        yfast = com.microsoft.FastGelu(x, b) yquick = com.microsoft.QuickGelu(x)
+        yskip = com.microsoft.SkipLayerNormalization(x, ygelu, b, b, b)
+        yconv = com.microsoft.FusedConv<activation = "Clip", activation_params = [0.0, 0.3]>(x, w)
+        ygemm = com.microsoft.FusedGemm<activation = "Elu", activation_alpha = 0.4>(m, m, b)
+        yproduct = com.microsoft.FusedMatMul<transA = 1, transBatchB = 1, alpha = 0.5>(x, t)
+        held = Optional(x) yhas = OptionalHasElement(held) yheld = OptionalGetElement(held)"""
+    constants = {"b": floats(4), "w": floats(2, 3, 2), "m": floats(4, 4), "t": floats(3, 2, 5)}
+    constants["half"] = floats(2, 3, 2)
+    opsets = '"" : 23, "com.microsoft" : 1'
+    write("fused", "float[2, 3, 4] x", [floats(2, 3, 4)], nodes, constants, opsets=opsets)
+
+
 def main():
-    for family in (functions, types, cells, dense, control, selection, windows, causal):
+    for family in (functions, types, cells, dense, control, selection, windows, causal, fused):
         family()
 
 

@@ -31,7 +31,7 @@ TEST_F(TorchTest, RefusalsGiveThePythonThatHelps) {
       {"dropout.trace.pt", {"training mode", "model.eval()"}},
       {"dropout.export.pt2", {"training mode", "model.eval()"}},
       {"singular.export.pt2",
-       {"linalg_det", "linalg_svdvals", "run_decompositions()"}},
+       {"linalg_det", "linalg_svdvals", "--keep-output"}},
       {"singular.script.pt",
        {"module '1' (Singular.forward, line 8)", "linalg_svdvals"}}};
   for (const auto& [file, phrases] : causes) {

@@ -26,12 +26,16 @@ def save(tmp_path):
     def save(model, route, example=None, **export_options):
         path = tmp_path / ("model.pt2" if route == "export" else "model.pt")
         module = model if isinstance(model, torch.nn.Module) else Function(model)
+        arguments = example if isinstance(example, tuple) else (example,)
         if route == "script":
             torch.jit.script(model).save(str(path))
         elif route == "trace":
-            torch.jit.trace(module, (example,), check_trace=False).save(str(path))
+            torch.jit.trace(module, arguments, check_trace=False, strict=False).save(str(path))
+        elif route in ("onnx", "dynamo"):
+            path = path.with_suffix(".onnx")
+            torch.onnx.export(module, arguments, path, dynamo=route == "dynamo", **export_options)
         else:
-            torch.export.save(torch.export.export(module, (example,), **export_options), path)
+            torch.export.save(torch.export.export(module, arguments, **export_options), path)
         return path
 
     return save

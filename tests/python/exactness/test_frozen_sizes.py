@@ -168,10 +168,26 @@ def test_recorded_ranges_are_checked(save, compare, length, message):
         rnnvm.compile(path).context()(torch.randn(2, length, 8))
 
 
-def test_returned_zeros_of_a_size_that_is_also_a_width_are_refused(save):
-    def model(x):
-        return x @ WEIGHT, x.new_zeros(x.size(0), 3)
+LONE_FILLS = {
+    "zeros": lambda x: x.new_zeros(x.size(0), 3),
+    "ones": lambda x: x.new_ones(x.size(0), 3),
+    "vector": lambda x: x.new_zeros(x.size(0)),
+    "last_axis": lambda x: x.new_zeros(3, x.size(0)),
+    "stacked": lambda x: torch.stack([x.new_zeros(x.size(0), 3)] * 2),
+    "plus_bias": lambda x: x.new_zeros(x.size(0), 8) + WEIGHT[0],
+    "plus_sum": lambda x: x.new_zeros(x.size(0), 8) + x.sum((0, 1)),
+    "product": lambda x: (x.new_zeros(x.size(0), 8) @ WEIGHT + WEIGHT[1]).tanh(),
+    "summed": lambda x: (x.new_zeros(x.size(0), 8) + x.amax((0, 1))).sum(0),
+    "counted": lambda x: x.new_ones(x.size(0)).sum() + x.amax(),
+}
 
-    path = save(model, "export", torch.randn(8, 12, 8))
-    with pytest.raises(rnnvm.Error, match="may depend on B being 8"):
+
+@pytest.mark.parametrize("route", ["export", "dynamo"])
+@pytest.mark.parametrize("batch", [1, 5, 8])
+@pytest.mark.parametrize("name", LONE_FILLS)
+def test_a_fill_that_never_meets_the_changed_size_is_refused(save, name, batch, route):
+    if (name, route) == ("counted", "dynamo"):
+        pytest.skip("the file has a bare number, which the rules for operands judge")
+    path = save(lambda x: (x @ WEIGHT, LONE_FILLS[name](x)), route, torch.randn(batch, 12, 8))
+    with pytest.raises(rnnvm.Error, match=f"B being {batch}"):
         rnnvm.compile(path, inputs="B,12,8")

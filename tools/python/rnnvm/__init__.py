@@ -31,9 +31,11 @@ def compile(
     *,
     inputs: str | Sequence[str] = (),
     trust_input: bool = False,
-    bind: Mapping[str, float] | None = None,
+    bind: Mapping[str, float | None] | None = None,
     state: Mapping[str | int, str | int] | Sequence[str | int] | None = None,
     metadata: Mapping[str, str] | None = None,
+    keep_output: str | int | Sequence[str | int] = (),
+    method: str = "forward",
     stream: bool = False,
     delay: int = 0,
     ragged: bool = False,
@@ -57,6 +59,8 @@ def compile(
         state: For each output that feeds the next call, its input; names or positions. Or the
             input that the model writes its state into, or a list of those.
         metadata: Text to store in the program.
+        keep_output: The only outputs to keep; names or positions.
+        method: The method of a module to compile.
         stream: Makes the model take its sequence in pieces.
         delay: How many positions late a stream's outputs are, so that it can look ahead.
         ragged: Gives a stream a last input: how many frames of each row are real.
@@ -74,6 +78,8 @@ def compile(
         state=state if isinstance(state, Mapping) else {},
         written=() if isinstance(state, Mapping) else state,
         metadata=metadata or {},
+        keep_output=[keep_output] if isinstance(keep_output, (str, int)) else keep_output,
+        method=method,
         stream=stream,
         delay=delay,
         ragged=ragged,

@@ -93,6 +93,8 @@ def compile_file(
     binds: list[str],
     states: list[str],
     metadata: list[str],
+    keep_outputs: list[str],
+    method: str,
     stream: bool,
     delay: int,
     ragged: bool,

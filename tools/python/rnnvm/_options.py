@@ -19,7 +19,7 @@ class Compiled(NamedTuple):
 class Options:
     inputs: Sequence[str]
     trust_input: bool
-    bind: Mapping[str, float]
+    bind: Mapping[str, float | None]
     state: Mapping[str | int, str | int]
     metadata: Mapping[str, str]
     stream: bool
@@ -27,6 +27,8 @@ class Options:
     weights: str
     delay: int = 0
     ragged: bool = False
+    keep_output: Sequence[str | int] = ()
+    method: str = "forward"
     written: Sequence[str | int] = ()  # The inputs that state= names alone.
 
     def plain(self) -> Options:
@@ -42,9 +44,11 @@ class Options:
             os.fspath(path),
             list(self.inputs),
             self.trust_input,
-            [f"{name}={value + 0}" for name, value in self.bind.items()],
+            [f"{name}={None if value is None else value + 0}" for name, value in self.bind.items()],
             [f"{out}={into}" for out, into in self.state.items()] + [*map(str, self.written)],
             [f"{key}={value}" for key, value in self.metadata.items()],
+            [*map(str, self.keep_output)],
+            self.method,
             self.stream,
             self.delay,
             self.ragged,

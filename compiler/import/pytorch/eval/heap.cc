@@ -123,11 +123,20 @@ void Heap::ChangeShape(const Tensor& tensor, const Tensor& view) {
   Object& before = slots_[static_cast<size_t>(tensor.identity)];
   if (before.Is<None>()) before = tensor;
   // A copy that may be this very tensor would keep the old shape.
-  InvalidateAliases(tensor.storage, /*follows_choices=*/false);
-  for (const HeapSlot copy :
-       aliases.EffectOfWrite(tensor.storage, false).outdated)
-    Set(copy, WrittenAlias(b));
+  PoisonCopies(tensor.storage);
   Set(tensor.identity, view);
+}
+
+void Heap::Spoil(const Tensor& tensor, const Poison& poison) {
+  const HeapSlot storage = Current(tensor).storage;
+  PoisonCopies(storage);
+  Set(storage, poison);
+}
+
+void Heap::PoisonCopies(HeapSlot storage) {
+  InvalidateAliases(storage, /*follows_choices=*/false);
+  for (const HeapSlot copy : aliases.EffectOfWrite(storage, false).outdated)
+    Set(copy, WrittenAlias(b));
 }
 
 Value Heap::Follow(Value parent, const ViewOp& op) {

@@ -64,6 +64,8 @@ class Heap {
   Value Read(const Tensor& tensor);
   // Casts and broadcasts `value`. Each alias sees it, or is poisoned.
   Tensor Write(const Tensor& tensor, Value value);
+  // A write of an unknown value, which makes every alias unreadable too.
+  void Spoil(const Tensor& tensor, const Poison& poison);
   // Makes `tensor` itself the given view of it.
   void ChangeShape(const Tensor& tensor, const Tensor& view);
   Tensor View(const Tensor& tensor, const ir::ViewSpec& spec);
@@ -97,6 +99,10 @@ class Heap {
 
   Builder& b;
   AliasGraph aliases;
+  bool defers_unsupported = false;  // See ops/unsupported.h.
+  // Inside a scripted function, where `training` is as in eval mode. A trace
+  // has no functions.
+  bool is_in_script = false;
 
   // ---- What loops need to know of one another ----
 
@@ -111,6 +117,7 @@ class Heap {
   Value Follow(Value parent, const ViewOp& op);
   Tensor Derive(const Tensor& tensor, ViewOp op);
   Value ReadStorage(HeapSlot storage);
+  void PoisonCopies(HeapSlot storage);
   // `writers` are the copies through whose choices the write has come.
   Tensor Store(const Tensor& tensor, Value value,
                std::vector<HeapSlot> writers);

@@ -3,9 +3,16 @@
 namespace rnnvm::compiler::torch {
 
 Expr SizeToken(Heap& heap, const Object& object) {
-  if (const auto* tensor = object.As<Tensor>())
-    return Product(heap.Read(*tensor).shape()) + 1;
   Expr token = 1;
+  if (const auto* tensor = object.As<Tensor>()) {
+    // Large, unrelated weights, so that sizes which change together do not
+    // cancel out.
+    int64_t weight = 1;
+    for (const Expr& size : heap.Read(*tensor).shape()) {
+      token = token + size * weight;
+      weight = weight * 15485867 % 134217689;
+    }
+  }
   if (const auto* tuple = object.As<Tuple>()) {
     for (const Object& item : *tuple->items)
       token = token + SizeToken(heap, item);

@@ -96,6 +96,8 @@ Object ItemAt(Heap& heap, const Object& list, const Expr& index) {
 }
 
 Objects Unpack(Heap& heap, const Object& list, size_t count) {
+  if (list.Is<Poison>() && list.As<Poison>()->is_deferred)
+    return Objects(count, list);
   heap.b.CheckEqual(LengthOf(heap, list), count,
                     "the number of values to unpack");
   const Tuple given = heap.Items(list);

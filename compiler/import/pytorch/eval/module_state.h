@@ -17,6 +17,7 @@
 #include "compiler/import/pytorch/eval/carried_aliases.h"
 #include "compiler/import/pytorch/eval/heap.h"
 #include "compiler/import/pytorch/eval/pytree.h"
+#include "compiler/options.h"
 
 namespace rnnvm::compiler::torch {
 
@@ -87,7 +88,7 @@ class ModuleState {
 };
 
 // Adds the tensors and numbers in `result` as output0, output1, ...
-void AddOutputs(Heap& heap, const Object& result);
+void AddOutputs(Heap& heap, const Object& result, const Options& options);
 
 }  // namespace rnnvm::compiler::torch
 

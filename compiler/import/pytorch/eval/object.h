@@ -33,6 +33,10 @@ struct Uninitialized {};
 // A value that cannot be represented. It is an error only when used.
 struct Poison {
   std::string cause;
+  // It comes from an unsupported operator, and spreads to what is computed from
+  // it.
+  bool is_deferred = false;
+  bool may_be_view = true;
 };
 
 struct Int {

@@ -57,7 +57,7 @@ enum Opcode : uint8_t {
   kLong1,
 };
 
-constexpr std::array<std::pair<std::string_view, ScalarType>, 15>
+constexpr std::array<std::pair<std::string_view, ScalarType>, 16>
     kStorageTypes = {{{"Byte", kByte},
                       {"Char", kChar},
                       {"Short", kShort},
@@ -72,6 +72,7 @@ constexpr std::array<std::pair<std::string_view, ScalarType>, 15>
                       {"QInt8", kQInt8},
                       {"QUInt8", kQUInt8},
                       {"QInt32", kQInt32},
+                      {"QUInt4x2", kQUInt4x2},
                       {"BFloat16", kBFloat16}}};
 
 // These only attach a type or a flag to their first argument.
@@ -93,10 +94,13 @@ bool IsTensorConstructor(const std::string& name) {
          name == "torch._utils._rebuild_qtensor";
 }
 
+constexpr std::string_view kSparseConstructor =
+    "torch._utils._rebuild_sparse_tensor";
+
 bool IsAllowed(const std::string& name) {
-  return IsWrapper(name) || IsTensorConstructor(name) ||
-         name == "collections.OrderedDict" || name.starts_with("__torch__.") ||
-         name.starts_with("torch.per_") ||
+  return name == kSparseConstructor || IsWrapper(name) ||
+         IsTensorConstructor(name) || name == "collections.OrderedDict" ||
+         name.starts_with("__torch__.") || name.starts_with("torch.per_") ||
          (name.starts_with("torch.") && name.ends_with("Storage"));
 }
 
@@ -349,6 +353,8 @@ class Unpickler {
     const std::string& name = Pop()->text;
     if (IsTensorConstructor(name))
       return PushTensor(arguments, name.ends_with("qtensor"));
+    if (name == kSparseConstructor)
+      return Push({.kind = Kind::kSparse, .items = arguments});
     if (IsWrapper(name) && !arguments.empty()) {
       // Every object lives in objects_, which is ours to change.
       return stack_.push_back(const_cast<Pickled*>(arguments[0]));

@@ -29,6 +29,7 @@ struct Pickled {
     kDict,      // `items`: keys and values in turn.
     kGlobal,    // `text`: a qualified name.
     kInstance,  // Class `text`; items[0] is its state, if it has any.
+    kSparse,    // `items`: layout, sizes, a flag, the indices and the values.
     kStorage,   // `tensor`, with only its type and storage.
     kTensor,    // `tensor`; items[0] holds its quantization, if it has any.
   };

@@ -5,6 +5,7 @@
 
 #include "compiler/import/common/shape_ops.h"
 #include "compiler/import/pytorch/eval/conversions.h"
+#include "compiler/import/pytorch/eval/lazy_state.h"
 
 namespace rnnvm::compiler::torch {
 namespace {
@@ -14,6 +15,12 @@ std::optional<TreeSpec> TreeSpecAtDepth(Heap& heap, const Object& object,
   if (depth > kMaxNesting || !heap.Spend()) return std::nullopt;
   if (object.Is<None>()) return TreeSpec();
   if (heap.FindPoison(object) != nullptr) return std::nullopt;
+  if (const auto* maybe = object.As<Maybe>(); maybe && maybe->starts_as_none) {
+    std::optional<TreeSpec> tree =
+        TreeSpecAtDepth(heap, *maybe->value, depth + 1);
+    if (tree) tree->is_optional = true;
+    return tree;
+  }
   if (const auto leaf = LeafOf(object)) {
     const Value value = ToValue(heap, object);
     return TreeSpec{TreeSpec::Kind::kLeaf, *leaf, value.dtype(), value.shape()};
@@ -33,7 +40,18 @@ std::optional<TreeSpec> TreeSpecAtDepth(Heap& heap, const Object& object,
 
 }  // namespace
 
+TreeSpec TreeSpec::Required() const {
+  TreeSpec required = *this;
+  required.is_optional = false;
+  return required;
+}
+
 std::vector<TreeSpec> TreeSpec::Leaves() const {
+  if (is_optional) {
+    std::vector<TreeSpec> leaves = Required().Leaves();
+    leaves.push_back({Kind::kLeaf, Leaf::kInt, DType::kI64});
+    return leaves;
+  }
   if (kind == Kind::kLeaf) return {*this};
   std::vector<TreeSpec> leaves;
   for (const TreeSpec& item : items) {
@@ -55,10 +73,19 @@ std::optional<TreeSpec> TreeSpecOf(Heap& heap, const Object& object) {
 
 bool Flatten(Heap& heap, const TreeSpec& tree, const Object& object,
              Values& values) {
-  if (object.Is<Uninitialized>()) {
+  if (object.Is<Uninitialized>() || (tree.is_optional && object.Is<None>())) {
     for (const TreeSpec& leaf : tree.Leaves())
       values.push_back(Placeholder(heap.b, leaf));
     return true;
+  }
+  if (tree.is_optional) {
+    const auto* maybe = object.As<Maybe>();
+    const bool fits =
+        (!maybe || maybe->starts_as_none) &&
+        Flatten(heap, tree.Required(), maybe ? *maybe->value : object, values);
+    values.push_back(
+        heap.b.FromExpr(maybe ? maybe->token : SizeToken(heap, object)));
+    return fits;
   }
   if (tree.kind == TreeSpec::Kind::kNone) return object.Is<None>();
   if (tree.kind == TreeSpec::Kind::kLeaf) {
@@ -81,6 +108,13 @@ bool Flatten(Heap& heap, const TreeSpec& tree, const Object& object,
 
 Object Unflatten(Heap& heap, const TreeSpec& tree,
                  std::span<const Value>& values, const Strides& strides) {
+  if (tree.is_optional) {
+    auto value = std::make_shared<const Object>(
+        Unflatten(heap, tree.Required(), values, strides));
+    const Expr token =
+        heap.b.ToExpr(std::exchange(values, values.subspan(1)).front());
+    return Maybe{token, std::move(value), /*starts_as_none=*/true};
+  }
   if (tree.kind == TreeSpec::Kind::kNone) return None();
   if (tree.kind == TreeSpec::Kind::kLeaf) {
     const Value value = values.front();

@@ -25,7 +25,10 @@ struct TreeSpec {
 
   std::vector<TreeSpec> items;
   std::shared_ptr<const std::vector<std::string>> fields;
+  // It may be None instead. A Maybe's token follows its values.
+  bool is_optional = false;
 
+  TreeSpec Required() const;
   // In the order of the flat list.
   std::vector<TreeSpec> Leaves() const;
 };

@@ -213,7 +213,13 @@ void RolledLoop::Discover(HeapSlot slot, const Object& before) {
     carried.mode = only_appends ? Mode::kAppended : Mode::kGrowing;
     tree = ElementSpec(heap_, new_items.items->back());
   } else {
-    tree = TreeSpecOf(heap_, before.Is<Uninitialized>() ? after : before);
+    // A None that every step replaces is left to a peeled first step, which is
+    // faster.
+    const bool gains_value =
+        before.Is<Uninitialized>() || (before.Is<None>() && after.Is<Maybe>());
+    tree = TreeSpecOf(heap_, gains_value ? after : before);
+    if (tree && (after.Is<Maybe>() || after.Is<None>()))
+      tree->is_optional = true;
   }
   if (!tree) return RefuseChange(after);
   carried.tree = *std::move(tree);

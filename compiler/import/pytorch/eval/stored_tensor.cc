@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
 #include "compiler/import/common/file.h"
 #include "compiler/import/common/status_macros.h"
 
@@ -83,6 +84,19 @@ ScalarType ScalarTypeOf(DType dtype) {
       ->first;
 }
 
+std::string ScalarTypeName(int64_t scalar_type) {
+  const std::vector<std::string> names = absl::StrSplit(
+      "uint8 int8 int16 int32 int64 float16 float32 float64 complex32 "
+      "complex64 complex128 bool qint8 quint8 qint32 "
+      "bfloat16 quint4x2 quint2x4 bits1x8 bits2x4 bits4x2 bits8 bits16 "
+      "float8_e5m2 float8_e4m3fn float8_e5m2fnuz "
+      "float8_e4m3fnuz uint16 uint32 uint64",
+      ' ');
+  return scalar_type >= 0 && scalar_type < std::ssize(names)
+             ? "torch." + names[scalar_type]
+             : "unknown";
+}
+
 bool IsComplex(const StoredTensor& tensor) {
   return tensor.scalar_type == kComplexFloat ||
          tensor.scalar_type == kComplexDouble;
@@ -111,8 +125,8 @@ absl::StatusOr<Value> LoadTensor(Builder& b, const StoredTensor& tensor) {
   const std::optional<DType> dtype = HeldAs(tensor.scalar_type);
   if (!dtype)
     return Invalid(
-        "its element type is not supported. Convert the model with "
-        "model.float().");
+        "its type, ", ScalarTypeName(tensor.scalar_type),
+        ", is not supported. Save it as torch.float32 or torch.int64.");
   const bool is_narrow = tensor.scalar_type == kBFloat16;
   const int width = is_narrow ? 2 : SizeOf(*dtype);
   const auto count = CountElements(tensor.sizes, kMaxFileBytes / width);

@@ -32,11 +32,14 @@ enum ScalarType : uint8_t {
   kQUInt8,
   kQInt32,
   kBFloat16,
+  kQUInt4x2,
 };
 
 // The IR's type for a scalar type, if it has one.
 std::optional<DType> DTypeOf(int64_t scalar_type);
 ScalarType ScalarTypeOf(DType dtype);
+// Such as "torch.complex64".
+std::string ScalarTypeName(int64_t scalar_type);
 
 struct StoredTensor {
   int64_t scalar_type = kFloat;

@@ -141,7 +141,8 @@ std::vector<int> Call::Axes(int position, const char* name, int rank) {
 DType Call::Type(int position, DType fallback) {
   if (!Has(position, "dtype")) return fallback;
   if (const auto dtype = DTypeOf(Integer(position, "dtype"))) return *dtype;
-  b.Refuse("the dtype is not supported. Use torch.float32 or torch.int64.");
+  Refuse(b, "the type ", ScalarTypeName(Integer(position, "dtype")),
+         " is not supported. Use torch.float32 or torch.int64.");
   return fallback;
 }
 

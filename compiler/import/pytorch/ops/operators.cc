@@ -7,10 +7,10 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_join.h"
 #include "compiler/import/pytorch/importer.h"
 #include "compiler/import/pytorch/ops/complex.h"
 #include "compiler/import/pytorch/ops/results.h"
+#include "compiler/import/pytorch/ops/unsupported.h"
 
 namespace rnnvm::compiler::torch {
 namespace {
@@ -103,6 +103,7 @@ const OperatorSet<Lowering>& AllOperators() {
   static const auto* const all = new OperatorSet<Lowering>{
       {"Recurrent layers", AddRecurrentOperators},
       {"Products and normalisations", AddLayerOperators},
+      {"Attention", AddAttentionOperators},
       {"Convolution, pooling and resizing", AddSpatialOperators},
       {"Fourier transforms and windows", AddSpectralOperators},
       {"Complex tensors", AddComplexOperators},
@@ -112,6 +113,7 @@ const OperatorSet<Lowering>& AllOperators() {
       {"Views", AddViewOperators},
       {"New tensors and copies", AddCreationOperators},
       {"Indexing", AddIndexingOperators},
+      {"Runs and searches", AddSegmentOperators},
       {"Sizes and conversions", AddPropertyOperators},
   };
   return *all;
@@ -130,13 +132,14 @@ bool IsOperator(const std::string& name) {
 
 Object CallOperator(Heap& heap, const std::string& name, Arguments arguments) {
   if (!heap.Spend()) return None();
+  if (const std::optional<Object> poison = PassOnPoison(heap, name, arguments))
+    return *poison;
   if (const std::optional<Object> number = ComputeNumber(heap, name, arguments))
     return *number;
   if (const std::optional<Object> result = CallOnComplex(heap, name, arguments))
     return *result;
   const Match match = Find(name);
-  if (match.lowering == nullptr)
-    return heap.b.Refuse(UnsupportedMessage({name}));
+  if (match.lowering == nullptr) return Unsupported(heap, name, arguments);
   const auto is_number = [](const Argument& argument) {
     return IsPythonNumber(argument.object) || argument.name == "rounding_mode";
   };
@@ -173,14 +176,6 @@ Object CallOperator(Heap& heap, const std::string& name, Arguments arguments) {
     tensor->kept = std::move(kept);
   }
   return result;
-}
-
-std::string UnsupportedMessage(const std::vector<std::string>& names) {
-  return absl::StrCat(
-      "unsupported operators: ", absl::StrJoin(names, ", "),
-      ". Move this part out of the module, or try PyTorch's decompositions: "
-      "torch.export.save(torch.export.export(model.eval(), "
-      "example_inputs).run_decompositions(), 'model.pt2')");
 }
 
 }  // namespace rnnvm::compiler::torch

@@ -26,11 +26,9 @@ bool IsOperator(const std::string& name);
 // NAME with a result that aliases nothing.
 Object CallOperator(Heap& heap, const std::string& name, Arguments arguments);
 
-// The error for operators that the table lacks.
-std::string UnsupportedMessage(const std::vector<std::string>& names);
-
 void AddActivationOperators(OperatorTable& table);
 void AddArithmeticOperators(OperatorTable& table);
+void AddAttentionOperators(OperatorTable& table);
 void AddComplexOperators(OperatorTable& table);
 void AddCreationOperators(OperatorTable& table);
 void AddIndexingOperators(OperatorTable& table);
@@ -38,6 +36,7 @@ void AddLayerOperators(OperatorTable& table);
 void AddPropertyOperators(OperatorTable& table);
 void AddRecurrentOperators(OperatorTable& table);
 void AddReductionOperators(OperatorTable& table);
+void AddSegmentOperators(OperatorTable& table);
 void AddSpatialOperators(OperatorTable& table);
 void AddSpectralOperators(OperatorTable& table);
 void AddViewOperators(OperatorTable& table);

@@ -4,6 +4,7 @@
 #include "compiler/import/common/shape_ops.h"
 #include "compiler/import/common/statistics.h"
 #include "compiler/import/pytorch/ops/operators.h"
+#include "compiler/import/pytorch/ops/unsupported.h"
 
 namespace rnnvm::compiler::torch {
 namespace {
@@ -84,16 +85,10 @@ Lowering Softmax(bool logarithm, bool takes_half_to_float) {
   };
 }
 
-void RefuseTraining(Builder& b, const char* what) {
-  Refuse(b, what,
-         " was saved in training mode, so its result is random. "
-         "Call model.eval() before exporting or tracing.");
-}
-
 Object Dropout(Call& call) {
   const bool is_random = call.Number(1, "p") != 0;
   if (call.Flag(2, "train", true) && is_random)
-    RefuseTraining(call.b, "dropout");
+    RefuseTraining(call.heap, "dropout");
   return call.Get(0);
 }
 
@@ -103,7 +98,7 @@ Object NativeDropout(Call& call) {
 }
 
 Value RandomLeakyRelu(Call& call) {
-  if (call.Flag(3, "training")) RefuseTraining(call.b, "rrelu");
+  if (call.Flag(3, "training")) RefuseTraining(call.heap, "rrelu");
   return LeakyRelu(
       call.b, call.Input(),
       (call.Number(1, "lower", 1.0 / 8) + call.Number(2, "upper", 1.0 / 3)) /

@@ -261,6 +261,15 @@ void AddArithmeticOperators(OperatorTable& table) {
   });
   table["ge"] = Binary(Function::kLessEqual, /*swapped=*/true);
   table["gt"] = Binary(Function::kLess, /*swapped=*/true);
+  table["heaviside"] = [](Call& call) {
+    Builder& b = call.b;
+    const Values pair =
+        Promote(call.heap, {call.Get(0), call.Get(1, "values")});
+    const Value zero = Like(b, pair[0], 0);
+    return b.Where(
+        b.Map(Function::kEqual, {pair[0], zero}), pair[1],
+        b.Cast(b.Map(Function::kLess, {zero, pair[0]}), zero.dtype()));
+  };
   table["isfinite"] = OfFloat(IsFinite);
   table["isinf"] = OfFloat(IsInfinite);
   table["isnan"] = OfFloat(IsNan);

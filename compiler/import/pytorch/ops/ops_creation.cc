@@ -192,20 +192,6 @@ Value Repeat(Call& call) {
   return Tile(call.b, x, repeats);
 }
 
-Value RepeatInterleave(Call& call) {
-  Value x = call.Input();
-  if (!call.Has(2, "dim")) x = call.b.Reshape(x, {Product(x.shape())});
-  const int axis = call.Axis(2, "dim", x.rank(), 0);
-  call.Has(Call::kKeyword, "output_size");  // It only saves PyTorch a sum.
-  if (x.dim(axis) == 1)
-    NoteInteger(call.b, ir::Literal::Kind::kSize, call.Size(1, "repeats"));
-  const Shape shape =
-      Replaced(x.shape(), axis + 1, axis, {call.Size(1, "repeats")});
-  return MergeAxes(call.b,
-                   call.b.BroadcastTo(call.b.Unsqueeze(x, axis + 1), shape),
-                   axis, axis + 1);
-}
-
 Value Flip(Call& call) {
   Value x = call.Input();
   for (const int axis :
@@ -304,6 +290,63 @@ Value Padded(Call& call, const std::string& mode, double fill) {
                                            : PadMode::kWrap);
 }
 
+// Puts the last axis on a diagonal of two new last ones.
+Value OnDiagonal(Builder& b, Value x, int64_t offset) {
+  if (x.rank() == 0 || offset < -kMaxSize || offset > kMaxSize)
+    return b.Fail("there is no such diagonal");
+  const Expr size = x.dim(-1) + std::abs(offset);
+  const Shape shape =
+      Replaced(x.shape(), x.rank() - 1, x.rank() - 1, {size, size});
+  // In a flat matrix, the elements of a diagonal are evenly spaced.
+  const Value flat =
+      b.Full(Replaced(x.shape(), x.rank() - 1, x.rank() - 1, {size * size}), 0,
+             x.dtype());
+  ir::ViewSpec spec = ir::ViewSpec::Identity(x.shape());
+  spec.starts.back() = offset >= 0 ? offset : -offset * size;
+  spec.axes.back().step = size + 1;
+  return b.Reshape(b.Update(flat, spec, x), shape);
+}
+
+Value DiagEmbed(Call& call) {
+  const Value y =
+      OnDiagonal(call.b, call.Input(), call.Integer(1, "offset", 0));
+  const int rows = call.Axis(2, "dim1", y.rank(), -2);
+  const int columns = call.Axis(3, "dim2", y.rank(), -1);
+  if (rows == columns) return call.b.Fail("the two axes must differ");
+  return call.b.MoveAxis(call.b.MoveAxis(y, -2, rows - (columns < rows)), -1,
+                         columns);
+}
+
+Object Diag(Call& call) {
+  const Int offset = {call.Integer(1, "diagonal", 0)};
+  if (call.Input().rank() == 1)
+    return OnDiagonal(call.b, call.Input(), call.Integer(1, "diagonal", 0));
+  return CallOperator(call.heap, "diagonal_copy", {{call.Get(0)}, {offset}});
+}
+
+// The patches of [..., C, H, W], as [..., C * kernel, positions].
+Value ImageColumns(Call& call) {
+  Builder& b = call.b;
+  Value x = call.Input();
+  const int channels = b.Axis(-3, x.rank());
+  const std::vector<int64_t> kernel = call.PerAxis(1, "kernel_size", 2);
+  const std::vector<int64_t> dilation = call.PerAxis(2, "dilation", 2);
+  const std::vector<int64_t> pads = call.PerAxis(3, "padding", 2);
+  const std::vector<int64_t> hops = call.PerAxis(4, "stride", 2);
+  const Shape margins = Joined(Shape(channels + 1), {pads[0], pads[1]});
+  x = b.Pad(x, margins, margins, Like(b, x, 0));
+  for (const int k : {0, 1}) {
+    if (dilation[k] < 1) return b.Fail("the dilation must be positive");
+    const Expr extent = (Expr(kernel[k]) - 1) * dilation[k] + 1;
+    NoteInteger(b, ir::Literal::Kind::kWindow, extent, x.dim(channels + 1 + k));
+    x = b.Slice(Frames(b, x, channels + 1 + k, extent, hops[k]), -1, 0,
+                kOpenEnd, dilation[k]);
+  }
+  x = b.MoveAxis(b.MoveAxis(x, -2, channels + 1), -1, channels + 2);
+  return MergeAxes(b, MergeAxes(b, x, channels + 3, channels + 4), channels,
+                   channels + 2);
+}
+
 Lowering Triangular(bool upper) {
   return [upper](Call& call) {
     return Triangle(call.b, call.Input(), call.Size(1, "diagonal", 0), upper);
@@ -331,12 +374,15 @@ void AddCreationOperators(OperatorTable& table) {
     return Padded(call, "constant", call.Number(2, "value", 0));
   };
   table["copy"] = Copy;
+  table["diag"] = Diag;
+  table["diag_embed"] = DiagEmbed;
   table["eye"] = Eye;
   table["fill"] = [](Call& call) {
     return Overwritten(call, call.TensorAt(1, "value"));
   };
   table["flip"] = Flip;
   table["hstack"] = Stacking(1);
+  table["im2col"] = ImageColumns;
   table["linspace"] = Linspace;
   table["pad"] = [](Call& call) {
     return Padded(call, call.String(2, "mode", "constant"),
@@ -344,7 +390,6 @@ void AddCreationOperators(OperatorTable& table) {
   };
   table["pixel_shuffle"] = PixelShuffle;
   table["repeat"] = table["tile"] = Repeat;
-  table["repeat_interleave"] = RepeatInterleave;
   table["roll"] = Roll;
   table["scalar_tensor"] = [](Call& call) {
     return call.b.Cast(call.Input(), call.Type(Call::kKeyword, DType::kF32));

@@ -204,7 +204,7 @@ Value OneHot(Call& call) {
 }  // namespace
 
 void AddIndexingOperators(OperatorTable& table) {
-  table["embedding"] = Embedding;
+  table["embedding"] = table["quantized::embedding_byte"] = Embedding;
   table["gather"] = Gather;
   table["index"] = table["_unsafe_index"] = Index;
   table["index_add"] = IndexWrite(scatter::kAdd);

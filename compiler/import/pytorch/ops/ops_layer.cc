@@ -1,9 +1,10 @@
-// Matrix products, attention and normalisations.
+// Matrix products and normalisations.
 
 #include <cstddef>
 #include <cstdint>
 #include <limits>
 
+#include "compiler/import/common/advice.h"
 #include "compiler/import/common/elementwise.h"
 #include "compiler/import/common/products.h"
 #include "compiler/import/common/shape_ops.h"
@@ -84,38 +85,6 @@ Value EinsumOperator(Call& call) {
   return Einsum(call.b, call.String(0, "equation", ""), operands);
 }
 
-Value Attention(Call& call) {
-  Builder& b = call.b;
-  if (call.Number(4, "dropout_p", 0) != 0)
-    return b.Refuse(
-        "attention dropout is random. Call model.eval() before exporting or "
-        "tracing.");
-  if (call.Flag(Call::kKeyword, "enable_gqa"))
-    return b.Refuse(
-        "enable_gqa is not supported. Repeat the keys and values instead.");
-  const Value query = call.Input();
-  const Value scale =
-      call.Has(6, "scale")
-          ? call.TensorAt(6, "scale")
-          : Reciprocal(b, b.Map(Function::kSqrt,
-                                {AsFloat(b, b.FromExpr(query.dim(-1)))}));
-  Value scores =
-      b.Mul(b.MatMul(query, SwapAxes(b, call.TensorAt(1, "key"), -1, -2)),
-            b.Cast(scale, query.dtype()));
-  Value mask = call.OptionalTensor(3, "attn_mask");
-  if (call.Flag(5, "is_causal"))
-    mask = b.Map(
-        Function::kLessEqual,
-        {DiagonalNumbers(b, scores.dim(-2), scores.dim(-1)), b.FromExpr(0)});
-  if (mask)
-    scores = mask.is_float()
-                 ? b.Add(scores, mask)
-                 : b.Where(mask, scores, Like(b, scores, -kInfinity));
-  const Value weights = mask ? SafeSoftmax(b, scores, -1)
-                             : b.Softmax(scores, -1, /*logarithm=*/false);
-  return b.MatMul(weights, call.TensorAt(2, "value"));
-}
-
 // Checks normalized_shape against the last axes, and returns the first of them.
 int FirstNormalizedAxis(Call& call, Value x) {
   const Shape shape = call.Sizes(1, "normalized_shape");
@@ -155,9 +124,8 @@ Value ChannelNorm(Call& call, std::optional<int> training, bool per_instance) {
     return BatchNorm(b, x, call.TensorAt(3), call.TensorAt(4), weight, bias,
                      epsilon);
   if (has_statistics)
-    return b.Refuse(
-        "the normalisation was saved in training mode. Call model.eval() "
-        "before exporting or tracing.");
+    return Refuse(b, "the normalisation was saved in training mode. ",
+                  kTrainingRemedy);
   if (per_instance) return GroupNorm(b, x, x.dim(1), weight, bias, epsilon);
   const Value normal = b.Normalize(SwapAxes(b, x, 0, 1), 1, epsilon, {}, {});
   return ScaleChannels(b, SwapAxes(b, normal, 0, 1), weight, bias);
@@ -205,9 +173,9 @@ Value WeightNorm(Call& call) {
 }  // namespace
 
 void AddLayerOperators(OperatorTable& table) {
-  for (const char* name : {"bmm", "dot", "matmul", "mm", "mv"})
+  for (const char* name : {"_sparse_mm", "bmm", "dot", "matmul", "mm", "mv"})
     table[name] = Product;
-  for (const char* name : {"addmm", "addmv", "baddbmm"})
+  for (const char* name : {"_sparse_addmm", "addmm", "addmv", "baddbmm"})
     table[name] = AddedProduct;
   table["_native_batch_norm_legit"] = Native([](Call& call) {
     return ChannelNorm(call, call.Get(3).Is<Bool>() ? 3 : 5,
@@ -244,7 +212,6 @@ void AddLayerOperators(OperatorTable& table) {
   table["quantized::linear_dynamic"] = table["quantized::linear_dynamic_fp16"] =
       QuantizedLinear;
   table["rms_norm"] = RmsNormOperator;
-  table["scaled_dot_product_attention"] = Attention;
 }
 
 }  // namespace rnnvm::compiler::torch

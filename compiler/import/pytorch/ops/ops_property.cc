@@ -35,10 +35,18 @@ Expr Extent(Call& call, std::optional<int64_t> axis) {
 
 Object Size(Call& call) {
   if (call.Has(1, "dim")) return Int{Extent(call, call.Integer(1, "dim"))};
-  const Value x = call.Input();
+  const Object self = call.Raw(0);
+  const auto* maybe = self.As<Maybe>();
+  const Value x = maybe ? Typical(call) : call.Input();
   Objects sizes;
   for (const Expr& size : x.shape()) sizes.push_back(Int{size});
-  return call.heap.NewList(std::move(sizes));
+  const List list = call.heap.NewList(std::move(sizes));
+  if (maybe == nullptr) return list;
+  // A list's own token is 1, so 2 stands for the sizes of an earlier call.
+  const Expr is_stale =
+      NotEqual(maybe->token, SizeToken(call.heap, *maybe->value));
+  return Maybe{Select(maybe->token, 1 + is_stale, 0),
+               std::make_shared<const Object>(list)};
 }
 
 Object Rank(Call& call) {
@@ -116,10 +124,11 @@ Lowering Answer(const Object& answer) {
 
 void AddPropertyOperators(OperatorTable& table) {
   for (const char* name : {"alias", "cpu", "data", "detach", "lift_fresh",
-                           "resolve_conj", "resolve_neg"})
+                           "resolve_conj", "resolve_neg", "wait"})
     table[name] = Alias;
   for (const char* name :
-       {"_assert_tensor_metadata", "set_grad_enabled", "sym_constrain_range",
+       {"_assert_tensor_metadata", "profiler::_record_function_exit",
+        "set_grad_enabled", "sym_constrain_range",
         "sym_constrain_range_for_size", "warn"})
     table[name] = Nothing;
   for (const char* name : {"is_autocast_enabled", "is_cuda", "is_nested",
@@ -147,10 +156,14 @@ void AddPropertyOperators(OperatorTable& table) {
     return Converted(call, call.Type(Call::kKeyword, call.Input().dtype()),
                      /*copy=*/true);
   };
-  table["clone"] = [](Call& call) { return call.Input(); };
+  table["clone"] = table["to_dense"] = [](Call& call) { return call.Input(); };
   table["contiguous"] = MakeContiguous;
   table["device"] = Answer(std::string("cpu"));
   table["dim"] = Rank;
+  table["get_autocast_dtype"] = Answer(Int{kBFloat16});
+  table["profiler::_record_function_enter"] =
+      table["profiler::_record_function_enter_new"] =
+          Answer(std::string("a profiler's label"));
   table["dtype"] = [](Call& call) {
     return Int{ScalarTypeOf(Typical(call).dtype())};
   };

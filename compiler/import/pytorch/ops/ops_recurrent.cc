@@ -6,10 +6,12 @@
 #include <tuple>
 #include <utility>
 
+#include "compiler/import/common/elementwise.h"
 #include "compiler/import/common/shape_ops.h"
 #include "compiler/import/common/size_literals.h"
 #include "compiler/import/pytorch/eval/packed.h"
 #include "compiler/import/pytorch/ops/operators.h"
+#include "compiler/import/pytorch/ops/unsupported.h"
 
 namespace rnnvm::compiler::torch {
 namespace {
@@ -132,11 +134,8 @@ Lowering Layer(const Prototype& prototype, bool quantized = false) {
       return b.Fail(
           "the weights of some layers are missing. Save the model again.");
     const bool drops = call.Number(hx + 4, "dropout") != 0 && stack.layers > 1;
-    if (call.Flag(hx + 5, "train") && drops) {
-      return b.Refuse(
-          "the layer's dropout was saved in training mode, so its result is "
-          "random. Call model.eval() before exporting or tracing.");
-    }
+    if (call.Flag(hx + 5, "train") && drops)
+      return RefuseTraining(call.heap, "the layer's dropout");
     const bool batch_first = !is_packed && call.Flag(8, "batch_first");
     if (quantized) call.IgnoreFrom(9);  // They say how the weights were stored.
 
@@ -207,6 +206,26 @@ Object PadPacked(Call& call) {
        packed.lengths});
 }
 
+Value PadSequence(Call& call) {
+  Builder& b = call.b;
+  const Sequence given = call.Tensors(0, "sequences");
+  Expr longest = 0;
+  for (const Sequence::Piece& piece : given.pieces)
+    longest = Max(longest, piece.value.dim(piece.is_stacked));
+  const bool pads_front = call.String(3, "padding_side", "right") == "left";
+  Sequence padded;
+  for (const auto& [x, is_stacked] : given.pieces) {
+    const Shape none(x.rank());
+    const Shape amounts =
+        Replaced(none, is_stacked, is_stacked, {longest - x.dim(is_stacked)});
+    const Value fill = Like(b, x, call.Number(2, "padding_value", 0));
+    padded.pieces.push_back({b.Pad(x, pads_front ? amounts : none,
+                                   pads_front ? none : amounts, fill),
+                             is_stacked});
+  }
+  return padded.Stack(b, call.Flag(1, "batch_first") ? 0 : 1);
+}
+
 }  // namespace
 
 void AddRecurrentOperators(OperatorTable& table) {
@@ -226,6 +245,7 @@ void AddRecurrentOperators(OperatorTable& table) {
   }
   table["_pack_padded_sequence"] = PackPadded;
   table["_pad_packed_sequence"] = PadPacked;
+  table["pad_sequence"] = PadSequence;
 }
 
 }  // namespace rnnvm::compiler::torch

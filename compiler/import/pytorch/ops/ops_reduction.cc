@@ -27,6 +27,17 @@ Lowering Accumulating(reduce::Kind kind) {
   return [kind](Call& call) { return Reduced(call, kind, Accumulated(call)); };
 }
 
+Value SumSkippingNan(Call& call, bool averages) {
+  Builder& b = call.b;
+  const Value x = Accumulated(call);
+  const Value is_number = b.Map(Function::kEqual, {x, x});
+  const Value sum =
+      Reduced(call, reduce::kSum, b.Where(is_number, x, Like(b, x, 0)));
+  return averages ? b.Div(sum, Reduced(call, reduce::kSum,
+                                       b.Cast(is_number, x.dtype())))
+                  : sum;
+}
+
 Lowering OfTruth(reduce::Kind kind) {
   return [kind](Call& call) {
     const Value truths = call.b.Cast(call.Input(), DType::kBool);
@@ -199,6 +210,8 @@ void AddReductionOperators(OperatorTable& table) {
   table["max"] = Extremum(/*largest=*/true);
   table["mean"] = Accumulating(reduce::kMean);
   table["min"] = Extremum(/*largest=*/false);
+  table["nanmean"] = With(SumSkippingNan, /*averages=*/true);
+  table["nansum"] = With(SumSkippingNan, /*averages=*/false);
   table["prod"] = Accumulating(reduce::kProduct);
   table["sort"] = Sort;
   table["std"] = [](Call& call) { return Spread(call, /*root=*/true)[0]; };

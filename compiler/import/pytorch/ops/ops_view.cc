@@ -161,6 +161,47 @@ ViewSpec Expanded(Builder& b, Value x, const Shape& shape) {
   return spec;
 }
 
+Object BroadcastTensors(Call& call) {
+  Objects items = call.ItemsAt(0, "tensors");
+  Shape shape;
+  for (const Object& item : items)
+    shape = call.b.BroadcastShapes(shape, ToValue(call.heap, item).shape());
+  for (Object& item : items) {
+    Call one(call.heap, {{item}});
+    item = call.heap.View(one.Self(), Expanded(call.b, one.Input(), shape));
+  }
+  return call.heap.NewList(std::move(items));
+}
+
+// A view's axis follows one axis of its source, so merge the two first.
+Object DiagonalView(Call& call) {
+  Builder& b = call.b;
+  const Value x = call.Input();
+  const Expr offset = call.Size(1, "offset", 0);
+  const std::vector<int> pair = NormalizeAxes(
+      b, {call.Integer(2, "dim1", 0), call.Integer(3, "dim2", 1)}, x.rank());
+  if (!b.ok()) return None();
+  std::vector<int> order = AxesBetween(0, x.rank());
+  for (const int axis : pair) {
+    std::erase(order, axis);
+    order.push_back(axis);
+  }
+  const Expr rows = x.dim(pair[0]);
+  const Expr columns = x.dim(pair[1]);
+  const Tensor matrices = call.heap.View(call.Self(), Permuted(b, x, order));
+  const Shape shape = Joined(SubShape(matrices.value.shape(), 0, x.rank() - 2),
+                             {rows * columns});
+  const Expr length =
+      Max(Min(rows + Min(offset, 0), columns - Max(offset, 0)), 0);
+  ViewSpec spec = ViewSpec::Identity(shape);
+  spec.starts.back() =
+      Select(length, Max(offset, 0) - Min(offset, 0) * columns, 0);
+  spec.axes.back() = {length, x.rank() - 2, columns + 1};
+  Tensor view = call.heap.View(call.heap.Reshape(matrices, shape), spec);
+  view.strides = std::nullopt;
+  return view;
+}
+
 // view() always aliases. reshape() copies to merge non-contiguous axes.
 Object Reshaped(Call& call, const Shape& shape, bool always_aliases) {
   const Tensor self = call.Self();
@@ -343,6 +384,8 @@ Object Unbind(Call& call) {
 
 void AddViewOperators(OperatorTable& table) {
   table["as_strided"] = AsStrided;
+  table["broadcast_tensors"] = BroadcastTensors;
+  table["diagonal"] = DiagonalView;
   table["chunk"] = table["unsafe_chunk"] = Chunk;
   table["expand"] = table["broadcast_to"] = Viewing([](Call& call, Value x) {
     call.Flag(2, "implicit");  // It only says who asked for the expansion.

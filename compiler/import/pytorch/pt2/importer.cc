@@ -19,6 +19,7 @@
 #include "compiler/import/pytorch/eval/lists.h"
 #include "compiler/import/pytorch/eval/module_state.h"
 #include "compiler/import/pytorch/ops/operators.h"
+#include "compiler/import/pytorch/ops/unsupported.h"
 #include "compiler/import/pytorch/pt2/program.h"
 #include "compiler/import/pytorch/pt2/scans.h"
 
@@ -34,6 +35,8 @@ constexpr std::string_view kWhileLoop = "torch.ops.higher_order.while_loop";
 constexpr std::string_view kWithGradMode =
     "torch.ops.higher_order.wrap_with_set_grad_enabled";
 
+constexpr std::string_view kWithAutocast =
+    "torch.ops.higher_order.wrap_with_autocast";
 constexpr std::string_view kScan = "torch.ops.higher_order.scan";
 constexpr std::string_view kAssociativeScan =
     "torch.ops.higher_order.associative_scan";
@@ -53,8 +56,9 @@ constexpr std::string_view kVmapEnd =
 constexpr int kMaxVmapDepth = 4;
 
 constexpr std::array kControlTargets = {
-    kCond,        kWhileLoop, kWithGradMode, kScan,       kAssociativeScan,
-    kVmapImports, kVmapBegin, kVmapInput,    kVmapOutput, kVmapEnd};
+    kCond,      kWhileLoop,       kWithGradMode, kWithAutocast,
+    kScan,      kAssociativeScan, kVmapImports,  kVmapBegin,
+    kVmapInput, kVmapOutput,      kVmapEnd};
 
 // The operator table's name for a target.
 std::string OperatorName(const std::string& target) {
@@ -67,8 +71,8 @@ std::string OperatorName(const std::string& target) {
   if (renamed.contains(target)) return renamed.at(target);
   const std::vector<std::string> parts = absl::StrSplit(target, '.');
   if (parts.size() == 2) return parts[1];
-  return parts.size() == 5 && target.starts_with("torch.ops.aten.") ? parts[3]
-                                                                    : target;
+  if (parts.size() != 5 || !target.starts_with("torch.ops.")) return target;
+  return parts[2] == "aten" ? parts[3] : parts[2] + "::" + parts[3];
 }
 
 void FindUnsupported(const Graph& graph, std::set<std::string>& targets) {
@@ -76,7 +80,7 @@ void FindUnsupported(const Graph& graph, std::set<std::string>& targets) {
     const bool is_control =
         std::ranges::count(kControlTargets, node.target) > 0;
     if (!is_control && !IsOperator(OperatorName(node.target)))
-      targets.insert(node.target);
+      targets.insert(OperatorName(node.target));
     for (const Node::Input& input : node.inputs) {
       if (input.operand.graph) FindUnsupported(*input.operand.graph, targets);
     }
@@ -174,11 +178,16 @@ class Scope {
     if (node.target == kAssociativeScan && arguments.size() == 3)
       return Tuple(exported::AssociativeScan(
           heap_, ItemsOf(arguments[1]), Combiner(node, ItemsOf(arguments[2]))));
-    if (node.target == kWithGradMode && arguments.size() >= 2) {
+    // The graph follows the settings, and its operands follow the graph.
+    const size_t graph = node.target == kWithGradMode ? 1 : 4;
+    if ((node.target == kWithGradMode || node.target == kWithAutocast) &&
+        arguments.size() > graph) {
+      if (node.target == kWithAutocast)
+        RequireNoAutocast(heap_, arguments[0].object, arguments[2].object);
       Objects operands;
-      for (size_t index = 2; index < arguments.size(); ++index)
+      for (size_t index = graph + 1; index < arguments.size(); ++index)
         operands.push_back(arguments[index].object);
-      return CallGraph(node, 1, Tuple(std::move(operands)));
+      return CallGraph(node, graph, Tuple(std::move(operands)));
     }
     return CallOperator(heap_, OperatorName(node.target), std::move(arguments));
   }
@@ -314,6 +323,7 @@ absl::StatusOr<std::map<std::string, Tensor>> LoadTensors(
 absl::Status Build(const exported::Contents& contents, const Options& options,
                    Heap& heap, ModuleState& state) {
   const exported::Program& program = contents.program;
+  heap.defers_unsupported = !options.keep_outputs.empty();
   RNNVM_ASSIGN_OR_RETURN(const Values inputs,
                          AddInputs(heap.b, program.inputs, options));
   exported::CheckSizeConditions(heap.b, program, inputs);
@@ -334,7 +344,7 @@ absl::Status Build(const exported::Contents& contents, const Options& options,
     state.WatchArgument(heap, scope.Lookup(input.name));
   }
   scope.Run(program.graph.nodes);
-  AddOutputs(heap, Tuple(scope.Evaluate(program.results)));
+  AddOutputs(heap, Tuple(scope.Evaluate(program.results)), options);
 
   // A new value may be a view of another buffer, so read all before writing.
   std::map<std::string, Value> written;
@@ -366,14 +376,14 @@ absl::Status ImportExportedProgram(const ZipArchive& archive,
                          exported::ReadContents(archive));
   std::set<std::string> unsupported;
   FindUnsupported(contents.program.graph, unsupported);
-  if (!unsupported.empty())
+  if (!unsupported.empty() && options.keep_outputs.empty())
     return Invalid(
         UnsupportedMessage({unsupported.begin(), unsupported.end()}));
-  for (const DeclaredInput& input : contents.program.inputs) {
-    if (!input.dtype)
-      return Invalid(
-          "input '", input.name,
-          "' has a type that is not supported. Export it as float32 or int64.");
+  if (!contents.program.unsupported_types.empty()) {
+    const auto& [input, type] = *contents.program.unsupported_types.begin();
+    return Invalid(
+        "input '", input, "' has the type ", type,
+        ", which is not supported. Export it as torch.float32 or torch.int64.");
   }
   return ModuleState::BuildModel(graph, [&](Heap& heap, ModuleState& state) {
     return Build(contents, options, heap, state);

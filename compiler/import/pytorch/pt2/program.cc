@@ -43,11 +43,12 @@ absl::StatusOr<Result> Decode(const std::string& text,
 
 // The schema numbers its types differently from c10.
 int64_t DecodeScalarType(const Json& json) {
-  constexpr int kSchemaBFloat16 = 13;
+  const std::map<int, int> renumbered = {{13, kBFloat16}, {28, 27}, {29, 24},
+                                         {30, 23},        {31, 26}, {32, 25},
+                                         {34, 28},        {35, 29}};
   const int code = json.get<int>();
-  return code == kSchemaBFloat16               ? kBFloat16
-         : code >= 1 && code < kSchemaBFloat16 ? code - 1
-                                               : -1;
+  if (renumbered.contains(code)) return renumbered.at(code);
+  return code >= 1 && code <= kBool + 1 ? code - 1 : -1;
 }
 
 Real DecodeFloat(const Json& json) {
@@ -243,7 +244,10 @@ void DecodeUserInput(const Json& argument, const Json& graph,
   if (argument.contains("as_sym_float")) input.dtype = DType::kF64;
   if (argument.contains("as_tensor")) {
     const Json& meta = graph.at("tensor_values").at(operand.name);
-    input.dtype = DTypeOf(DecodeScalarType(meta.at("dtype")));
+    const int64_t scalar_type = DecodeScalarType(meta.at("dtype"));
+    input.dtype = DTypeOf(scalar_type);
+    if (!input.dtype)
+      program.unsupported_types[input.name] = ScalarTypeName(scalar_type);
     for (const Json& size : meta.at("sizes")) {
       if (size.contains("as_expr")) {
         program.size_formulas.emplace_back(

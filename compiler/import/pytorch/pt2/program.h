@@ -63,6 +63,7 @@ std::optional<InputAxis> FindInputAxis(
 struct Program {
   Graph graph;
   std::vector<DeclaredInput> inputs;
+  std::map<std::string, std::string> unsupported_types;  // By input.
   // From the names in the graph to those that the tensors are stored under.
   std::map<std::string, std::string> stored_names;
   // From the stored names of written buffers to their new values' names.

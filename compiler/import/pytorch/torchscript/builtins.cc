@@ -116,6 +116,7 @@ OperatorTable ForAnything() {
                     : Object(Dict{call.heap.New(Tuple())});
        }},
       {"float", as_operator("Float")},
+      {"fork", unwrap},  // Its function has been run in place.
       {"int", as_operator("Int")},
       {"print", [](Call&) { return None(); }},
       {"str", [](Call& call) { return ToText(call.heap, call.Get(0)); }},
@@ -169,7 +170,8 @@ const Lowering* FindBuiltin(const std::string& name, const Object& first) {
 Object CallBuiltin(Heap& heap, const std::string& name, Arguments arguments) {
   if (!heap.b.ok()) return None();
   const Object first = arguments.empty() ? None() : arguments[0].object;
-  if (first.Is<Poison>()) return heap.Mismatch(first, "a value");
+  if (const auto* poison = first.As<Poison>(); poison && !poison->is_deferred)
+    return heap.Mismatch(first, "a value");
   const Lowering* builtin = FindBuiltin(name, first);
   if (builtin == nullptr) return CallOperator(heap, name, std::move(arguments));
   Call call(heap, std::move(arguments));

@@ -15,7 +15,25 @@
 namespace rnnvm::compiler::torch::script {
 namespace {
 
-Expr Equals(Heap& heap, const Object& a, const Object& b, int depth = 0) {
+Expr Equals(Heap& heap, const Object& a, const Object& b, int depth = 0);
+
+// Compares with the shape of a tensor that is an empty vector until a call sets
+// it.
+Expr EqualsLazyShape(Heap& heap, const Maybe& shape, const Object& other) {
+  const Expr is_same = Equals(heap, *shape.value, other);
+  heap.b.Check(Or(LessEqual(shape.token, 1), is_same),
+               "an earlier call left the state at another size. Reset it "
+               "before changing sizes.");
+  return Select(shape.token, And(Equal(shape.token, 1), is_same),
+                Equals(heap, Tuple({Int{0}}), other));
+}
+
+Expr Equals(Heap& heap, const Object& a, const Object& b, int depth) {
+  if (const auto* maybe = a.As<Maybe>();
+      maybe && !maybe->starts_as_none && maybe->value->Is<List>())
+    return EqualsLazyShape(heap, *maybe, Resolve(heap, b));
+  if (a.Is<Maybe>()) return Equals(heap, Resolve(heap, a), b, depth + 1);
+  if (b.Is<Maybe>()) return Equals(heap, b, a, depth + 1);
   if (depth > kMaxNesting) heap.b.Refuse("a list contains itself");
   if (!heap.Spend()) return 0;
   if (a.IsNumber() || a.IsTensor())
@@ -189,7 +207,9 @@ Object GetValue(Call& call, bool is_required) {
   return is_required
              ? Fail(call.b, "the dict has no key ",
                     call.Get(1).Is<Int>() ? absl::StrCat(call.Integer(1, ""))
-                                          : call.String(1, "", ""))
+                                          : call.String(1, "", ""),
+                    ". If the dict is an input, describe that item with "
+                    "--input DICT_KEY=DIMS.")
              : call.Raw(2);
 }
 
@@ -215,10 +235,10 @@ Lowering Entries(const std::function<Object(const Object& key,
 }  // namespace
 
 Object AreEqual(Call& call) {
-  return Bool{Equals(call.heap, call.Get(0), call.Get(1))};
+  return Bool{Equals(call.heap, call.Raw(0), call.Raw(1))};
 }
 Object AreUnequal(Call& call) {
-  return Bool{Not(Equals(call.heap, call.Get(0), call.Get(1)))};
+  return Bool{Not(Equals(call.heap, call.Raw(0), call.Raw(1)))};
 }
 
 OperatorTable ForTuples() {

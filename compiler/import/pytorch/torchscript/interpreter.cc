@@ -12,6 +12,7 @@
 #include "compiler/import/pytorch/eval/control_flow.h"
 #include "compiler/import/pytorch/eval/lazy_state.h"
 #include "compiler/import/pytorch/eval/lists.h"
+#include "compiler/import/pytorch/ops/unsupported.h"
 #include "compiler/import/pytorch/torchscript/builtins.h"
 
 namespace rnnvm::compiler::torch::script {
@@ -199,6 +200,9 @@ void Interpreter::ExecuteWith(const Statement& statement, Frame& frame) {
     heap_.Mismatch(manager, "a context manager");
     return;
   }
+  if ((*self)->class_name.find(".autocast_mode.") != std::string::npos)
+    RequireNoAutocast(heap_, GetMember(*self, "device"),
+                      GetMember(*self, "_enabled"));
   const Object entered = CallMethod(*self, "__enter__", {});
   if (statement.target.kind == Kind::kName)
     Assign(statement.target, entered, frame);
@@ -383,9 +387,11 @@ Object Interpreter::CallGlobal(const std::string& name, Arguments arguments) {
   const std::string caller = b_.source().substr(0, b_.source().find(" in "));
   std::string title = absl::StrCat(caller, " in (", LastPart(name));
   const Definition* definition = Parse(*line, title);
-  return definition
-             ? Invoke(*definition, std::move(title), std::move(arguments))
-             : None();
+  if (definition == nullptr) return None();
+  const bool outer = std::exchange(heap_.is_in_script, true);
+  Object result = Invoke(*definition, std::move(title), std::move(arguments));
+  heap_.is_in_script = outer;
+  return result;
 }
 
 }  // namespace rnnvm::compiler::torch::script

@@ -7,8 +7,10 @@
 #include "absl/status/statusor.h"
 #include "absl/strings/str_cat.h"
 #include "compiler/import/common/elementwise.h"
+#include "compiler/import/common/shape_ops.h"
 #include "compiler/import/pytorch/eval/conversions.h"
 #include "compiler/import/pytorch/eval/lists.h"
+#include "compiler/import/pytorch/ops/operators.h"
 
 namespace rnnvm::compiler::torch::script {
 namespace {
@@ -60,6 +62,8 @@ Object Loader::Convert(const Pickled& pickled, const std::string& path) {
       return Dict{Watched(path, LoadItems(pickled, path))};
     case Pickled::Kind::kTensor:
       return LoadStoredTensor(pickled, path);
+    case Pickled::Kind::kSparse:
+      return LoadSparseTensor(pickled, path);
     case Pickled::Kind::kInstance:
       return LoadInstance(pickled, path);
     default:
@@ -106,6 +110,36 @@ Object Loader::LoadStoredTensor(const Pickled& pickled,
   return tensor;
 }
 
+// It becomes dense, since the VM has no sparse products.
+Object Loader::LoadSparseTensor(const Pickled& pickled,
+                                const std::string& path) {
+  constexpr int kCoordinates = 1;
+  constexpr int kCompressedRows = 2;
+  Objects fields = KnownItems(heap_, LoadItems(pickled, path));
+  fields.resize(6);
+  b_.SetSource(absl::StrCat("tensor '", path, "'"));
+  Call call(heap_, Arguments(fields.begin(), fields.end()));
+  const int64_t layout = call.Integer(0, "the layout");
+  Value indices = b_.Cast(call.TensorAt(3), DType::kI64);
+  if (layout == kCompressedRows && indices.rank() == 1) {
+    const Object counts =
+        CallOperator(heap_, "diff", {{heap_.NewTensor(indices)}});
+    const Value rows =
+        ToValue(heap_, CallOperator(heap_, "repeat_interleave", {{counts}}));
+    indices = b_.Stack({rows, b_.Cast(call.TensorAt(4), DType::kI64)}, 0);
+  } else if (layout != kCoordinates) {
+    return Poison{absl::StrCat(
+        "tensor '", path,
+        "' has a sparse layout that is not supported. Save its to_dense().")};
+  }
+  const Value values = call.TensorAt(layout == kCoordinates ? 4 : 5);
+  const Tensor dense = heap_.NewTensor(
+      b_.ScatterNd(b_.Full(call.Sizes(1, ""), 0, values.dtype()),
+                   SwapAxes(b_, indices, 0, 1), values, scatter::kAdd));
+  state_.Watch(heap_, path, dense.storage);
+  return dense;
+}
+
 Object Loader::LoadInstance(const Pickled& pickled, const std::string& path) {
   if (pickled.text.starts_with("__torch__.torch.classes."))
     return LoadPackedWeights(pickled, path);
@@ -136,6 +170,8 @@ Object Loader::LoadPackedWeights(const Pickled& pickled,
   const Object saved =
       pickled.items.empty() ? None() : Load(*pickled.items[0], path);
   if (pickled.text.ends_with(".LinearPackedParamsBase")) return saved;
+  if (pickled.text.ends_with(".EmbeddingPackedParamsBase"))
+    return ItemAt(heap_, ItemAt(heap_, saved, 1), 0);
   if (!pickled.text.ends_with(".CellParamsBase")) {
     return Poison{
         absl::StrCat("the custom class '", pickled.text,

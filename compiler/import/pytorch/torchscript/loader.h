@@ -26,6 +26,7 @@ class Loader {
   Object Convert(const Pickled& pickled, const std::string& path);
   Object LoadItems(const Pickled& pickled, const std::string& path);
   Object LoadStoredTensor(const Pickled& pickled, const std::string& path);
+  Object LoadSparseTensor(const Pickled& pickled, const std::string& path);
   Object LoadInstance(const Pickled& pickled, const std::string& path);
   Object LoadPackedWeights(const Pickled& pickled, const std::string& path);
   HeapSlot Watched(const std::string& path, Object content);

@@ -1,5 +1,6 @@
 #include "compiler/import/pytorch/torchscript/parameters.h"
 
+#include <algorithm>
 #include <cstdint>
 #include <map>
 #include <utility>
@@ -16,15 +17,35 @@ const Pickled* ExampleItem(const Pickled* example, size_t index) {
              : nullptr;
 }
 
+// Adds each key of dict["key"] and of calls such as dict.get("key").
+void CollectKeys(const Expression& expression, const std::string& dict,
+                 std::vector<std::string>& keys) {
+  const std::vector<Expression>& operands = expression.operands;
+  const size_t first = expression.kind == Expression::Kind::kCall ? 1 : 0;
+  if ((first == 1 || expression.kind == Expression::Kind::kSubscript) &&
+      operands.size() > first + 1 && operands[first].DottedName() == dict) {
+    if (const auto* key = operands[first + 1].literal.As<std::string>())
+      keys.push_back(*key);
+  }
+  for (const Expression& operand : operands) CollectKeys(operand, dict, keys);
+}
+
+void CollectKeys(const std::vector<Statement>& block, const std::string& dict,
+                 std::vector<std::string>& keys) {
+  for (const Statement& statement : block) {
+    CollectKeys(statement.value, dict, keys);
+    CollectKeys(statement.body, dict, keys);
+    CollectKeys(statement.otherwise, dict, keys);
+  }
+}
+
 }  // namespace
 
 ForwardParameters::ForwardParameters(Heap& heap, Interpreter& interpreter,
                                      const Definition& forward,
-                                     const Pickled* examples, size_t flag_count)
-    : heap_(heap),
-      interpreter_(interpreter),
-      forward_(forward),
-      flag_count_(flag_count) {
+                                     const Pickled* examples,
+                                     const std::vector<std::string>& flags)
+    : heap_(heap), interpreter_(interpreter), forward_(forward), flags_(flags) {
   for (size_t index = 1; index < forward.parameters.size(); ++index) {
     const Parameter& parameter = forward.parameters[index];
     heap.b.SetSource(absl::StrCat("input '", parameter.name, "'"));
@@ -66,6 +87,8 @@ ForwardParameters::Maker ForwardParameters::Declare(Site site,
     site.is_optional |= kind == "Optional";
     if (kind == "Optional") return Declare(site, type.operands[1]);
     if (kind == "List") return DeclareList(site, type.operands[1]);
+    if (kind == "Dict" && TypeName(type.operands[1]) == "str")
+      return DeclareDict(site, type.operands.back());
     if (kind == "Tuple")
       return DeclareItems(site,
                           {type.operands.begin() + 1, type.operands.end()});
@@ -123,7 +146,7 @@ ForwardParameters::Maker ForwardParameters::DeclareItems(
 ForwardParameters::Maker ForwardParameters::DeclareList(
     Site site, const Expression& item_type) {
   const std::vector<Expression> types(
-      site.example ? site.example->items.size() : flag_count_, item_type);
+      site.example ? site.example->items.size() : flags_.size(), item_type);
   const bool is_optional = std::exchange(site.is_optional, true);
   const Maker all = DeclareItems(site, types);
   return [this, all, name = site.name,
@@ -137,6 +160,59 @@ ForwardParameters::Maker ForwardParameters::DeclareList(
     Objects items = *heap_.Items(*tuple).items;
     while (items.back().Is<None>()) items.pop_back();
     return heap_.NewList(std::move(items));
+  };
+}
+
+// Those of the example, or else those that flags name and those that the method
+// reads.
+std::vector<std::string> ForwardParameters::FindKeys(const Site& site,
+                                                     bool holds_tensors) const {
+  std::vector<std::string> keys;
+  for (size_t index = 0; ExampleItem(site.example, index) != nullptr;
+       index += 2)
+    keys.push_back(site.example->items[index]->text);
+  if (site.example != nullptr) return keys;
+  for (const std::string& flag : flags_) {
+    const std::string name = flag.substr(0, flag.rfind('=') + 1);
+    const auto is_of = [&](const Parameter& other) {
+      return other.name.size() > site.name.size() &&
+             (name == other.name + "=" || name.starts_with(other.name + "_"));
+    };
+    if (holds_tensors && name.starts_with(site.name + "_") &&
+        std::ranges::none_of(forward_.parameters, is_of))
+      keys.push_back(name.substr(site.name.size() + 1,
+                                 name.size() - site.name.size() - 2));
+  }
+  CollectKeys(forward_.body, site.name, keys);
+  std::set<std::string> seen;
+  std::erase_if(
+      keys, [&](const std::string& key) { return !seen.insert(key).second; });
+  return keys;
+}
+
+// The dict has the items that the flags describe.
+ForwardParameters::Maker ForwardParameters::DeclareDict(
+    Site site, const Expression& value_type) {
+  std::vector<std::pair<std::string, Maker>> makers;
+  for (const std::string& key :
+       FindKeys(site, TypeName(value_type) == "Tensor")) {
+    const Site item = {site.name + "_" + key,
+                       site.example ? site.example->Find(key) : nullptr,
+                       /*is_optional=*/true, site.depth};
+    makers.emplace_back(key, Declare(item, value_type));
+  }
+  return [this, makers, site](const Values& values) -> std::optional<Object> {
+    Objects items;
+    for (const auto& [key, maker] : makers) {
+      if (const std::optional<Object> item = maker(values))
+        items.insert(items.end(), {key, *item});
+    }
+    if (!items.empty()) return Dict{heap_.New(Tuple(std::move(items)))};
+    if (site.is_optional) return std::nullopt;
+    return Refuse(heap_.b, "input '", site.name,
+                  "' is a dict. Describe each item, with --input ", site.name,
+                  "_", makers.empty() ? "KEY" : makers[0].first,
+                  "=DIMS and so on.");
   };
 }
 

@@ -15,14 +15,14 @@
 
 namespace rnnvm::compiler::torch::script {
 
-// Tuples and lists are flattened, as in state_0 and state_1. A parameter that
+// Containers are flattened, as in state_0 and seen_speed. A parameter that
 // is optional or has a default becomes an input only if a flag describes it.
 class ForwardParameters {
  public:
   // `examples` are the inputs that a trace recorded, or null.
   ForwardParameters(Heap& heap, Interpreter& interpreter,
                     const Definition& forward, const Pickled* examples,
-                    size_t flag_count);
+                    const std::vector<std::string>& flags);
 
   const std::vector<DeclaredInput>& inputs() const { return inputs_; }
   // `values` has one entry for each of inputs().
@@ -43,12 +43,14 @@ class ForwardParameters {
   Maker DeclareLeaf(DeclaredInput input, const Pickled* example);
   Maker DeclareItems(Site site, const std::vector<Expression>& types);
   Maker DeclareList(Site site, const Expression& item_type);
+  Maker DeclareDict(Site site, const Expression& value_type);
+  std::vector<std::string> FindKeys(const Site& site, bool holds_tensors) const;
   Maker DeclareNamedTuple(Site site, const std::string& class_name);
 
   Heap& heap_;
   Interpreter& interpreter_;
   const Definition& forward_;
-  size_t flag_count_;
+  const std::vector<std::string>& flags_;  // Of --input.
   std::vector<DeclaredInput> inputs_;
   std::vector<Maker> makers_;  // For each parameter after self.
 };

@@ -250,6 +250,21 @@ std::vector<Statement> ParseBlock(const std::vector<Line>& lines,
           ParseBlock(line.children, /*may_return=*/false, definition, status);
       continue;
     }
+    if (parser.Accept("def")) {
+      // Only fork() has an inner function. Run it here, and let its name stand
+      // for its result.
+      const Expression name = {Kind::kName, parser.Name()};
+      definition.variables.insert(name.name);
+      for (Statement& inner :
+           ParseBlock(line.children, /*may_return=*/true, definition, status)) {
+        if (inner.kind == Statement::Kind::kReturn)
+          inner = {Statement::Kind::kAssign, inner.line, name, inner.value};
+        block.push_back(std::move(inner));
+      }
+      if (!name.name.starts_with("__forked_function"))
+        parser.Reject("a forked function");
+      continue;
+    }
     Statement statement{.line = line.number};
     if (ParseStatement(parser, statement)) {
       parser.Expect(":");

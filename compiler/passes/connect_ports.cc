@@ -2,21 +2,18 @@
 #include <set>
 
 #include "absl/strings/ascii.h"
-#include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "compiler/ir/builder.h"
 #include "compiler/passes/passes.h"
+#include "compiler/ports.h"
 
 namespace rnnvm::passes {
 namespace {
 
-// The position of the port that has this name, or else this number; or -1.
 int FindPort(const std::vector<ir::Port>& ports, const std::string& key) {
-  const auto named = std::ranges::find(ports, key, &ir::Port::name);
-  if (named != ports.end()) return static_cast<int>(named - ports.begin());
-  int position = -1;
-  return absl::SimpleAtoi(key, &position) && position < ports.size() ? position
-                                                                     : -1;
+  std::vector<std::string> names;
+  for (const ir::Port& port : ports) names.push_back(port.name);
+  return compiler::FindPort(names, key);
 }
 
 std::string ListPorts(const std::vector<ir::Port>& ports) {
@@ -66,8 +63,7 @@ void RequireSizesFromInputs(ir::Builder& builder, const ir::State& state) {
 
 }  // namespace
 
-absl::Status ConnectState(ir::Graph& graph,
-                          const std::vector<std::string>& pairs) {
+absl::Status ConnectPorts(ir::Graph& graph, const compiler::Options& options) {
   ir::Builder builder(graph);
   std::set<int> outputs;
   std::set<int> inputs;
@@ -79,14 +75,17 @@ absl::Status ConnectState(ir::Graph& graph,
           "that input is bound, or is state already. Name each input once.");
       return;
     }
-    graph.states.push_back({graph.inputs[in].name, current, current,
-                            builder.Scalar(0, current.dtype())});
+    const Value initial = graph.inputs[in].fallback;
+    builder.AddState(graph.inputs[in].name,
+                     initial ? initial : builder.Scalar(0, current.dtype()),
+                     current.shape());
+    if (builder.ok()) graph.states.back().current = current;
     if (!next)
       builder.Fail("what the model leaves in '" + graph.inputs[in].name +
                    "' cannot be followed. Return it, and write OUT=IN.");
     builder.SetNextState(current, next);
   };
-  for (const std::string& pair : pairs) {
+  for (const std::string& pair : options.states) {
     builder.SetSource("--state " + pair);
     const size_t equals = pair.find('=');
     if (equals == std::string::npos) {
@@ -119,6 +118,17 @@ absl::Status ConnectState(ir::Graph& graph,
       }
     }
     if (!builder.ok()) return builder.status();
+  }
+  for (int out = 0;
+       out < std::ssize(graph.outputs) && !options.keep_outputs.empty(); ++out)
+    outputs.insert(out);
+  for (const std::string& key : options.keep_outputs) {
+    const int out = FindPort(graph.outputs, key);
+    if (out < 0)
+      return absl::InvalidArgumentError(absl::StrCat(
+          "--keep-output ", key, ": there is no such output. The outputs are ",
+          ListPorts(graph.outputs), "."));
+    outputs.erase(out);
   }
   ErasePorts(graph.outputs, outputs);
   ErasePorts(graph.inputs, inputs);
