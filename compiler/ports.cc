@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "absl/strings/numbers.h"
+#include "absl/strings/str_cat.h"
 
 namespace rnnvm::compiler {
 
@@ -16,10 +17,20 @@ int FindPort(const std::vector<std::string>& names, const std::string& key) {
              : -1;
 }
 
-std::vector<bool> NeededOutputs(const std::vector<std::string>& names,
-                                const Options& options) {
+absl::StatusOr<std::vector<bool>> NeededOutputs(
+    const std::vector<std::string>& names, const Options& options) {
   std::vector<bool> needed(names.size(), options.keep_outputs.empty());
   std::vector<std::string> keys = options.keep_outputs;
+  for (const std::string& key : keys) {
+    // PyTorch's first ONNX exporter names outputs by numbers.
+    const int named = FindPort(names, key);
+    const int numbered = FindPort(std::vector<std::string>(names.size()), key);
+    if (numbered >= 0 && named != numbered)
+      return absl::InvalidArgumentError(absl::StrCat(
+          "--keep-output ", key,
+          " is the name of one output and the position of another. Write ",
+          named, " for the first, or ", names[numbered], " for the second."));
+  }
   for (const std::string& pair : options.states) {
     if (const size_t equals = pair.find('='); equals != std::string::npos)
       keys.push_back(pair.substr(0, equals));

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "absl/status/statusor.h"
 #include "compiler/options.h"
 
 namespace rnnvm::compiler {
@@ -15,8 +16,8 @@ int FindPort(const std::vector<std::string>& names, const std::string& key);
 
 // Whether --keep-output keeps each output, or --state reads it. An importer
 // need not build the others, and may put any value in their place.
-std::vector<bool> NeededOutputs(const std::vector<std::string>& names,
-                                const Options& options);
+absl::StatusOr<std::vector<bool>> NeededOutputs(
+    const std::vector<std::string>& names, const Options& options);
 
 // Whether --input, --bind or --state names this input.
 bool NamesInput(const Options& options, const std::string& name);

@@ -310,7 +310,8 @@ absl::Status BuildModel(Model& model, const Options& options, Builder& b) {
   // Without its name, an output needs no node.
   std::vector<std::string> names;
   for (const Port& port : model.graph.outputs) names.push_back(port.name);
-  const std::vector<bool> needed = NeededOutputs(names, options);
+  RNNVM_ASSIGN_OR_RETURN(const std::vector<bool> needed,
+                         NeededOutputs(names, options));
   for (size_t index = 0; index < names.size(); ++index) {
     if (!needed[index]) model.graph.outputs[index] = {};
   }

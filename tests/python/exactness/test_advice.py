@@ -33,12 +33,19 @@ class Noisy(nn.Module):
 
 @pytest.mark.parametrize("route", ROUTES)
 def test_a_sampled_output_can_be_left_out(save, route):
-    path = save(Noisy() if route == "onnx" else Policy(), route, X)
+    options = {"output_names": ["a", "b", "c"]} if route == "onnx" else {}
+    path = save(Noisy() if route == "onnx" else Policy(), route, X, **options)
     assert re.search("random.*Pass the noise in.*--keep.output", refusal(path, inputs="3,4"))
     assert "random" in refusal(path, inputs="3,4", keep_output=[0, 1])
     assert "no such output" in refusal(path, inputs="3,4", keep_output=[1, 99])
     context = rnnvm.compile(path, inputs="3,4", keep_output=[2, 1]).context()
     torch.testing.assert_close(context(X), (X.tanh(), X.sum(1)))
+
+
+def test_a_number_that_is_both_a_name_and_a_position(save):
+    path = save(Noisy(), "onnx", X, output_names=["2", "7", "9"])
+    assert "0 for the first, or 9 for the second" in refusal(path, keep_output=2)
+    torch.testing.assert_close(rnnvm.compile(path, keep_output="9").context()(X), X.sum(1))
 
 
 def writes_noise(x: Tensor) -> tuple[Tensor, Tensor]:

@@ -25,7 +25,7 @@ def labels(x):
 
 def bags(x, mode):
     offsets = torch.tensor([0, 0, 1, 3])
-    return F.embedding_bag(labels(x), TABLE, offsets, mode=mode, padding_idx=1)
+    return F.embedding_bag(labels(x), TABLE, offsets, mode=mode, padding_idx=-11)
 
 
 def written_diagonal(x):

@@ -40,7 +40,8 @@ void AddOutputs(Heap& heap, const Object& result, const Options& options) {
   std::vector<std::string> names;
   while (names.size() < outputs.size())
     names.push_back(absl::StrCat("output", names.size()));
-  const std::vector<bool> needed = NeededOutputs(names, options);
+  const std::vector<bool> needed =
+      *NeededOutputs(names, options);  // No name is a number.
   for (size_t index = 0; index < outputs.size(); ++index) {
     const Object output = needed[index] ? outputs[index] : Int{0};
     heap.b.AddOutput(names[index],

@@ -54,7 +54,7 @@ Value RepeatInterleave(Call& call) {
 }
 
 // `last_offset` is the position of include_last_offset.
-Value SumBags(Call& call, Value table, int last_offset, int64_t padding) {
+Value SumBags(Call& call, Value table, int last_offset, const Expr& padding) {
   constexpr int kMeanMode = 1;
   constexpr int kMaxMode = 2;
   Builder& b = call.b;
@@ -97,9 +97,13 @@ Value SumBags(Call& call, Value table, int last_offset, int64_t padding) {
   return b.Narrow(y, 0, 0, bags);
 }
 
-Object EmbeddingBag(Call& call) {
-  const Value y = SumBags(call, call.TensorAt(0, "weight"), 7,
-                          call.Integer(8, "padding_idx", -1));
+// In the inner operators, a padding index of -1 stands for none.
+Object EmbeddingBag(Call& call, bool is_inner) {
+  const Value table = call.TensorAt(0, "weight");
+  const int64_t padding = call.Integer(8, "padding_idx", -1);
+  const bool wraps = padding < 0 && !is_inner && call.Has(8, "padding_idx");
+  const Value y =
+      SumBags(call, table, 7, wraps ? table.dim(0) + padding : padding);
   const Poison unused{
       "only the first result of embedding_bag is supported. Use "
       "torch.nn.functional.embedding_bag."};
@@ -182,8 +186,9 @@ void AddSegmentOperators(OperatorTable& table) {
     return Search(call, call.Get(1, "boundaries"), call.Get(0),
                   call.Flag(Call::kKeyword, "right"));
   };
-  table["embedding_bag"] = table["_embedding_bag"] =
-      table["_embedding_bag_forward_only"] = EmbeddingBag;
+  table["embedding_bag"] = With(EmbeddingBag, /*is_inner=*/false);
+  table["_embedding_bag"] = table["_embedding_bag_forward_only"] =
+      With(EmbeddingBag, /*is_inner=*/true);
   // Its sixth argument, for pruned rows, needs a seventh that is refused.
   table["quantized::embedding_bag_byte"] = [](Call& call) {
     return SumBags(call, call.Input(), 8, -1);
