@@ -38,7 +38,7 @@ void Read(benchmark::State& state) {
   bench.ints = {reduce::kSum};
   bench.Run(state, {}, 0);
   state.SetBytesProcessed(state.iterations() * state.range(0));
-  state.counters["peak"] = PeakFlops(kernels::cpu::BestIsa());
+  state.counters["peak"] = PeakFlops(platform::BestIsa());
 }
 BENCHMARK(Read)->RangeMultiplier(2)->Range(16 << 10, 16 << 20);
 

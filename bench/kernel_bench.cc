@@ -6,13 +6,13 @@
 #include <random>
 
 #include "bench/peak.h"
-#include "kernels/cpu/float_mode.h"
 #include "kernels/reference/element.h"
+#include "platform/float_mode.h"
 #include "vm/backends/weight_cache.h"
 
 namespace rnnvm::bench {
 
-using kernels::cpu::Isa;
+using platform::Isa;
 
 double PeakFlops(Isa isa) {
   constexpr int64_t kRounds = 100000;
@@ -75,7 +75,7 @@ void KernelBench::Run(benchmark::State& state,
   for (const Tensor& tensor : tensors_) data.push_back(tensor.data);
   vm::Workspace workspace = {scratch.data()};
   {
-    const kernels::cpu::ScopedFloatMode mode;
+    const platform::ScopedFloatMode mode;
     for ([[maybe_unused]] auto iteration : state)
       kernel.run(kernel.plan, data.data(), workspace);
   }
@@ -86,7 +86,7 @@ void KernelBench::Run(benchmark::State& state,
 }
 
 std::vector<Isa> IsasToTime() {
-  const Isa best = kernels::cpu::BestIsa();
+  const Isa best = platform::BestIsa();
   if (best != Isa::kBaseline && best != Isa::kAvx2) return {best, Isa::kAvx2};
   return {best};
 }

@@ -17,7 +17,7 @@
 namespace rnnvm::bench {
 
 // Floating-point operations a second of one core that does only multiply-adds.
-double PeakFlops(kernels::cpu::Isa isa);
+double PeakFlops(platform::Isa isa);
 
 // Collects the operands of an instruction, and runs it.
 class KernelBench {
@@ -50,7 +50,7 @@ class KernelBench {
 };
 
 // The instruction sets of this machine that have kernels of their own.
-std::vector<kernels::cpu::Isa> IsasToTime();
+std::vector<platform::Isa> IsasToTime();
 
 }  // namespace rnnvm::bench
 

@@ -35,7 +35,7 @@ int64_t Saturate(int64_t rounds, float* sink) {
 HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
-int64_t rnnvm::bench::RunMultiplyAdds(kernels::cpu::Isa isa, int64_t rounds,
+int64_t rnnvm::bench::RunMultiplyAdds(platform::Isa isa, int64_t rounds,
                                       float* sink) {
   using namespace kernels::cpu;  // NOLINT: the macro names its targets.
   return RNNVM_FOR_ISA(isa, Saturate)(rounds, sink);

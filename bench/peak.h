@@ -5,13 +5,13 @@
 
 #include <cstdint>
 
-#include "kernels/cpu/isa.h"
+#include "platform/cpu.h"
 
 namespace rnnvm::bench {
 
 // Runs nothing but independent multiply-adds, and returns how many
 // floating-point operations that was.
-int64_t RunMultiplyAdds(kernels::cpu::Isa isa, int64_t rounds, float* sink);
+int64_t RunMultiplyAdds(platform::Isa isa, int64_t rounds, float* sink);
 
 }  // namespace rnnvm::bench
 

@@ -15,14 +15,28 @@ if(PROJECT_IS_TOP_LEVEL)
     set(CMAKE_BUILD_TYPE Release)
   endif()
   find_program(RNNVM_CCACHE ccache)
-  if(RNNVM_CCACHE)
+    if(RNNVM_CCACHE AND CMAKE_HOST_UNIX)
     # Relative paths, so that all build folders and clones share their results.
     set(CMAKE_CXX_COMPILER_LAUNCHER env CCACHE_BASEDIR=${PROJECT_SOURCE_DIR}
         CCACHE_NOHASHDIR=1 ${RNNVM_CCACHE})
   endif()
 endif()
 
-add_compile_options(-Wall -Wextra -Wno-sign-compare -Wno-missing-field-initializers)
+if(MSVC)
+  # Warning 5030 is for GNU's attributes, which it ignores.
+  add_compile_options(/permissive- /Zc:preprocessor /utf-8 /bigobj /wd5030)
+  add_compile_definitions(_CRT_SECURE_NO_WARNINGS)
+else()
+  add_compile_options(-Wall -Wextra -Wno-sign-compare -Wno-missing-field-initializers)
+endif()
+if(EMSCRIPTEN)
+  add_compile_options(-msimd128)
+endif()
+# platform/target.h reads these.
+add_compile_definitions(
+  $<$<BOOL:${RNNVM_ONE_ISA}>:RNNVM_ONE_ISA>
+  $<$<NOT:$<BOOL:${RNNVM_WITH_THREADS}>>:RNNVM_NO_THREADS>
+  $<$<NOT:$<BOOL:${RNNVM_WITH_PLUGINS}>>:RNNVM_NO_PLUGINS>)
 if(RNNVM_SANITIZE)
   add_compile_options(-fsanitize=${RNNVM_SANITIZE} -fno-sanitize-recover=all
                       -fno-omit-frame-pointer)
@@ -33,9 +47,16 @@ if(RNNVM_FUZZ)
   add_compile_options(-fsanitize=fuzzer-no-link)
 endif()
 
+# Flags that only GCC and Clang know.
+function(rnnvm_gnu_options target)
+  if(NOT MSVC)
+    target_compile_options(${target} PRIVATE "${ARGN}")
+  endif()
+endfunction()
+
 # For code outside the time steps, where -O3 only makes the build slower.
 function(rnnvm_optimize_lightly target)
-  target_compile_options(${target} PRIVATE $<$<CONFIG:Release>:-O1>)
+  rnnvm_gnu_options(${target} $<$<CONFIG:Release>:-O1>)
   if(RNNVM_UNITY_BUILD AND CMAKE_CXX_COMPILER_ID STREQUAL GNU)
     # In a large unit, GCC spends a sixth of its time on these and on collecting garbage.
     target_compile_options(${target} PRIVATE -fno-inline-functions-called-once -fno-tree-pta

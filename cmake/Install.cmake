@@ -3,8 +3,11 @@
 include(CMakePackageConfigHelpers)
 set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/rnnvm)
 
-rnnvm_link_as_installed(rnnvm_shared)
-install(TARGETS rnnvm_runtime rnnvm_shared EXPORT rnnvm-targets)
+install(TARGETS rnnvm_runtime EXPORT rnnvm-targets)
+if(TARGET rnnvm_shared)
+  rnnvm_link_as_installed(rnnvm_shared)
+  install(TARGETS rnnvm_shared EXPORT rnnvm-targets)
+endif()
 install(DIRECTORY vm/include/rnnvm TYPE INCLUDE)
 foreach(optional rnnvm rnnvm_blas rnnvm_cuda)
   if(TARGET ${optional})
@@ -19,8 +22,10 @@ install(DIRECTORY docs/ TYPE DOC)
 
 install(EXPORT rnnvm-targets NAMESPACE rnnvm:: DESTINATION ${package_dir})
 write_basic_package_version_file(rnnvm-config-version.cmake COMPATIBILITY AnyNewerVersion)
-install(FILES cmake/rnnvm-config.cmake ${PROJECT_BINARY_DIR}/rnnvm-config-version.cmake
-        DESTINATION ${package_dir})
+configure_package_config_file(cmake/rnnvm-config.cmake.in rnnvm-config.cmake
+  INSTALL_DESTINATION ${package_dir} PATH_VARS CMAKE_INSTALL_BINDIR)
+install(FILES ${PROJECT_BINARY_DIR}/rnnvm-config.cmake ${PROJECT_BINARY_DIR}/rnnvm-config-version.cmake
+        cmake/AddModel.cmake DESTINATION ${package_dir})
 
 # Relative to the file itself, so that an unpacked archive works anywhere.
 file(RELATIVE_PATH headers_from_libraries

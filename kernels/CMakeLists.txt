@@ -2,15 +2,14 @@ rnnvm_sources(reference_sources reference)
 add_library(rnnvm_kernels_reference OBJECT ${reference_sources})
 rnnvm_may_include(rnnvm_kernels_reference kernels/reference schema)
 rnnvm_compile_by_folder(rnnvm_kernels_reference)
-target_compile_options(rnnvm_kernels_reference PRIVATE "${RNNVM_COMPACT_CODE}")
+rnnvm_gnu_options(rnnvm_kernels_reference "${RNNVM_COMPACT_CODE}")
 
-# Only Highway's headers are used: cpu/isa.cc does the CPU check.
-find_path(RNNVM_HIGHWAY_INCLUDE hwy/highway.h REQUIRED)
+# Only Highway's headers are used: platform/cpu.cc does the CPU check.
 rnnvm_sources(cpu_sources cpu)
 add_library(rnnvm_kernels_cpu OBJECT ${cpu_sources})
-rnnvm_may_include(rnnvm_kernels_cpu kernels schema)
-target_include_directories(rnnvm_kernels_cpu SYSTEM PRIVATE ${RNNVM_HIGHWAY_INCLUDE})
-target_compile_options(rnnvm_kernels_cpu PRIVATE -fno-math-errno)
+rnnvm_may_include(rnnvm_kernels_cpu kernels schema platform)
+target_include_directories(rnnvm_kernels_cpu SYSTEM PRIVATE ${RNNVM_HEADERS})
+rnnvm_gnu_options(rnnvm_kernels_cpu -fno-math-errno)
 
 rnnvm_compile_by_folder(rnnvm_kernels_cpu)
 # Highway includes each of these again for every instruction set.

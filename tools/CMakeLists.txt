@@ -8,7 +8,7 @@ pkg_check_modules(sndfile REQUIRED IMPORTED_TARGET sndfile)
 rnnvm_sources(sources cli)
 list(FILTER sources EXCLUDE REGEX "/main\\.cc$")
 add_library(rnnvm_command STATIC ${sources})
-rnnvm_may_include(rnnvm_command tools compiler vm schema kernels/reference)
+rnnvm_may_include(rnnvm_command tools compiler vm schema kernels/reference platform)
 rnnvm_optimize_lightly(rnnvm_command)
 rnnvm_compile_by_folder(rnnvm_command)
 target_link_libraries(rnnvm_command
@@ -17,10 +17,11 @@ target_link_libraries(rnnvm_command
     PkgConfig::sndfile)
 # These are mostly library templates, and none of their code is hot.
 set_source_files_properties(cli/command_line.cc cli/json_reports.cc
-  PROPERTIES COMPILE_OPTIONS -O0)
+  PROPERTIES COMPILE_OPTIONS $<$<NOT:$<BOOL:${MSVC}>>:-O0>)
 
 add_executable(rnnvm cli/main.cc)
-rnnvm_may_include(rnnvm tools)
+add_executable(rnnvm::command ALIAS rnnvm)
+rnnvm_may_include(rnnvm tools platform)
 target_link_libraries(rnnvm PRIVATE rnnvm_command)
 
 # Writes docs/operators.md.

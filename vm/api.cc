@@ -1,15 +1,14 @@
 // The C API: checks its arguments, and lets no exception out.
 
 #include <algorithm>
-#include <cerrno>
 #include <cstdio>
 #include <cstring>
 #include <exception>
 #include <new>
 #include <utility>
 
-#include <sys/stat.h>
-
+#include "kernels/cpu/routines.h"
+#include "platform/file.h"
 #include "rnnvm/rnnvm.h"
 #include "vm/inspection.h"
 #include "vm/interruptible_run.h"
@@ -70,36 +69,41 @@ rnnvm_status Guard(bool has_arguments, rnnvm_error* reported,
   return error.status;
 }
 
-bool MakeRoom(Block& file, size_t size, Error& error) {
-  if (size > kMaxFileBytes) {
-    return Fail(error, RNNVM_INVALID_PROGRAM,
-                "this is not a .rvm program, which is smaller than 2 GB.");
-  }
-  return file.Ensure(size) || FailMemory(false, error);
+bool CheckFileSize(uint64_t size, Error& error) {
+  return size <= kMaxFileBytes ||
+         Fail(error, RNNVM_INVALID_PROGRAM,
+              "this is not a .rvm program, which is smaller than 2 GB.");
+}
+
+bool MakeRoom(Block& file, uint64_t size, Error& error) {
+  return CheckFileSize(size, error) &&
+         (file.Ensure(static_cast<size_t>(size)) || FailMemory(false, error));
 }
 
 bool ReadFile(const char* path, Block& contents, Error& error) {
-  const auto close = [](std::FILE* open) { std::fclose(open); };
   const auto fail = [&](const char* cause) {
     return Fail(error, RNNVM_IO_ERROR, "cannot read '%s': %s. Check the path.",
                 path, cause);
   };
-  struct stat status = {};
-  if (stat(path, &status) != 0) return fail(std::strerror(errno));
-  if (!S_ISREG(status.st_mode)) return fail("it is not a regular file");
-  const std::unique_ptr<std::FILE, decltype(close)> file(
-      std::fopen(path, "rbe"));
-  if (file == nullptr) return fail(std::strerror(errno));
-  return MakeRoom(contents, status.st_size, error) &&
-         (std::fread(contents.data(), 1, contents.size(), file.get()) ==
+  const platform::InputFile file = platform::OpenRegularFile(path);
+  if (file.stream == nullptr) return fail(file.problem);
+  return MakeRoom(contents, file.size, error) &&
+         (std::fread(contents.data(), 1, contents.size(), file.stream.get()) ==
               contents.size() ||
           fail("it ended early"));
 }
 
-bool Publish(Block file, rnnvm_program*& out, Error& error) {
-  std::shared_ptr<const Program> program = Load(std::move(file), error);
+bool Publish(std::span<const std::byte> file, Block own_copy,
+             rnnvm_program*& out, Error& error) {
+  std::shared_ptr<const Program> program =
+      Load(file, std::move(own_copy), error);
   if (program != nullptr) out = new rnnvm_program{std::move(program)};
   return out != nullptr;
+}
+
+bool Publish(Block file, rnnvm_program*& out, Error& error) {
+  const std::span<const std::byte> bytes(file.data(), file.size());
+  return Publish(bytes, std::move(file), out, error);
 }
 
 std::unique_ptr<rnnvm_context> Create(std::shared_ptr<const Program> program,
@@ -185,6 +189,10 @@ namespace vm = rnnvm::vm;
 
 const char* rnnvm_version(void) { return RNNVM_VERSION; }
 
+const char* rnnvm_instruction_set(void) {
+  return rnnvm::kernels::cpu::RoutinesFor(rnnvm::platform::BestIsa()).vectors;
+}
+
 size_t rnnvm_dtype_size(rnnvm_dtype dtype) {
   return vm::IsDType(dtype) ? SizeOf(static_cast<rnnvm::DType>(dtype)) : 0;
 }
@@ -216,6 +224,24 @@ rnnvm_status rnnvm_program_load_memory(const void* bytes, size_t size,
                      std::memcpy(file.data(), bytes, size);
                      return vm::Publish(std::move(file), *program, e);
                    });
+}
+
+rnnvm_status rnnvm_program_load_borrowed(const void* bytes, size_t size,
+                                         rnnvm_program** program,
+                                         rnnvm_error* error) {
+  if (program != nullptr) *program = nullptr;
+  return vm::Guard(
+      bytes != nullptr && program != nullptr, error, [&](vm::Error& e) {
+        if (reinterpret_cast<uintptr_t>(bytes) % sizeof(int64_t) != 0) {
+          return vm::Fail(
+              e, RNNVM_INVALID_ARGUMENT,
+              "borrowed bytes must start at a multiple of 8. Declare them with "
+              "alignas(64), or have rnnvm_program_load_memory copy them.");
+        }
+        return vm::CheckFileSize(size, e) &&
+               vm::Publish({static_cast<const std::byte*>(bytes), size}, {},
+                           *program, e);
+      });
 }
 
 void rnnvm_program_free(rnnvm_program* program) { delete program; }

@@ -13,7 +13,7 @@ void Block::Free::operator()(void* memory) const {
 
 bool Block::Ensure(size_t bytes, size_t keep, Allocator* allocator) {
   if (data_ != nullptr && bytes <= size_) return true;
-  if (bytes > PTRDIFF_MAX - kAlignment) return false;
+  if (bytes >= platform::kTooManyBytes) return false;
   // calloc, because it gets large blocks from the system already zeroed.
   std::unique_ptr<void, Free> memory(allocator != nullptr
                                          ? allocator->Allocate(bytes)

@@ -11,6 +11,8 @@
 #include <utility>
 #include <vector>
 
+#include "platform/memory.h"
+
 namespace rnnvm::vm {
 
 inline constexpr size_t kAlignment = 64;
@@ -68,9 +70,12 @@ class PlanMemory {
   void* Allocate(size_t bytes, size_t alignment);
 
   template <typename T>
-  T* New(size_t count = 1) {
+  T* New(uint64_t count = 1) {
     static_assert(std::is_trivially_destructible_v<T>);
-    T* items = static_cast<T*>(Allocate(sizeof(T) * count, alignof(T)));
+    const size_t bytes = count < platform::kTooManyBytes / sizeof(T)
+                             ? static_cast<size_t>(count) * sizeof(T)
+                             : static_cast<size_t>(platform::kTooManyBytes);
+    T* items = static_cast<T*>(Allocate(bytes, alignof(T)));
     if (items != nullptr) std::uninitialized_value_construct_n(items, count);
     return items;
   }

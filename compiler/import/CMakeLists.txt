@@ -17,7 +17,7 @@ set_source_files_properties(onnx/model.cc TARGET_DIRECTORY rnnvm_compiler
   PROPERTIES COMPILE_DEFINITIONS "ONNX_NAMESPACE=onnx;ONNX_ML=1")
 
 if(RNNVM_WITH_HDF5)
-  pkg_check_modules(hdf5 REQUIRED hdf5)
+  pkg_check_modules(hdf5 hdf5)
   # Debian's is a link from a folder of its own. That folder would become a RUNPATH, with which the
   # Python extension would load the system's C++ library in place of the one that conda's PyTorch needs.
   find_library(RNNVM_HDF5_LIBRARY hdf5 HINTS ${hdf5_LIBRARY_DIRS} REQUIRED)

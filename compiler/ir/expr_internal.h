@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <vector>
 
+#include "absl/numeric/int128.h"
 #include "compiler/ir/expr.h"
 
 namespace rnnvm::ir {
@@ -23,14 +24,14 @@ inline int64_t WrapMultiply(int64_t a, int64_t b) {
 
 inline bool IsCondition(Bounds x) { return x.low >= 0 && x.high <= 1; }
 
-inline int64_t Saturate(__int128_t x) {
+inline int64_t Saturate(absl::int128 x) {
   return static_cast<int64_t>(
-      std::clamp<__int128_t>(x, kUnbounded.low, kUnbounded.high));
+      std::clamp<absl::int128>(x, kUnbounded.low, kUnbounded.high));
 }
 
 inline Bounds AddBounds(Bounds a, Bounds b) {
   const auto end = [](int64_t x, int64_t y, int64_t open) {
-    return x == open || y == open ? open : Saturate(__int128_t{x} + y);
+    return x == open || y == open ? open : Saturate(absl::int128{x} + y);
   };
   return {end(a.low, b.low, kUnbounded.low),
           end(a.high, b.high, kUnbounded.high)};
@@ -39,7 +40,7 @@ inline Bounds AddBounds(Bounds a, Bounds b) {
 inline Bounds MultiplyBounds(Bounds a, Bounds b) {
   const auto times = [](int64_t x, int64_t y) {
     const bool open = x == kUnbounded.high || y == kUnbounded.high;
-    const int64_t product = Saturate(__int128_t{x} * y);
+    const int64_t product = Saturate(absl::int128{x} * y);
     return open && product < 0 ? kUnbounded.low : product;
   };
   const auto [low, high] =

@@ -3,10 +3,7 @@
 #include <stdio.h>
 
 #include "rnnvm/rnnvm.h"
-
-static const unsigned char kModel[] = {
-#include "embedded.inc"
-};
+#include "waveform_rvm.h" /* From rnnvm_add_model in CMakeLists.txt. */
 
 enum { kLength = 64, kPeriod = 16, kClasses = 3 };
 
@@ -24,12 +21,12 @@ int main(void) {
   rnnvm_program* program = NULL;
   rnnvm_context* context = NULL;
   rnnvm_error error;
-  const int failed =
-      rnnvm_program_load_memory(kModel, sizeof kModel, &program, &error) ||
-      rnnvm_context_create(program, NULL, &context, &error) ||
-      /* From here on, nothing allocates. */
-      rnnvm_context_reserve(context, &input, 1, 0, &error) ||
-      rnnvm_run(context, &input, 1, &output, 1, &error);
+  const int failed = rnnvm_program_load_borrowed(
+                         waveform_rvm, waveform_rvm_size, &program, &error) ||
+                     rnnvm_context_create(program, NULL, &context, &error) ||
+                     /* From here on, nothing allocates. */
+                     rnnvm_context_reserve(context, &input, 1, 0, &error) ||
+                     rnnvm_run(context, &input, 1, &output, 1, &error);
   rnnvm_context_free(context);
   rnnvm_program_free(program);
   if (failed) {

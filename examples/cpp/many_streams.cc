@@ -12,13 +12,11 @@
 #include <utility>
 #include <vector>
 
+#include "denoiser_rvm.h"  // From rnnvm_add_model in CMakeLists.txt.
 #include "rnnvm/rnnvm.hpp"
 
 namespace {
 
-constexpr unsigned char kModel[] = {
-#include "many_streams.inc"
-};
 constexpr int64_t kMostStreams = 16;
 constexpr int64_t kMostHops = 4;
 
@@ -111,8 +109,8 @@ float DifferenceFromAlone(const rnnvm::Program& program, const Stream& stream) {
 }  // namespace
 
 int main() {
-  const auto program =
-      rnnvm::Program::FromBytes(std::as_bytes(std::span(kModel)));
+  const auto program = rnnvm::Program::Borrow(
+      std::as_bytes(std::span(denoiser_rvm, denoiser_rvm_size)));
   Require(program);
   std::mt19937 random(1);
   const auto hops = [&](int64_t least, int64_t most) {

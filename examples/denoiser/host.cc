@@ -10,14 +10,12 @@
 #include <span>
 #include <vector>
 
+#include "denoiser_rvm.h"  // From rnnvm_add_model in CMakeLists.txt.
 #include "effect.h"
 #include "rnnvm/rnnvm.hpp"
 
 namespace {
 
-constexpr unsigned char kProgram[] = {
-#include "denoiser.inc"
-};
 constexpr size_t kRate = 16000;
 constexpr size_t kBlock = 441;
 
@@ -34,8 +32,8 @@ double Snr(std::span<const float> sound, std::span<const float> clean) {
 }  // namespace
 
 int main() {
-  const auto program =
-      rnnvm::Program::FromBytes(std::as_bytes(std::span(kProgram)));
+  const auto program = rnnvm::Program::Borrow(
+      std::as_bytes(std::span(denoiser_rvm, denoiser_rvm_size)));
   Effect effect;
   const rnnvm::Status status =
       program ? effect.Prepare(*program) : rnnvm::Status(program);

@@ -9,8 +9,8 @@ find_package(Threads REQUIRED)
 pkg_check_modules(OPENBLAS REQUIRED openblas)
 find_library(RNNVM_OPENBLAS_ARCHIVE libopenblas.a HINTS ${OPENBLAS_LIBRARY_DIRS} REQUIRED)
 
-add_library(rnnvm_blas MODULE blas.cc buffers.cc ../cpu/isa.cc)
-rnnvm_may_include(rnnvm_blas kernels/blas kernels/cpu)
+add_library(rnnvm_blas MODULE blas.cc buffers.cc ${PROJECT_SOURCE_DIR}/platform/cpu.cc)
+rnnvm_may_include(rnnvm_blas kernels/blas platform)
 target_include_directories(rnnvm_blas SYSTEM PRIVATE ${OPENBLAS_INCLUDE_DIRS})
 target_link_libraries(rnnvm_blas PRIVATE ${RNNVM_OPENBLAS_ARCHIVE} Threads::Threads)
 target_link_options(rnnvm_blas PRIVATE LINKER:--exclude-libs,ALL LINKER:--wrap=getenv

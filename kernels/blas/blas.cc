@@ -5,15 +5,15 @@
 #include <algorithm>
 #include <cstring>
 
-#include "kernels/cpu/isa.h"
+#include "platform/cpu.h"
 
 namespace {
 
 // OpenBLAS picks its kernels by model number, and takes its oldest ones on a
 // processor newer than itself. Null leaves the choice to it.
 const char* CoreType() {
-  using rnnvm::kernels::cpu::Isa;
-  const Isa isa = rnnvm::kernels::cpu::BestIsa();
+  using rnnvm::platform::Isa;
+  const Isa isa = rnnvm::platform::BestIsa();
   if (isa == Isa::kAvx512 || isa == Isa::kAvx512Vnni) return "SkylakeX";
   return isa == Isa::kAvx2 ? "Haswell" : nullptr;
 }

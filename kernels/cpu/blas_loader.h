@@ -11,10 +11,6 @@ namespace rnnvm::kernels::cpu {
 
 bool BuiltWithBlas();
 
-// Whether `ulimit -v` or `-d` is in force. OpenBLAS maps 128 MiB for each
-// thread, which could leave too little for the program's own tensors.
-bool AddressSpaceIsLimited();
-
 // Null, with the cause in `problem`, on failure. After a success it takes no
 // lock.
 blas::GemmFunction LoadBlas(std::string& problem);

@@ -34,7 +34,7 @@ struct MatMulPlan {
   int64_t b_column_stride = 0;
   Area<float> panels;
   Area<std::byte> part_scratch;
-  size_t part_bytes = 0;
+  int64_t part_bytes = 0;
   Loops<kStridedCount> batches;
 };
 

@@ -126,7 +126,7 @@ void MultiplyBlock(const Matrix& b, const Gemm& gemm,
 
 }  // namespace
 
-size_t Matrix::ScratchBytes(int64_t rows) const {
+int64_t Matrix::ScratchBytes(int64_t rows) const {
   if (encoding != Encoding::kI8) return 0;
   return std::min(rows, kBlockRows) *
          (QuantizedStride(panels.depth) + sizeof(float) + sizeof(int32_t));

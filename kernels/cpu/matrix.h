@@ -32,7 +32,7 @@ struct Matrix {
   int64_t PanelWidth() const {
     return routines->lanes * routines->panel_vectors;
   }
-  size_t ScratchBytes(int64_t rows) const;
+  int64_t ScratchBytes(int64_t rows) const;
 
   const Routines* routines = nullptr;
   Encoding encoding = Encoding::kF32;

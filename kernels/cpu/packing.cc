@@ -188,7 +188,7 @@ int64_t PackedLayout::Columns(const MatrixSource& source) const {
              : gates * RoundUp(source.Columns() / gates, routines->lanes);
 }
 
-size_t PackedLayout::MatrixBytes(const MatrixSource& source) const {
+int64_t PackedLayout::MatrixBytes(const MatrixSource& source) const {
   const int64_t extra = encoding == Encoding::kI8 ? sizeof(float) : 0;
   return RoundUp(
       PaddedColumns(source, *this) * (ColumnBytes(source, encoding) + extra),
@@ -209,7 +209,7 @@ Panels PackedLayout::PanelsAt(const MatrixSource& source,
 void Pack(const MatrixSource& source, const PackedLayout& layout,
           std::byte* packed) {
   assert(layout.gates == 0 || source.Columns() % layout.gates == 0);
-  const size_t bytes = layout.MatrixBytes(source);
+  const int64_t bytes = layout.MatrixBytes(source);
   std::memset(packed, 0, bytes * source.matrices.size);
   for (int64_t i = 0; i < source.matrices.size; ++i) {
     const int64_t offset =

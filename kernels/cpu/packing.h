@@ -49,7 +49,7 @@ struct PackedLayout {
   // The columns of the packed matrix: the source's, unless gates pad them.
   int64_t Columns(const MatrixSource& source) const;
   // The distance between the matrices of a source.
-  size_t MatrixBytes(const MatrixSource& source) const;
+  int64_t MatrixBytes(const MatrixSource& source) const;
   Panels PanelsAt(const MatrixSource& source, const std::byte* packed) const;
 
   Encoding encoding = Encoding::kF32;

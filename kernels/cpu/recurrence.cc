@@ -334,7 +334,7 @@ class Runner {
         }
         // Overlaps the cache misses on the state that other cores wrote.
         for (int64_t i = 0; i < rows_ * plan_.padded_units; i += kMaxLanes)
-          __builtin_prefetch(step.h + i);
+          platform::Prefetch(step.h + i);
         plan_.gemv_layer(step);
       });
     }

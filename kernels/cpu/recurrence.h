@@ -89,7 +89,7 @@ struct RecurrencePlan {
   Area<float> middle;  // The input of the projection.
   Area<float> candidate;
   Area<std::byte> gemm_scratch;
-  size_t unit_part_bytes = 0;
+  int64_t unit_part_bytes = 0;
 
   // Whether the next run starts with the last panel.
   mutable bool backwards = false;

@@ -24,8 +24,8 @@ Cell Cell::Of(const Call& call) {
 
 const Routines& RoutinesFor(Isa isa) {
   static const auto tables = [] {
-    std::array<Routines, static_cast<int>(kIsas.back()) + 1> result;
-    for (const Isa each : kIsas) {
+    std::array<Routines, static_cast<int>(platform::kIsas.back()) + 1> result;
+    for (const Isa each : platform::kIsas) {
       result[static_cast<int>(each)].isa = each;
       for (const auto install :
            {InstallCells, InstallElementwise, InstallMapMachine, InstallGemv,
@@ -33,7 +33,7 @@ const Routines& RoutinesFor(Isa isa) {
             InstallGemvLayer, InstallWindows, InstallFft}) {
         install(each, result[static_cast<int>(each)]);
       }
-      if (each == BestIsa()) break;
+      if (each == platform::BestIsa()) break;
     }
     return result;
   }();

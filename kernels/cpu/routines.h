@@ -10,13 +10,16 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "kernels/cpu/isa.h"
 #include "kernels/cpu/loops.h"
 #include "kernels/cpu/map_program.h"
 #include "kernels/reference/scalar_math.h"
+#include "platform/builtins.h"
+#include "platform/cpu.h"
 #include "schema/operands.h"
 
 namespace rnnvm::kernels::cpu {
+
+using platform::Isa;
 
 inline constexpr int kMaxLanes = 16;
 
@@ -58,11 +61,7 @@ struct Panels {
 };
 inline constexpr int kInt8Group = 4;
 // The byte products of x86 want one operand unsigned.
-#if defined(__x86_64__)
-inline constexpr int kInt8Offset = 128;
-#else
-inline constexpr int kInt8Offset = 0;
-#endif
+inline constexpr int kInt8Offset = RNNVM_X86_64 ? 128 : 0;
 
 // out[rows, columns] = a[rows, depth] b + bias?[columns] + addend?.
 //
@@ -224,6 +223,7 @@ struct Fft;
 
 struct Routines {
   Isa isa = Isa::kBaseline;
+  const char* vectors = "";  // As rnnvm_instruction_set() names them.
   int lanes = 0;
   int panel_vectors = 0;
   bool looks_ahead = false;  // There are registers for a Lookahead.

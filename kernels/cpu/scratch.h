@@ -4,6 +4,10 @@
 #define RNNVM_KERNELS_CPU_SCRATCH_H_
 
 #include <cstddef>
+#include <cstdint>
+
+#include "platform/builtins.h"
+#include "platform/memory.h"
 
 namespace rnnvm::kernels::cpu {
 
@@ -20,27 +24,27 @@ struct Area {
 class ScratchLayout {
  public:
   // Each area starts a cache line, so threads that own one each share none.
-  static constexpr size_t Aligned(size_t bytes) {
+  static constexpr int64_t Aligned(int64_t bytes) {
     return (bytes + 63) / 64 * 64;
   }
 
   // Room for `rows` times `count` elements. A total that overflows becomes one
   // that no allocation can meet.
   template <typename T>
-  Area<T> Add(size_t count, size_t rows = 1) {
-    constexpr size_t kTooMuch = size_t{1} << 60;
-    const Area<T> area = {bytes_};
-    size_t bytes = 0;
-    const bool fits = !__builtin_mul_overflow(count, rows, &bytes) &&
-                      bytes < (kTooMuch - bytes_) / sizeof(T);
-    bytes_ = fits ? bytes_ + Aligned(bytes * sizeof(T)) : kTooMuch;
+  Area<T> Add(int64_t count, int64_t rows = 1) {
+    constexpr int64_t kSize = sizeof(T);
+    const Area<T> area = {bytes()};
+    const bool fits = !platform::MultiplyOverflows(count, rows, count) &&
+                      count >= 0 &&
+                      count < (platform::kTooManyBytes - bytes_) / kSize;
+    bytes_ = fits ? bytes_ + Aligned(count * kSize) : platform::kTooManyBytes;
     return area;
   }
 
-  size_t bytes() const { return bytes_; }
+  size_t bytes() const { return static_cast<size_t>(bytes_); }
 
  private:
-  size_t bytes_ = 0;
+  int64_t bytes_ = 0;
 };
 
 }  // namespace rnnvm::kernels::cpu

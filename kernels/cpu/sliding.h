@@ -23,7 +23,7 @@ struct Filters {
 
   Matrix matrix;  // Without an address unless the weights are constant.
   int64_t groups = 1;
-  size_t group_bytes = 0;
+  int64_t group_bytes = 0;
   MatrixSource source;
   int64_t source_offset = 0;  // From the operand's first element.
   PackedLayout layout;

@@ -3,8 +3,6 @@
 #ifndef RNNVM_KERNELS_CPU_THREAD_POOL_H_
 #define RNNVM_KERNELS_CPU_THREAD_POOL_H_
 
-#include <pthread.h>
-
 #include <atomic>
 #include <chrono>
 #include <cstdint>
@@ -12,14 +10,10 @@
 #include <memory>
 #include <vector>
 
-#include "kernels/cpu/fork.h"
 #include "kernels/cpu/interrupt.h"
+#include "platform/threads.h"
 
 namespace rnnvm::kernels::cpu {
-
-// The cores that this process may keep busy, under its affinity mask and the
-// CPU quota of its container.
-int UsableCores();
 
 // Serves one caller at a time. Part i goes to the same worker every time, so
 // its data stays in that core's cache. A part that its worker has not begun is
@@ -55,21 +49,21 @@ class ThreadPool {
 
   // Two cache lines, because processors fetch them in pairs.
   struct alignas(128) Worker {
-    std::atomic<State> state = kIdle;
+    std::atomic<int32_t> state = kIdle;
     int part = 0;
     Function function = nullptr;
     const void* task = nullptr;
-    pthread_t thread = {};
+    platform::Thread thread;
   };
 
   ThreadPool() = default;
   void RunErased(int parts, const void* task, Function function,
                  Interrupt* interrupt);
-  bool HasWorkers() const { return fork_count_ == ForkCount(); }
-  static void* Serve(void* erased);
+  bool HasWorkers() const { return fork_count_ == platform::ForkCount(); }
+  static void Serve(void* erased);
 
   std::vector<std::unique_ptr<Worker>> workers_;
-  const uint64_t fork_count_ = ForkCount();
+  const uint64_t fork_count_ = platform::ForkCount();
   // Set after a worker lost its core in the middle of a part. The cores are
   // then taken to be busy, and the caller runs every part itself for a while.
   std::chrono::steady_clock::time_point alone_until_;

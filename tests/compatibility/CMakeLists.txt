@@ -1,5 +1,6 @@
 # Checks of what releases have promised, beside those in compatibility_test.
 
+find_program(RNNVM_FLATC flatc REQUIRED)
 file(GLOB schemas CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} format*/program.fbs)
 foreach(schema IN LISTS schemas)
   add_test(NAME SchemaOnlyGrows/${schema}

@@ -1,136 +1,20 @@
-// Every file that a release wrote opens in this one, and gives its answers.
-// freeze.py records the files of a format version.
+// The frozen files use all of their format. tests/runtime runs them.
 
-#include <algorithm>
 #include <filesystem>
 #include <set>
-#include <span>
 #include <string>
 #include <vector>
 
-#include "absl/strings/str_replace.h"
 #include "gmock/gmock.h"
-#include "rnnvm/rnnvm.hpp"
 #include "schema/format.h"
 #include "schema/map_code.h"
 #include "schema/opcodes.h"
 #include "schema/operands.h"
 #include "schema/program_generated.h"
 #include "tests/support/command_test_base.h"
-#include "tools/cli/numpy_format.h"
 
 namespace rnnvm::testing {
 namespace {
-
-using std::filesystem::path;
-
-path Root() { return RNNVM_SOURCE_DIR "/tests/compatibility"; }
-
-// Those that hold this file, such as "format1/lstm".
-Words FoldersWith(const std::string& file) {
-  Words names;
-  for (const auto& entry :
-       std::filesystem::recursive_directory_iterator(Root())) {
-    if (entry.path().filename() == file)
-      names.push_back(entry.path().parent_path().lexically_relative(Root()));
-  }
-  std::ranges::sort(names);
-  return names;
-}
-
-std::string TestName(const ::testing::TestParamInfo<std::string>& test) {
-  return absl::StrReplaceAll(test.param, {{"/", "_"}});
-}
-
-class ReleasedProgram : public CommandTest,
-                        public ::testing::WithParamInterface<std::string> {
- protected:
-  static std::string File(const char* name) {
-    return Root() / GetParam() / name;
-  }
-};
-
-TEST_P(ReleasedProgram, GivesItsAnswers) {
-  Words words = {"check", File("program.rvm"), File("inputs.npz"), "--expect",
-                 File("outputs.npz")};
-  if (std::filesystem::exists(File("whole.state")))
-    words.emplace_back("--steps");
-  const auto expect_match = [&](Words flags) {
-    flags.insert(flags.begin(), words.begin(), words.end());
-    const Outcome outcome = Command(flags);
-    EXPECT_EQ(outcome.status, 0) << flags.back() << ": " << outcome.err;
-  };
-  expect_match({"--device=reference"});
-  // With int8 weights the CPU rounds the activations too, which reach 1.
-  if (GetParam().ends_with("int8")) words.emplace_back("--atol=0.02");
-  expect_match({"--device=cpu"});
-}
-
-INSTANTIATE_TEST_SUITE_P(Files, ReleasedProgram,
-                         ::testing::ValuesIn(FoldersWith("program.rvm")),
-                         TestName);
-
-// These programs map one f32 input to one f32 output.
-class ReleasedState : public ReleasedProgram {
- protected:
-  void SetUp() override {
-    ReleasedProgram::SetUp();
-    context = *Program::Load(File("program.rvm"))->CreateContext();
-    inputs_ = cli::ReadArrays(File("inputs.npz")).value().at(0);
-    answers_ = cli::ReadArrays(File("outputs.npz")).value().at(0);
-  }
-
-  static std::vector<std::byte> Saved(const char* name) {
-    const std::string contents = Contents(File(name));
-    const auto bytes = std::as_bytes(std::span(contents));
-    return {bytes.begin(), bytes.end()};
-  }
-
-  void ExpectAnswerOfCall(int64_t call) {
-    const int64_t calls = inputs_.shape[0];
-    rnnvm_input input = {&inputs_.bytes[inputs_.bytes.size() / calls * call],
-                         RNNVM_F32,
-                         static_cast<int32_t>(inputs_.shape.size() - 1)};
-    std::ranges::copy(std::span(inputs_.shape).subspan(1), input.shape);
-    rnnvm_output output = {};
-    ASSERT_TRUE(context.Run(input, output));
-    const std::vector<double> all = Elements(answers_);
-    const size_t count = all.size() / calls;
-    const std::span<const float> got = rnnvm::Elements<float>(output);
-    EXPECT_THAT(std::vector<double>(got.begin(), got.end()),
-                ::testing::Pointwise(::testing::DoubleNear(1e-5),
-                                     std::vector(&all[call * count],
-                                                 &all[call * count] + count)));
-  }
-
-  Context context;
-
- private:
-  cli::Array inputs_;
-  cli::Array answers_;
-};
-
-TEST_P(ReleasedState, ContinuesItsStream) {
-  ASSERT_TRUE(context.RestoreState(Saved("whole.state")));
-  ExpectAnswerOfCall(1);
-  ExpectAnswerOfCall(2);
-}
-
-class ReleasedRow : public ReleasedState {};
-
-TEST_P(ReleasedRow, ContinuesItsStream) {
-  ExpectAnswerOfCall(0);
-  ASSERT_TRUE(context.ResetRow(0));
-  ASSERT_TRUE(context.RestoreRow(0, Saved("row0.state")));
-  ExpectAnswerOfCall(1);
-}
-
-INSTANTIATE_TEST_SUITE_P(Files, ReleasedState,
-                         ::testing::ValuesIn(FoldersWith("whole.state")),
-                         TestName);
-INSTANTIATE_TEST_SUITE_P(Files, ReleasedRow,
-                         ::testing::ValuesIn(FoldersWith("row0.state")),
-                         TestName);
 
 // The numbers that the files use, of each kind that a file can store.
 struct Census {
@@ -177,8 +61,11 @@ std::vector<int64_t> Missing(const std::set<int64_t>& used, int64_t count) {
 // A new number needs a new format version, and files that use it.
 TEST(ReleasedFiles, UseEveryNumberOfTheFormat) {
   Census used;
-  for (const std::string& folder : FoldersWith("program.rvm"))
-    used.Add(*fb::GetProgram(Contents(Root() / folder / "program.rvm").data()));
+  for (const auto& entry : std::filesystem::recursive_directory_iterator(
+           RNNVM_SOURCE_DIR "/tests/compatibility")) {
+    if (entry.path().filename() == "program.rvm")
+      used.Add(*fb::GetProgram(Contents(entry.path()).data()));
+  }
   using ::testing::IsEmpty;
   constexpr uint32_t kReleased = schema::kReleasedFormatVersion;
   for (const int64_t number : Missing(used.opcodes, 256)) {

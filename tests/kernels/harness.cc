@@ -1,17 +1,15 @@
 #include "tests/kernels/harness.h"
 
-#include <sys/mman.h>
-#include <unistd.h>
-
 #include <algorithm>
 #include <cmath>
 #include <cstdlib>
 #include <cstring>
 #include <numeric>
 
-#include "kernels/cpu/float_mode.h"
 #include "kernels/reference/element.h"
 #include "kernels/reference/odometer.h"
+#include "platform/float_mode.h"
+#include "tests/kernels/guarded_memory.h"
 #include "tests/kernels/stepwise.h"
 #include "vm/backends/accelerator.h"
 #include "vm/backends/reference_backend.h"
@@ -95,7 +93,7 @@ Outcome Execute(const Instruction& instruction, vm::Backend& backend) {
       << error.message;
   if (kernel.run == nullptr) return {};
 
-  const kernels::cpu::ScopedFloatMode flush;
+  const platform::ScopedFloatMode flush;
   const auto run = [&] {
     Outcome outcome = {
         instruction.operands, {}, kernel.name, kernel.scratch_bytes};
@@ -161,15 +159,7 @@ Operand& Operand::operator=(const Operand& other) {
 }
 
 void Operand::Allocate() {
-  const size_t page = sysconf(_SC_PAGESIZE);
-  const size_t bytes = count_ * SizeOf(tensor_.dtype);
-  const size_t usable = vm::AlignUp(bytes, page);
-  auto* start = static_cast<std::byte*>(
-      mmap(nullptr, usable + page, PROT_READ | PROT_WRITE,
-           MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
-  ASSERT_EQ(mprotect(start + usable, page, PROT_NONE), 0);
-  memory_.reset(start + usable - bytes,
-                [=](std::byte*) { munmap(start, usable + page); });
+  memory_ = GuardedMemory(count_ * SizeOf(tensor_.dtype));
   tensor_.data = memory_.get() + origin_ * SizeOf(tensor_.dtype);
 }
 
@@ -306,10 +296,10 @@ testing::AssertionResult KernelTest::Matches(const Instruction& instruction,
          << " in " << Describe(instruction);
 }
 
-std::vector<cpu::Isa> IsasOfThisMachine() {
-  if (TestsCuda()) return {cpu::BestIsa()};
-  return {cpu::kIsas.begin(),
-          std::ranges::find(cpu::kIsas, cpu::BestIsa()) + 1};
+std::vector<platform::Isa> IsasOfThisMachine() {
+  if (TestsCuda()) return {platform::BestIsa()};
+  return {platform::kIsas.begin(),
+          std::ranges::find(platform::kIsas, platform::BestIsa()) + 1};
 }
 
 }  // namespace rnnvm::kernels::test

@@ -13,17 +13,17 @@
 #include <string>
 #include <vector>
 
-#include "kernels/cpu/isa.h"
+#include "platform/cpu.h"
 #include "schema/opcodes.h"
 #include "schema/operands.h"
 #include "vm/backends/cpu/cpu_backend.h"
 
-namespace rnnvm::kernels::cpu {
+namespace rnnvm::platform {
 
 // Keeps a dump of the parameter's bytes out of the tests' names.
 inline void PrintTo(Isa isa, std::ostream* out) { *out << NameOf(isa); }
 
-}  // namespace rnnvm::kernels::cpu
+}  // namespace rnnvm::platform
 
 namespace rnnvm::kernels::test {
 
@@ -107,12 +107,13 @@ testing::AssertionResult Agree(const Outcome& got, const Outcome& want,
                                Tolerance tolerance);
 
 // A test that runs once for each instruction set of this machine.
-class KernelTest : public testing::TestWithParam<cpu::Isa> {
+class KernelTest : public testing::TestWithParam<platform::Isa> {
  protected:
   // Floats are uniform in [-range, range]; integers are whole numbers there.
   Operand Random(const Sizes& sizes, Layout layout = Layout::kDense,
                  double range = 1, DType dtype = DType::kF32);
   int64_t Pick(const Sizes& choices);
+  static int Threads(int wanted) { return RNNVM_THREADS ? wanted : 1; }
   bool Coin() { return Pick({0, 1}) != 0; }
   Layout AnyLayout() { return static_cast<Layout>(Pick({0, 0, 1, 2, 3})); }
 
@@ -124,7 +125,7 @@ class KernelTest : public testing::TestWithParam<cpu::Isa> {
   std::mt19937 random_{7};
 };
 
-std::vector<cpu::Isa> IsasOfThisMachine();
+std::vector<platform::Isa> IsasOfThisMachine();
 
 #define RNNVM_TEST_ON_EACH_ISA(Suite) \
   class Suite : public KernelTest {}; \

@@ -193,7 +193,7 @@ TEST_P(MatMulTest, TheRaceWithOpenBlasLeavesTheResultRight) {
 }
 
 TEST_P(MatMulTest, ThreadsShareRowsOrColumns) {
-  settings_.threads = 3;
+  settings_.threads = Threads(3);
   EXPECT_TRUE(Matches(Product(100, 130, 131)));
   EXPECT_TRUE(Matches(Product(2, 500, 900), {1e-5, 3e-5}));
   EXPECT_TRUE(Matches(ExactInt8Product(5, 400, 900)));

@@ -93,8 +93,8 @@ class RecurrenceTest : public KernelTest {
 
   // Only AVX-512 has the registers for it.
   static std::string LookaheadKernel() {
-    const bool has_it =
-        GetParam() == cpu::Isa::kAvx512 || GetParam() == cpu::Isa::kAvx512Vnni;
+    const bool has_it = GetParam() == platform::Isa::kAvx512 ||
+                        GetParam() == platform::Isa::kAvx512Vnni;
     return has_it ? "fused gemv lookahead" : "fused gemv";
   }
 
@@ -230,7 +230,7 @@ TEST_P(RecurrenceTest, WithOpenBlas) {
 }
 
 TEST_P(RecurrenceTest, ThreadsShareUnitsOrRows) {
-  settings_.threads = 3;
+  settings_.threads = Threads(3);
   for (const auto& [kernel, shape] : std::vector<std::pair<std::string, Shape>>{
            {"fused gemv by units", {.steps = 5, .units = 150}},
            {LookaheadKernel() + " by units", {.steps = 19, .units = 150}},

@@ -61,7 +61,7 @@ TEST_P(SlidingTest, DepthwiseConvolutions) {
 }
 
 TEST_P(SlidingTest, LongLinesOnThreads) {
-  settings_.threads = 2;
+  settings_.threads = Threads(2);
   for (const Opcode opcode : {Opcode::kConv, Opcode::kConvTranspose}) {
     for (const int64_t height : {1, 6}) {
       EXPECT_TRUE(
@@ -90,7 +90,7 @@ TEST_P(SlidingTest, TransposedStridesAndDilationsShareFactors) {
 
 TEST_P(SlidingTest, WinogradTakesOddEdgesAndInfinities) {
   for (int i = 0; i < 16; ++i) {
-    settings_.threads = 1 + i % 2;
+    settings_.threads = Threads(1 + i % 2);
     const int64_t batch = Pick({1, 2});
     const int64_t inputs = Pick({16, 19, 32});
     const int64_t outputs = Pick({16, 27, 70});

@@ -4,9 +4,9 @@
 #include <array>
 #include <vector>
 
-#include "kernels/cpu/float_mode.h"
 #include "kernels/reference/element.h"
 #include "kernels/reference/kernels.h"
+#include "platform/float_mode.h"
 
 namespace rnnvm::kernels::test {
 namespace {
@@ -33,7 +33,7 @@ Operand Multiply(const Tensor& a, const Tensor& b, const Tensor& bias,
 }  // namespace
 
 Outcome RunStepwise(const Instruction& layer) {
-  const kernels::cpu::ScopedFloatMode flush;
+  const platform::ScopedFloatMode flush;
   Outcome outcome = {layer.operands};
   const auto operand = [&](recurrence::Tensors position) {
     return outcome.operands[position].tensor();

@@ -7,11 +7,13 @@
 #include <thread>
 #include <vector>
 
+#if RNNVM_THREADS
+
 namespace rnnvm::kernels::cpu {
 namespace {
 
 TEST(ThreadPoolTest, RunsEachPartOnceEvenWithTooFewCores) {
-  const auto pool = ThreadPool::Create(4 * UsableCores());
+  const auto pool = ThreadPool::Create(4 * platform::UsableCores());
   ASSERT_NE(pool, nullptr);
   std::vector<int> runs(pool->threads());
   for (int round = 1; round <= 2000; ++round) {
@@ -24,9 +26,11 @@ TEST(ThreadPoolTest, IdleWorkersSleepAndWakeAgain) {
   const auto pool = ThreadPool::Create(2);
   ASSERT_NE(pool, nullptr);
   std::this_thread::sleep_for(std::chrono::milliseconds(20));
+#if !RNNVM_WINDOWS  // Its clock() is no CPU time.
   const std::clock_t before = std::clock();
   std::this_thread::sleep_for(std::chrono::milliseconds(100));
   EXPECT_LT(std::clock() - before, CLOCKS_PER_SEC / 100);
+#endif
 
   // The caller cannot take part 1 back while it waits for it in part 0.
   std::atomic<bool> worked = false;
@@ -42,3 +46,5 @@ TEST(ThreadPoolTest, IdleWorkersSleepAndWakeAgain) {
 
 }  // namespace
 }  // namespace rnnvm::kernels::cpu
+
+#endif

@@ -33,7 +33,7 @@ Value Bidirectional(Builder& b, Value x, int seed) {
 class PairingTest : public testing::Test {
  protected:
   void SetUp() override {
-    if (kernels::cpu::UsableCores() < 2) GTEST_SKIP() << "It needs two cores.";
+    if (platform::UsableCores() < 2) GTEST_SKIP() << "It needs two cores.";
     options_.threads = 2;
   }
 

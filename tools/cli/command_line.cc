@@ -1,7 +1,5 @@
 #include "tools/cli/command_line.h"
 
-#include <unistd.h>
-
 #include <algorithm>
 #include <charconv>
 #include <iostream>
@@ -13,6 +11,7 @@
 
 #include "CLI/CLI.hpp"
 #include "absl/status/status.h"
+#include "platform/host/output.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/text.h"
 
@@ -300,7 +299,7 @@ int RunCommandLine(std::vector<std::string> words, std::ostream& out,
   // A report would corrupt a file that goes to standard output.
   const Io io = {input_files, output_file,
                  output_file.is_standard_output() ? err : out, err,
-                 &err == &std::cerr && isatty(STDERR_FILENO) != 0};
+                 &err == &std::cerr && platform::StandardErrorIsTerminal()};
   absl::Status status;
   try {
     status = commands.at(app.get_subcommands()[0]->get_name())(flags, io);

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "compiler/import/common/status_macros.h"
+#include "platform/host/output.h"
 #include "tools/cli/write_file.h"
 
 namespace rnnvm::cli {
@@ -12,7 +13,7 @@ OutputFile::OutputFile(std::string path, const InputFiles& inputs,
     : path_(std::move(path)),
       inputs_(inputs),
       standard_output_(standard_output),
-      is_standard_output_(path_ == "-" || IsStandardOutput(path_)) {}
+      is_standard_output_(path_ == "-" || platform::IsStandardOutput(path_)) {}
 
 absl::Status OutputFile::CheckIsNoInput() const {
   const auto input = inputs_.Find(path_ == "-" ? kStandardOutputPath : path_);

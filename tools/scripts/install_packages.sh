@@ -1,7 +1,7 @@
 #!/bin/sh
 # Installs those Debian or Ubuntu packages of a group that are missing.
 #
-#   install_packages.sh build|lint|package|fuzz|arm
+#   install_packages.sh GROUP
 set -eu
 
 case "${1:-}" in
@@ -13,11 +13,19 @@ case "${1:-}" in
       libgtest-dev libgmock-dev libbenchmark-dev" ;;
   lint)  # libclang-rt has the sanitizers' headers, which the CUDA stand-in includes.
     packages="clang-format-14 clang-tidy-19 libclang-rt-19-dev git python3-dev
-      python3-venv" ;;
+      python3-venv eslint node-typescript" ;;
   package) packages="ccache dpkg-dev file git python3-dev python3-venv" ;;
   fuzz) packages="clang-19 libclang-rt-19-dev" ;;
+  runtime)
+    packages="g++ cmake ninja-build file python3 libflatbuffers-dev libhwy-dev
+      libxxhash-dev googletest libgmock-dev" ;;
   arm) packages="g++-aarch64-linux-gnu qemu-user" ;;
-  *) echo "usage: $0 build|lint|package|fuzz|arm" >&2; exit 2 ;;
+  arm32) packages="g++-arm-linux-gnueabihf qemu-user" ;;
+  windows) packages="g++-mingw-w64-x86-64-posix wine wine64" ;;
+  wasm) packages="node-typescript" ;;
+  macos) packages="" ;;
+  browser) packages="chromium espeak-ng" ;;
+  *) echo "usage: $0 GROUP, where GROUP is a case of this script" >&2; exit 2 ;;
 esac
 
 if ! command -v dpkg-query >/dev/null; then

@@ -1,12 +1,11 @@
 #include "vm/backends/backend.h"
 
 #include <algorithm>
-#include <cstdlib>
 #include <memory>
 #include <string>
 
-#include "kernels/cpu/plugin.h"
-#include "kernels/cpu/thread_pool.h"
+#include "platform/plugin.h"
+#include "platform/threads.h"
 #include "vm/backends/cpu/cpu_backend.h"
 #include "vm/backends/cuda/entry.h"
 #include "vm/backends/reference_backend.h"
@@ -18,11 +17,10 @@ namespace {
 // The back end is a plug-in because loading cuBLAS takes a tenth of a second.
 std::unique_ptr<Backend> CreateCudaBackend(uint64_t gpu, size_t weight_limit,
                                            Error& error) {
-  const char* chosen = secure_getenv("RNNVM_CUDA_LIBRARY");
   std::string problem;
-  void* create = kernels::cpu::FindInPlugin(
-      chosen != nullptr ? chosen : "librnnvm_cuda.so", cuda::kCreateSymbol,
-      problem);
+  void* create = platform::FindInPlugin(
+      platform::ChosenPlugin("RNNVM_CUDA_LIBRARY", "librnnvm_cuda.so"),
+      cuda::kCreateSymbol, problem);
   if (create == nullptr) {
     Fail(error, RNNVM_UNAVAILABLE,
          "cannot load the CUDA back end (%s). It is built where the CUDA "
@@ -38,13 +36,11 @@ std::unique_ptr<Backend> CreateCudaBackend(uint64_t gpu, size_t weight_limit,
 // The cap on packed weights. Padding and extra layouts stay well within kGrowth
 // times the file's size; only weights that are a broadcast can exceed it.
 size_t PackedLimit(const rnnvm_options& options, size_t program_bytes) {
-  constexpr size_t kGrowth = 64;
-  size_t limit = 0;
-  const bool is_limited =
-      options.memory_limit != 0 &&
-      !__builtin_add_overflow(options.memory_limit, kGrowth * program_bytes,
-                              &limit);
-  return is_limited ? limit : SIZE_MAX;
+  constexpr uint64_t kGrowth = 64;
+  const uint64_t limit = options.memory_limit + kGrowth * program_bytes;
+  const bool is_limited = options.memory_limit != 0 &&
+                          limit >= options.memory_limit && limit < SIZE_MAX;
+  return is_limited ? static_cast<size_t>(limit) : SIZE_MAX;
 }
 
 }  // namespace
@@ -76,7 +72,7 @@ std::unique_ptr<Backend> CreateBackend(const rnnvm_options& options,
       const int threads =
           options.threads == 1
               ? 1
-              : std::min(options.threads, kernels::cpu::UsableCores());
+              : std::min(options.threads, platform::UsableCores());
       return cpu::CreateCpuBackend(
           {.gemm = options.gemm,
            .threads = threads,

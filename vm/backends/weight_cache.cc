@@ -1,10 +1,10 @@
 #include "vm/backends/weight_cache.h"
 
-#include <sys/mman.h>
-
 #include <memory>
 #include <mutex>
 #include <utility>
+
+#include "platform/memory.h"
 
 namespace rnnvm::vm {
 
@@ -38,11 +38,11 @@ size_t WeightCache::bytes() const {
 // Large entries are laid end to end on huge pages. Small pages map to arbitrary
 // cache sets, so weights that would just fit the cache would evict each other.
 std::byte* WeightCache::Allocate(size_t bytes) {
-  constexpr size_t kHugePage = size_t{2} << 20;
+  constexpr size_t kHugePage = platform::kHugePageBytes;
   constexpr size_t kLarge = size_t{256} << 10;
   bytes = AlignUp(bytes);
   if (spare_.empty() || bytes > spare_.size()) {
-    const bool large = bytes >= kLarge;
+    const bool large = kHugePage != 0 && bytes >= kLarge;
     const size_t size = large ? AlignUp(bytes, kHugePage) : bytes;
     Block block;
     if (!block.Ensure(large ? size + kHugePage : size)) return nullptr;
@@ -51,9 +51,7 @@ std::byte* WeightCache::Allocate(size_t bytes) {
     blocks_.push_back(std::move(block));
     if (!large) return static_cast<std::byte*>(start);
     std::align(kHugePage, size, start, room);
-#ifdef MADV_HUGEPAGE
-    madvise(start, size, MADV_HUGEPAGE);  // Only advice: it may fail.
-#endif
+    platform::AdviseHugePages(start, size);
     spare_ = {static_cast<std::byte*>(start), size};
   }
   return std::exchange(spare_, spare_.subspan(bytes)).data();

@@ -12,7 +12,7 @@
 #include <span>
 #include <vector>
 
-#include "kernels/cpu/fork.h"
+#include "platform/threads.h"
 #include "vm/memory.h"
 
 namespace rnnvm::vm {
@@ -40,7 +40,7 @@ class WeightCache {
  private:
   std::byte* Allocate(size_t bytes);
 
-  mutable kernels::cpu::ForkSafeMutex mutex_;
+  mutable platform::Mutex mutex_;
   std::map<WeightKey, const std::byte*> entries_;
   std::map<int, std::shared_ptr<std::byte>> on_devices_;
   std::vector<Block> blocks_;

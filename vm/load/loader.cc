@@ -170,8 +170,7 @@ void Upgrade(Program& program) {
 bool Decode(Program& program, Error& error) {
   constexpr size_t kHeaderBytes = 8;
   constexpr int kMaxTables = 1 << 24;
-  const std::span<const std::byte> bytes(program.file.data(),
-                                         program.file.size());
+  const std::span<const std::byte> bytes = program.file;
   if (bytes.size() < kHeaderBytes ||
       !fb::ProgramBufferHasIdentifier(bytes.data())) {
     return Fail(error, RNNVM_INVALID_PROGRAM,
@@ -205,9 +204,11 @@ bool Decode(Program& program, Error& error) {
 
 }  // namespace
 
-std::shared_ptr<const Program> Load(Block file, Error& error) {
+std::shared_ptr<const Program> Load(std::span<const std::byte> file,
+                                    Block own_copy, Error& error) {
   auto program = std::make_shared<Program>();
-  program->file = std::move(file);
+  program->file = file;
+  program->own_copy = std::move(own_copy);
   if (!Decode(*program, error)) return nullptr;
   Upgrade(*program);
   if (!Verify(*program, error)) return nullptr;

@@ -1,4 +1,4 @@
-// A verified program. Its tables point into its own copy of the file.
+// A verified program. Its tables point into the bytes of its file.
 
 #ifndef RNNVM_VM_LOAD_PROGRAM_H_
 #define RNNVM_VM_LOAD_PROGRAM_H_
@@ -81,7 +81,8 @@ struct Program {
     return static_cast<int>(constants.size() + size_names.size());
   }
 
-  Block file;
+  std::span<const std::byte> file;
+  Block own_copy;  // Holds `file`, unless that is borrowed.
   uint32_t format_version = 0;
   uint64_t checksum = 0;
   std::span<const int64_t> constants;
@@ -104,7 +105,8 @@ struct Program {
 };
 
 // Null, with `error` set, unless the bytes are a sound program.
-std::shared_ptr<const Program> Load(Block file, Error& error);
+std::shared_ptr<const Program> Load(std::span<const std::byte> file,
+                                    Block own_copy, Error& error);
 
 }  // namespace rnnvm::vm
 

@@ -8,7 +8,6 @@
 namespace rnnvm::vm {
 
 bool Machine::PlaceTemporaries(Error& error) {
-  constexpr size_t kLargestArena = size_t{1} << 48;
   const auto room = [&](int reg) {
     const Slot& slot = slots[reg];
     return AlignUp(std::max(slot.arena_bytes, slot.reserved_bytes));
@@ -36,7 +35,7 @@ bool Machine::PlaceTemporaries(Error& error) {
     live.insert(next, reg);
     slots[reg].arena_offset = offset;
     total = std::max(total, offset + room(reg));
-    if (total > kLargestArena) return FailMemory(reserved, error);
+    if (total >= platform::kTooManyBytes) return FailMemory(reserved, error);
   }
   if (!Provide(arena, total, error)) return false;
   for (const int reg : temporaries) {

@@ -82,7 +82,7 @@ bool Context::BindInput(const Port& port, const rnnvm_input& input,
     const int64_t given = input.shape[axis];
     int64_t& size = machine_.scalars[port.sizes[axis]];
     if (given < 0 || given > kMaxSize ||
-        __builtin_mul_overflow(count, given, &count)) {
+        platform::MultiplyOverflows(count, given, count)) {
       Fail(error, RNNVM_INVALID_INPUT, "size %d is negative or too large.",
            axis);
       return refuse();
@@ -143,7 +143,7 @@ bool Context::Describe(const Port& port, rnnvm_output& output,
     const int64_t size = output.shape[axis] =
         machine_.scalars[port.sizes[axis]];
     sound &= size >= 0 && size <= kMaxSize &&
-             !__builtin_mul_overflow(count, size, &count);
+             !platform::MultiplyOverflows(count, size, count);
   }
   if (!sound || count != slot.count) {
     return Damaged(error, "an output's sizes are inconsistent");
@@ -307,9 +307,12 @@ bool Context::ReserveSlots(size_t dynamic_elements, Error& error) {
         !m.Provide(slot.own, slot.count * SizeOf(declared.dtype), error))
       return false;
     if (!slot.dynamic && declared.storage != Storage::kOutput) continue;
-    const size_t bytes = slot.dynamic
-                             ? dynamic_elements * SizeOf(declared.dtype)
-                             : slot.arena_bytes;
+    const uint64_t wanted = uint64_t{dynamic_elements} * SizeOf(declared.dtype);
+    // Its scratch memory takes four times as much.
+    if (slot.dynamic && 4 * wanted >= platform::kTooManyBytes)
+      return FailMemory(false, error);
+    const size_t bytes =
+        slot.dynamic ? static_cast<size_t>(wanted) : slot.arena_bytes;
     if (!m.Provide(slot.own, bytes, error) ||
         (slot.dynamic && !m.Provide(m.scratch, 4 * bytes, error)))
       return false;

@@ -4,7 +4,7 @@
 #include <chrono>
 #include <span>
 
-#include "kernels/cpu/float_mode.h"
+#include "platform/float_mode.h"
 #include "vm/backends/accelerator.h"
 #include "vm/inspection.h"
 #include "vm/run/machine.h"
@@ -291,7 +291,7 @@ bool Machine::Run(std::vector<ProfileEvent>* events, Error& error) {
   for (const Patch& patch : bound.signature_patches) {
     *patch.address = slots[patch.reg].base + patch.bytes;
   }
-  const kernels::cpu::ScopedFloatMode mode;
+  const platform::ScopedFloatMode mode;
   return accelerator != nullptr ? Interpret<true>(*this, events, error)
                                 : Interpret<false>(*this, events, error);
 }

@@ -15,7 +15,8 @@ namespace rnnvm::vm {
 namespace {
 
 // Far above any real tensor, and low enough that no kernel's index overflows.
-constexpr int64_t kMaxElements = int64_t{1} << 40;
+constexpr int64_t kMaxElements =
+    std::min(int64_t{1} << 40, platform::kTooManyBytes);
 
 bool FailShapes(Error& error, const char* cause) {
   return Fail(error, RNNVM_INVALID_INPUT,
@@ -152,8 +153,9 @@ size_t Machine::MemoryInUse() const {
 
 size_t Machine::Headroom() const {
   if (options.memory_limit == 0) return SIZE_MAX;
-  return options.memory_limit -
-         std::min<uint64_t>(MemoryInUse(), options.memory_limit);
+  const auto limit =
+      static_cast<size_t>(std::min<uint64_t>(options.memory_limit, SIZE_MAX));
+  return limit - std::min(MemoryInUse(), limit);
 }
 
 bool Machine::Prepare(Opcode opcode, PlanMemory& memory, Kernel& kernel,
@@ -177,8 +179,10 @@ bool Machine::SetCount(int reg, int64_t count, size_t& bytes, Error& error) {
   if (count < 0 || count > kMaxElements) {
     return FailShapes(error, "a tensor's size is negative or too large");
   }
+  const int64_t needed = count * SizeOf(program.registers[reg].dtype);
+  if (needed >= platform::kTooManyBytes) return FailMemory(reserved, error);
   slots[reg].count = count;
-  bytes = count * SizeOf(program.registers[reg].dtype);
+  bytes = static_cast<size_t>(needed);
   return true;
 }
 
@@ -197,8 +201,8 @@ bool Machine::Measure(const View& view, Tensor& tensor, Extent& extent,
             program.IsConstant(view.strides[axis]);
     int64_t reach = 0;
     if (size < 0 || size > kMaxSize ||
-        __builtin_mul_overflow(count, std::max<int64_t>(size, 1), &count) ||
-        __builtin_mul_overflow(stride, size - 1, &reach) ||
+        platform::MultiplyOverflows(count, std::max<int64_t>(size, 1), count) ||
+        platform::MultiplyOverflows(stride, size - 1, reach) ||
         count > kMaxElements || reach < -kMaxElements || reach > kMaxElements) {
       return FailShapes(error, "a size is negative or too large");
     }

@@ -247,9 +247,9 @@ inline uint64_t BudgetCost(Opcode opcode, const Call& call) {
 inline bool Compute(Opcode opcode, int64_t a, int64_t b, int64_t& out) {
   switch (opcode) {
     case Opcode::kAdd:
-      return !__builtin_add_overflow(a, b, &out);
+      return !platform::AddOverflows(a, b, out);
     case Opcode::kMul:
-      return !__builtin_mul_overflow(a, b, &out);
+      return !platform::MultiplyOverflows(a, b, out);
     case Opcode::kFloorDiv:
       if (b == 0 || (b == -1 && a == INT64_MIN)) return false;
       out = a / b - (a % b != 0 && (a < 0) != (b < 0) ? 1 : 0);

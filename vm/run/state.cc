@@ -11,14 +11,15 @@ namespace rnnvm::vm {
 
 std::optional<size_t> StateStore::BytesOf(const Port& port,
                                           const Sizes& sizes) {
-  size_t bytes = rnnvm_dtype_size(port.info.dtype);
+  int64_t bytes = SizeOf(static_cast<DType>(port.info.dtype));
   for (int axis = 0; axis < port.info.rank; ++axis) {
     if (sizes[axis] < 0 || sizes[axis] > kMaxSize ||
-        __builtin_mul_overflow(bytes, sizes[axis], &bytes)) {
+        platform::MultiplyOverflows(bytes, sizes[axis], bytes)) {
       return std::nullopt;
     }
   }
-  return bytes;
+  if (bytes >= platform::kTooManyBytes) return std::nullopt;
+  return static_cast<size_t>(bytes);
 }
 
 StateStore::StateStore(Machine& machine)

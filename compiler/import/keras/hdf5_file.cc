@@ -4,25 +4,20 @@
 
 #ifdef RNNVM_WITH_HDF5
 
-#include <fcntl.h>
 #include <hdf5.h>
-#include <sys/resource.h>
-#include <sys/wait.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <array>
-#include <cerrno>
-#include <csignal>
 #include <cstdio>
+#include <cstdlib>
 #include <cstring>
-#include <fstream>
 #include <optional>
 #include <string_view>
 #include <utility>
 
 #include "compiler/import/common/file.h"
 #include "compiler/import/common/limits.h"
+#include "platform/host/child.h"
 
 namespace rnnvm::compiler::keras {
 namespace {
@@ -65,7 +60,7 @@ class Hdf5Sender {
  private:
   template <typename Result>
   static Result Must(Result result) {
-    if (result < 0) _exit(1);
+    if (result < 0) std::_Exit(1);
     return result;
   }
 
@@ -80,7 +75,7 @@ class Hdf5Sender {
   [[noreturn]] void Finish(std::string_view kind, const std::string& message) {
     Send({kind, "", "", message});
     std::fflush(pipe_);
-    _exit(0);
+    std::_Exit(0);
   }
 
   [[noreturn]] void RefuseObject(const char* cause) {
@@ -181,61 +176,20 @@ class Hdf5Sender {
   std::string path_;
 };
 
-// A limit that is lower already stays.
-void LimitChild(int resource, rlim_t most) {
-  const rlimit limit = {most, most};
-  rlimit now = {};
-  if (getrlimit(resource, &now) == 0 && now.rlim_cur > most)
-    setrlimit(resource, &limit);
-}
-
-[[noreturn]] void RunHdf5Child(const std::string& bytes, int pipe) noexcept {
-  const auto size = static_cast<int64_t>(bytes.size());
-  const int64_t room = std::min(kMaxFileBytes, size * kMaxCompression);
-  // A crash is reported by the parent, and not by the C library or a handler.
-  close(STDERR_FILENO);
-  for (const int signal : {SIGSEGV, SIGBUS, SIGFPE, SIGABRT, SIGINT, SIGALRM})
-    std::signal(signal, SIG_DFL);
-  rlim_t pages = 0;
-  if (std::ifstream("/proc/self/statm") >> pages)
-    LimitChild(RLIMIT_AS,
-               pages * getpagesize() + 3 * size + room + (256 << 20));
-  const int64_t seconds = 3 + (size >> 21);
-  LimitChild(RLIMIT_CPU, seconds);
-  LimitChild(RLIMIT_CORE, 0);
-  // Another thread may have held a lock at the fork, and waiting takes no CPU.
-  alarm(40 * seconds);
-  Hdf5Sender(fdopen(pipe, "wb"), room).SendFile(bytes);
-}
-
-bool ReadFully(int pipe, void* into, size_t size) {
-  for (size_t done = 0; done < size;) {
-    const ssize_t count =
-        read(pipe, static_cast<char*>(into) + done, size - done);
-    if (count > 0) {
-      done += count;
-    } else if (count == 0 || errno != EINTR) {
-      return false;
-    }
-  }
-  return true;
-}
-
-std::optional<Record> ReadRecord(int pipe) {
+std::optional<Record> ReadRecord(const platform::ReadFromChild& read) {
   Record record;
   for (std::string& part : record) {
     uint64_t size = 0;
-    if (!ReadFully(pipe, &size, sizeof size) || size > kMaxFileBytes)
-      return std::nullopt;
+    if (!read(&size, sizeof size) || size > kMaxFileBytes) return std::nullopt;
     part.resize(size);
-    if (!ReadFully(pipe, part.data(), size)) return std::nullopt;
+    if (!read(part.data(), size)) return std::nullopt;
   }
   return record;
 }
 
-absl::StatusOr<Hdf5File> ReceiveHdf5(int pipe) {
+absl::StatusOr<Hdf5File> ReceiveHdf5(const platform::ReadFromChild& read) {
   Hdf5File file;
-  while (std::optional<Record> record = ReadRecord(pipe)) {
+  while (std::optional<Record> record = ReadRecord(read)) {
     auto& [kind, path, sizes, contents] = *record;
     if (kind == kEndRecord) return file;
     if (kind == kRefusalRecord) return Invalid(contents);
@@ -255,21 +209,17 @@ absl::StatusOr<Hdf5File> ReceiveHdf5(int pipe) {
 }  // namespace
 
 absl::StatusOr<Hdf5File> ReadHdf5(const std::string& bytes) {
-  std::array<int, 2> ends = {-1, -1};
-  const pid_t child = pipe2(ends.data(), O_CLOEXEC) == 0 ? fork() : -1;
-  const int failure = errno;
-  if (child == 0) {
-    close(ends[0]);
-    RunHdf5Child(bytes, ends[1]);
-  }
-  close(ends[1]);
-  absl::StatusOr<Hdf5File> file =
-      child > 0 ? ReceiveHdf5(ends[0])
-                : Invalid("cannot start the process that reads HDF5: ",
-                          std::strerror(failure));
-  close(ends[0]);
-  while (child > 0 && waitpid(child, nullptr, 0) < 0 && errno == EINTR) {
-  }
+  const auto size = static_cast<int64_t>(bytes.size());
+  const int64_t room = std::min(kMaxFileBytes, size * kMaxCompression);
+  absl::StatusOr<Hdf5File> file;
+  const std::error_code error = platform::RunInChild(
+      {.more_bytes = 3 * size + room + (256 << 20),
+       .seconds = 3 + (size >> 21)},
+      [&](std::FILE* pipe) { Hdf5Sender(pipe, room).SendFile(bytes); },
+      [&](const platform::ReadFromChild& read) { file = ReceiveHdf5(read); });
+  if (error)
+    return Invalid("cannot start the process that reads HDF5: ",
+                   error.message());
   return file;
 }
 

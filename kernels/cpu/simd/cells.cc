@@ -149,7 +149,7 @@ void GruReset(const Cell& cell, const CellStep& whole) {
   });
 }
 
-void Install(Routines& routines) {
+void InstallCells(Routines& routines) {
   routines.cell = Step;
   routines.gru_reset = GruReset;
 }

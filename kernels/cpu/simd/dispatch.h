@@ -4,20 +4,25 @@
 #ifndef RNNVM_KERNELS_CPU_SIMD_DISPATCH_H_
 #define RNNVM_KERNELS_CPU_SIMD_DISPATCH_H_
 
-#include "kernels/cpu/isa.h"
+#include "platform/builtins.h"
+#include "platform/cpu.h"
 
 // Highway compiles for the targets of Isa and no others. A lower bit is a later
 // target, and scalable vectors cannot be kept in arrays.
-#if defined(__x86_64__)
-#define HWY_DISABLED_TARGETS ((HWY_AVX3 - 1) | HWY_SSE4 | HWY_SSSE3)
-#elif defined(__aarch64__)
-#define HWY_DISABLED_TARGETS (HWY_NEON - 1)
-#define HWY_COMPILE_ONLY_STATIC
+#if RNNVM_X86_DISPATCH
+#define HWY_DISABLED_TARGETS \
+  ((HWY_AVX3 - 1) | (RNNVM_GNU ? 0 : HWY_AVX3) | HWY_SSE4 | HWY_SSSE3)
 #else
-#define HWY_COMPILE_ONLY_EMU128
+#define HWY_DISABLED_TARGETS \
+  ((RNNVM_ARM64 ? HWY_NEON - 1 : HWY_AVX3 - 1) | HWY_RVV)
+#define HWY_COMPILE_ONLY_STATIC
 #endif
+// No kernel uses them, and -march=x86-64-v3 leaves them out.
+#define HWY_DISABLE_PCLMUL_AES
 
 namespace rnnvm::kernels::cpu {
+
+using platform::Isa;
 
 // A build for a later CPU than the baseline has no code for earlier ones.
 template <typename Function>
@@ -34,13 +39,18 @@ Function ForIsa(Isa isa, Function baseline, Function avx2, Function avx512) {
       isa, &HWY_STATIC_DISPATCH(name), HWY_CHOOSE_AVX2(name), \
       HWY_CHOOSE_AVX3(name))
 
-// Defines `name`, which calls this file's Install for an instruction set.
+// Defines `name`, which calls its namesake for an instruction set.
 #define RNNVM_EXPORT_INSTALL(name)                              \
   void rnnvm::kernels::cpu::name(Isa isa, Routines& routines) { \
-    RNNVM_FOR_ISA(isa, Install)(routines);                      \
+    RNNVM_FOR_ISA(isa, name)(routines);                         \
   }
 
 // Unrolls a loop of constant length, so that arrays of vectors are registers.
-#define RNNVM_UNROLLED _Pragma("GCC unroll 32")
+#define RNNVM_UNROLLED RNNVM_UNROLL(32)
+
+#ifdef __clang__
+// Unrolling is only a hint, which Clang declines for some loops.
+#pragma clang diagnostic ignored "-Wpass-failed"
+#endif
 
 #endif  // RNNVM_KERNELS_CPU_SIMD_DISPATCH_H_

@@ -112,7 +112,8 @@ HWY_INLINE Vector Compute(Function function, Vector a, Vector b) {
     case Function::kCos:
       return AllWithin(a, kLargestAngle) ? hn::Cos(kFloats, a)
                                          : LaneByLane(function, a, a);
-#if HWY_TARGET != HWY_SCALAR && HWY_TARGET != HWY_EMU128
+#if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2 || HWY_ARCH_ARM_A64 || \
+    HWY_TARGET == HWY_WASM
     // The emulations of these are inexact at the edges of their range.
     case Function::kFloor:
       return hn::Floor(a);
@@ -177,7 +178,7 @@ void ActivateRows(const Activation& activation, Rows<float> values,
   }
 }
 
-void Install(Routines& routines) {
+void InstallElementwise(Routines& routines) {
   routines.map_routines = kMapRoutines.data();
   routines.activate = ActivateRows;
 }

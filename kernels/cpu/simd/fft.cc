@@ -226,7 +226,7 @@ void Transform(const Fft& fft, Rows<float> out, Rows<const float> in,
   }
 }
 
-void Install(Routines& routines) { routines.fft = Transform; }
+void InstallFft(Routines& routines) { routines.fft = Transform; }
 
 }  // namespace
 }  // namespace rnnvm::kernels::cpu::HWY_NAMESPACE

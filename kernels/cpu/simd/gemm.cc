@@ -92,7 +92,7 @@ struct FloatFamily {
           int64_t left = gemm.depth;
           for (; left >= kSets; left -= kSets, ahead += ahead_step) {
             if constexpr (kFetchesAhead)  // NOLINTNEXTLINE(*-int-to-ptr)
-              __builtin_prefetch(reinterpret_cast<const void*>(ahead), 0, 2);
+              platform::Prefetch<2>(reinterpret_cast<const void*>(ahead));
             RNNVM_UNROLLED for (int set = 0; set < kSets; ++set) {
               AddOuterProduct(a, a_row, b, sums[set]);
               a += a_depth_stride;
@@ -146,8 +146,8 @@ struct SplitHalfFamily {
     for (int64_t k = 0; k < gemm.depth;
          ++k, a += gemm.a_depth_stride, b += kVectors * kLanes) {
       // Loads this narrow fill the queue before they reach the next lines.
-      __builtin_prefetch(b + kAhead);
-      __builtin_prefetch(b + kAhead + 2 * kLanes);
+      platform::Prefetch(b + kAhead);
+      platform::Prefetch(b + kAhead + 2 * kLanes);
       RNNVM_UNROLLED for (int i = 0; i < 2 * kVectors; ++i) {
         pieces[i] = hn::MulAdd(
             hn::Set(half, *a),
@@ -168,14 +168,29 @@ void Multiply(const Panels& b, const Gemm& gemm) {
   MultiplyInTiles<Family>(b, gemm, nullptr);
 }
 
-void Install(Routines& routines) {
+void InstallGemm(Routines& routines) {
+#if HWY_TARGET == HWY_AVX3
+  routines.vectors = "avx512";
+#elif HWY_TARGET == HWY_AVX2
+  routines.vectors = "avx2";
+#elif HWY_TARGET == HWY_SSE4 || HWY_TARGET == HWY_SSSE3
+  routines.vectors = "sse";
+#elif HWY_TARGET == HWY_NEON
+  routines.vectors = "neon";
+#elif HWY_TARGET == HWY_WASM
+  routines.vectors = "simd128";
+#else
+#if !RNNVM_X86_DISPATCH
+#pragma message("rnnvm gets no SIMD. docs/platforms.md has the flags for it.")
+#endif
+  routines.vectors = "scalar";
+#endif
   routines.lanes = kLanes;
   routines.panel_vectors = kPanelVectors;
   routines.multiply_f32 = Multiply<FloatFamily<float>>;
   routines.multiply_f16 = Multiply<FloatFamily<hwy::float16_t>>;
 #if HWY_TARGET == HWY_AVX3
-  if (__builtin_cpu_is("amd"))
-    routines.multiply_f16 = Multiply<SplitHalfFamily>;
+  if (platform::CpuIsAmd()) routines.multiply_f16 = Multiply<SplitHalfFamily>;
 #endif
 }
 

@@ -29,13 +29,13 @@ HWY_INLINE void SumScaledRows(const Gemv& gemv, int64_t first, int64_t lanes) {
   }
   const float* x = gemv.vector;
   const float* row = gemv.matrix.data + first;
-  const auto add_row = [&](Vector(&set)[kVectors]) HWY_ATTR
-      __attribute__((always_inline)) {
-    RNNVM_UNROLLED for (int v = 0; v < kVectors; ++v) set[v] =
-        hn::MulAdd(Splat(*x), Read(row + v * kLanes, lanes_of(v)), set[v]);
-    x += gemv.vector_stride;
-    row += gemv.matrix.stride;
-  };
+  const auto add_row =
+      [&](Vector(&set)[kVectors]) HWY_ATTR RNNVM_INLINE_LAMBDA {
+        RNNVM_UNROLLED for (int v = 0; v < kVectors; ++v) set[v] =
+            hn::MulAdd(Splat(*x), Read(row + v * kLanes, lanes_of(v)), set[v]);
+        x += gemv.vector_stride;
+        row += gemv.matrix.stride;
+      };
   int64_t left = gemv.depth;
   for (; left >= kSets; left -= kSets) {
     RNNVM_UNROLLED for (auto& set : sums) add_row(set);
@@ -100,8 +100,7 @@ template <int kRows>
 HWY_INLINE void DotRows(const Gemv& gemv, int64_t first) {
   Vector sums[kRows];
   RNNVM_UNROLLED for (Vector& sum : sums) sum = Zeros();
-  const auto add = [&](int64_t k, int64_t lanes) HWY_ATTR
-      __attribute__((always_inline)) {
+  const auto add = [&](int64_t k, int64_t lanes) HWY_ATTR RNNVM_INLINE_LAMBDA {
     const Vector x = Read(gemv.vector + k, lanes);
     RNNVM_UNROLLED for (int r = 0; r < kRows; ++r) sums[r] =
         hn::MulAdd(x, Read(gemv.matrix[first + r] + k, lanes), sums[r]);
@@ -127,7 +126,7 @@ void Dots(const Gemv& shared) {
   for (; first < gemv.outputs; ++first) DotRows<1>(gemv, first);
 }
 
-void Install(Routines& routines) {
+void InstallGemv(Routines& routines) {
   routines.scaled_rows = ScaledRows;
   routines.dots = Dots;
 }

@@ -69,7 +69,7 @@ HWY_INLINE void AddGemvPrefetching(const float* h, const float* panel,
   constexpr int kFloatsAhead = 512;
   for (int64_t k = 0; k < depth; ++k, panel += kColumns * kLanes) {
     RNNVM_UNROLLED for (int at = 0; at < kColumns * kLanes; at += kMaxLanes)
-        __builtin_prefetch(panel + at + kFloatsAhead);
+        platform::Prefetch(panel + at + kFloatsAhead);
     AddRow(h[k], panel, sums);
   }
 }
@@ -89,7 +89,7 @@ HWY_INLINE void AddGemvLookingAhead(const float* h, const float* panel,
       ahead.bias != nullptr ? Read(ahead.bias + column) : Zeros();
   for (int64_t k = 0; k < ahead.w.depth; ++k, x += kSteps, w += kLanes) {
     if (k < depth) AddRow(h[k], panel + k * kColumns * kLanes, sums);
-    __builtin_prefetch(w + kRowsAhead * kLanes);
+    platform::Prefetch(w + kRowsAhead * kLanes);
     const Vector weights = Read(w);
     RNNVM_UNROLLED for (int s = 0; s < kSteps; ++s) gx[s] =
         hn::MulAdd(Splat(x[s]), weights, gx[s]);
@@ -211,7 +211,7 @@ HWY_INLINE void AddGemm(Rows<const float> a, const float* panels, int64_t depth,
   const int64_t width =
       std::min<int64_t>(kPanelUnits, padded_units - first) * kGates;
   const float* b = panels + (first * depth + unit - first) * kGates;
-  _Pragma("GCC unroll 2") for (int64_t k = 0; k < depth; ++k, b += width) {
+  RNNVM_UNROLL(2) for (int64_t k = 0; k < depth; ++k, b += width) {
     Vector factors[kRows];
     RNNVM_UNROLLED for (int r = 0; r < kRows; ++r) factors[r] = Splat(a[r][k]);
     RNNVM_UNROLLED for (int g = 0; g < kGates; ++g) {
@@ -306,7 +306,7 @@ void RunSteps(const GemvLayer& layer) {
   layer.rows == 1 ? RunRow<kGates>(layer, 0) : RunRows<kGates>(layer);
 }
 
-void Install(Routines& routines) {
+void InstallGemvLayer(Routines& routines) {
   routines.looks_ahead = kLooksAhead;
   routines.gemv_lstm = RunSteps<kLstmGates>;
   routines.gemv_gru = RunSteps<kGruGates>;

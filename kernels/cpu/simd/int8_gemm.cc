@@ -42,9 +42,13 @@ HWY_INLINE Words AddDots(Words sum, Words a, Words weights) {
   const Words dots = {_mm256_madd_epi16(
       _mm256_maddubs_epi16(weights.raw, a.raw), _mm256_set1_epi16(1))};
 #endif
+#if RNNVM_GNU
   // Keeps each sum in one register, where GCC would copy and spill them.
   asm("vpaddd %1, %0, %0" : "+v"(sum.raw) : "v"(dots.raw));
   return sum;
+#else
+  return hn::Add(sum, dots);
+#endif
 }
 
 #elif HWY_ARCH_ARM_A64 && HWY_TARGET != HWY_SCALAR && HWY_TARGET != HWY_EMU128
@@ -56,11 +60,15 @@ HWY_INLINE Words AddDots(Words sum, Words a, Words weights) {
   const int8x16_t x = vreinterpretq_s8_s32(a.raw);
   const int8x16_t w = vreinterpretq_s8_s32(weights.raw);
   if constexpr (kHasDot) {
+#if defined(__ARM_FEATURE_DOTPROD) || !RNNVM_GNU
+    return Words(vdotq_s32(sum.raw, x, w));
+#else
     // Assembly, so that the rest of the file needs only the baseline.
     asm(".arch armv8.2-a+dotprod\n\tsdot %0.4s, %1.16b, %2.16b"
         : "+w"(sum.raw)
         : "w"(x), "w"(w));
     return sum;
+#endif
   }
   const int16x8_t pairs =
       vpaddq_s16(vmull_s8(vget_low_s8(x), vget_low_s8(w)), vmull_high_s8(x, w));
@@ -168,7 +176,7 @@ struct Int8Family {
         if constexpr (kRows <= 2) {
           RNNVM_UNROLLED for (int at = 0; at < kVectors * kLanes;
                               at += kMaxLanes)
-              __builtin_prefetch(b + at + kWordsAhead);
+              platform::Prefetch(b + at + kWordsAhead);
         }
         Words columns[kVectors];
         RNNVM_UNROLLED for (int v = 0; v < kVectors; ++v) columns[v] =
@@ -201,7 +209,7 @@ void Multiply(const Panels& b, const Gemm& gemm, const QuantizedRows& a) {
   MultiplyInTiles<Int8Family<kHasDot>>(b, gemm, &a);
 }
 
-void Install(Routines& routines) {
+void InstallInt8Gemm(Routines& routines) {
   routines.quantize = Quantize<false>;
   routines.multiply_i8 = Multiply<false>;
 #if HWY_TARGET == HWY_AVX3 || HWY_ARCH_ARM_A64

@@ -3,7 +3,6 @@
 
 #include <algorithm>
 #include <cstdint>
-#include <iterator>
 
 #include "kernels/cpu/routines.h"
 #include "kernels/cpu/simd/dispatch.h"
@@ -11,6 +10,7 @@
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/cpu/simd/map_machine.cc"
 #include <hwy/foreach_target.h>
+#include <iterator>
 
 #include "kernels/cpu/simd/math-inl.h"
 
@@ -66,7 +66,7 @@ HWY_INLINE float* VectorAt(Rows<float> operand, int i) {
   UNARY(Square, hn::Mul(x, x))                              \
   UNARY(Relu, Relu(x))                                      \
   UNARY(Abs, hn::Abs(x))                                    \
-  UNARY(Sqrt, hn::Sqrt(x))                                  \
+  UNARY(Sqrt, SquareRoot(x))                                \
   UNARY(Exp, Exp(x))                                        \
   UNARY(Sigmoid, Sigmoid(x))                                \
   UNARY(Tanh, Tanh(x))                                      \
@@ -75,8 +75,8 @@ HWY_INLINE float* VectorAt(Rows<float> operand, int i) {
   BINARY(Sub, hn::Sub(x, a))                                \
   BINARY(SubFrom, hn::Sub(a, x))                            \
   BINARY(Mul, hn::Mul(x, a))                                \
-  BINARY(Div, hn::Div(x, a))                                \
-  BINARY(DivInto, hn::Div(a, x))                            \
+  BINARY(Div, Divide(x, a))                                 \
+  BINARY(DivInto, Divide(a, x))                             \
   BINARY(Max, Larger(x, a))                                 \
   BINARY(Min, Smaller(x, a))                                \
   BINARY(Less, Truth(hn::Lt(x, a)))                         \
@@ -89,13 +89,31 @@ HWY_INLINE float* VectorAt(Rows<float> operand, int i) {
   TERNARY(Select, hn::IfThenElse(hn::Eq(x, Zeros()), b, a)) \
   TERNARY(LoadSum, hn::Add(RNNVM_OPERAND(third, false), RoundedProduct(a, b)))
 
-#define RNNVM_LABEL(name, formula) &&name,
-#define RNNVM_TWO_LABELS(name, formula) &&name##0, &&name##1,
-#define RNNVM_FOUR_LABELS(name, formula) \
-  &&name##0, &&name##1, &&name##2, &&name##3,
+// With GNU's computed goto each action ends in a jump of its own, which a
+// processor predicts sooner than the one jump of a switch.
+#if RNNVM_GNU
+#define RNNVM_TARGET(name, form, label) &&label,
+#define RNNVM_DISPATCH goto* kLabels[action->kind]
+#else
+#define RNNVM_TARGET(name, form, label) \
+  case MapAction::k##name + (form):     \
+    goto label;
+#define RNNVM_DISPATCH goto Dispatch
+#endif
 
-// Each action ends in a jump of its own, which a processor predicts sooner than
-// the one jump of a switch.
+#define RNNVM_LABEL(name, formula) RNNVM_TARGET(name, 0, name)
+#define RNNVM_TWO_LABELS(name, formula) \
+  RNNVM_TARGET(name, 0, name##0) RNNVM_TARGET(name, 1, name##1)
+#define RNNVM_FOUR_LABELS(name, formula) \
+  RNNVM_TWO_LABELS(name, formula)        \
+  RNNVM_TARGET(name, 2, name##2) RNNVM_TARGET(name, 3, name##3)
+#define RNNVM_ALL_LABELS     \
+  RNNVM_LABEL(End, )         \
+  RNNVM_LABEL(StoreAndEnd, ) \
+  RNNVM_LABEL(Store, )       \
+  RNNVM_LABEL(Spill, )       \
+  RNNVM_LABEL(Apply, )       \
+  RNNVM_ACTIONS(RNNVM_LABEL, RNNVM_TWO_LABELS, RNNVM_FOUR_LABELS)
 #define RNNVM_ACTION(label, operands, statement)                        \
   label : {                                                             \
     [[maybe_unused]] const Rows<float> first =                          \
@@ -109,7 +127,7 @@ HWY_INLINE float* VectorAt(Rows<float> operand, int i) {
       statement;                                                        \
     }                                                                   \
     action += (operands);                                               \
-    goto* kLabels[action->kind];                                        \
+    RNNVM_DISPATCH;                                                     \
   }
 
 #define RNNVM_OPERAND(place, splats) \
@@ -138,18 +156,20 @@ template <int kRows, int kWidth, bool kIsPartial>
 HWY_NOINLINE void RunVectors(  // NOLINT(readability-function-*)
     const Line& line, int64_t position, int64_t end, int64_t stride) {
   constexpr int kVectors = kRows * kWidth;
-  static const void* const kLabels[] = {
-      &&End,   &&StoreAndEnd,
-      &&Store, &&Spill,
-      &&Apply, RNNVM_ACTIONS(RNNVM_LABEL, RNNVM_TWO_LABELS, RNNVM_FOUR_LABELS)};
-  static_assert(std::size(kLabels) == MapAction::kKindCount);
   float* const* const addresses = line.addresses;
   const int64_t lanes = kIsPartial ? line.lanes : kLanes;
   alignas(64) float results[kVectors * kLanes];
   Vector accumulator[kVectors];
   RNNVM_UNROLLED for (Vector& x : accumulator) x = Zeros();
   const MapAction* action = line.actions;
-  goto* kLabels[action->kind];
+#if RNNVM_GNU
+  static const void* const kLabels[] = {RNNVM_ALL_LABELS};
+  static_assert(std::size(kLabels) == MapAction::kKindCount);
+  RNNVM_DISPATCH;
+#else
+Dispatch:
+  switch (action->kind) { RNNVM_ALL_LABELS }
+#endif
 StoreAndEnd : {
   const Rows<float> out = OperandOf(kWidth, *action, addresses, position);
   RNNVM_UNROLLED for (int i = 0; i < kVectors; ++i)
@@ -158,13 +178,13 @@ StoreAndEnd : {
 End:
   if ((position += stride) == end) return;
   action = line.actions;
-  goto* kLabels[action->kind];
+  RNNVM_DISPATCH;
 Apply:
   ApplyInMemory(line, action, position, {kRows, kWidth, lanes}, results);
   RNNVM_UNROLLED for (int i = 0; i < kVectors; ++i) accumulator[i] =
       Read(results + i * kLanes);
   action += 2;
-  goto* kLabels[action->kind];
+  RNNVM_DISPATCH;
   RNNVM_ACTION(Store, 1, Write(x, VectorAt<kWidth, false>(first, i), lanes))
   RNNVM_ACTION(Spill, 1, Write(x, first.data + i * kLanes))
   RNNVM_ACTIONS(RNNVM_UNARY, RNNVM_BINARY, RNNVM_TERNARY)
@@ -231,7 +251,7 @@ void RunMap(const Routines& routines, const MapProgram& program,
   }
 }
 
-void Install(Routines& routines) { routines.map = RunMap; }
+void InstallMapMachine(Routines& routines) { routines.map = RunMap; }
 
 }  // namespace
 }  // namespace rnnvm::kernels::cpu::HWY_NAMESPACE

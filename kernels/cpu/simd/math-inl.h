@@ -12,6 +12,7 @@
 #include <limits>
 
 #include "kernels/cpu/simd/vector-inl.h"
+#include "platform/float_mode.h"
 #include "schema/functions.h"
 
 #include <hwy/contrib/math/math-inl.h>
@@ -106,7 +107,10 @@ HWY_INLINE Vector Sigmoid(Vector x) {
   const PowerRatio e(Clamp(x, -88, 30), -kLog2E);
   const Vector above = hn::MulAdd(e.f, e.odd_factor, e.even);
   const Vector below = hn::NegMulAdd(e.f, e.odd_factor, e.even);
-  return hn::Div(below, hn::MulAdd(e.power, above, below));
+  const Vector y = Divide(below, hn::MulAdd(e.power, above, below));
+  if constexpr (platform::FloatControl::kCanFlush) return y;
+  return hn::IfThenZeroElse(hn::Lt(y, Splat(std::numeric_limits<float>::min())),
+                            y);
 }
 
 // In this form nothing cancels near zero, where the power is 1.
@@ -115,8 +119,8 @@ HWY_INLINE Vector Tanh(Vector x) {
   const Vector more = hn::Add(e.power, Splat(1));
   const Vector less = hn::Sub(e.power, Splat(1));
   const Vector odd = hn::Mul(e.f, e.odd_factor);
-  return hn::Div(hn::MulAdd(more, odd, hn::Mul(less, e.even)),
-                 hn::MulAdd(less, odd, hn::Mul(more, e.even)));
+  return Divide(hn::MulAdd(more, odd, hn::Mul(less, e.even)),
+                hn::MulAdd(less, odd, hn::Mul(more, e.even)));
 }
 
 // (1 - z) n + z h, in the form that is exact where the gate saturates.
@@ -137,8 +141,7 @@ HWY_INLINE Vector Log(Vector x) {
 HWY_INLINE Vector Log1p(Vector x) {
   // The ratio makes up for what rounding took from 1 + x.
   const Vector sum = hn::Add(x, Splat(1));
-  const Vector corrected =
-      hn::Mul(Log(sum), hn::Div(x, hn::Sub(sum, Splat(1))));
+  const Vector corrected = hn::Mul(Log(sum), Divide(x, hn::Sub(sum, Splat(1))));
   return hn::IfThenElse(
       hn::Or(hn::Eq(sum, Splat(1)), hn::Eq(x, Splat(kInfinity))), x, corrected);
 }
@@ -202,7 +205,7 @@ HWY_INLINE Vector Activate(ActivationKind kind, Vector alpha, Vector beta,
       return hn::IfThenElse(hn::Lt(x, Zeros()),
                             hn::Mul(alpha, Expm1InRange(Clamp(x, -20, 0))), x);
     case ActivationKind::kSoftsign:
-      return hn::Div(x, hn::Add(Splat(1), hn::Abs(x)));
+      return Divide(x, hn::Add(Splat(1), hn::Abs(x)));
     case ActivationKind::kSoftplus:
       return Softplus(x);
     case ActivationKind::kSilu:

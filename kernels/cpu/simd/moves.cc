@@ -50,7 +50,7 @@ void CopyElements(const Move& shape, float* out, const float* in) {
   for (int64_t row = 0; row < move.rows; ++row) {
     const float* from = in + row * move.in_row;
     float* to = out + row * move.out_row;
-    _Pragma("GCC unroll 4") for (int64_t i = 0; i < move.columns; ++i) {
+    RNNVM_UNROLL(4) for (int64_t i = 0; i < move.columns; ++i) {
       std::memcpy(to + i * move.out_column, from + i * move.in_column,
                   sizeof(float));
     }
@@ -105,7 +105,7 @@ void Copy(const Move& move, float* out, const float* in) {
   CopyElements(move, out, in);
 }
 
-void Install(Routines& routines) { routines.move = Copy; }
+void InstallMoves(Routines& routines) { routines.move = Copy; }
 
 }  // namespace
 }  // namespace rnnvm::kernels::cpu::HWY_NAMESPACE

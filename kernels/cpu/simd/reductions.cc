@@ -109,7 +109,7 @@ struct Monoid {
                                 HWY_ATTR { return Read(row + i, left); });
   }
 };
-using Sum = Monoid<reduce::kSum>;
+using Summation = Monoid<reduce::kSum>;
 
 HWY_INLINE Vector ReadStrided(const float* from, int64_t stride,
                               int64_t count) {
@@ -153,7 +153,7 @@ void ReduceAcross(const Reduction& reduction, float* out, const float* in) {
         return ReadStrided(first + k * stride, lines.strides[1], count);
       }));
     } while (at.Next());
-    const Vector total = hn::Div(sum.Result(), Splat(reduction.divisor));
+    const Vector total = Divide(sum.Result(), Splat(reduction.divisor));
     if (lines.strides[0] == 1) {
       Write(total, out + i, count);
       continue;
@@ -198,7 +198,7 @@ void Softmax(bool logarithm, Rows<float> out, Rows<const float> in,
       largest[r] = Max::JoinLanes(Max::FoldRow(in[first + r], columns));
     for (int64_t r = 0; r < count; ++r) {
       sums[r] =
-          SumOf(Sum::FoldRow(columns, [&](int64_t i, int64_t left) HWY_ATTR {
+          SumOf(Summation::FoldRow(columns, [&](int64_t i, int64_t left) HWY_ATTR {
             const Vector shifted =
                 hn::Sub(Read(in[first + r] + i, left), Splat(largest[r]));
             const Vector power = Exp(shifted);
@@ -230,17 +230,17 @@ HWY_INLINE void NormalizeRows(float epsilon, const float* scale,
   };
   for (int r = 0; r < kRows; ++r) {
     means[r] =
-        hn::Div(hn::SumOfLanes(kFloats, Sum::FoldRow(in[r], columns)), size);
+        Divide(hn::SumOfLanes(kFloats, Summation::FoldRow(in[r], columns)), size);
   }
   for (int r = 0; r < kRows; ++r) {
     const Vector squares =
-        Sum::FoldRow(columns, [&](int64_t i, int64_t left) HWY_ATTR {
+        Summation::FoldRow(columns, [&](int64_t i, int64_t left) HWY_ATTR {
           return hn::Mul(centered(r, i, left), centered(r, i, left));
         });
     inverses[r] =
-        hn::Div(Splat(1),
-                hn::Sqrt(hn::MulAdd(hn::SumOfLanes(kFloats, squares),
-                                    hn::Div(Splat(1), size), Splat(epsilon))));
+        Divide(Splat(1),
+               SquareRoot(hn::MulAdd(hn::SumOfLanes(kFloats, squares),
+                                     Divide(Splat(1), size), Splat(epsilon))));
   }
   for (int r = 0; r < kRows; ++r) {
     const auto finish = [&](int64_t i, int64_t left) HWY_ATTR {
@@ -281,7 +281,7 @@ int64_t FirstReaching(const float* values, int64_t count, float bound,
   return count;
 }
 
-void Install(Routines& routines) {
+void InstallReductions(Routines& routines) {
   routines.first_reaching = FirstReaching;
   routines.reduce = Reduce;
   routines.softmax = Softmax;

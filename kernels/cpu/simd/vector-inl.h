@@ -10,6 +10,7 @@
 #include <hwy/highway.h>
 
 #include <algorithm>
+#include <cmath>
 #include <cstdint>
 
 #include "kernels/cpu/routines.h"
@@ -41,13 +42,34 @@ HWY_INLINE void Write(Vector v, float* to) { hn::StoreU(v, kFloats, to); }
 // Hides where a vector came from. The compiler can then neither load it again
 // for each use, nor fuse what made it with what uses it.
 HWY_INLINE Vector InRegister(Vector v) {
-#if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2
+#if RNNVM_GNU && (HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2)
   asm("" : "+v"(v.raw));
-#elif HWY_TARGET == HWY_NEON
+#elif RNNVM_GNU && HWY_TARGET == HWY_NEON
   asm("" : "+w"(v.raw));
 #endif
   return v;
 }
+
+#if HWY_ARCH_ARM_V7
+// 32-bit NEON has only estimates of these, which are wrong at 0 and infinity.
+HWY_INLINE Vector Divide(Vector a, Vector b) {
+  float lanes[2][kLanes];
+  Write(a, lanes[0]);
+  Write(b, lanes[1]);
+  RNNVM_UNROLLED for (int i = 0; i < kLanes; ++i) lanes[0][i] /= lanes[1][i];
+  return Read(lanes[0]);
+}
+
+HWY_INLINE Vector SquareRoot(Vector x) {
+  float lanes[kLanes];
+  Write(x, lanes);
+  RNNVM_UNROLLED for (float& lane : lanes) lane = std::sqrt(lane);
+  return Read(lanes);
+}
+#else
+HWY_INLINE Vector Divide(Vector a, Vector b) { return hn::Div(a, b); }
+HWY_INLINE Vector SquareRoot(Vector x) { return hn::Sqrt(x); }
+#endif
 
 HWY_INLINE Mask FirstLanes(int64_t count) { return hn::FirstN(kFloats, count); }
 

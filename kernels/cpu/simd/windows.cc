@@ -134,7 +134,7 @@ bool FromWinograd(Rows<const float> points, int64_t channels, const float* bias,
   return hn::AllTrue(kFloats, hn::Eq(poison, Zeros()));
 }
 
-void Install(Routines& routines) {
+void InstallWindows(Routines& routines) {
   routines.to_winograd = ToWinograd;
   routines.from_winograd = FromWinograd;
   routines.depthwise = Line<Operation::kWeigh>;

@@ -57,7 +57,7 @@ TEST_F(BackendTest, AutoRacesLargeProductsAndChangingWeights) {
   const auto backend = Create();
   const auto winner = [](int64_t rows, bool is_prepacked) {
     return kernels::cpu::BlasIsFaster(
-               kernels::cpu::RoutinesFor(kernels::cpu::BestIsa()),
+               kernels::cpu::RoutinesFor(platform::BestIsa()),
                {rows, 1024, 512, is_prepacked})
                ? "blas"
                : "packed";

@@ -7,17 +7,17 @@
 #include <cstdint>
 #include <memory>
 
-#include "kernels/cpu/isa.h"
+#include "platform/cpu.h"
 #include "vm/backends/backend.h"
 
 namespace rnnvm::vm::cpu {
 
 struct Settings {
-  kernels::cpu::Isa isa = kernels::cpu::BestIsa();
+  platform::Isa isa = platform::BestIsa();
   rnnvm_gemm gemm = RNNVM_GEMM_AUTO;
   int threads = 1;  // Started whether or not there are cores for them.
-  size_t packed_limit = SIZE_MAX;                        // In bytes.
-  int64_t cache_bytes = kernels::cpu::CoreCacheBytes();  // One core's L2.
+  size_t packed_limit = SIZE_MAX;                    // In bytes.
+  int64_t cache_bytes = platform::CoreCacheBytes();  // One core's L2.
 };
 
 // Null, with `error` set, if the settings cannot be met.

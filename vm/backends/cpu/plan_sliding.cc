@@ -124,11 +124,10 @@ class PatchPlanner {
         tap_weights_(tap_weights) {}
 
   bool Complete(SlidingPlan& plan) {
-    const auto count =
-        static_cast<size_t>(rows_.CountRuns() * columns_.CountRuns());
+    const int64_t count = rows_.CountRuns() * columns_.CountRuns();
     Patch* patch = planner_.New<Patch>(count);
     if (patch == nullptr) return planner_.FailForMemory();
-    plan.patches = {patch, count};
+    plan.patches = {patch, static_cast<size_t>(count)};
     rows_.ForEachRun([&](const Windows& rows, const Windows::Run& y) {
       columns_.ForEachRun([&](const Windows& columns, const Windows::Run& x) {
         *patch = PatchOf(rows, y, columns, x);

@@ -31,7 +31,8 @@ void SelectFromRow(const TopKPlan& plan, std::span<const float> in,
     float best = 0;
     plan.routines->reduce(plan.best, &best, in.data());
     if (!std::isnan(best)) {
-      const int64_t first = std::min(skip(0, best), std::ssize(in) - 1);
+      const int64_t first =
+          std::min<int64_t>(skip(0, best), std::ssize(in) - 1);
       indices[0] = first;
       values[0] = in[first];
       return;

@@ -46,7 +46,7 @@ class Planner {
 
   // Null if there is no memory, which Finish then reports.
   template <typename T>
-  T* New(size_t count = 1) {
+  T* New(uint64_t count = 1) {
     T* items = memory_.New<T>(count);
     out_of_memory_ = out_of_memory_ || items == nullptr;
     return items;

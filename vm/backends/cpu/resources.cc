@@ -7,13 +7,14 @@
 
 #include "kernels/cpu/blas_loader.h"
 #include "kernels/cpu/scratch.h"
+#include "platform/memory.h"
 
 namespace rnnvm::vm::cpu {
 namespace {
 
-using kernels::cpu::Isa;
 using kernels::cpu::MatrixSource;
 using kernels::cpu::PackedLayout;
+using platform::Isa;
 
 WeightKey KeyOf(const MatrixSource& source, const PackedLayout& layout) {
   WeightKey key = {reinterpret_cast<intptr_t>(source.data),
@@ -45,8 +46,10 @@ CpuResources::CpuResources(const Settings& settings, WeightCache& weights,
       packed_limit_(settings.packed_limit),
       weights_(weights),
       pool_(std::move(pool)) {
+  // OpenBLAS maps 128 MiB for each thread, which under a limit could leave too
+  // little for the program's own tensors.
   if (gemm_ == RNNVM_GEMM_AUTO &&
-      (!kernels::cpu::BuiltWithBlas() || kernels::cpu::AddressSpaceIsLimited()))
+      (!kernels::cpu::BuiltWithBlas() || platform::AddressSpaceIsLimited()))
     gemm_ = RNNVM_GEMM_PACKED;
 }
 

@@ -49,7 +49,7 @@ class CpuResources {
                         const kernels::cpu::PackedLayout& layout, Error& error);
 
  private:
-  kernels::cpu::Isa isa_;
+  platform::Isa isa_;
   int64_t cache_bytes_;
   const kernels::cpu::Routines& routines_;
   rnnvm_gemm gemm_;

@@ -26,7 +26,7 @@ function(rnnvm_add_cuda_backend target)
   add_library(${target} MODULE ${sources}
     ${root}/vm/error.cc ${root}/vm/memory.cc
     $<TARGET_OBJECTS:rnnvm_schema>)
-  rnnvm_may_include(${target} vm schema kernels)
+  rnnvm_may_include(${target} vm schema kernels platform)
   target_include_directories(${target} PRIVATE ${root}/vm/include)
   rnnvm_identify_plugin_interface(${target})
   target_link_options(${target} PRIVATE LINKER:--exclude-libs,ALL)

@@ -15,10 +15,13 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#if defined(__GNUC__)
+/* The DLL exports by a list. A build of the runtime may define this instead. */
+#ifndef RNNVM_API
+#if defined(__GNUC__) && !defined(_WIN32)
 #define RNNVM_API __attribute__((visibility("default")))
 #else
 #define RNNVM_API
+#endif
 #endif
 
 #ifdef __cplusplus
@@ -66,6 +69,10 @@ typedef enum rnnvm_dtype {
 /* The release, such as "1.2.3". */
 RNNVM_API const char* rnnvm_version(void);
 
+/* The vectors that the CPU kernels use on this machine: "avx512", "avx2",
+ * "sse", "neon", "simd128" (WebAssembly) or "scalar". */
+RNNVM_API const char* rnnvm_instruction_set(void);
+
 /* The bytes of one element, and a name such as "f32"; 0 and "?" if unknown. */
 RNNVM_API size_t rnnvm_dtype_size(rnnvm_dtype dtype);
 RNNVM_API const char* rnnvm_dtype_name(rnnvm_dtype dtype);
@@ -74,7 +81,8 @@ RNNVM_API const char* rnnvm_dtype_name(rnnvm_dtype dtype);
 
 typedef struct rnnvm_program rnnvm_program;
 
-/* Both verify the program. The bytes are copied, and need no alignment. */
+/* Both verify the program. The bytes are copied, and need no alignment. On
+ * Windows, `path` is in UTF-8. */
 RNNVM_API rnnvm_status rnnvm_program_load_file(const char* path,
                                                rnnvm_program** program,
                                                rnnvm_error* error);
@@ -82,10 +90,18 @@ RNNVM_API rnnvm_status rnnvm_program_load_memory(const void* bytes, size_t size,
                                                  rnnvm_program** program,
                                                  rnnvm_error* error);
 
+/* The same without a copy, for a mapped file or a constant array. The bytes are
+ * never written, and must stay as they are until the program and all of its
+ * contexts are freed. They start at a multiple of 8; one of 64 is fastest. */
+RNNVM_API rnnvm_status rnnvm_program_load_borrowed(const void* bytes,
+                                                   size_t size,
+                                                   rnnvm_program** program,
+                                                   rnnvm_error* error);
+
 /* The program's contexts stay usable. NULL is ignored. */
 RNNVM_API void rnnvm_program_free(rnnvm_program* program);
 
-/* The program's own copy of the file. */
+/* The program's file: its own copy, or the borrowed bytes. */
 RNNVM_API const void* rnnvm_program_bytes(const rnnvm_program* program,
                                           size_t* size);
 

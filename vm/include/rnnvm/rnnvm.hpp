@@ -5,6 +5,10 @@
 #ifndef RNNVM_RNNVM_HPP_
 #define RNNVM_RNNVM_HPP_
 
+#if __cplusplus <= 201703L && !(defined(_MSVC_LANG) && _MSVC_LANG > 201703L)
+#error "rnnvm.hpp needs C++20: add -std=c++20, or use the C API of rnnvm.h."
+#else
+
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
@@ -97,7 +101,7 @@ inline rnnvm_input Shape(rnnvm_dtype dtype,
 template <std::ranges::contiguous_range Range>
 rnnvm_input Input(const Range& elements, std::span<const int64_t> shape) {
   rnnvm_input input =
-      Shape(DTypeOf<std::ranges::range_value_t<Range>>(), shape);
+      Shape(DTypeOf<std::ranges::range_value_t<Range> >(), shape);
   double count = 1;
   for (const int64_t size : shape) count *= static_cast<double>(size);
   if (count <= static_cast<double>(std::ranges::size(elements))) {
@@ -172,10 +176,10 @@ class Context {
   void ResetState() { rnnvm_state_reset(get()); }
   Status ResetRow(int64_t row) { return Call(rnnvm_state_reset_row, row); }
   // These two allocate their result. The C functions take a buffer instead.
-  Result<std::vector<std::byte>> SaveState() const {
+  Result<std::vector<std::byte> > SaveState() const {
     return Save(rnnvm_state_save);
   }
-  Result<std::vector<std::byte>> SaveRow(int64_t row) const {
+  Result<std::vector<std::byte> > SaveRow(int64_t row) const {
     return Save(rnnvm_state_save_row, row);
   }
   Status RestoreState(std::span<const std::byte> saved) {
@@ -215,8 +219,8 @@ class Context {
   }
 
   template <typename Function, typename... Row>
-  Result<std::vector<std::byte>> Save(Function save, Row... row) const {
-    Result<std::vector<std::byte>> saved;
+  Result<std::vector<std::byte> > Save(Function save, Row... row) const {
+    Result<std::vector<std::byte> > saved;
     size_t size = 0;
     if (save(get(), row..., nullptr, 0, &size, saved.c_error()) == RNNVM_OK) {
       saved->resize(size);
@@ -244,6 +248,8 @@ class Program {
 
   static Result<Program> Load(const std::string& path);
   static Result<Program> FromBytes(std::span<const std::byte> bytes);
+  // As rnnvm_program_load_borrowed.
+  static Result<Program> Borrow(std::span<const std::byte> bytes);
 
   Result<Context> CreateContext(
       const rnnvm_options& options = DefaultOptions()) const {
@@ -296,26 +302,31 @@ class Program {
     }
   };
 
+  template <typename Function, typename... Arguments>
+  static Result<Program> LoadWith(Function load, Arguments... arguments) {
+    Result<Program> result;
+    rnnvm_program* program = nullptr;
+    load(arguments..., &program, result.c_error());
+    *result = Program(program);
+    return result;
+  }
+
   std::unique_ptr<rnnvm_program, Free> program_;
 };
 
 inline Result<Program> Program::Load(const std::string& path) {
-  Result<Program> result;
-  rnnvm_program* program = nullptr;
-  rnnvm_program_load_file(path.c_str(), &program, result.c_error());
-  *result = Program(program);
-  return result;
+  return LoadWith(rnnvm_program_load_file, path.c_str());
 }
 
 inline Result<Program> Program::FromBytes(std::span<const std::byte> bytes) {
-  Result<Program> result;
-  rnnvm_program* program = nullptr;
-  rnnvm_program_load_memory(bytes.data(), bytes.size(), &program,
-                            result.c_error());
-  *result = Program(program);
-  return result;
+  return LoadWith(rnnvm_program_load_memory, bytes.data(), bytes.size());
+}
+
+inline Result<Program> Program::Borrow(std::span<const std::byte> bytes) {
+  return LoadWith(rnnvm_program_load_borrowed, bytes.data(), bytes.size());
 }
 
 }  // namespace rnnvm
 
+#endif  // C++20
 #endif  // RNNVM_RNNVM_HPP_

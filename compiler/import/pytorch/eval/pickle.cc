@@ -217,10 +217,12 @@ class Unpickler {
                                      Unsigned(opcode == kBinInt1 ? 1 : 2))});
       case kLong1:
         return Push({Kind::kInt, Signed(Unsigned(1))});
-      case kBinFloat:
+      case kBinFloat: {
+        auto bytes = std::bit_cast<std::array<char, 8>>(Unsigned(8));
+        std::ranges::reverse(bytes);  // Pickle's floats are big-endian.
         return Push(
-            {.kind = Kind::kFloat,
-             .real = std::bit_cast<double>(__builtin_bswap64(Unsigned(8)))});
+            {.kind = Kind::kFloat, .real = std::bit_cast<double>(bytes)});
+      }
       case kBinUnicode:
         return Push(
             {.kind = Kind::kString, .text = std::string(Take(Unsigned(4)))});

@@ -1,6 +1,4 @@
-# Cross-compiles for 64-bit Arm with Debian's g++-aarch64-linux-gnu, and runs
-# tests under qemu-user. The runtime's dependencies are only headers, so the
-# host's serve.
+# 64-bit Arm Linux, with Debian's g++-aarch64-linux-gnu. Tests run under qemu-user.
 
 set(CMAKE_SYSTEM_NAME Linux)
 set(CMAKE_SYSTEM_PROCESSOR aarch64)

@@ -1,11 +1,11 @@
 // Opens plug-ins: the shared libraries that the runtime loads on demand.
 
-#ifndef RNNVM_KERNELS_CPU_PLUGIN_H_
-#define RNNVM_KERNELS_CPU_PLUGIN_H_
+#ifndef RNNVM_PLATFORM_PLUGIN_H_
+#define RNNVM_PLATFORM_PLUGIN_H_
 
 #include <string>
 
-namespace rnnvm::kernels::cpu {
+namespace rnnvm::platform {
 
 // The address of `symbol` in a library that then stays loaded. A bare file name
 // is looked for beside the binary that holds this code, then in ../lib from
@@ -14,6 +14,10 @@ namespace rnnvm::kernels::cpu {
 void* FindInPlugin(const char* library, const char* symbol,
                    std::string& problem);
 
-}  // namespace rnnvm::kernels::cpu
+// The library that an environment variable names, or else `usual`. A process
+// with more rights than its user ignores the variable.
+const char* ChosenPlugin(const char* variable, const char* usual);
 
-#endif  // RNNVM_KERNELS_CPU_PLUGIN_H_
+}  // namespace rnnvm::platform
+
+#endif  // RNNVM_PLATFORM_PLUGIN_H_
