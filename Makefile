@@ -9,12 +9,16 @@ PYTORCH := build/pytorch
 DEMO := examples/demo
 SOURCES = $(shell git ls-files --cached --others --exclude-standard '*.c' '*.cc' '*.h' '*.hpp' '*.cu' '*.cuh')
 
-.PHONY: packages test-sanitize test-packages test-keras test-libraries test-ray test-arm fuzz
+.PHONY: packages test-sanitize test-packages test-keras test-libraries test-ray fuzz
+.PHONY: test-arm test-arm32 test-windows test-wasm test-macos test-browser test-amalgamation test-wheel
+.PHONY: web amalgamation wheel schema
 .PHONY: gpu-bundle gpu-check gpu-rehearsal
 .PHONY: all command demo test lint format configure lint-tools clean
 
 all: configure
 	cmake --build $(BUILD) -j $(JOBS)
+
+include packaging/toolchains.mk
 
 command: configure
 	cmake --build $(BUILD) -j $(JOBS) --target rnnvm
@@ -68,13 +72,59 @@ test-libraries:
 	build/libraries/bin/pip install --quiet torch transformers ncps pytest .
 	build/libraries/bin/python -m pytest -q tests/libraries
 
-# Cross-compiles the runtime for 64-bit Arm, and tests its kernels under qemu.
-test-arm:
+# Cross-compiles the runtime with a preset. TARGETS narrows it.
+build-%:
+	@tools/scripts/install_packages.sh runtime
+	@tools/scripts/install_packages.sh $*
+	@test -f build/$*/build.ninja || cmake --preset $*
+	cmake --build --preset $* -j $(JOBS) $(addprefix --target ,$(TARGETS))
+build-wasm: $(TOOLCHAINS)/emscripten/installed $(TOOLCHAINS)/binaryen/installed
+build-macos: $(TOOLCHAINS)/zig/installed
+
+# The kernel tests and the frozen programs, under qemu, Wine or Node.
+test-arm test-arm32 test-windows test-wasm: test-%: build-%
+	ctest --preset $* -j $(JOBS) --no-tests=error
+
+# Nothing here can run its code, so it only links the libraries and the test of the API.
+test-macos:
+	$(MAKE) build-macos TARGETS="rnnvm_runtime runtime_test"
+	file build/macos/bin/runtime_test | grep 'Mach-O 64-bit arm64'
+
+# build/wasm/web: the JavaScript module and its example page.
+web:
+	$(MAKE) build-wasm TARGETS=web
+
+# Drives that page in headless Chromium, and compares the module with the native command.
+test-browser: web command $(TOOLCHAINS)/tests/installed
+	@tools/scripts/install_packages.sh browser
+	$(TOOLCHAINS)/tests/bin/pip install --quiet --no-deps silero-vad
+	$(TOOLCHAINS)/tests/bin/python -m pytest -q tests/web
+
+# build/amalgamation: the runtime as rnnvm.h and rnnvm.cc.
+amalgamation:
+	@tools/scripts/install_packages.sh runtime
+	cmake --preset runtime --log-level=WARNING -DRNNVM_BUILD_TESTS=OFF -B build/headers
+	python3 packaging/amalgamate.py build/headers/generated build/amalgamation
+
+# Builds them with GCC and Clang. ONLY=small keeps the one build for size.
+test-amalgamation: amalgamation configure $(TOOLCHAINS)/tests/installed
+	@tools/scripts/install_packages.sh fuzz
+	cmake --build build/release -j $(JOBS) --target runtime_test
+	$(TOOLCHAINS)/tests/bin/python -m pytest -q tests/amalgamation -k "$(ONLY)"
+
+# A manylinux wheel in dist.
+PYTHONS := 3.10 3.11 3.12
+wheel: $(foreach each,manylinux wheel $(addprefix python,$(PYTHONS)),$(TOOLCHAINS)/$(each)/installed)
 	@tools/scripts/install_packages.sh build
-	@tools/scripts/install_packages.sh arm
-	cmake --preset arm
-	cmake --build build/arm -j $(JOBS)
-	ctest --test-dir build/arm -j $(JOBS) --output-on-failure --no-tests=error
+	CMAKE_BUILD_PARALLEL_LEVEL=$(JOBS) $(TOOLCHAINS)/wheel/bin/python packaging/build_wheel.py $(PYTHONS)
+
+test-wheel: wheel $(PYTORCH)/installed
+	$(PYTORCH)/bin/python -m pytest -q tests/wheel
+
+# After a change to schema/program.fbs.
+schema:
+	@tools/scripts/install_packages.sh build
+	cmake -P cmake/Schema.cmake
 
 # Fuzzes each of READERS under ASan and UBSan. Findings go to build/fuzz/findings.
 READERS ?= program state onnx pt2 pickle script keras amp numpy
@@ -112,11 +162,10 @@ lint: lint-tools
 	$(VENV)/bin/ruff format --check .
 	$(VENV)/bin/ruff check .
 	$(VENV)/bin/mypy .
+	NODE_PATH=/usr/share/nodejs eslint --format unix --ext .js,.mjs bench web tests/web
+	tsc --project web
 	cmake --preset release -B build/lint --log-level=WARNING -DRNNVM_UNITY_BUILD=OFF \
 	  -DRNNVM_BUILD_PYTHON=ON -DPython_EXECUTABLE=$(CURDIR)/$(VENV)/bin/python
-	cmake --build build/lint --target generated/schema/program_generated.h
-	@# One byte stands in for each model that an example embeds.
-	@for model in denoiser many_streams; do echo 0 > build/lint/examples/$$model.inc; done
 	python3 tools/scripts/tidy.py build/lint --jobs $(JOBS)
 
 format: lint-tools
