@@ -294,7 +294,7 @@ absl::Status AddModelInputs(Builder& b, Options options, Scope& scope) {
   return absl::OkStatus();
 }
 
-absl::Status BuildModel(Model& model, const Options& options, Builder& b) {
+absl::Status BuildModel(const Model& model, const std::vector<std::string>& output_names, const Options& options, Builder& b) {
   if (model.graph.outputs.empty())
     return Invalid("the model has no outputs. Export it again.");
   if (model.opset < 1)
@@ -307,14 +307,6 @@ absl::Status BuildModel(Model& model, const Options& options, Builder& b) {
                    kNewestOpset,
                    ". Export it with that opset, or convert it with "
                    "onnx.version_converter.");
-  // Without its name, an output needs no node.
-  std::vector<std::string> names;
-  for (const Port& port : model.graph.outputs) names.push_back(port.name);
-  RNNVM_ASSIGN_OR_RETURN(const std::vector<bool> needed,
-                         NeededOutputs(names, options));
-  for (size_t index = 0; index < names.size(); ++index) {
-    if (!needed[index]) model.graph.outputs[index] = {};
-  }
   Scope scope{model.graph};
   RNNVM_RETURN_IF_ERROR(AddModelInputs(b, options, scope));
   b.SetSource("");
@@ -322,14 +314,14 @@ absl::Status BuildModel(Model& model, const Options& options, Builder& b) {
   RNNVM_RETURN_IF_ERROR(b.status());
   for (size_t index = 0; index < outputs.size(); ++index) {
     Port port = model.graph.outputs[index];
-    Value value = needed[index] ? outputs[index].tensor : b.Scalar(0);
+    Value value = port.name == output_names[index] ? outputs[index].tensor : b.Scalar(0);
     port.is_tensor &= static_cast<bool>(value);
     RNNVM_RETURN_IF_ERROR(CheckPort(port, "output"));
     b.SetSource(absl::StrCat("output '", port.name, "'"));
     // f16 is computed in f32, so cast to the declared type.
     const DType declared = DTypeOf(port.data_type).value_or(value.dtype());
     if (value.is_float() && IsFloat(declared)) value = b.Cast(value, declared);
-    b.AddOutput(names[index], value);
+    b.AddOutput(output_names[index], value);
   }
   return b.status();
 }
@@ -340,8 +332,15 @@ absl::Status ImportModel(const ModelFile& file, const Options& options,
                          ir::Graph& graph) {
   RNNVM_ASSIGN_OR_RETURN(Model model, DecodeModel(file.path, file.bytes));
   graph.data_files.assign(model.data_files.begin(), model.data_files.end());
+  std::vector<std::string> names;
+  for (const Port& port : model.graph.outputs) names.push_back(port.name);
+  RNNVM_ASSIGN_OR_RETURN(const std::vector<bool> needed, NeededOutputs(names, options));
+  // Without its name, an output needs no node.
+  for (size_t index = 0; index < names.size(); ++index) {
+    if (!needed[index]) model.graph.outputs[index] = {};
+  }
   Builder builder(graph);
-  absl::Status status = BuildModel(model, options, builder);
+  absl::Status status = BuildModel(model, names, options, builder);
   // Operators that are never reached do no harm, so look only after a failure.
   if (!status.ok()) RNNVM_RETURN_IF_ERROR(CheckOperators(model));
   return status;

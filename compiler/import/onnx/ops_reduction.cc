@@ -210,6 +210,16 @@ Value LocalResponseNormalization(NodeContext& n) {
       x, b.Map(Function::kPow, {base, Like(b, x, n.Float("beta", 0.75f))}));
 }
 
+// The mean of an empty selection is 0, as in ONNX Runtime. PyTorch's export of
+// embedding_bag relies on that.
+Value MeanOrZero(Builder& b, Value x, const Axes& axes, bool keep_axes) {
+  const Value mean = Mean(b, x, axes, keep_axes);
+  Expr count = 1;
+  for (const int axis : axes) count = count * x.dim(axis);
+  if (count.KnownAtBind()) return mean;
+  return b.Where(b.FromExpr(count, DType::kBool), mean, Like(b, mean, 0));
+}
+
 }  // namespace
 
 void AddReductionOperators(OperatorTable& table) {
@@ -233,7 +243,7 @@ void AddReductionOperators(OperatorTable& table) {
   table["ReduceLogSum"] = Reduction(LogSum);
   table["ReduceLogSumExp"] = Reduction(LogSumExp);
   table["ReduceMax"] = Reduction(reduce::kMax);
-  table["ReduceMean"] = Reduction(reduce::kMean);
+  table["ReduceMean"] = Reduction(MeanOrZero);
   table["ReduceMin"] = Reduction(reduce::kMin);
   table["ReduceProd"] = Reduction(reduce::kProduct);
   table["ReduceSum"] = Reduction(reduce::kSum);

@@ -403,7 +403,7 @@ class Everyday(nn.Module):
             first.repeat_interleave(labels, 0),
             rnn.pad_sequence([first, first[:2]]),
             torch.diag(grid, 1) + torch.diag_embed(grid, -1),
-            first.diagonal(1),
+            first.diagonal_scatter(first.diagonal(1), -2),
             functional.unfold(x[None], [2, 2]),
             torch.broadcast_tensors(x, first[0])[1].round().heaviside(x),
             x.log().nansum(1) + x.log().nanmean(),
@@ -418,6 +418,17 @@ class FusedAttention(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         y = self.layer(x)
         return self.layer.self_attn(y, y, y)[0]
+
+
+class PaddedEncoder(nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        self.encoder = nn.TransformerEncoder(FusedAttention().layer, 1)
+
+    def forward(self, x: Tensor) -> Tensor:
+        padding = torch.arange(5) > torch.tensor([[2], [4]])
+        # PyTorch's fast path leaves zeros at the padding, and its other path does not.
+        return self.encoder(x, src_key_padding_mask=padding).masked_fill(padding[:, :, None], 0)
 
 
 class QuantizedTables(nn.Module):

@@ -153,6 +153,7 @@ def main() -> None:
         Fixture("everyday", models.Everyday(), (x,), "script", "--input 2,5,4"),
         Fixture("fused_attention", models.FusedAttention(), (x,), "trace"),
         Fixture("quantized_tables", quantized_tables(), (n,), "script", "--input N:i64"),
+        Fixture("padded_encoder", models.PaddedEncoder(), (x,), "script", "--input B,5,4"),
     ]:
         write(fixture)
     write_refused(x)

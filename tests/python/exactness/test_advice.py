@@ -2,6 +2,7 @@
 
 import re
 
+import onnx
 import pytest
 import rnnvm
 import torch
@@ -43,7 +44,12 @@ def test_a_sampled_output_can_be_left_out(save, route):
 
 
 def test_a_number_that_is_both_a_name_and_a_position(save):
-    path = save(Noisy(), "onnx", X, output_names=["2", "7", "9"])
+    path = save(Noisy(), "onnx", X, output_names=["a", "b", "c"])
+    model = onnx.load(path)
+    for output, name in zip(model.graph.output, "279", strict=True):
+        model.graph.node.append(onnx.helper.make_node("Identity", [output.name], [name]))
+        output.name = name
+    onnx.save(model, path)
     assert "0 for the first, or 9 for the second" in refusal(path, keep_output=2)
     torch.testing.assert_close(rnnvm.compile(path, keep_output="9").context()(X), X.sum(1))
 
@@ -158,6 +164,22 @@ def test_autocast_that_is_on(save, route):
                 return x @ x.t()
 
     assert "enabled=False" in refusal(save(Narrow(), route, X), inputs="3,4")
+
+
+def test_an_encoder_that_nests_its_input(save, compare):
+    class Padded(nn.Module):
+        def __init__(self, nests):
+            super().__init__()
+            layer = nn.TransformerEncoderLayer(4, 2, 6, batch_first=True)
+            self.encoder = nn.TransformerEncoder(layer, 1, enable_nested_tensor=nests)
+
+        def forward(self, x):
+            return self.encoder(x[None], src_key_padding_mask=torch.arange(3)[None] > 1)
+
+    with torch.no_grad():
+        assert "enable_nested_tensor=False" in refusal(save(Padded(True).eval(), "trace", X))
+        model = Padded(False).eval()
+        compare(model, save(model, "trace", X), (), [X])
 
 
 class TwoMethods(nn.Module):

@@ -23,9 +23,9 @@ def labels(x):
     return (x[:, 0] * 2.5).long().abs() % 12
 
 
-def bags(x, mode):
+def bags(x, mode, padding=-11):
     offsets = torch.tensor([0, 0, 1, 3])
-    return F.embedding_bag(labels(x), TABLE, offsets, mode=mode, padding_idx=-11)
+    return F.embedding_bag(labels(x), TABLE, offsets, mode=mode, padding_idx=padding)
 
 
 def written_diagonal(x):
@@ -68,6 +68,15 @@ def test_operator_at_other_lengths(save, compare, name, route):
     options = DYNAMIC if route == "export" else {}
     path = save(OPERATORS[name], route, torch.randn(9, 4), **options)
     compare(OPERATORS[name], path, "T,4", [torch.randn(n, 4) for n in (9, 6, 33)])
+
+
+@pytest.mark.parametrize("route", ["onnx", "dynamo"])
+def test_bags_by_onnx(save, compare, route):
+    def model(x):
+        return bags(x, "mean", None) if route == "onnx" else F.embedding_bag((x > 0).long(), TABLE)
+
+    free = DYNAMIC if route == "dynamo" else {"input_names": ["x"], "dynamic_axes": {"x": [0]}}
+    compare(model, save(model, route, torch.randn(9, 2), **free), (), [torch.randn(30, 2)])
 
 
 class Encoder(nn.Module):

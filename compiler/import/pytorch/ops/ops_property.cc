@@ -131,8 +131,9 @@ void AddPropertyOperators(OperatorTable& table) {
         "set_grad_enabled", "sym_constrain_range",
         "sym_constrain_range_for_size", "warn"})
     table[name] = Nothing;
-  for (const char* name : {"is_autocast_enabled", "is_cuda", "is_nested",
-                           "is_quantized", "is_sparse"})
+  for (const char* name :
+       {"_nested_tensor_from_mask_left_aligned", "is_autocast_enabled",
+        "is_cuda", "is_nested", "is_quantized", "is_sparse"})
     table[name] = Answer(Bool{0});
   table["Bool"] = table["is_nonzero"] = [](Call& call) {
     return Bool{ToCondition(call.heap, call.Get(0))};

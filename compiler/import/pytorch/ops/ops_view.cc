@@ -202,6 +202,17 @@ Object DiagonalView(Call& call) {
   return view;
 }
 
+Object DiagonalScatter(Call& call) {
+  const Tensor copy = call.heap.NewTensor(call.Input());
+  Call view(call.heap, {{copy},
+                        {call.Get(2, "offset")},
+                        {call.Get(3, "dim1")},
+                        {call.Get(4, "dim2")}});
+  if (const Object diagonal = DiagonalView(view); call.b.ok())
+    call.heap.Write(*diagonal.As<Tensor>(), call.TensorAt(1, "src"));
+  return call.heap.Read(copy);
+}
+
 // view() always aliases. reshape() copies to merge non-contiguous axes.
 Object Reshaped(Call& call, const Shape& shape, bool always_aliases) {
   const Tensor self = call.Self();
@@ -386,6 +397,7 @@ void AddViewOperators(OperatorTable& table) {
   table["as_strided"] = AsStrided;
   table["broadcast_tensors"] = BroadcastTensors;
   table["diagonal"] = DiagonalView;
+  table["diagonal_scatter"] = DiagonalScatter;
   table["chunk"] = table["unsafe_chunk"] = Chunk;
   table["expand"] = table["broadcast_to"] = Viewing([](Call& call, Value x) {
     call.Flag(2, "implicit");  // It only says who asked for the expansion.

@@ -71,6 +71,9 @@ std::string UnsupportedMessage(const std::vector<std::string>& names) {
       random != names.end())
     return absl::StrCat(list, "The result of ", *random, " is random. ",
                         kRandomRemedy);
+  if (std::ranges::count(names, "_nested_tensor_from_mask") > 0)
+    return list +
+           "Make the TransformerEncoder with enable_nested_tensor=False.";
   if (std::ranges::all_of(names, [](const std::string& name) {
         return IsListed(kDecomposable, name);
       }))
