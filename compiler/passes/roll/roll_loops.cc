@@ -281,6 +281,15 @@ void AdoptAll(ir::Builder& b, ConstantPool& pool) {
   for (Node* node : std::exchange(body.nodes, {})) {
     ResolveInputs(*node);
     for (Value& input : node->inputs) input = pool.Intern(input);
+    // A loop that was just rolled ends in a view. Replaying would compose that
+    // with this one.
+    if (node->op == Op::kView && node->inputs[0].node() != nullptr &&
+        node->inputs[0].node()->op == Op::kView) {
+      b.SetSource(node->source);
+      node->outputs[0].data()->replacement =
+          b.View(node->inputs[0], node->spec);
+      continue;
+    }
     const Node* twin = b.Adopt(node);
     if (twin == node) continue;
     if (!node->defines.empty()) body.nodes.push_back(node);
