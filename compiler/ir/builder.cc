@@ -295,12 +295,7 @@ Value Builder::Full(const Shape& shape, double value, DType dtype) {
 
 std::vector<Expr> Builder::ToExprs(Value value) {
   if (!Require({value})) return {};
-  Expr count = Product(value.shape());
-  if (!count.IsConstant() && count.bounds().high == 1) {
-    // A slice of one element, which is empty only if its source is too short.
-    CheckEqual(count, 1, "the length of a list of integers");
-    count = 1;
-  }
+  const Expr count = Product(value.shape());
   constexpr int64_t kMostConstants = 1 << 20;
   if (!count.IsConstant() ||
       count.constant_term() >

@@ -433,8 +433,9 @@ absl::Status RefusePinnedSizes(const ir::Graph& graph) {
       const auto fails_at = [&](int64_t value) {
         return WithSize(graph, node->scalars[0], size.symbol, value) == 0;
       };
-      if (fails_at(n) || !fails_at(n + 1) || !fails_at(2 * n) ||
-          !fails_at(2 * n + 2))
+      // After a stride, a few neighbouring sizes fit too.
+      if (fails_at(n) || !(fails_at(n + 1) || fails_at(n / 2)) ||
+          !fails_at(2 * n) || !fails_at(2 * n + 2))
         continue;
       // Sizes that must only match one another may grow together.
       const Expr doubled =

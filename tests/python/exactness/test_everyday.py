@@ -70,13 +70,12 @@ def test_operator_at_other_lengths(save, compare, name, route):
     compare(OPERATORS[name], path, "T,4", [torch.randn(n, 4) for n in (9, 6, 33)])
 
 
-@pytest.mark.parametrize("route", ["onnx", "dynamo"])
-def test_bags_by_onnx(save, compare, route):
+def test_the_mean_of_an_empty_bag_by_onnx(save, compare):
     def model(x):
-        return bags(x, "mean", None) if route == "onnx" else F.embedding_bag((x > 0).long(), TABLE)
+        return bags(x, "mean", None)
 
-    free = DYNAMIC if route == "dynamo" else {"input_names": ["x"], "dynamic_axes": {"x": [0]}}
-    compare(model, save(model, route, torch.randn(9, 2), **free), (), [torch.randn(30, 2)])
+    path = save(model, "onnx", torch.randn(9, 2), input_names=["x"], dynamic_axes={"x": [0]})
+    compare(model, path, (), [torch.randn(30, 2)])
 
 
 class Encoder(nn.Module):

@@ -89,14 +89,8 @@ def test_a_mixture_streams(save, seed):
     choose = random.Random(seed)
     torch.manual_seed(seed)
     route = ["script", "trace", "export"][seed % 3]
-    recurrences = choose.sample(RECURRENCES, 2)
-    others = choose.sample(OTHERS, 3)
-    # An unrolled loop can be rolled again only if it runs over the input's own length.
-    parts = [recurrences[0], *others[:2], recurrences[1], others[2]]
-    if route == "script":
-        choose.shuffle(parts)
-    elif parts[3] in (MinimalGate, Leak):
-        parts.insert(1, parts.pop(3))
+    parts = choose.sample(RECURRENCES, 2) + choose.sample(OTHERS, 3)
+    choose.shuffle(parts)
     model = nn.Sequential(*(part() for part in parts)).eval().requires_grad_(False)
     is_ragged, weights = choose.random() < 0.6, choose.choice(["f32", "f32", "f16", "int8"])
     path = save(model, route, torch.randn(7, 22, WIDTH))
