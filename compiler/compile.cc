@@ -2,6 +2,7 @@
 
 #include "compiler/codegen/codegen.h"
 #include "compiler/import/common/status_macros.h"
+#include "compiler/passes/layers.h"
 #include "compiler/passes/passes.h"
 #include "compiler/passes/state_names.h"
 #include "schema/format.h"
@@ -54,7 +55,8 @@ absl::StatusOr<Compiled> CompileGraph(ir::Graph& graph,
   passes::NumberRepeatedStates(graph);
   passes::SeparateRows(graph);
   RNNVM_RETURN_IF_ERROR(passes::FuseLoops(graph, options));
-  RNNVM_RETURN_IF_ERROR(passes::CompactWeights(graph, options.weights));
+  passes::NameLayers(graph);
+  RNNVM_RETURN_IF_ERROR(passes::CompactWeights(graph, options));
   RNNVM_RETURN_IF_ERROR(Verify(graph));
   Compiled compiled;
   if (options.dump_ir) compiled.ir = ToText(graph);

@@ -2,10 +2,12 @@
 
 #include <array>
 #include <cstdio>
+#include <map>
 
 #include "schema/map_code.h"
 #include "schema/operands.h"
 #include "vm/load/program.h"
+#include "vm/run/context.h"
 
 namespace rnnvm::vm {
 namespace {
@@ -31,17 +33,24 @@ class Describer {
  public:
   explicit Describer(const Program& program) : program_(program) {}
 
-  InstructionSummary Describe(const Instruction& instruction) const {
+  // Takes the instructions in order.
+  InstructionSummary Describe(const Instruction& instruction) {
     InstructionSummary summary = {instruction.info->name,
-                                  OperandText(instruction), instruction.source};
+                                  OperandText(instruction), instruction.source,
+                                  instruction.layer};
+    NoteFormula(instruction);
     for (int k = 0; k < instruction.tensors.size(); ++k) {
-      if (instruction.tensors[k] < 0) continue;
-      const int reg = program_.views[instruction.tensors[k]].reg;
+      const int view = instruction.tensors[k];
+      if (view < 0) continue;
+      const int reg = program_.views[view].reg;
       if (program_.registers[reg].storage == Storage::kWeight) continue;
       const char role = schema::RoleAt(instruction.record().tensors, k);
-      if (role != 'w' && role != 'W') summary.reads.push_back(reg);
-      if (role != 'r' && role != 'R') summary.writes.push_back(reg);
+      const OperandSummary operand = {reg, view,
+                                      TypeText(program_.views[view])};
+      if (role != 'w' && role != 'W') summary.reads.push_back(operand);
+      if (role != 'r' && role != 'R') summary.writes.push_back(operand);
     }
+    summary.weight_type = WeightTypeText(instruction);
     return summary;
   }
 
@@ -60,7 +69,8 @@ class Describer {
             last_size(cell::IsLstm(kind) ? recurrence::kC : recurrence::kH),
             last_size(recurrence::kH),
             layer.ints[cell::kReverse] != 0,
-            program_.instructions[layer.closer - 1].opcode() != Opcode::kEnd};
+            program_.instructions[layer.closer - 1].opcode() != Opcode::kEnd,
+            index};
   }
 
   LoopSummary DescribeLoop(const Instruction& loop) const {
@@ -78,6 +88,64 @@ class Describer {
     const std::string_view name =
         program_.size_names[scalar - program_.constants.size()];
     return std::string(name.substr(0, kMostShown));
+  }
+
+  // A size in terms of the named ones, or "?".
+  std::string SizeText(int scalar) const {
+    if (scalar < program_.preset_scalars()) return ScalarText(scalar);
+    return formulas_.contains(scalar) ? formulas_.at(scalar) : "?";
+  }
+
+  void NoteFormula(const Instruction& instruction) {
+    constexpr size_t kLongestFormula = 24;
+    const Opcode opcode = instruction.opcode();
+    const bool adds = opcode == Opcode::kAdd;
+    if (!adds && opcode != Opcode::kMul && opcode != Opcode::kFloorDiv) return;
+    const auto operand = [&](int k) {
+      const std::string text = SizeText(instruction.scalars[k]);
+      return adds || text.find_first_of("+/") == std::string::npos
+                 ? text
+                 : "(" + text + ")";
+    };
+    const std::string formula = operand(1) +
+                                (adds                     ? "+"
+                                 : opcode == Opcode::kMul ? "*"
+                                                          : "/") +
+                                operand(2);
+    if (formula.size() <= kLongestFormula &&
+        formula.find('?') == std::string::npos)
+      formulas_[instruction.scalars[0]] = formula;
+  }
+
+  std::string TypeText(const View& view) const {
+    return std::string(NameOf(program_.registers[view.reg].dtype)) + "[" +
+           Join(view.sizes.subspan(view.index < 0 ? 0 : 1),
+                [&](int size) { return SizeText(size); }) +
+           "]";
+  }
+
+  // A recurrent layer may keep one of its matrices in f32.
+  std::string WeightTypeText(const Instruction& instruction) const {
+    std::vector<int> matrices;
+    const Opcode opcode = instruction.opcode();
+    if (opcode == Opcode::kRecurrence)
+      matrices = {recurrence::kW, recurrence::kR, recurrence::kProjection};
+    if (opcode == Opcode::kMatMul) matrices = {matmul::kB};
+    if (opcode == Opcode::kConv || opcode == Opcode::kConvTranspose)
+      matrices = {conv::kWeights};
+    if (opcode == Opcode::kGather) matrices = {gather::kData};
+    std::string text;
+    for (const int position : matrices) {
+      if (instruction.tensors[position] < 0) continue;
+      const Register& reg =
+          program_.registers[program_.views[instruction.tensors[position]].reg];
+      const std::string name =
+          reg.dtype == DType::kI8 ? "int8" : NameOf(reg.dtype);
+      if (reg.storage == Storage::kWeight &&
+          text.find(name) == std::string::npos)
+        text += (text.empty() ? "" : "+") + name;
+    }
+    return text;
   }
 
   std::string RegisterText(int64_t reg) const {
@@ -122,13 +190,48 @@ class Describer {
   }
 
   const Program& program_;
+  std::map<int, std::string> formulas_;  // By scalar.
 };
+
+class LayerWatcher final : public Watcher {
+ public:
+  explicit LayerWatcher(std::function<void(int, int, const Tensor&)> see)
+      : see_(std::move(see)) {}
+
+  void After(int at, const Machine& machine) override {
+    const Instruction& instruction = machine.program.instructions[at];
+    Error unused;  // The instruction has just passed these checks.
+    for (int k = 0; k < instruction.tensors.size(); ++k) {
+      const char role = schema::RoleAt(instruction.record().tensors, k);
+      Tensor tensor;
+      Extent extent;
+      int64_t start = 0;
+      if (role == 'r' || role == 'R' || instruction.tensors[k] < 0 ||
+          !machine.Measure(machine.program.views[instruction.tensors[k]],
+                           tensor, extent, unused) ||
+          !machine.Locate(extent, start, unused) || tensor.dtype != DType::kF32)
+        continue;
+      tensor.data = machine.slots[extent.reg].base + start;
+      see_(at, k, tensor);
+    }
+  }
+
+ private:
+  std::function<void(int, int, const Tensor&)> see_;
+};
+
+// For a file of release 1.0, which has no names of layers.
+std::string PlainTitle(const LayerSummary& layer) {
+  const auto size = [](int64_t n) { return n < 0 ? "?" : std::to_string(n); };
+  return layer.source + (layer.reverse ? " backward, " : ", ") + layer.kind +
+         " " + size(layer.input_size) + "→" + size(layer.hidden_size);
+}
 
 }  // namespace
 
 ProgramSummary Summarize(const rnnvm_program& handle) {
   const Program& program = *handle.program;
-  const Describer describer(program);
+  Describer describer(program);
   ProgramSummary summary = {program.format_version, program.file.size()};
   summary.metadata.assign(program.metadata.begin(), program.metadata.end());
   for (const Register& reg : program.registers) {
@@ -140,13 +243,16 @@ ProgramSummary Summarize(const rnnvm_program& handle) {
   }
   int depth = 0;
   int layer_end = -1;
+  std::string title;  // Of the last Recurrence.
   for (int at = 0; at < program.instructions.size(); ++at) {
     const Instruction& instruction = program.instructions[at];
     const Opcode opcode = instruction.opcode();
     if (opcode == Opcode::kEnd || opcode == Opcode::kElse) --depth;
-    summary.instructions.push_back(describer.Describe(instruction));
-    summary.instructions.back().depth = depth;
-    summary.instructions.back().is_step = at < layer_end;
+    InstructionSummary& described =
+        summary.instructions.emplace_back(describer.Describe(instruction));
+    described.depth = depth;
+    described.is_step = at < layer_end;
+    if (described.is_step) described.layer = title;
     if (instruction.closer >= 0) ++depth;
     if (opcode == Opcode::kLoop && at >= layer_end)
       summary.loops.push_back(describer.DescribeLoop(instruction));
@@ -154,7 +260,10 @@ ProgramSummary Summarize(const rnnvm_program& handle) {
     // A delayed stream has each layer a second time, with lengths, for warm-up.
     const bool warms_up = program.delay > 0 && depth > 1 &&
                           instruction.tensors[recurrence::kLengths] >= 0;
-    if (!warms_up) summary.layers.push_back(describer.DescribeLayer(at));
+    const LayerSummary layer = describer.DescribeLayer(at);
+    if (!warms_up) summary.layers.push_back(layer);
+    if (described.layer.empty()) described.layer = PlainTitle(layer);
+    title = described.layer;
     layer_end = instruction.closer;
   }
   summary.hop = program.hop;
@@ -172,6 +281,13 @@ ProgramSummary Summarize(const rnnvm_program& handle) {
     summary.next_state_registers.push_back(state.next);
   }
   return summary;
+}
+
+std::shared_ptr<void> WatchLayers(
+    rnnvm_context& context, std::function<void(int, int, const Tensor&)> see) {
+  const auto watcher = std::make_shared<LayerWatcher>(std::move(see));
+  context.set_watcher(watcher.get());
+  return watcher;
 }
 
 }  // namespace rnnvm::vm

@@ -6,22 +6,34 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
+#include <memory>
 #include <string>
 #include <utility>
 #include <vector>
 
 #include "rnnvm/rnnvm.h"
+#include "schema/call.h"
 
 namespace rnnvm::vm {
 
+// A tensor operand that is no weight.
+struct OperandSummary {
+  int reg = 0;
+  int view = 0;
+  std::string type;  // Such as "f32[B*T, 40]".
+};
+
 struct InstructionSummary {
   std::string opcode;
-  std::string operands;    // As the disassembly shows them.
-  std::string source;      // The node in the user's model; may be empty.
-  int depth = 0;           // How many blocks enclose it.
-  bool is_step = false;    // Inside a Recurrence, which stands for it.
-  std::vector<int> reads;  // Tensor registers, without the weights.
-  std::vector<int> writes;
+  std::string operands;  // As the disassembly shows them.
+  std::string source;    // The node in the user's model; may be empty.
+  std::string layer;  // As in program.fbs. The steps of a Recurrence have its.
+  std::string weight_type;  // Of a layer's matrices, as --weights spells it.
+  int depth = 0;            // How many blocks enclose it.
+  bool is_step = false;     // Inside a Recurrence, which stands for it.
+  std::vector<OperandSummary> reads;
+  std::vector<OperandSummary> writes;
 };
 
 // One direction of a recurrent layer. A size is -1 if it is dynamic.
@@ -33,6 +45,7 @@ struct LayerSummary {
   int64_t output_size = 0;
   bool reverse = false;
   bool unrolled = false;
+  int instruction = 0;
 };
 
 // A loop that is no recurrent layer.
@@ -79,6 +92,13 @@ rnnvm_status RunProfiled(rnnvm_context& context, const rnnvm_input* inputs,
                          size_t input_count, rnnvm_output* outputs,
                          size_t output_count, std::vector<ProfileEvent>& events,
                          rnnvm_error& error);
+
+// Calls `see` in all later runs with each f32 tensor that a layer has just
+// written, which it may change. The context must be new, and on the CPU. It
+// needs the returned object for as long as it runs.
+std::shared_ptr<void> WatchLayers(
+    rnnvm_context& context,
+    std::function<void(int instruction, int operand, const Tensor&)> see);
 
 }  // namespace rnnvm::vm
 

@@ -72,7 +72,9 @@ void Emitter::EmitRecurrence(const Node& node) {
                 {slots.begin(), slots.begin() + recurrence::kGx},
                 {},
                 node.ints,
-                node.floats});
+                node.floats,
+                {},
+                node.layer});
   for (const recurrence::StepInstruction& pattern : StepOf(node)) {
     const int made = pattern.operands[0];
     if (made < recurrence::kGx) continue;

@@ -110,7 +110,7 @@ absl::StatusOr<std::string> Emitter::EmitProgram() {
   }
   EmitBlock(graph_.body);
   for (Result& result : results) EmitResult(result);
-  return writer_.Finish(graph_);
+  return writer_.Finish(graph_, options_);
 }
 
 }  // namespace rnnvm::codegen

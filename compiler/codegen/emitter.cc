@@ -8,6 +8,7 @@
 #include "absl/strings/str_cat.h"
 #include "compiler/codegen/branch_updates.h"
 #include "compiler/codegen/codegen.h"
+#include "schema/map_code.h"
 
 namespace rnnvm::codegen {
 
@@ -40,8 +41,8 @@ std::optional<int64_t> Emitter::UnrolledSteps(const Expr& steps, int automatic,
   // Bounds the growth from loops within loops.
   constexpr size_t kMostInstructions = 1 << 20;
   const std::optional<int64_t> count = steps.AsConstant();
-  if (!count || unroll_ == compiler::Unroll::kNone) return std::nullopt;
-  const bool full = unroll_ == compiler::Unroll::kFull;
+  if (!count || options_.unroll == compiler::Unroll::kNone) return std::nullopt;
+  const bool full = options_.unroll == compiler::Unroll::kFull;
   if (*count <= (full ? kFullUnrollSteps : automatic) &&
       writer_.instruction_count() + *count * step_nodes < kMostInstructions) {
     return count;
@@ -154,8 +155,21 @@ void Emitter::EmitKernel(const Node& node) {
   }
   if (node.Is(Opcode::kMatMul) && node.inputs[1].rank() == 2)
     MergeRows(operands);
-  writer_.Emit({node.opcode, std::move(operands), ComputeAll(node.scalars),
-                node.ints, node.floats, node.message});
+  // The rows of a table of halves are gathered as they are, and then widened.
+  const StridedView result = operands[0];
+  const bool widens = node.Is(Opcode::kGather) &&
+                      writer_.TypeOf(operands[gather::kData]) == DType::kF16;
+  if (widens)
+    operands[0] = buffers_.Allocate(DType::kF16, result.sizes,
+                                    RowMajor(result.sizes.size()));
+  writer_.Emit({node.opcode, operands, ComputeAll(node.scalars), node.ints,
+                node.floats, node.message, node.layer});
+  if (widens) {
+    writer_.Emit({.opcode = Opcode::kMap,
+                  .tensors = {result, operands[0]},
+                  .ints = MapEncoder(Domain::kFloat, 1).ints,
+                  .layer = node.layer});
+  }
 }
 
 }  // namespace rnnvm::codegen

@@ -17,7 +17,7 @@ class Emitter {
  public:
   Emitter(ir::Graph& graph, const compiler::Options& options)
       : graph_(graph),
-        unroll_(options.unroll),
+        options_(options),
         buffers_(graph, writer_, options.shares_memory) {}
 
   absl::StatusOr<std::string> EmitProgram();
@@ -64,7 +64,7 @@ class Emitter {
                        const LoopFrame& frame);
 
   ir::Graph& graph_;
-  compiler::Unroll unroll_;
+  const compiler::Options& options_;
   Writer writer_;
   BufferAssignment buffers_;
 };

@@ -3,6 +3,7 @@
 #include <array>
 #include <span>
 
+#include "absl/strings/str_format.h"
 #include "compiler/codegen/writer.h"
 #include "schema/format.h"
 #include "schema/program_generated.h"
@@ -13,9 +14,11 @@ namespace rnnvm::codegen {
 // would otherwise decide the file's bytes.
 class Serializer {
  public:
-  explicit Serializer(const Writer& writer) : w_(writer) {}
+  // With room for the weights from the start, the buffer is not copied to grow.
+  Serializer(const Writer& writer, size_t weight_bytes)
+      : w_(writer), out_(weight_bytes + weight_bytes / 16 + 1024) {}
 
-  std::string Serialize(const ir::Graph& graph) {
+  std::string Serialize(const ir::Graph& graph, const std::string& call) {
     const auto registers = AddAll(w_.registers_);
     const auto constants = out_.CreateVector(ByNumber(w_.constants_));
     const auto size_names = out_.CreateVectorOfStrings(w_.size_names_);
@@ -28,14 +31,16 @@ class Serializer {
     const auto metadata =
         AddAll(std::vector(graph.metadata.begin(), graph.metadata.end()));
     const auto state_hints = out_.CreateVectorOfStrings(graph.state_hints);
+    const auto python_call = call.empty() ? 0 : out_.CreateString(call);
     // Any checksum but 0, which FlatBuffers would leave out.
     constexpr uint64_t kPlaceholder = 1;
     fb::FinishProgramBuffer(
-        out_, fb::CreateProgram(
-                  out_, schema::kFormatVersion, kPlaceholder, constants,
-                  size_names, Number({Scalar::kComputed, w_.computed_count_}),
-                  registers, views, instructions, inputs, outputs, states,
-                  strings, metadata, graph.hop, graph.delay, state_hints));
+        out_, fb::CreateProgram(out_, schema::kFormatVersion, kPlaceholder,
+                                constants, size_names,
+                                Number({Scalar::kComputed, w_.computed_count_}),
+                                registers, views, instructions, inputs, outputs,
+                                states, strings, metadata, graph.hop,
+                                graph.delay, state_hints, python_call));
     schema::Seal(std::as_writable_bytes(
         std::span(out_.GetBufferPointer(), out_.GetSize())));
     return {reinterpret_cast<const char*>(out_.GetBufferPointer()),
@@ -105,7 +110,7 @@ class Serializer {
     const auto floats = AddVector(instruction.floats);
     return fb::CreateInstruction(out_, static_cast<uint8_t>(instruction.opcode),
                                  tensors, scalars, ints, floats, encoded.source,
-                                 encoded.message);
+                                 encoded.message, encoded.layer);
   }
 
   Offset<fb::Port> Add(const Writer::Port& port) {
@@ -143,8 +148,8 @@ class Serializer {
   std::map<std::vector<int>, Offset<flatbuffers::Vector<int>>> lists_;
 };
 
-absl::StatusOr<std::string> Writer::Finish(const ir::Graph& graph) const {
-  constexpr size_t kMostWeightBytes = size_t{1700} << 20;
+absl::StatusOr<std::string> Writer::Finish(
+    const ir::Graph& graph, const compiler::Options& options) const {
   if (has_unknown_symbol_) {
     return absl::InvalidArgumentError(
         "a size does not follow from the shapes of the inputs. Give each input "
@@ -152,12 +157,14 @@ absl::StatusOr<std::string> Writer::Finish(const ir::Graph& graph) const {
   }
   size_t weight_bytes = 0;
   for (const Register& reg : registers_) weight_bytes += reg.data.size();
-  if (weight_bytes > kMostWeightBytes) {
+  // CompactWeights has refused most such models, before the work.
+  if (weight_bytes > options.most_weight_bytes) {
     return absl::InvalidArgumentError(
-        "the weights take more than 1.7 GB, the limit of a .rvm file. Try "
-        "--weights f16 or int8.");
+        absl::StrFormat("the weights and the initial state pass the limit of "
+                        "%.3g GB. Use a smaller model.",
+                        options.most_weight_bytes / 1e9));
   }
-  return Serializer(*this).Serialize(graph);
+  return Serializer(*this, weight_bytes).Serialize(graph, options.python_call);
 }
 
 }  // namespace rnnvm::codegen

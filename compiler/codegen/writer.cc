@@ -143,7 +143,9 @@ int Writer::ViewNumber(const StridedView& place) {
 
 void Writer::Emit(Instruction instruction) {
   const Opcode opcode = instruction.opcode;
-  Encoded encoded = {.source = source_, .message = String(instruction.message)};
+  Encoded encoded = {.source = source_,
+                     .message = String(instruction.message),
+                     .layer = String(instruction.layer)};
   for (const StridedView& place : std::exchange(instruction.tensors, {})) {
     encoded.views.push_back(ViewNumber(place));
   }

@@ -11,6 +11,7 @@
 
 #include "absl/status/statusor.h"
 #include "compiler/codegen/strided_view.h"
+#include "compiler/options.h"
 
 namespace rnnvm::codegen {
 
@@ -31,6 +32,7 @@ struct Instruction {
   std::vector<int64_t> ints;
   std::vector<float> floats;
   std::string message;
+  std::string layer;
 };
 
 class Writer {
@@ -66,7 +68,8 @@ class Writer {
   void AddState(const ir::State& state, const StridedView& current,
                 const Order& order, int next, int initial, bool slides);
 
-  absl::StatusOr<std::string> Finish(const ir::Graph& graph) const;
+  absl::StatusOr<std::string> Finish(const ir::Graph& graph,
+                                     const compiler::Options& options) const;
 
  private:
   friend class Serializer;
@@ -90,6 +93,7 @@ class Writer {
     std::vector<int> views;
     int source = -1;
     int message = -1;
+    int layer = -1;
   };
   struct Port {
     std::string name;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <optional>
 #include <string>
+#include <utility>
 
 #include "absl/strings/ascii.h"
 #include "compiler/import/common/saved_model.h"
@@ -76,7 +77,8 @@ bool IsCompiledProgram(std::string_view bytes) {
 
 absl::StatusOr<const Importer*> DetectImporter(ModelFile& file) {
   if (ZipArchive::HasSignature(file.bytes)) {
-    RNNVM_ASSIGN_OR_RETURN(file.archive, ZipArchive::Open(file.bytes));
+    RNNVM_ASSIGN_OR_RETURN(file.archive,
+                           ZipArchive::Open(std::exchange(file.bytes, {})));
     file.archive->EnterRootFolder();
   }
   for (const Importer& importer : kImporters) {

@@ -140,7 +140,8 @@ std::string ShapeProblem(const Shape& shape) {
   }
   if (count <= kMaxElements) return "";
   return absl::StrCat("the shape ", ToString(shape),
-                      " is too large for any memory. Check the input shapes.");
+                      " is too large: the limit is ", kMaxElements,
+                      " elements. Check the input shapes.");
 }
 
 Node* Builder::Impl::FindShared(const Fingerprint& key) const {
@@ -155,8 +156,9 @@ bool Builder::Afford(double constant_bytes) {
   graph_.fold_allowance.bytes -= constant_bytes;
   if (graph_.fold_allowance.is_spent()) {
     Refuse(
-        "computing the model's constants takes more than the limit on time or "
-        "memory. Store them as weights.");
+        "computing the model's constants takes more than the limit of 2^29 "
+        "operations or 384 MiB, beyond what its weights allow. Store them as "
+        "weights.");
   }
   return ok();
 }

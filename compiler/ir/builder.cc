@@ -220,10 +220,7 @@ Value Builder::Constant(DType dtype, const std::vector<int64_t>& shape,
     return Fail(problem);
   }
   const int64_t count = Product(sizes).constant_term();
-  if (count > kMaxConstantElements) {
-    Refuse(absl::StrCat("a constant of shape ", ToString(sizes),
-                        " is above the limit of 2^28 elements. Split it."));
-  } else if (count * SizeOf(dtype) != bytes.size()) {
+  if (count * SizeOf(dtype) != bytes.size()) {
     Fail(absl::StrCat("a constant of shape ", ToString(sizes), " holds ",
                       bytes.size(), " bytes, but needs ", count * SizeOf(dtype),
                       ". Export the model again."));

@@ -16,8 +16,24 @@ namespace {
 // Folding may grow a constant to this size, or to twice what it reads.
 constexpr double kFreeElements = 1 << 20;
 constexpr double kMostWork = 1 << 29;
+// A larger constant must be stored in the model.
+constexpr double kMostComputedElements = 1 << 28;
+
+bool IsDense(const Tensor& tensor) {
+  int64_t stride = 1;
+  for (int axis = tensor.rank; axis-- > 0; stride *= tensor.sizes[axis]) {
+    if (tensor.sizes[axis] != 1 && tensor.strides[axis] != stride) return false;
+  }
+  return true;
+}
 
 void CopyElements(const Tensor& to, const Tensor& from) {
+  if (IsDense(to) && IsDense(from)) {
+    std::copy_n(static_cast<const std::byte*>(from.data),
+                from.Count() * SizeOf(from.dtype),
+                static_cast<std::byte*>(to.data));
+    return;
+  }
   const std::array tensors = {to, from};
   kernels::reference::Copy({.tensors = tensors});
 }
@@ -214,7 +230,10 @@ std::optional<Value> FoldView(Graph& graph, Value constant,
                               const ViewSpec& spec) {
   std::optional<ConstantData> data = constant.data()->constant;
   const auto sizes = AsConstants(spec.shape());
-  if (!data || !sizes || CountOf(*sizes) > kMaxConstantElements) return {};
+  if (!data || !sizes ||
+      CountOf(*sizes) >
+          std::max<double>(kMostComputedElements, constant.AsTensor().Count()))
+    return {};
   int64_t offset = 0;
   const auto view = Through(constant.AsTensor(), spec, offset);
   if (!view) return std::nullopt;
@@ -247,7 +266,7 @@ std::optional<std::vector<Value>> Fold(Graph& graph, const Node& node,
     if (!sizes) return std::nullopt;
     const double count = CountOf(*sizes);
     if (count > std::max(kFreeElements, 2 * held) ||
-        count > kMaxConstantElements)
+        count > kMostComputedElements)
       return std::nullopt;
     outputs.push_back(DenseTensor(nullptr, StorageType(dtypes[k]), *sizes));
   }

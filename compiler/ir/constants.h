@@ -13,9 +13,6 @@
 
 namespace rnnvm::ir {
 
-// In f32 that is 1 GiB, half of the largest FlatBuffer.
-inline constexpr int64_t kMaxConstantElements = int64_t{1} << 28;
-
 std::vector<int64_t> DenseStrides(const std::vector<int64_t>& sizes);
 
 // A row-major view of `data`.

@@ -163,6 +163,7 @@ struct Node {
   std::vector<Expr> defines;  // Symbols.
   std::string source;         // The node in the user's model.
   std::string message;
+  std::string layer;  // As in program.fbs. NameLayers sets it.
 
   bool Is(Opcode kernel) const { return op == Op::kKernel && opcode == kernel; }
 

@@ -55,9 +55,10 @@ bool FollowsRecord(const Node& node, int64_t size) {
       if (node.Is(Opcode::kMatMul) && node.operand(matmul::kB).rank() == 2 &&
           x.rank() > 2)
         sizes.erase(sizes.begin(), sizes.end() - 2);
+      // Codegen widens the rows of a table of halves.
+      const bool is_as_stored = x.is_constant() && !node.Is(Opcode::kGather);
       all.push_back(DenseTensor(
-          nullptr,
-          x.is_constant() ? x.AsTensor().dtype : StorageType(x.dtype()),
+          nullptr, is_as_stored ? x.AsTensor().dtype : StorageType(x.dtype()),
           sizes));
       all.back().present = static_cast<bool>(x);
       all.back().constant = x.is_constant();

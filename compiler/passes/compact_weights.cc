@@ -8,9 +8,11 @@
 #include <utility>
 
 #include "compiler/ir/constants.h"
+#include "compiler/passes/compact_embeddings.h"
 #include "compiler/passes/int8_weights.h"
 #include "compiler/passes/passes.h"
 #include "compiler/passes/rewriter.h"
+#include "compiler/passes/weight_types.h"
 #include "kernels/reference/half.h"
 
 namespace rnnvm::passes {
@@ -48,9 +50,8 @@ Inputs KindOfInputs(Value x) {
 
 class Compactor {
  public:
-  explicit Compactor(WeightType type) : type_(type) {}
-
-  void Visit(Node& node, ir::Builder& b) {
+  void Visit(Node& node, WeightType type, ir::Builder& b) {
+    type_ = type;
     if (node.Is(Opcode::kMatMul)) {
       Apply(b, &node.operand(matmul::kA), node.operand(matmul::kB),
             node.operand(matmul::kScale));
@@ -62,8 +63,6 @@ class Compactor {
     }
   }
 
-  bool found_matrix() const { return !done_.empty(); }
-
  private:
   using Sizes = decltype(Tensor::sizes);
 
@@ -73,8 +72,8 @@ class Compactor {
       return;
     Inputs inputs = x != nullptr ? KindOfInputs(*x) : Inputs::kState;
     if (type_ != WeightType::kInt8) inputs = Inputs::kAny;
-    const auto [entry, is_new] =
-        done_.try_emplace({tensor.data, tensor.sizes, tensor.strides, inputs});
+    const auto [entry, is_new] = done_.try_emplace(
+        {tensor.data, tensor.sizes, tensor.strides, inputs, type_});
     if (is_new) entry->second = Convert(b, matrix, inputs);
     const Compact& compact = entry->second;
     matrix = compact.matrix;
@@ -84,7 +83,6 @@ class Compactor {
   }
 
   Compact Convert(ir::Builder& b, Value value, Inputs inputs) const {
-    constexpr float kLargestHalf = 65504;
     const Tensor tensor = value.AsTensor();
     WeightMatrix matrix = {static_cast<size_t>(tensor.sizes[0]),
                            static_cast<size_t>(tensor.sizes[1]),
@@ -144,26 +142,35 @@ class Compactor {
     return compact;
   }
 
-  WeightType type_;
-  std::map<std::tuple<const void*, Sizes, Sizes, Inputs>, Compact> done_;
+  WeightType type_ = WeightType::kAuto;  // Of the node being visited.
+  std::map<std::tuple<const void*, Sizes, Sizes, Inputs, WeightType>, Compact>
+      done_;
 };
 
 }  // namespace
 
-absl::Status CompactWeights(ir::Graph& graph, WeightType type) {
-  if (type == WeightType::kF32 ||
-      (type == WeightType::kAuto && !graph.is_quantized))
+absl::Status CompactWeights(ir::Graph& graph,
+                            const compiler::Options& options) {
+  if (absl::Status status = CheckWeightTypes(graph, options); !status.ok())
+    return status;
+  const auto changes = [&](WeightType type) {
+    return type != WeightType::kF32 &&
+           (type != WeightType::kAuto || graph.is_quantized);
+  };
+  if (!changes(options.weights) && options.layer_weights.empty())
     return absl::OkStatus();
-  Compactor compactor(type);
-  absl::Status status = Rewriter::Run(graph, [&](Node& node, Rewriter& r) {
-    compactor.Visit(node, r.builder());
+  Compactor matrices;
+  EmbeddingCompactor embeddings;
+  return Rewriter::Run(graph, [&](Node& node, Rewriter& rewriter) {
+    if (node.layer.empty()) return;
+    const WeightType type = WeightTypeOf(node.layer, options);
+    if (!changes(type)) return;
+    if (!node.Is(Opcode::kGather)) {
+      matrices.Visit(node, type, rewriter.builder());
+    } else if (type != WeightType::kAuto) {
+      embeddings.Visit(node, type, rewriter);
+    }
   });
-  if (!compactor.found_matrix() && type != WeightType::kAuto) {
-    graph.warnings.emplace_back(
-        "--weights changed nothing: the model has no constant matrix "
-        "in a recurrent or dense layer");
-  }
-  return status;
 }
 
 }  // namespace rnnvm::passes

@@ -29,7 +29,10 @@ Rewriter::Rule Studied(const ir::Graph& graph,
 
 Rewriter::Rule Affine(const ir::Graph& /*graph*/,
                       const compiler::Options& options) {
-  return [type = options.weights](Node& node, Rewriter& rewriter) {
+  // Layers have no names yet, so any may be one that gets halves.
+  const compiler::WeightType type =
+      options.MayStoreHalves() ? compiler::WeightType::kF16 : options.weights;
+  return [type](Node& node, Rewriter& rewriter) {
     FoldAffine(node, rewriter, type);
   };
 }

@@ -35,8 +35,9 @@ absl::Status Stream(ir::Graph& graph, const compiler::Options& options);
 // shared state that prevents it.
 void SeparateRows(ir::Graph& graph);
 
-// Stores the constant matrices of products and layers as f16 or int8.
-absl::Status CompactWeights(ir::Graph& graph, compiler::WeightType type);
+// Stores the matrices of the named layers as f16 or int8. Refuses weights that
+// would not fit a file.
+absl::Status CompactWeights(ir::Graph& graph, const compiler::Options& options);
 
 // Turns loops that an export unrolled into loops again. True if there were any.
 bool RollLoops(ir::Graph& graph);

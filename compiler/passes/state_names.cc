@@ -33,8 +33,7 @@ std::string ModuleOfScopes(const std::string& node) {
   return absl::StrJoin(path, ".");
 }
 
-// The module, layer or ONNX node that a source names. It is empty at the top of
-// a PyTorch model, which each exporter describes in its own way.
+}  // namespace
 std::string OwnerOf(std::string_view source) {
   std::string quoted = TextBetween(source, "'", "'");
   if (source.starts_with("the model")) return "";
@@ -42,7 +41,9 @@ std::string OwnerOf(std::string_view source) {
     if (quoted.starts_with('/')) return ModuleOfScopes(quoted);
     // Only ONNX capitalises its operators.
     const bool is_onnx = absl::ascii_isupper(TextBetween(source, " (", ")")[0]);
-    return is_onnx ? quoted : TextBetween(source, " in ", ")");
+    const std::string module =
+        TextBetween(source.substr(source.rfind(" (") + 1), " in ", ")");
+    return is_onnx && module.empty() ? quoted : module;
   }
   if (!quoted.empty()) return quoted;
   // An amp model's layers have no names, but are such as "layer 2 (lstm)".
@@ -50,8 +51,6 @@ std::string OwnerOf(std::string_view source) {
   return absl::StrReplaceAll(absl::StripAsciiWhitespace(words),
                              {{"the ", ""}, {" ", "_"}});
 }
-
-}  // namespace
 
 std::string StateName(std::string_view source, std::string_view role,
                       std::string_view kind) {

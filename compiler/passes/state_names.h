@@ -10,6 +10,10 @@
 
 namespace rnnvm::passes {
 
+// The module, layer or ONNX node that a source names. It is empty at the top of
+// a PyTorch model, which each exporter describes in its own way.
+std::string OwnerOf(std::string_view source);
+
 // Such as "rnn.h", for the role "h" and a node whose source is in module rnn.
 // `kind` stands in if the source names no module.
 std::string StateName(std::string_view source, std::string_view role,

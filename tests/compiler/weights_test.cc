@@ -66,6 +66,42 @@ TEST(Int8, AnUnscaledOrInfiniteFeatureCostsNoMoreThanCleanData) {
   }
 }
 
+TEST(Weights, TooManyAreRefusedWithTheLargestTypeThatFits) {
+  const Model model = [](Builder& b) {
+    const Value words = b.AddInput("words", DType::kI64, {3});
+    b.AddOutput("y", b.Gather(Weights(b, {100, 100}, 1), words, 0));
+  };
+  const auto refusal = [&](double limit, WeightType type) {
+    return std::string(
+        TryCompile(model, {.weights = type, .most_weight_bytes = limit})
+            .status()
+            .message());
+  };
+  EXPECT_EQ(CountOf(refusal(3e4, WeightType::kAuto),
+                    "is 3e-05 GB. Use --weights f16"),
+            1);
+  EXPECT_EQ(refusal(3e4, WeightType::kF16), "");
+  EXPECT_EQ(CountOf(refusal(1.5e4, WeightType::kF16), "Use --weights int8"), 1);
+  EXPECT_EQ(refusal(1.5e4, WeightType::kInt8), "");
+  EXPECT_EQ(CountOf(refusal(9e3, WeightType::kAuto), "Use a smaller model"), 1);
+}
+
+TEST(Weights, AnEmbeddingOutOfRangeStaysInFloats) {
+  const Model model = [](Builder& b) {
+    const Value table = b.Floats({2, 2}, {1e6, 1, -INFINITY, 0.3});
+    b.AddOutput("y", b.Gather(table, b.AddInput("words", DType::kI64, {1}), 0));
+  };
+  for (const WeightType type : {WeightType::kF16, WeightType::kInt8}) {
+    EXPECT_EQ(CountOf(TryCompile(model, {.weights = type})->warnings.at(0),
+                      "keeps f32"),
+              1);
+    EXPECT_EQ(
+        Outputs(Compile(model, {.weights = type}), {Integers({1}, {1})})[0]
+            .values,
+        std::vector<float>({-INFINITY, 0.3}));
+  }
+}
+
 TEST(Int8, AMatrixOfMostlyTinyWeightsStaysInFloats) {
   Tensor weights = RandomTensor({96, 288}, 1, 1e-4);
   for (int k = 0; k < 288; ++k) weights.values[k % 96 * 288 + k] = 1;

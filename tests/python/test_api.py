@@ -50,8 +50,8 @@ def test_takes_strided_arrays_lists_and_tensors(demo):
 
 
 def test_errors_name_the_cause(demo, tmp_path):
-    with pytest.raises(rnnvm.Error, match="must be f32.*but is f64"):
-        demo.context()(np.zeros((1, 4, 1)))
+    with pytest.raises(rnnvm.Error, match="must be float32, but holds int64"):
+        demo.context()(np.zeros((1, 4, 1), np.int64))
     with pytest.raises(rnnvm.Error, match="1 inputs, but 0"):
         demo.context()()
     with pytest.raises(rnnvm.Error, match="one of: cpu"):

@@ -61,8 +61,8 @@ def test_a_refused_assignment_changes_nothing():
     context = stream(Tagger().eval(), via="script", verify=False).context(device="reference")
     context.select_rows(np.array([-1, -1]))
     before = context.save_state()
-    with pytest.raises(rnnvm.Error, match=r"must be f32\[B, 6\], but is given f64"):
-        context.state.update({"rnn.h": torch.ones(2, 6), "rnn.c": np.ones((2, 6))})
+    with pytest.raises(rnnvm.Error, match=r"must be f32\[B, 6\], but is given f32\[2, 7\]"):
+        context.state.update({"rnn.h": torch.ones(2, 6), "rnn.c": np.ones((2, 7))})
     with pytest.raises(KeyError, match="It has: front.history"):
         context.state["h"] = 0
     assert context.save_state() == pickle.loads(pickle.dumps(context)).save_state() == before

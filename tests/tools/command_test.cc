@@ -232,7 +232,7 @@ TEST_F(CliTest, InspectDescribesLayersAndSuggestsState) {
   EXPECT_THAT(Command({"inspect", program}).out,
               HasSubstr("--state next=total"));
   EXPECT_THAT(Command({"inspect", FixturePath("gru/model.trace.pt")}).out,
-              AllOf(HasSubstr("GRU 8 -> 4, backward"), HasSubstr("FLOP")));
+              AllOf(HasSubstr("backward, GRU 8→4"), HasSubstr("FLOP")));
 }
 
 TEST_F(CliTest, NamesFromAModelStayPlainText) {

@@ -3,13 +3,16 @@
 #include <cstdint>
 #include <limits>
 #include <ostream>
+#include <string>
 #include <utility>
 #include <vector>
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
 #include "compiler/import/common/status_macros.h"
+#include "kernels/reference/element.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/recording.h"
 #include "tools/cli/reports.h"
@@ -44,18 +47,63 @@ absl::StatusOr<std::vector<Arrays>> PiecesToTime(const Runner& runner,
   return pieces;
 }
 
-absl::StatusOr<Arrays> InputsToTime(const Runner& runner, Arrays given,
-                                    int64_t chunk) {
-  if (!given.empty()) return runner.Arrange(std::move(given));
-  if (chunk > 0) return runner.Zeros(/*dynamic_size=*/1);
+// With --chunk, any size may be left out.
+absl::Status CheckSizes(const Runner& runner, const Flags& flags) {
+  Sizes wanted;
   for (const rnnvm_tensor_info* input : runner.inputs()) {
-    if (std::count(input->shape, input->shape + input->rank, -1) > 0) {
-      return Invalid(
-          "input '", input->name, "' is ", TypeOf(*input),
-          ", so its size is not known. Pass a .npy file for each input.");
+    for (int axis = 0; axis < input->rank; ++axis) {
+      const std::string name = input->size_names[axis];
+      if (input->shape[axis] < 0)
+        wanted[name] = flags.sizes.contains(name) ? flags.sizes.at(name) : 1;
     }
   }
-  return runner.Zeros(/*dynamic_size=*/0);
+  const std::string flag =
+      "--size " + absl::StrJoin(wanted, ",", absl::PairFormatter("="));
+  for (const auto& [name, unused] : flags.sizes) {
+    if (wanted.contains(name)) continue;
+    return Invalid("--size: the program has no dynamic size '", name, "'. ",
+                   wanted.empty() ? "Leave it out, or name sizes with --input"
+                                  : "Write it like " + flag);
+  }
+  if (flags.chunk > 0 || wanted.size() == flags.sizes.size())
+    return absl::OkStatus();
+  return Invalid(
+      "the program has dynamic sizes. Pass a .npy file for each input, or give "
+      "them all, as in ",
+      flag);
+}
+
+// Zeros may stand for padding and for empty rows, which cost nothing. So this
+// gives ones, and a vector of integers gets the length of the sequence.
+Arrays AsFullRows(Arrays inputs, const Ports& ports, const Sizes& sizes) {
+  for (size_t k = 0; k < inputs.size(); ++k) {
+    Array& array = inputs[k];
+    Sizes others = sizes;
+    if (array.shape.size() == 1) others.erase(ports[k]->size_names[0]);
+    const bool is_length = array.shape.size() == 1 && !array.IsFloat() &&
+                           array.dtype != RNNVM_BOOL && others.size() == 1;
+    const auto dtype = static_cast<DType>(array.dtype);
+    for (size_t at = 0; at < array.bytes.size(); at += SizeOf(dtype)) {
+      if (array.IsFloat()) {
+        kernels::StoreFloat(&array.bytes[at], dtype, 1);
+      } else {
+        kernels::StoreInteger(&array.bytes[at], dtype,
+                              is_length ? others.begin()->second : 1);
+      }
+    }
+  }
+  return inputs;
+}
+
+absl::StatusOr<Arrays> InputsToTime(Runner& runner, Arrays given,
+                                    const Flags& flags) {
+  if (!given.empty()) return runner.Arrange(std::move(given));
+  RNNVM_RETURN_IF_ERROR(CheckSizes(runner, flags));
+  RNNVM_ASSIGN_OR_RETURN(Arrays zeros, runner.Zeros(flags.sizes));
+  if (flags.sizes.empty()) return zeros;
+  Arrays full = AsFullRows(zeros, runner.inputs(), flags.sizes);
+  // The integers may be indices instead, and out of range.
+  return runner.RunOnce(full).ok() ? full : zeros;
 }
 
 // The microseconds of each call, sorted. It stops at either limit.
@@ -99,6 +147,7 @@ absl::StatusOr<std::vector<ProfileRow>> ProfileCalls(Runner& runner,
   for (ProfileRow& row : rows) {
     row.opcode = summary.instructions[row.instruction].opcode;
     row.source = summary.instructions[row.instruction].source;
+    row.layer = summary.instructions[row.instruction].layer;
     row.share = total > 0 ? row.microseconds / total : 0;
     row.executions /= calls;
     row.microseconds /= calls;
@@ -119,14 +168,14 @@ void Print(const BenchReport& report, std::ostream& out) {
   if (report.profile.empty()) return;
   out << absl::StrFormat("\n%6s %10s %6s %8s %6s  %-14s %-29s %s\n", "share",
                          "us", "times", "GFLOP/s", "index", "instruction",
-                         "kernel", "source");
+                         "kernel", "layer or source");
   for (const ProfileRow& row : report.profile) {
     const double rate =
         row.microseconds > 0 ? row.flops / row.microseconds / 1e3 : 0;
-    out << absl::StrFormat("%5.1f%% %10.2f %6.0f %8.1f %6d  %-14s %-29s %s\n",
-                           100 * row.share, row.microseconds, row.executions,
-                           rate, row.instruction, row.opcode, row.kernel,
-                           PlainText(row.source));
+    out << absl::StrFormat(
+        "%5.1f%% %10.2f %6.0f %8.1f %6d  %-14s %-29s %s\n", 100 * row.share,
+        row.microseconds, row.executions, rate, row.instruction, row.opcode,
+        row.kernel, PlainText(row.layer.empty() ? row.source : row.layer));
   }
 }
 
@@ -136,7 +185,7 @@ absl::Status Bench(const Flags& flags, const Io& io) {
   RNNVM_ASSIGN_OR_RETURN(Arrays given, ReadInputs(flags, io));
   RNNVM_ASSIGN_OR_RETURN(Runner runner, Runner::Open(flags, given, io));
   RNNVM_ASSIGN_OR_RETURN(const Arrays inputs,
-                         InputsToTime(runner, std::move(given), flags.chunk));
+                         InputsToTime(runner, std::move(given), flags));
   RNNVM_ASSIGN_OR_RETURN(const auto pieces,
                          PiecesToTime(runner, inputs, flags.chunk));
   std::vector<CallArguments> calls;

@@ -17,6 +17,7 @@
 #include "compiler/import/common/status_macros.h"
 #include "compiler/import/detect_format.h"
 #include "tools/cli/commands.h"
+#include "tools/cli/layer_errors.h"
 #include "tools/cli/numpy_format.h"
 #include "tools/cli/recording.h"
 #include "tools/cli/runner.h"
@@ -104,10 +105,8 @@ absl::StatusOr<Arrays> MatchOutputs(const Arrays& outputs,
                  ". Give one for each, by name or in order.");
 }
 
-absl::StatusOr<Arrays> Outputs(compiler::File file, const Flags& flags,
+absl::StatusOr<Arrays> Outputs(Runner& runner, const Flags& flags,
                                const Arrays& inputs, const Io& io) {
-  RNNVM_ASSIGN_OR_RETURN(Runner runner,
-                         Runner::Open(std::move(file), flags, inputs, io));
   RNNVM_ASSIGN_OR_RETURN(Arrays outputs,
                          RunRecording(runner, inputs, flags, io));
   const int64_t delay = rnnvm_program_delay(&runner.program());
@@ -133,19 +132,24 @@ void DropTail(Array& want, const Array& got, std::ostream& out) {
   want = want.Slice(0, got.length());
 }
 
-absl::StatusOr<Arrays> WantedOutputs(std::optional<compiler::File> other,
-                                     Flags flags, const Arrays& inputs,
-                                     const Io& io) {
-  if (!other) return ReadArrays(flags.expect, io.input_files);
-  // The reference side keeps f32 weights.
-  flags.compile.weights = compiler::WeightType::kF32;
+// The flags for the file that --against names.
+Flags ReferenceFlags(Flags flags, const compiler::File& other) {
+  // It keeps f32 weights. A layer's result is the same tensor on both sides
+  // only if scales are folded alike, which depends on whether there are halves.
+  compiler::Options& options = flags.compile;
+  const bool folds_for_halves = flags.layers && options.MayStoreHalves();
+  options.weights = folds_for_halves ? compiler::WeightType::kF16
+                                     : compiler::WeightType::kF32;
+  options.layer_weights.clear();
+  if (folds_for_halves)
+    options.layer_weights = {{"*", compiler::WeightType::kF32}};
   // Pieces are compared with one call on the whole recording.
   if (std::exchange(flags.chunk, 0) > 0) {
     flags.compile.stream = false;
     flags.compile.delay = 0;
   }
-  if (compiler::IsCompiledProgram(other->bytes)) flags.compile = {};
-  return Outputs(*std::move(other), flags, inputs, io);
+  if (compiler::IsCompiledProgram(other.bytes)) flags.compile = {};
+  return flags;
 }
 
 }  // namespace
@@ -163,10 +167,24 @@ absl::Status Check(const Flags& flags, const Io& io) {
   if (other && compiler::IsCompiledProgram(file.bytes) &&
       !compiler::IsCompiledProgram(other->bytes))
     own.compile = {};
+  if (flags.layers && flags.run.device == RNNVM_DEVICE_CUDA)
+    return Invalid("--layers cannot read a GPU's memory. Use --device cpu.");
+  RNNVM_ASSIGN_OR_RETURN(Runner runner,
+                         Runner::Open(std::move(file), own, inputs, io));
   RNNVM_ASSIGN_OR_RETURN(const Arrays outputs,
-                         Outputs(std::move(file), own, inputs, io));
-  RNNVM_ASSIGN_OR_RETURN(const Arrays recorded,
-                         WantedOutputs(std::move(other), flags, inputs, io));
+                         Outputs(runner, own, inputs, io));
+  Arrays recorded;
+  if (other) {
+    const Flags theirs = ReferenceFlags(flags, *other);
+    RNNVM_ASSIGN_OR_RETURN(Runner reference,
+                           Runner::Open(*std::move(other), theirs, inputs, io));
+    RNNVM_ASSIGN_OR_RETURN(recorded, Outputs(reference, theirs, inputs, io));
+    if (flags.layers)
+      RNNVM_RETURN_IF_ERROR(
+          ReportLayerErrors(runner, reference, inputs, flags, io));
+  } else {
+    RNNVM_ASSIGN_OR_RETURN(recorded, ReadArrays(flags.expect, io.input_files));
+  }
   RNNVM_ASSIGN_OR_RETURN(Arrays wanted, MatchOutputs(outputs, recorded));
   const bool judges = flags.against.empty() || flags.rtol || flags.atol;
   absl::Status verdict;

@@ -11,6 +11,8 @@
 
 #include "CLI/CLI.hpp"
 #include "absl/status/status.h"
+#include "absl/strings/ascii.h"
+#include "absl/strings/numbers.h"
 #include "platform/host/output.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/text.h"
@@ -79,14 +81,22 @@ void AddCompileOptions(CLI::App& app, compiler::Options& options) {
              {"full", compiler::Unroll::kFull},
              {"none", compiler::Unroll::kNone}},
             "Unrolls recurrences of static length");
-  AddChoice(app, "--weights", options.weights,
-            {{"auto", compiler::WeightType::kAuto},
-             {"f32", compiler::WeightType::kF32},
-             {"f16", compiler::WeightType::kF16},
-             {"int8", compiler::WeightType::kInt8}},
-            "How weights are stored. With int8, products round\n"
-            "their activations to 8 bits too. auto is f32,\n"
-            "except that quantized weights stay as they are");
+  const auto set_weights = [&options](const std::vector<std::string>& words) {
+    for (const std::string& word : words) {
+      if (!ParseWeights(word, options))
+        throw CLI::ValidationError("--weights",
+                                   word +
+                                       " is not TYPE or PATTERN=TYPE, with "
+                                       "TYPE in {auto,f32,f16,int8}");
+    }
+  };
+  app.add_option_function<std::vector<std::string>>(
+         "--weights", set_weights,
+         "How weights are stored: auto, f32, f16 or int8.\nA pattern such as "
+         "enc or 'head.*' picks layers by\nthe names that inspect shows. auto "
+         "is f32, except\nthat quantized weights stay as they are")
+      ->type_name("[PATTERN=]TYPE")
+      ->allow_extra_args(false);
 }
 
 // Adds a subcommand that takes a program and arrays to run it on.
@@ -188,6 +198,25 @@ void AddBench(CLI::App& app, Flags& flags) {
   command.add_option("--runs", flags.runs, "How many calls to measure")
       ->check(CLI::Range(1, 100'000'000))
       ->excludes(seconds);
+  const auto set_sizes = [&flags](const std::vector<std::string>& pairs) {
+    for (const std::string& pair : pairs) {
+      const size_t equals = pair.rfind('=');
+      int32_t size = 0;
+      if (equals == std::string::npos ||
+          !absl::SimpleAtoi(pair.substr(equals + 1), &size) || size < 0)
+        throw CLI::ValidationError(
+            "--size", "'" + pair + "' is not NAME=N, as in B=1,T=100");
+      flags.sizes[std::string(
+          absl::StripAsciiWhitespace(pair.substr(0, equals)))] = size;
+    }
+  };
+  command
+      .add_option_function<std::vector<std::string>>(
+          "--size", set_sizes, "Dynamic sizes to time, instead of arrays")
+      ->type_name("B=1,T=100")
+      ->delimiter(',')
+      ->allow_extra_args(false)
+      ->excludes("INPUTS");
   command.add_flag("--json", flags.json, "Prints one JSON object");
   command.add_flag("--profile", flags.profile,
                    "Shows the time of each instruction");
@@ -196,7 +225,7 @@ void AddBench(CLI::App& app, Flags& flags) {
                   "Writes one call as a trace that Perfetto opens")
       ->type_name("OUT.json");
   command.footer(
-      "Without arrays, a program of static shapes is timed on zeros.");
+      "Example:\n  rnnvm bench model.onnx --size B=1,T=100 --profile");
 }
 
 void AddCheck(CLI::App& app, Flags& flags) {
@@ -207,11 +236,16 @@ void AddCheck(CLI::App& app, Flags& flags) {
       .add_option("--expect", flags.expect,
                   "Recorded outputs, by name or in order")
       ->type_name("WANT.npz");
-  other
-      .add_option("--against", flags.against,
-                  "Another program or model, run on the same inputs")
-      ->type_name("OTHER");
+  CLI::Option* against =
+      other
+          .add_option("--against", flags.against,
+                      "Another program or model, run on the same inputs")
+          ->type_name("OTHER");
   other.require_option(1);
+  command
+      .add_flag("--layers", flags.layers, "Shows the error of each layer too")
+      ->needs(against)
+      ->excludes("--chunk");
   command
       .add_option_function<double>(
           "--rtol", [&flags](double value) { flags.rtol = value; },
@@ -266,6 +300,22 @@ bool ParseDevice(std::string_view name, rnnvm_options& options) {
       {"reference", RNNVM_DEVICE_REFERENCE}};
   if (!devices.contains(name)) return false;
   options.device = devices.at(name);
+  return true;
+}
+
+bool ParseWeights(std::string_view word, compiler::Options& options) {
+  using enum compiler::WeightType;
+  const std::map<std::string_view, compiler::WeightType> types = {
+      {"auto", kAuto}, {"f32", kF32}, {"f16", kF16}, {"int8", kInt8}};
+  const size_t equals = word.rfind('=');
+  const auto type = types.find(word.substr(equals + 1));
+  if (type == types.end() || equals == 0) return false;
+  if (equals == std::string_view::npos) {
+    options.weights = type->second;
+  } else {
+    options.layer_weights.push_back(
+        {std::string(word.substr(0, equals)), type->second});
+  }
   return true;
 }
 

@@ -10,6 +10,10 @@
 
 #include "rnnvm/rnnvm.h"
 
+namespace rnnvm::compiler {
+struct Options;
+}  // namespace rnnvm::compiler
+
 namespace rnnvm::cli {
 
 // Sets the device from a name such as "cpu" or "cuda:1". False if it is none.
@@ -19,6 +23,9 @@ bool ParseDevice(std::string_view name, rnnvm_options& options);
 // 1 for a bad model, program or input, and 2 for a bad command line.
 int RunCommandLine(std::vector<std::string> words, std::ostream& out,
                    std::ostream& err);
+
+// Adds one argument of --weights. False if it is not [PATTERN=]TYPE.
+bool ParseWeights(std::string_view word, compiler::Options& options);
 
 }  // namespace rnnvm::cli
 

@@ -4,6 +4,7 @@
 #define RNNVM_TOOLS_CLI_COMMANDS_H_
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <ostream>
 #include <string>
@@ -16,6 +17,8 @@
 #include "tools/cli/output_file.h"
 
 namespace rnnvm::cli {
+
+using Sizes = std::map<std::string, int64_t>;  // Dynamic ones, by name.
 
 // Each subcommand reads the flags that it declares.
 struct Flags {
@@ -31,11 +34,13 @@ struct Flags {
   double seconds = 1;
   int64_t runs = 0;  // 0 means as many as fit in `seconds`.
   bool profile = false;
+  Sizes sizes;
 
   std::string expect;
   std::string against;
   std::optional<double> rtol;
   std::optional<double> atol;
+  bool layers = false;
 
   bool disassemble = false;
 };

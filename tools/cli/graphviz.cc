@@ -2,11 +2,11 @@
 #include <map>
 #include <set>
 #include <string>
-#include <utility>
 #include <vector>
 
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_replace.h"
+#include "compiler/passes/state_names.h"
 #include "tools/cli/reports.h"
 #include "tools/cli/text.h"
 
@@ -19,21 +19,42 @@ std::string Escape(const std::string& text) {
                              {{"\\", "\\\\"}, {"\"", "\\\""}, {"&", "&amp;"}});
 }
 
+using Operands = std::vector<vm::OperandSummary>;
+
 class Picture {
  public:
-  // Adds a node, with an edge from whatever has written what it reads.
-  void Add(const char* shape, const std::string& title,
-           const std::string& detail, const std::vector<int>& reads,
-           const std::vector<int>& writes) {
-    const int node = node_count_++;
-    absl::StrAppendFormat(&text_, "  n%d [shape=%s, label=\"%s\\n%s\"];\n",
-                          node, shape, Escape(title), Escape(detail));
+  // The nodes whose results these tensors hold.
+  std::set<int> SourcesOf(const Operands& reads) {
     std::set<int> sources;
-    for (const int read : reads)
-      sources.insert(writers_[read].begin(), writers_[read].end());
+    for (const vm::OperandSummary& read : reads) {
+      // Through another view than it was written by, any part may be read.
+      const auto& parts = writers_[read.reg];
+      const bool is_exact = parts.contains(read.view);
+      for (const auto& [view, nodes] : parts) {
+        if (!is_exact || view == read.view)
+          sources.insert(nodes.begin(), nodes.end());
+      }
+    }
+    return sources;
+  }
+
+  void Write(const Operands& writes, const std::set<int>& nodes) {
+    for (const vm::OperandSummary& write : writes)
+      writers_[write.reg][write.view] = nodes;
+  }
+
+  int Add(const char* style, const std::vector<std::string>& lines,
+          const std::set<int>& sources) {
+    const int node = node_count_++;
+    std::string label;
+    for (const std::string& line : lines) {
+      if (!line.empty()) label += (label.empty() ? "" : "\\n") + Escape(line);
+    }
+    absl::StrAppendFormat(&text_, "  n%d [%s, label=\"%s\"];\n", node, style,
+                          label);
     for (const int source : sources)
       absl::StrAppendFormat(&text_, "  n%d -> n%d;\n", source, node);
-    for (const int write : writes) writers_[write].push_back(node);
+    return node;
   }
 
   std::string Finish() const { return "digraph program {\n" + text_ + "}\n"; }
@@ -41,35 +62,65 @@ class Picture {
  private:
   std::string text_;
   int node_count_ = 0;
-  // A register that is filled in parts has several.
-  std::map<int, std::vector<int>> writers_;
+  std::map<int, std::map<int, std::set<int>>>
+      writers_;  // By register and view.
 };
+
+// Copies, and work that no input or layer reaches, only pass their sources on.
+// So does all but the last instruction of a layer that has several.
+void Draw(const vm::InstructionSummary& instruction, bool is_last,
+          const std::string& weight_type, Picture& picture) {
+  std::set<int> sources = picture.SourcesOf(instruction.reads);
+  const std::string& type = instruction.writes.back().type;
+  if (!instruction.layer.empty() && is_last) {
+    sources = {
+        picture.Add("shape=box, style=filled, fillcolor=lightblue",
+                    {instruction.layer,
+                     weight_type.empty() ? "" : weight_type + " weights", type},
+                    sources)};
+  } else if (is_last && !sources.empty() && instruction.opcode != "Copy") {
+    const std::string owner = passes::OwnerOf(instruction.source);
+    sources = {picture.Add(
+        "shape=box",
+        {(owner.empty() ? "" : owner + ", ") + instruction.opcode, type},
+        sources)};
+  }
+  picture.Write(instruction.writes, sources);
+}
 
 }  // namespace
 
 std::string ToGraphviz(const InspectReport& report) {
   const vm::ProgramSummary& summary = report.summary;
   Picture picture;
-  const auto add_ports = [&](const char* shape, const Ports& ports,
+  const auto add_ports = [&](const char* style, const Ports& ports,
                              const std::vector<int>& registers,
                              bool is_source) {
     for (size_t index = 0; index < ports.size(); ++index) {
-      std::vector<int> reads = {registers[index]};
-      std::vector<int> writes;
-      if (is_source) std::swap(reads, writes);
-      picture.Add(shape, ports[index]->name, TypeOf(*ports[index]), reads,
-                  writes);
+      const Operands whole = {{registers[index], /*view=*/-1}};
+      const int node =
+          picture.Add(style, {ports[index]->name, TypeOf(*ports[index])},
+                      is_source ? std::set<int>() : picture.SourcesOf(whole));
+      if (is_source) picture.Write(whole, {node});
     }
   };
-  add_ports("ellipse", report.inputs, summary.input_registers, true);
-  add_ports("cylinder", report.states, summary.state_registers, true);
+  add_ports("shape=ellipse", report.inputs, summary.input_registers, true);
+  add_ports("shape=cylinder", report.states, summary.state_registers, true);
+  // An embedding of a compact type is all that lies between its Gather and the
+  // Map that widens the rows.
+  std::string weight_type;
+  bool is_widening = false;
   for (const vm::InstructionSummary& instruction : summary.instructions) {
     if (instruction.is_step || instruction.writes.empty()) continue;
-    picture.Add("box", instruction.opcode, instruction.source,
-                instruction.reads, instruction.writes);
+    if (!instruction.layer.empty()) {
+      if (!is_widening) weight_type = instruction.weight_type;
+      is_widening = instruction.opcode == "Gather" && weight_type != "f32";
+    }
+    Draw(instruction, !is_widening, weight_type, picture);
   }
-  add_ports("ellipse", report.outputs, summary.output_registers, false);
-  add_ports("cylinder", report.states, summary.next_state_registers, false);
+  add_ports("shape=ellipse", report.outputs, summary.output_registers, false);
+  add_ports("shape=cylinder", report.states, summary.next_state_registers,
+            false);
   return picture.Finish();
 }
 

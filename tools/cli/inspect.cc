@@ -1,12 +1,12 @@
 #include <cstddef>
 #include <cstdint>
 #include <ostream>
+#include <set>
 #include <string>
 #include <vector>
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
-#include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "compiler/import/common/status_macros.h"
 #include "tools/cli/commands.h"
@@ -20,7 +20,7 @@ namespace {
 
 // Fills in the cost of one small call, unless the program refuses that call.
 void MeasureCall(Runner& runner, InspectReport& report) {
-  const absl::StatusOr<Arrays> inputs = runner.Zeros(/*dynamic_size=*/1);
+  const absl::StatusOr<Arrays> inputs = runner.Zeros();
   if (!inputs.ok()) return;
   absl::StatusOr<CallArguments> arguments = runner.Prepare(*inputs);
   if (!arguments.ok()) return;
@@ -39,20 +39,18 @@ void PrintPorts(const char* title, const Ports& ports, std::ostream& out) {
   }
 }
 
-void PrintLayers(const std::vector<vm::LayerSummary>& layers,
-                 std::ostream& out) {
-  const auto size = [](int64_t value) {
-    return value < 0 ? "?" : absl::StrCat(value);
-  };
-  if (!layers.empty()) out << "Recurrent layers:\n";
-  for (const vm::LayerSummary& layer : layers) {
-    out << "  " << layer.kind << ' ' << size(layer.input_size) << " -> "
-        << size(layer.hidden_size);
-    if (layer.output_size != layer.hidden_size)
-      out << " -> " << size(layer.output_size);
-    out << (layer.reverse ? ", backward" : "")
-        << (layer.unrolled ? ", unrolled" : "") << "  "
-        << PlainText(layer.source) << '\n';
+void PrintLayers(const vm::ProgramSummary& summary, std::ostream& out) {
+  std::set<std::string> unrolled;
+  for (const vm::LayerSummary& layer : summary.layers) {
+    if (layer.unrolled)
+      unrolled.insert(summary.instructions[layer.instruction].layer);
+  }
+  const std::vector<const vm::InstructionSummary*> layers = LayersOf(summary);
+  if (!layers.empty()) out << "Layers:\n";
+  for (const vm::InstructionSummary* first : layers) {
+    out << absl::StrFormat("  %-5s %s%s\n", first->weight_type,
+                           PlainText(first->layer),
+                           unrolled.contains(first->layer) ? ", unrolled" : "");
   }
 }
 
@@ -78,7 +76,7 @@ void Print(const InspectReport& report, std::ostream& out) {
   PrintPorts("Inputs", report.inputs, out);
   PrintPorts("Outputs", report.outputs, out);
   PrintPorts("State", report.states, out);
-  PrintLayers(summary.layers, out);
+  PrintLayers(summary, out);
   PrintLoops(summary.loops, out);
   out << absl::StrFormat("Parameters: %d in %sB\n", summary.parameters,
                          WithPrefix(summary.weight_bytes));
@@ -112,6 +110,17 @@ void Disassemble(const vm::ProgramSummary& summary, std::ostream& out) {
 }
 
 }  // namespace
+
+std::vector<const vm::InstructionSummary*> LayersOf(
+    const vm::ProgramSummary& summary) {
+  std::set<std::string> seen;
+  std::vector<const vm::InstructionSummary*> layers;
+  for (const vm::InstructionSummary& instruction : summary.instructions) {
+    if (!instruction.layer.empty() && seen.insert(instruction.layer).second)
+      layers.push_back(&instruction);
+  }
+  return layers;
+}
 
 absl::Status Inspect(const Flags& flags, const Io& io) {
   // It measures one call on zeros, and a loop may never end on those.

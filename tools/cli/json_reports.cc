@@ -43,6 +43,7 @@ std::string ToJson(const BenchReport& report) {
                                {"opcode", row.opcode},
                                {"kernel", row.kernel},
                                {"source", row.source},
+                               {"layer", row.layer},
                                {"executions", row.executions},
                                {"us", row.microseconds},
                                {"share", row.share},
@@ -69,6 +70,7 @@ std::string ToJson(const InspectReport& report, bool with_instructions) {
                {"instruction_count", summary.instructions.size()},
                {"metadata", Json::object()},
                {"layers", Json::array()},
+               {"weights", Json::array()},
                {"loops", Json::array()}};
   for (const vm::LoopSummary& loop : summary.loops) {
     json["loops"].push_back({{"source", loop.source},
@@ -78,14 +80,19 @@ std::string ToJson(const InspectReport& report, bool with_instructions) {
   }
   for (const auto& [key, value] : summary.metadata)
     json["metadata"][key] = value;
+  for (const vm::InstructionSummary* first : LayersOf(summary))
+    json["weights"].push_back(
+        {{"layer", first->layer}, {"type", first->weight_type}});
   for (const vm::LayerSummary& layer : summary.layers) {
-    json["layers"].push_back({{"kind", layer.kind},
-                              {"source", layer.source},
-                              {"input_size", layer.input_size},
-                              {"hidden_size", layer.hidden_size},
-                              {"output_size", layer.output_size},
-                              {"reverse", layer.reverse},
-                              {"unrolled", layer.unrolled}});
+    json["layers"].push_back(
+        {{"layer", summary.instructions[layer.instruction].layer},
+         {"kind", layer.kind},
+         {"source", layer.source},
+         {"input_size", layer.input_size},
+         {"hidden_size", layer.hidden_size},
+         {"output_size", layer.output_size},
+         {"reverse", layer.reverse},
+         {"unrolled", layer.unrolled}});
   }
   if (with_instructions) {
     for (const vm::InstructionSummary& instruction : summary.instructions) {
@@ -104,8 +111,9 @@ std::string ToTrace(const std::vector<vm::ProfileEvent>& events,
   for (const vm::ProfileEvent& event : events) {
     const vm::InstructionSummary& instruction =
         summary.instructions[event.instruction];
-    list.push_back({{"name", instruction.source.empty() ? instruction.opcode
-                                                        : instruction.source},
+    const std::string& name =
+        instruction.layer.empty() ? instruction.source : instruction.layer;
+    list.push_back({{"name", name.empty() ? instruction.opcode : name},
                     {"cat", instruction.opcode},
                     {"ph", "X"},
                     {"pid", 1},

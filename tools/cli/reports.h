@@ -20,6 +20,7 @@ struct ProfileRow {
   std::string opcode;
   std::string kernel;
   std::string source;
+  std::string layer;
   double executions = 0;
   double microseconds = 0;
   double share = 0;
@@ -47,6 +48,10 @@ struct InspectReport {
   std::optional<size_t> memory_bytes;
   std::vector<std::string> state_suggestions;  // OUT=IN or NAME
 };
+
+// The first instruction of each layer.
+std::vector<const vm::InstructionSummary*> LayersOf(
+    const vm::ProgramSummary& summary);
 
 std::string ToJson(const BenchReport& report);
 std::string ToJson(const InspectReport& report, bool with_instructions);

@@ -34,7 +34,8 @@ bool HasCompileFlags(const compiler::Options& options) {
          !options.states.empty() || !options.metadata.empty() ||
          options.stream || options.delay != 0 || options.ragged ||
          options.unroll != compiler::Unroll::kAuto ||
-         options.weights != compiler::WeightType::kAuto;
+         options.weights != compiler::WeightType::kAuto ||
+         !options.layer_weights.empty();
 }
 
 std::string InputFlagFor(const Array& array, bool steps) {
@@ -173,10 +174,7 @@ absl::StatusOr<Runner> Runner::Open(compiler::File file, const Flags& flags,
   Runner runner;
   if (io.err_is_terminal) runner.terminal_ = &io.err;
   runner.program_.reset(program, rnnvm_program_free);
-  rnnvm_context* context = nullptr;
-  if (rnnvm_context_create(program, &flags.run, &context, &error) != RNNVM_OK)
-    return Invalid(error.message);
-  runner.context_.reset(context, rnnvm_context_free);
+  RNNVM_RETURN_IF_ERROR(runner.Restart(flags.run));
   runner.inputs_ = ListPorts(program, rnnvm_program_input);
   runner.outputs_ = ListPorts(program, rnnvm_program_output);
   runner.states_ = ListPorts(program, rnnvm_program_state);
@@ -184,6 +182,16 @@ absl::StatusOr<Runner> Runner::Open(compiler::File file, const Flags& flags,
   runner.input_time_axes_ = std::move(summary.input_time_axes);
   runner.output_time_axes_ = std::move(summary.output_time_axes);
   return runner;
+}
+
+absl::Status Runner::Restart(const rnnvm_options& options) {
+  rnnvm_error error;
+  rnnvm_context* context = nullptr;
+  if (rnnvm_context_create(program_.get(), &options, &context, &error) !=
+      RNNVM_OK)
+    return Invalid(error.message);
+  context_.reset(context, rnnvm_context_free);
+  return absl::OkStatus();
 }
 
 absl::Status Runner::Fit(Array& array, size_t input) const {
@@ -223,21 +231,25 @@ absl::StatusOr<Arrays> Runner::Arrange(Arrays given) const {
   return arranged;
 }
 
-absl::StatusOr<Arrays> Runner::Zeros(int64_t dynamic_size) const {
+absl::StatusOr<Arrays> Runner::Zeros(const Sizes& sizes) const {
   constexpr int64_t kMaxElements = 1 << 26;
   Arrays arrays;
   for (const rnnvm_tensor_info* input : inputs_) {
     Array array{
         input->name, input->dtype, {input->shape, input->shape + input->rank}};
-    std::replace(array.shape.begin(), array.shape.end(), int64_t{-1},
-                 dynamic_size);
     array.time_axis = input_time_axes_[arrays.size()];
-    if (array.time_axis >= 0)
-      array.shape[array.time_axis] *= rnnvm_program_hop(program_.get());
+    for (int axis = 0; axis < input->rank; ++axis) {
+      if (input->shape[axis] >= 0) continue;
+      const auto given = sizes.find(input->size_names[axis]);
+      array.shape[axis] = given != sizes.end() ? given->second
+                          : axis == array.time_axis
+                              ? rnnvm_program_hop(program_.get())
+                              : 1;
+    }
     const auto count = compiler::CountElements(array.shape, kMaxElements);
     if (!count)
-      return Invalid("input '", array.name,
-                     "' is too large to fill with zeros. Pass an array.");
+      return Invalid("input '", array.name, "' has more than the limit of ",
+                     kMaxElements, " made-up elements. Pass an array.");
     array.bytes.resize(*count * rnnvm_dtype_size(array.dtype));
     arrays.push_back(std::move(array));
   }

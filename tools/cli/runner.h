@@ -50,6 +50,9 @@ class Runner {
   static absl::StatusOr<Runner> Open(compiler::File file, const Flags& flags,
                                      const Arrays& given, const Io& io);
 
+  // Replaces the context by a new one.
+  absl::Status Restart(const rnnvm_options& options);
+
   const rnnvm_program& program() const { return *program_; }
   rnnvm_context& context() const { return *context_; }
   const Ports& inputs() const { return inputs_; }
@@ -58,9 +61,8 @@ class Runner {
 
   // One array for each input, in signature order and of its type.
   absl::StatusOr<Arrays> Arrange(Arrays given) const;
-  // Zeros for each input, with `dynamic_size` for every size that is not fixed,
-  // or that many hops.
-  absl::StatusOr<Arrays> Zeros(int64_t dynamic_size) const;
+  // Zeros for each input. A dynamic size that `sizes` lacks is 1, or one hop.
+  absl::StatusOr<Arrays> Zeros(const Sizes& sizes = {}) const;
   // With `step`, takes that position of each array's first axis.
   absl::StatusOr<CallArguments> Prepare(
       const Arrays& inputs, std::optional<int64_t> step = std::nullopt) const;

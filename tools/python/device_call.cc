@@ -33,7 +33,7 @@ ArrayAndAddress NewOwningArray(const rnnvm_output& like,
   using Memory = std::shared_ptr<std::byte>;
   vm::Error error;
   const Memory memory = device.AllocateShared(BytesOf(like), error);
-  if (memory == nullptr) Raise(error.message);
+  if (memory == nullptr) Raise(error.message, error.status);
   const nb::capsule owner(new Memory(memory), [](void* held) noexcept {
     delete static_cast<Memory*>(held);
   });
@@ -73,7 +73,7 @@ nb::list CopyOut(std::span<const rnnvm_output> outputs, vm::Accelerator& device,
     return device.Wait(error);
   };
   if (!(allocate.is_none() ? wait() : device.MakeStreamWait(stream, error)))
-    Raise(error.message);
+    Raise(error.message, error.status);
   return results;
 }
 
@@ -92,7 +92,8 @@ nb::list RunOnDevice(Session& session, const nb::list& capsules,
       Raise(("input " + std::to_string(k) +
              " must be a dense CUDA array of the program's type and rank. "
              "Convert it first.")
-                .c_str());
+                .c_str(),
+            RNNVM_INVALID_INPUT);
     }
     inputs.push_back({array.data(),
                       static_cast<rnnvm_dtype>(type - kDTypes.begin()),

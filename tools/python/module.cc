@@ -17,10 +17,12 @@
 
 #include "compiler/compile.h"
 #include "tools/cli/command_line.h"
+#include "tools/cli/text.h"
 #include "tools/cli/write_file.h"
 #include "tools/python/device_call.h"
 #include "tools/python/gil.h"
 #include "tools/python/session.h"
+#include "vm/load/program.h"
 
 namespace rnnvm::python {
 namespace {
@@ -42,8 +44,8 @@ T Take(Result<T> result) {
   return *std::move(result);
 }
 
-void Require(const absl::Status& status) {
-  if (!status.ok()) Raise(std::string(status.message()).c_str());
+void Require(const absl::Status& status, rnnvm_status kind) {
+  if (!status.ok()) Raise(std::string(status.message()).c_str(), kind);
 }
 
 // The enumerator at the position of `word` among `choices`.
@@ -80,7 +82,7 @@ compiler::File Read(const std::string& path) {
     WithoutGil without_gil;
     return compiler::ReadFile(path, [&] { without_gil.HandleSignalsNow(); });
   }();
-  Require(bytes.status());
+  Require(bytes.status(), RNNVM_IO_ERROR);
   return {path, *std::move(bytes)};
 }
 
@@ -88,41 +90,54 @@ Program LoadFile(const std::string& path) {
   const compiler::File file = Read(path);
   Result<Program> program =
       Program::FromBytes(std::as_bytes(std::span(file.bytes)));
-  if (!program) Raise((path + ": " + program.message()).c_str());
+  if (!program)
+    Raise((path + ": " + program.message()).c_str(), program.code());
   return *std::move(program);
 }
 
-nb::tuple CompileFile(const std::string& path, Names inputs, bool trust_input,
-                      Names binds, Names states, Names metadata,
-                      Names keep_outputs, std::string method, bool stream,
-                      int delay, bool ragged, const std::string& unroll,
-                      const std::string& weights) {
-  const compiler::Options options = {
-      .inputs = std::move(inputs),
-      .binds = std::move(binds),
-      .states = std::move(states),
-      .metadata = std::move(metadata),
-      .keep_outputs = std::move(keep_outputs),
-      .method = std::move(method),
-      .trust_input = trust_input,
-      .stream = stream,
-      .delay = delay,
-      .ragged = ragged,
-      .unroll =
-          Choose<compiler::Unroll>("unroll", unroll, {"auto", "full", "none"}),
-      .weights = Choose<compiler::WeightType>("weights", weights,
-                                              {"auto", "f32", "f16", "int8"})};
-  compiler::File model = Read(path);
+nb::tuple CompileModel(nb::handle source, Names inputs, bool trust_input,
+                       Names binds, Names states, Names metadata,
+                       Names keep_outputs, std::string method, bool stream,
+                       int delay, bool ragged, const std::string& unroll,
+                       const Names& weights, std::string python_call) {
+  compiler::Options options = {.inputs = std::move(inputs),
+                               .binds = std::move(binds),
+                               .states = std::move(states),
+                               .metadata = std::move(metadata),
+                               .keep_outputs = std::move(keep_outputs),
+                               .method = std::move(method),
+                               .trust_input = trust_input,
+                               .stream = stream,
+                               .delay = delay,
+                               .ragged = ragged,
+                               .unroll = Choose<compiler::Unroll>(
+                                   "unroll", unroll, {"auto", "full", "none"}),
+                               .python_call = std::move(python_call)};
+  for (const std::string& word : weights) {
+    if (!cli::ParseWeights(word, options))
+      Raise(("weights is '" + word +
+             "', but each type must be one of: auto f32 f16 int8")
+                .c_str());
+  }
+  compiler::File model = {"<bytes>"};
+  if (nb::bytes bytes; nb::try_cast(source, bytes)) {
+    model.bytes.assign(bytes.c_str(), bytes.size());
+  } else {
+    model = Read(nb::cast<std::string>(source));
+  }
   const absl::StatusOr<compiler::Compiled> compiled = [&] {
     WithoutGil without_gil;
     return compiler::CompileModel(std::move(model), options, [&] {
       if (without_gil.Poll()) without_gil.ThrowIfStopped();
     });
   }();
-  Require(compiled.status());
+  Require(compiled.status(), RNNVM_INVALID_ARGUMENT);
+  Names warnings;
+  for (const std::string& warning : compiled->warnings)
+    warnings.push_back(cli::PlainText(warning));
   return nb::make_tuple(
       Take(Program::FromBytes(std::as_bytes(std::span(compiled->program)))),
-      compiled->warnings);
+      warnings);
 }
 
 Session NewSession(const std::shared_ptr<Program>& program,
@@ -217,11 +232,13 @@ void Save(const Program& program, const nb::object& path) {
   const auto name = nb::cast<std::string>(CallPython(fspath, path));
   const std::span<const std::byte> bytes = program.bytes();
   // The reader of a pipe may be another Python thread.
-  Require([&] {
-    const WithoutGil without_gil;
-    return cli::WriteFile(
-        name, {reinterpret_cast<const char*>(bytes.data()), bytes.size()});
-  }());
+  Require(
+      [&] {
+        const WithoutGil without_gil;
+        return cli::WriteFile(
+            name, {reinterpret_cast<const char*>(bytes.data()), bytes.size()});
+      }(),
+      RNNVM_IO_ERROR);
 }
 
 nb::dict Metadata(const Program& program) {
@@ -235,9 +252,20 @@ nb::dict Metadata(const Program& program) {
   return entries;
 }
 
+nb::object Calls(const char* name) {
+  return nb::module_::import_("rnnvm._calls").attr(name);
+}
+
 void DefineProgram(nb::module_& module) {
   nb::class_<Program>(module, "Program",
-                      "A compiled model, which threads may share.")
+                      "A compiled model, which threads may share.",
+                      nb::dynamic_attr())
+      .def("__call__",
+           [](nb::handle self, const nb::args& args, const nb::kwargs& kwargs) {
+             return CallPython(Calls("call"), self, args, kwargs);
+           })
+      .def("__repr__",
+           [](nb::handle self) { return CallPython(Calls("describe"), self); })
       .def("__init__",
            [](Program* self, const nb::bytes& bytes) {
              new (self) Program(Take(Program::FromBytes(Span(bytes))));
@@ -304,13 +332,17 @@ NB_MODULE(_core, module) {
   // Python need not free its globals at exit, so what is left is no leak.
   nb::set_leak_warnings(false);
   StopWorkAtExit();
-  module.attr("Error") =
-      nb::steal(PyErr_NewException("rnnvm.Error", PyExc_RuntimeError, nullptr));
   module.attr("version") = rnnvm_version();
   DefineProgram(module);
   DefineContext(module);
   module.def("load_file", LoadFile);
-  module.def("compile_file", CompileFile);
+  module.def("compile_model", CompileModel);
+  module.def("share", [](const Program& program) {
+    return Program(new rnnvm_program(*program.get()));
+  });
+  module.def("python_call", [](const Program& program) {
+    return nb::bytes(program.get()->program->python_call);
+  });
   module.def("get_state", &Session::GetState);
   module.def("set_state", &Session::SetState);
   module.def("run_on_device", RunOnDevice, "context"_a, "capsules"_a,

@@ -9,6 +9,7 @@
 #include <string_view>
 #include <utility>
 
+#include "tools/cli/text.h"
 #include "tools/python/gil.h"
 
 namespace rnnvm::python {
@@ -52,11 +53,13 @@ nb::object ShapeTuple(const rnnvm_output& output) {
   return nb::tuple(sizes);
 }
 
-void Raise(const char* message) {
-  const nb::object text = nb::steal(PyUnicode_DecodeUTF8(
-      message, static_cast<Py_ssize_t>(std::strlen(message)), "replace"));
-  PyErr_SetObject(nb::module_::import_("rnnvm._core").attr("Error").ptr(),
-                  text.ptr());
+void Raise(const char* message, rnnvm_status status) {
+  const nb::module_ errors = nb::module_::import_("rnnvm._errors");
+  const nb::object text =
+      CallPython(errors.attr("with_keywords"), cli::PlainText(message).c_str());
+  const nb::object error =
+      CallPython(errors.attr("Error"), text, static_cast<int>(status));
+  PyErr_SetObject(error.type().ptr(), error.ptr());
   nb::raise_python_error();
 }
 
@@ -138,18 +141,20 @@ bool Session::ReadInput(nb::handle value, size_t position, Buffers& buffers) {
   const rnnvm_tensor_info& info = *program_->input(position);
   bool is_tensor = false;
   const Py_buffer* buffer = buffers.Hold(value, kDense);
-  if (buffer == nullptr) {
+  std::optional<rnnvm_input> given = InputOf(buffer);
+  if (!given || given->dtype != info.dtype) {
     const nb::object converted =
         CallPython(convert_, value, info.name, NumpyName(info.dtype));
     buffer = buffers.Hold(converted[0], kDense);
+    given = InputOf(buffer);
     is_tensor = nb::cast<bool>(converted[1]);
   }
-  const std::optional<rnnvm_input> given = InputOf(buffer);
   if (!given) {
     Raise(("input '" + std::string(info.name) + "' must be an array of " +
            NumpyName(info.dtype) + " and rank " + std::to_string(info.rank) +
            ". Convert it first.")
-              .c_str());
+              .c_str(),
+          RNNVM_INVALID_INPUT);
   }
   rnnvm_input& input = inputs_[position];
   if (!std::equal(buffer->shape, buffer->shape + buffer->ndim, input.shape,
@@ -186,7 +191,8 @@ void Session::SetState(const char* name, nb::handle array) {
     Raise(("the state '" + std::string(name) +
            "' cannot hold an array of this type or rank. Convert it to what "
            "Program.states lists.")
-              .c_str());
+              .c_str(),
+          RNNVM_INVALID_INPUT);
   Require(context_.SetState(name, *value));
 }
 
@@ -228,7 +234,8 @@ nb::object Session::Call(const nb::args& arguments) {
     Raise(("the program has " + std::to_string(inputs_.size()) +
            " inputs, but " + std::to_string(arguments.size()) +
            " were given. Program.inputs lists them.")
-              .c_str());
+              .c_str(),
+          RNNVM_INVALID_INPUT);
   }
   if (!inputs_.empty() && IsOnGpu(arguments[0])) {
     return CallPython(call_on_gpu_, nb::find(*this), arguments);
@@ -271,7 +278,8 @@ nb::object Session::Call(const nb::args& arguments) {
     if (!depends_on_data_[k] && outputs_[k].capacity != BytesOf(outputs_[k]))
       Raise(
           "the program is damaged: an output is smaller than its signature "
-          "says. Compile the model again.");
+          "says. Compile the model again.",
+          RNNVM_INVALID_PROGRAM);
   }
   add_missing(true);
 

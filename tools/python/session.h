@@ -19,10 +19,11 @@ namespace rnnvm::python {
 namespace nb = nanobind;
 
 // Raises rnnvm.Error. Python's errors travel through nanobind as exceptions.
-[[noreturn]] void Raise(const char* message);
+[[noreturn]] void Raise(const char* message,
+                        rnnvm_status status = RNNVM_INVALID_ARGUMENT);
 
 inline void Require(const Status& status) {
-  if (!status) Raise(status.message());
+  if (!status) Raise(status.message(), status.code());
 }
 
 const char* NumpyName(rnnvm_dtype dtype);

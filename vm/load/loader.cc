@@ -37,6 +37,8 @@ class Reader {
     ReadAll(file_.states(), program_.states);
     ReadAll(file_.metadata(), program_.metadata);
     ReadAll(file_.state_hints(), program_.state_hints);
+    if (const auto* call = file_.python_call())
+      program_.python_call = call->c_str();
     program_.hop = file_.hop();
     program_.delay = file_.delay();
     return sound_ && program_.hop >= 0 && program_.delay >= 0;
@@ -94,7 +96,8 @@ class Reader {
             Span(table.ints()),
             Span(table.floats()),
             String(table.source()),
-            String(table.message())};
+            String(table.message()),
+            String(table.layer())};
   }
 
   Port Convert(const fb::Port& table) {

@@ -47,6 +47,7 @@ struct Instruction {
   std::span<const float> floats;
   const char* source = "";
   const char* message = "";
+  const char* layer = "";
   // From the verifier: the Else or End that closes the block that it opens.
   int closer = -1;
   // For a Loop, why it runs step by step. Null if it runs fused.
@@ -97,6 +98,7 @@ struct Program {
   int hop = 0;
   int delay = 0;
   std::vector<const char*> state_hints;
+  const char* python_call = "";
   std::vector<std::pair<const char*, const char*>>
       metadata;  // Keys and values.
   // The operand lists that the loader has lengthened.

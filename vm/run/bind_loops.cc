@@ -20,7 +20,7 @@ bool Binder::BindLoop(int at) {
                 .a = loop.scalars[1],
                 .b = program_.scalar_count + at};
   m_.ops.push_back(op);
-  const bool fuses = loop.obstacle == nullptr;
+  const bool fuses = loop.obstacle == nullptr && m_.watcher == nullptr;
   merging_loop_ = fuses && m_.backend->MergesMaps() ? at : -1;
   merged_ = {};
   if (!BindOptional(at) || (fuses && !Fuse(start))) return false;

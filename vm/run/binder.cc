@@ -27,11 +27,14 @@ bool Binder::BindRange(int begin, int end) {
       if (!BindMaps(at, end)) return Blame(program_.instructions[at_], error_);
       continue;
     }
-    if (instruction.closer < 0) {
-      if (!BindPlain(instruction)) return Blame(instruction, error_);
-      continue;
+    if (instruction.closer >= 0) {
+      if (!BindBlock(at)) return false;
+    } else if (!BindPlain(instruction)) {
+      return Blame(instruction, error_);
     }
-    if (!BindBlock(at)) return false;
+    // This op also keeps a layer from being paired, and its loop from fusing.
+    if (m_.watcher != nullptr && instruction.layer[0] != '\0')
+      Add(Kind::kWatch).instruction = at;
     while (program_.instructions[at].closer >= 0) {
       at = program_.instructions[at].closer;
     }

@@ -37,6 +37,8 @@ class Context {
     machine_.workspace.interrupt = interrupt;
   }
 
+  void set_watcher(Watcher* watcher) { machine_.watcher = watcher; }
+
   const std::shared_ptr<const Program>& program() const { return program_; }
   const Machine& machine() const { return machine_; }
   StateStore& state() { return state_; }

@@ -142,6 +142,9 @@ class Interpreter {
         scalars[op.out] += op.down ? -1 : 1;
         return Spend(following - branch(true)) && MayGoOn(0) ? branch(true)
                                                              : nullptr;
+      case Kind::kWatch:
+        m_.watcher->After(op.instruction, m_);
+        return following;
       default:
         error_ = *static_cast<const Error*>(op.plan);
         return nullptr;

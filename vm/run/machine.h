@@ -75,6 +75,7 @@ struct BoundOp {
     kLoopStart,
     kFusedLoop,  // As kLoopStart, with a FusedLoop in `plan`.
     kLoopNext,
+    kWatch,
     kReturn
   };
   decltype(Kernel::run) run = nullptr;
@@ -131,6 +132,14 @@ struct Binding {
   std::span<const Place> places;
 };
 inline constexpr size_t kMostBindings = 64;
+
+struct Machine;
+
+// Is told of each instruction of a layer, just after it has run.
+struct Watcher {
+  virtual ~Watcher() = default;
+  virtual void After(int instruction, const Machine& machine) = 0;
+};
 
 struct Machine {
   Machine(const Program& program, std::unique_ptr<Backend> backend,
@@ -206,6 +215,7 @@ struct Machine {
   std::unique_ptr<Backend> backend;
   Accelerator* accelerator;  // If not null, it holds every slot and block.
   rnnvm_options options;
+  Watcher* watcher = nullptr;  // Set before the first Bind, if at all.
   bool reserved = false;
   uint64_t path = 0;  // A hash of the branches that the last Bind settled.
   bool touches_pages = false;  // Whether Provide() maps pages at once.

@@ -2,6 +2,7 @@
 
 #include <zip.h>
 
+#include <algorithm>
 #include <array>
 #include <utility>
 
@@ -67,9 +68,11 @@ absl::StatusOr<std::string> ZipArchive::Read(const std::string& name) const {
   const std::unique_ptr<zip_file_t, decltype(&zip_fclose)> file(
       zip_fopen_index(zip_.get(), found->second, 0), zip_fclose);
   if (!file) return damaged(zip_strerror(zip_.get()));
-  // The declared size may be a lie, so memory grows only as data arrives.
+  // The declared size may be a lie, so beyond the archive's own size memory
+  // grows only as data arrives.
   const uint64_t declared = MemberSize(zip_.get(), found->second);
   std::string bytes;
+  bytes.reserve(std::min<uint64_t>(declared, bytes_->size()));
   std::array<char, 1 << 16> block;
   while (true) {
     const int64_t count = zip_fread(file.get(), block.data(), block.size());

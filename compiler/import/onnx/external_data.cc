@@ -19,6 +19,17 @@ bool IsWithin(const fs::path& file, const fs::path& folder) {
   return !relative.empty() && *relative.begin() != "..";
 }
 
+// DVC, git-annex and download caches leave links side by side that lead into
+// one store. The store lies apart from the links: a folder that holds them too,
+// such as a home folder, has files that are not the model's.
+bool AreInOneStore(const fs::path& model, const fs::path& data,
+                   const fs::path& links) {
+  fs::path store = model.parent_path();
+  while (store.has_relative_path() && !IsWithin(data, store))
+    store = store.parent_path();
+  return IsWithin(data, store) && !IsWithin(links, store);
+}
+
 }  // namespace
 
 absl::StatusOr<File> ReadExternalData(
@@ -36,12 +47,15 @@ absl::StatusOr<File> ReadExternalData(
                    "Give the path of the model's file.");
   }
   const fs::path file = fs::weakly_canonical(folder / location, error);
-  // In a download cache, both files are symlinks into one other folder.
-  const fs::path real_folder = fs::canonical(model_path, error).parent_path();
-  if (!IsWithin(file, folder) && !IsWithin(file, real_folder)) {
+  const fs::path model = fs::canonical(model_path, error);
+  const bool is_named_within =
+      IsWithin((folder / location).lexically_normal(), folder);
+  if (!IsWithin(file, folder) && !IsWithin(file, model.parent_path()) &&
+      !(is_named_within && AreInOneStore(model, file, folder))) {
     return Invalid(title,
                    " is outside the model's folder, which is not allowed. Save "
-                   "the model with its data beside it.");
+                   "the model with its data beside it, or copy the data there "
+                   "in place of a link.");
   }
   if (!fs::is_regular_file(file, error))
     return Invalid(title, " is missing. Put it beside the model.");

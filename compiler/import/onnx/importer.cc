@@ -168,7 +168,9 @@ class GraphLowering {
   }
 
   void BuildNode(const Node& node, Scope& scope) {
-    b_.SetSource(absl::StrCat("node '", node.name, "' (", node.op, ")"));
+    b_.SetSource(absl::StrCat("node '", node.name, "' (", node.op,
+                              node.module.empty() ? "" : " in ", node.module,
+                              ")"));
     if (!budget_.Spend(b_)) return;
     Items inputs;
     for (const std::string& name : node.inputs)

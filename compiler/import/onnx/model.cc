@@ -8,6 +8,7 @@
 #include "absl/status/status.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
 #include "compiler/import/common/status_macros.h"
 #include "onnx/onnx_pb.h"
 
@@ -93,6 +94,62 @@ Port DecodePort(const proto::ValueInfoProto& info) {
   return port;
 }
 
+// Reads a repeated field by its number, since it is newer than some schemas.
+template <typename Message>
+std::vector<Message> NewerField(const google::protobuf::Message& from,
+                                int number) {
+  google::protobuf::UnknownFieldSet fields;
+  fields.ParseFromString(from.SerializeAsString());
+  std::vector<Message> items;
+  for (int index = 0; index < fields.field_count(); ++index) {
+    const auto& field = fields.field(index);
+    if (field.number() == number &&
+        field.type() == google::protobuf::UnknownField::TYPE_LENGTH_DELIMITED &&
+        !items.emplace_back().ParseFromString(field.length_delimited()))
+      items.pop_back();
+  }
+  return items;
+}
+
+// PyTorch lists the modules around a node and then its operator, as in
+// "['', 'head', 'head.0', 'linear']".
+std::string ModuleOf(const proto::NodeProto& node) {
+  constexpr int kMetadataField = 9;
+  // Such a node is large, and no layer.
+  for (const auto& attribute : node.attribute()) {
+    if (attribute.has_g() || attribute.has_t()) return "";
+  }
+  for (const auto& entry :
+       NewerField<proto::StringStringEntryProto>(node, kMetadataField)) {
+    if (entry.key() != "pkg.torch.onnx.name_scopes") continue;
+    const std::vector<std::string> parts = absl::StrSplit(entry.value(), '\'');
+    if (parts.size() >= 5) return parts[parts.size() - 4];
+  }
+  return "";
+}
+
+std::string TitleOf(const proto::TensorProto& tensor) {
+  return absl::StrCat("tensor '", tensor.name(), "' of shape [",
+                      absl::StrJoin(tensor.dims(), ", "), "]");
+}
+
+// Takes the tensor's bytes from `room`, and returns their number.
+absl::StatusOr<int64_t> TakeRoom(const proto::TensorProto& tensor,
+                                 int64_t& room) {
+  if (std::ranges::any_of(tensor.dims(), [](int64_t size) { return size < 0; }))
+    return Invalid(TitleOf(tensor),
+                   " has a negative size. Export the model again.");
+  const int width = Lookup(tensor.data_type()).width;
+  if (width == 0) return 0;
+  const auto count =
+      CountElements({tensor.dims().begin(), tensor.dims().end()});
+  if (!count || (room -= *count * width) < 0)
+    return Invalid(
+        TitleOf(tensor),
+        " takes the weights past the limit of 2 GiB. Use a smaller model.");
+  return *count * width;
+}
+
 // Protobuf's own recursion limit bounds the nesting of graphs.
 class Decoder {
  public:
@@ -108,6 +165,10 @@ class Decoder {
       graph.inputs.push_back(DecodePort(input));
     for (const auto& output : from.output())
       graph.outputs.push_back(DecodePort(output));
+    // Too much external data is refused before any of it is read.
+    int64_t room = room_;
+    for (const auto& tensor : from.initializer())
+      RNNVM_RETURN_IF_ERROR(TakeRoom(tensor, room).status());
     for (const auto& tensor : from.initializer()) {
       RNNVM_ASSIGN_OR_RETURN(graph.initializers[tensor.name()],
                              DecodeTensor(tensor));
@@ -127,20 +188,11 @@ class Decoder {
     for (const auto& node : from.node())
       RNNVM_RETURN_IF_ERROR(
           DecodeNode(node, function.body.nodes.emplace_back()));
-    // Default attributes are newer than some schemas, so go by field number.
-    constexpr int kAttributeProtoField = 11;
-    google::protobuf::UnknownFieldSet fields;
-    fields.ParseFromString(from.SerializeAsString());
-    for (int index = 0; index < fields.field_count(); ++index) {
-      const auto& field = fields.field(index);
-      proto::AttributeProto attribute;
-      if (field.number() == kAttributeProtoField &&
-          field.type() ==
-              google::protobuf::UnknownField::TYPE_LENGTH_DELIMITED &&
-          attribute.ParseFromString(field.length_delimited())) {
-        RNNVM_RETURN_IF_ERROR(
-            DecodeAttribute(attribute, function.defaults[attribute.name()]));
-      }
+    constexpr int kDefaultsField = 11;
+    for (const auto& attribute :
+         NewerField<proto::AttributeProto>(from, kDefaultsField)) {
+      RNNVM_RETURN_IF_ERROR(
+          DecodeAttribute(attribute, function.defaults[attribute.name()]));
     }
     return absl::OkStatus();
   }
@@ -152,21 +204,13 @@ class Decoder {
                   .shape = {from.dims().begin(), from.dims().end()}};
     const DataType& type = Lookup(from.data_type());
     if (type.width == 0) return tensor;
-    const std::string title =
-        absl::StrCat("tensor '", tensor.name, "' of shape [",
-                     absl::StrJoin(tensor.shape, ", "), "]");
-    const auto count = CountElements(tensor.shape);
-    if (!count) return Invalid(title, " has a negative size or is too large");
-    room_ -= *count * type.width;
-    if (room_ < 0)
-      return Invalid(
-          title,
-          " takes the weights past the limit of 2 GiB. Use a smaller model.");
+    const std::string title = TitleOf(from);
+    RNNVM_ASSIGN_OR_RETURN(const int64_t size, TakeRoom(from, room_));
     if (from.data_location() == proto::TensorProto::EXTERNAL) {
       std::map<std::string, std::string> entries;
       for (const auto& entry : from.external_data())
         entries[entry.key()] = entry.value();
-      auto data = ReadExternalData(path_, entries, *count * type.width);
+      auto data = ReadExternalData(path_, entries, size);
       if (!data.ok()) return Invalid(title, ": ", data.status().message());
       data_files_.insert(data->path);
       tensor.bytes = std::move(data->bytes);
@@ -174,8 +218,8 @@ class Decoder {
       tensor.bytes = from.raw_data().empty() ? TypedData(from, type.width)
                                              : from.raw_data();
     }
-    if (tensor.bytes.size() != *count * type.width) {
-      return Invalid(title, " needs ", *count * type.width, " bytes, but has ",
+    if (tensor.bytes.size() != size) {
+      return Invalid(title, " needs ", size, " bytes, but has ",
                      tensor.bytes.size(),
                      ". The file is damaged; export it again.");
     }
@@ -211,7 +255,8 @@ class Decoder {
     node = {.name = from.name(),
             .op = QualifiedName(from.domain(), from.op_type()),
             .inputs = {from.input().begin(), from.input().end()},
-            .outputs = {from.output().begin(), from.output().end()}};
+            .outputs = {from.output().begin(), from.output().end()},
+            .module = ModuleOf(from)};
     for (const std::string& output : node.outputs) {
       if (node.name.empty()) node.name = output;
     }

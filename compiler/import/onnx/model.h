@@ -54,6 +54,7 @@ struct Node {
   std::vector<std::string> inputs;
   std::vector<std::string> outputs;
   Attributes attributes;
+  std::string module;  // The path of its PyTorch module, if the file tells.
 };
 
 struct Port {
@@ -96,8 +97,8 @@ void FuseDynamicQuantization(Graph& graph);
 absl::StatusOr<std::vector<const Node*>> Schedule(const Graph& graph);
 
 // Reads weights that a model keeps in a file beside it.
-// `entries` are a tensor's external_data. The file must be a regular one within
-// the model's folder, so that a model cannot copy others into its program.
+// `entries` are a tensor's external_data. The file must be a regular one that
+// belongs to the model, so that a model cannot copy others into its program.
 absl::StatusOr<File> ReadExternalData(
     const std::string& model_path, std::map<std::string, std::string> entries,
     int64_t size);

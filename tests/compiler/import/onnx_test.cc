@@ -225,6 +225,35 @@ TEST_F(OnnxTest, ReadsExternalDataOnlyFromTheModelsFolder) {
   }
 }
 
+TEST_F(OnnxTest, FollowsLinksThatLeadIntoOneStore) {
+  const std::string weights("\0\0\x80\x3f\0\0\0\x40", 8);
+  const std::string stored =
+      Write("repo/.dvc/cache/md5/3f/a1", OnnxModelWithExternalWeight("w.bin"));
+  std::filesystem::create_symlink(stored, Path("repo/model.onnx"));
+  const auto link_data = [&](const std::string& target) {
+    std::filesystem::remove(Path("repo/w.bin"));
+    std::filesystem::create_symlink(Write(target, weights), Path("repo/w.bin"));
+    return Path("repo/model.onnx");
+  };
+  EXPECT_THAT(
+      Elements(Outputs(link_data("repo/.dvc/cache/md5/c0/7e"), {}).at(0)),
+      ElementsAre(1, 2));
+  EXPECT_THAT(Refusal(link_data("private/key")),
+              HasSubstr("copy the data there"));
+  std::filesystem::remove(Path("repo/w.bin"));
+  Write("repo/w.bin", weights);
+  EXPECT_THAT(Elements(Outputs(Path("repo/model.onnx"), {}).at(0)),
+              ElementsAre(1, 2));
+
+  // A model cannot pick another file of the store by its path.
+  Write("store/b/other", weights);
+  std::filesystem::create_symlink(
+      Write("store/a/model", OnnxModelWithExternalWeight("../store/b/other")),
+      Path("repo/prying.onnx"));
+  EXPECT_THAT(Refusal(Path("repo/prying.onnx")),
+              HasSubstr("outside the model's folder"));
+}
+
 TEST_F(OnnxTest, SaysWhatAForeignFileIs) {
   const std::map<std::string, std::string> causes = {
       {"", "empty"},

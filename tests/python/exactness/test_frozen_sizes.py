@@ -92,7 +92,7 @@ def examples():
 
 def assert_refused(path):
     for inputs in ("2,T,8", "2,30,8"):
-        with pytest.raises(rnnvm.Error, match=r"(node '|line \d).*(--input|--trust-input)"):
+        with pytest.raises(rnnvm.Error, match=r"(node '|line \d).*(inputs=|trust_input=True)"):
             rnnvm.compile(path, inputs=inputs)
 
 

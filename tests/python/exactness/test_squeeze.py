@@ -50,7 +50,7 @@ def squeeze_in_place(x):
 def test_size_one_fails_the_call_unless_it_is_compiled_in(save, compare, model):
     path = save(model, "script")
     compare(model, path, "T,4", [torch.randn(2, 4), torch.randn(5, 4)])
-    with pytest.raises(rnnvm.Error, match=r"line \d+.*squeeze.*--input"):
+    with pytest.raises(rnnvm.Error, match=r"line \d+.*squeeze.*inputs="):
         rnnvm.compile(path, inputs="T,4").context()(torch.randn(1, 4))
     compare(model, path, "1,4", [torch.randn(1, 4)])
 

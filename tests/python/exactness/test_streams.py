@@ -164,10 +164,10 @@ def compile_stream(path, shape, spare=0):
         rnnvm.compile(path, **options)
         needed = 0
     except rnnvm.Error as refusal:
-        asked = re.search(r"Add --delay (\d+)", str(refusal))
+        asked = re.search(r"Add delay=(\d+)", str(refusal))
         assert asked, refusal
         needed = int(asked[1])
-        with pytest.raises(rnnvm.Error, match=f"Add --delay {needed},"):
+        with pytest.raises(rnnvm.Error, match=f"Add delay={needed},"):
             rnnvm.compile(path, **options, delay=needed - 1)
     return rnnvm.compile(path, **options, delay=needed + spare)
 

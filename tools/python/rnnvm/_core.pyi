@@ -9,14 +9,13 @@ from rnnvm._state import State
 
 version: str
 
-class Error(RuntimeError):
-    """A bad model, program or input. The message has the cause and the remedy."""
-
 class Program:
     """A compiled model. It is immutable, may be shared by threads, and can be pickled."""
 
     def __init__(self, data: bytes, /) -> None: ...
     def __bytes__(self) -> bytes: ...
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        """Runs a program without state, with the model's own arguments and result."""
     @property
     def inputs(self) -> list[TensorInfo]: ...
     @property
@@ -86,8 +85,10 @@ class Context:
     def restore_state(self, saved: bytes, row: int | None = None) -> None: ...
 
 def load_file(path: str, /) -> Program: ...
-def compile_file(
-    path: str,
+def share(program: Program, /) -> Program: ...
+def python_call(program: Program, /) -> bytes: ...
+def compile_model(
+    source: str | bytes,
     inputs: list[str],
     trust_input: bool,
     binds: list[str],
@@ -99,7 +100,8 @@ def compile_file(
     delay: int,
     ragged: bool,
     unroll: str,
-    weights: str,
+    weights: list[str],
+    python_call: str,
     /,
 ) -> tuple[Program, list[str]]: ...
 def get_state(context: Context, name: str, /) -> npt.NDArray[Any]: ...

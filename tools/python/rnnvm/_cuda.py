@@ -6,7 +6,8 @@ import sys
 from collections.abc import Sequence
 from typing import Any
 
-from rnnvm._core import Context, Error, run_on_device
+from rnnvm._core import Context, run_on_device
+from rnnvm._errors import Error
 
 _DLPACK_CUDA = 2
 _DLPACK_DEFAULT_STREAM = 1

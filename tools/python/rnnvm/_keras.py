@@ -12,8 +12,10 @@ from typing import Any
 import numpy as np
 import numpy.typing as npt
 
-from rnnvm._core import Error, Program
+from rnnvm._core import Program
+from rnnvm._errors import Error
 from rnnvm._options import Compiled, Options
+from rnnvm._structure import Parameter, Tree, fixed, to_json, tree_of
 
 Arrays = Sequence[npt.NDArray[Any]]
 
@@ -34,12 +36,33 @@ def compile_model(model: Any, example: Any, options: Options, verify: bool) -> C
             model.save(str(path))
         except Exception as failure:  # Keras raises errors of any type.
             raise Error(f"Keras cannot save this {type(model).__name__}: {failure}") from failure
+        options = replace(options, python_call=_python_call(model))
         compiled = options.compile(path)
         if verify:
             # These options change on purpose what a call takes or gives.
             plain = replace(options.plain(), inputs=[], bind={})
             _verify(model, (compiled if plain == options else plain.compile(path)).program, example)
     return compiled
+
+
+def _in_order(tree: Tree) -> Tree:
+    """Keras sorts the keys of a dict."""
+    items = [*map(_in_order, tree.items)]
+    if tree.kind != "dict":
+        return tree._replace(items=items)
+    by_key = dict(zip(tree.detail, items, strict=True))
+    return Tree("dict", sorted(by_key), [by_key[key] for key in sorted(by_key)])
+
+
+def _python_call(model: Any) -> str:
+    """Only a functional model tells how its inputs and outputs nest."""
+    nests = getattr(model, "input", None), getattr(model, "output", None)
+    if any(nest is None for nest in nests):
+        return ""
+    inputs, outputs = (_in_order(tree_of(nest, lambda _: Tree("tensor"))) for nest in nests)
+    parameters = [Parameter("inputs", inputs), Parameter("training", fixed(False), True, True)]
+    # A list of inputs may also be given as a dict, by their names.
+    return to_json(parameters if inputs.kind in ("tensor", "dict") else None, outputs)
 
 
 def _flatten(nest: Any) -> list[Any]:

@@ -5,9 +5,41 @@ from __future__ import annotations
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from numbers import Integral
+from typing import Any, NamedTuple
 
-from rnnvm._core import Error, Program, compile_file
+from rnnvm._core import Program, compile_model
+from rnnvm._errors import Error
+
+
+def _is_size(item: Any) -> bool:
+    return isinstance(item, (str, Integral))
+
+
+def _spell(name: str, shape: Any) -> list[str]:
+    if isinstance(shape, Mapping):
+        parts: Any = shape.items()
+    elif isinstance(shape, (tuple, list)) and not all(map(_is_size, shape)):
+        parts = enumerate(shape)
+    elif isinstance(shape, (str, tuple, list)):
+        text = shape if isinstance(shape, str) else ",".join(map(str, shape))
+        return [f"{name}={text}" if name else text]
+    else:
+        raise Error(
+            f"inputs=: {shape!r} is no shape or size. Write shapes like 'B,T,40' or "
+            "('B', 'T', 40), with a name for each free size."
+        )
+    # The items of an argument are named after it. Unnamed shapes stay so, and go in order.
+    is_named = name or isinstance(shape, Mapping)
+    prefix = f"{name}_" if name else ""
+    return [flag for key, part in parts for flag in _spell(f"{prefix}{key}" * bool(is_named), part)]
+
+
+def spell_inputs(inputs: Any) -> list[str]:
+    """Each shape of `inputs=` as --input spells it."""
+    if isinstance(inputs, (str, Mapping)) or any(isinstance(item, Integral) for item in inputs):
+        return _spell("", inputs)
+    return [flag for shape in inputs for flag in _spell("", shape)]
 
 
 class Compiled(NamedTuple):
@@ -24,24 +56,25 @@ class Options:
     metadata: Mapping[str, str]
     stream: bool
     unroll: str
-    weights: str
+    weights: Sequence[str]
     delay: int = 0
     ragged: bool = False
     keep_output: Sequence[str | int] = ()
     method: str = "forward"
     written: Sequence[str | int] = ()  # The inputs that state= names alone.
+    python_call: str = ""  # From _structure.to_json.
 
     def plain(self) -> Options:
         """Without the options that change on purpose what a call takes or gives."""
         return replace(
-            self, state={}, written=(), stream=False, delay=0, ragged=False, weights="f32"
+            self, state={}, written=(), stream=False, delay=0, ragged=False, weights=["f32"]
         )
 
-    def compile(self, path: str | os.PathLike[str]) -> Compiled:
+    def compile(self, source: str | os.PathLike[str] | bytes) -> Compiled:
         if any("=" in key for key in self.metadata):
             raise Error("a key of metadata cannot hold '='. Rename it.")
-        program, warnings = compile_file(
-            os.fspath(path),
+        program, warnings = compile_model(
+            os.fspath(source),
             list(self.inputs),
             self.trust_input,
             [f"{name}={None if value is None else value + 0}" for name, value in self.bind.items()],
@@ -53,6 +86,7 @@ class Options:
             self.delay,
             self.ragged,
             self.unroll,
-            self.weights,
+            list(self.weights),
+            "" if self.ragged else self.python_call,  # The model does not take the lengths.
         )
         return Compiled(program, warnings)

@@ -77,7 +77,9 @@ Object Heap::NewTuple(Objects items) {
   Tuple tuple(std::move(items));
   if (tuple.depth <= kMaxNesting && tuple.weight <= kMaxListLength)
     return tuple;
-  return b.Refuse("a tuple is too deep or too large");
+  return Refuse(b, "a tuple is too deep or too large: the limits are ",
+                kMaxNesting, " levels and ", kMaxListLength,
+                " items. Stack its tensors.");
 }
 
 Tuple Heap::Items(const Object& container) {

@@ -149,6 +149,7 @@ absl::StatusOr<Value> LoadTensor(Builder& b, const StoredTensor& tensor) {
       std::min<double>(bytes, tensor.storage->size()));
   if (!b.Afford(bytes)) return b.status();
   std::string dense;
+  dense.reserve(static_cast<size_t>(bytes));
   if (*count > 0) AppendDense(distinct, width, 0, tensor.offset, dense);
   if (is_narrow) dense = Widen(dense, width, Narrow::kBFloat16);
   return b.BroadcastTo(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import tempfile
 import warnings
 from collections.abc import Sequence
@@ -12,20 +13,50 @@ from typing import Any
 
 import torch
 
-from rnnvm._core import Error
+from rnnvm._errors import Error
 from rnnvm._options import Compiled, Options
 from rnnvm._torch.copying import copy_module, keep_random_state
-from rnnvm._torch.example import Example
+from rnnvm._torch.example import Arguments, Example
 from rnnvm._torch.reference import Reference
 from rnnvm._torch.routes import ROUTES, as_saved
+from rnnvm._torch.structure import python_call
 from rnnvm._torch.trial import Trial, describe
 
 
+# The compiler's limits: on a file, and on the weights of a program.
+_MOST_SAVED_BYTES = 1 << 31
+_MOST_WEIGHT_BYTES = 1.8e9
+
+
+def save_exported(exported: Any) -> bytes:
+    archive = io.BytesIO()
+    torch.export.save(exported, archive)
+    return archive.getvalue()
+
+
+def _require_room(module: torch.nn.Module, verify: bool) -> None:
+    """Refuses a module that is too large before any route has copied and saved it."""
+    tensors = (*module.parameters(), *module.buffers())
+    dense = {x.data_ptr(): x for x in tensors if x.layout == torch.strided and x.is_contiguous()}
+    if (size := sum(x.nbytes for x in dense.values())) > _MOST_SAVED_BYTES:
+        raise Error(
+            f"the module's weights take {size / 2**30:.3g} GiB, and the limit is 2 GiB. "
+            "Use a smaller model."
+        )
+    size = sum(4 * x.numel() for x in dense.values() if x.is_floating_point())
+    if verify and size > _MOST_WEIGHT_BYTES:
+        raise Error(
+            f"the module is compared with a program of f32 weights, which take {size / 1e9:.3g} "
+            "GB, and the limit is 1.8 GB. Pass verify=False and weights='int8'."
+        )
+
+
 def compile_module(
-    module: Any, example: Any, options: Options, via: str | None, verify: bool
+    module: Any, example: Arguments | None, options: Options, via: str | None, verify: bool
 ) -> Compiled:
     if not isinstance(module, torch.nn.Module):
-        raise Error(f"cannot compile a {type(module).__name__}. Pass a path or an nn.Module.")
+        raise Error(f"cannot compile a {type(module).__name__}. Pass a path, bytes, an nn.Module, an ExportedProgram, an onnx.ModelProto or a Keras model.")
+    _require_room(module, verify)
     if via is not None and via not in ROUTES:
         raise Error(f"via is '{via}', but must be one of: {' '.join(ROUTES)}")
     with tempfile.TemporaryDirectory() as folder, keep_random_state(), warnings.catch_warnings():
@@ -43,6 +74,7 @@ def compile_module(
         if "export" in routes:
             described.require_exportable_sizes()
         reference = Reference(module, described) if verify else None
+        options = replace(options, python_call=python_call(module, described, options))
         if reference and reference.short_sizes != described.sizes:
             # An export takes time for each step, even of a stock layer.
             with suppress(Error):
@@ -52,14 +84,15 @@ def compile_module(
 
 
 def _compile_torchscript(
-    module: torch.jit.ScriptModule, example: Any, options: Options, verify: bool, path: Path
+    module: torch.jit.ScriptModule, example: Arguments | None, options: Options, verify: bool, path: Path
 ) -> Compiled:
     if example is None:
         module.save(str(path))
-        return options.compile(path)
+        return replace(options, python_call=python_call(module, None, options)).compile(path)
     # The compiler reads it in eval mode, however it is saved.
     module = copy_module(module).eval()
     described = Example(module, example, options)
+    options = replace(options, python_call=python_call(module, described, options))
     options = as_saved(module, described, options, path)
     if not verify:
         return options.compile(path)

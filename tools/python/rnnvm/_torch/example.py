@@ -7,12 +7,12 @@ import inspect
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch.utils import _pytree as pytree
 
-from rnnvm._core import Error
+from rnnvm._errors import Error
 from rnnvm._options import Options
 
 DTYPES = {
@@ -52,21 +52,51 @@ def forward_of(module: torch.nn.Module) -> Any:
     raise Error("the module has no forward method. Wrap it in one whose forward calls it.")
 
 
-def _parameter_names(module: torch.nn.Module, count: int) -> list[str]:
-    if isinstance(module, torch.jit.ScriptModule):
-        schema = forward_of(module).schema
-        names = [argument.name for argument in schema.arguments[1:]]
-    else:
-        names = []
-        for name, parameter in inspect.signature(module.forward).parameters.items():
-            is_starred = parameter.kind == parameter.VAR_POSITIONAL
-            names += [f"{name}_{k}" for k in range(count)] if is_starred else [name]
+class Arguments(NamedTuple):
+    args: tuple[Any, ...]
+    kwargs: Mapping[str, Any]
+
+
+class Declared(NamedTuple):
+    """A parameter of forward. TorchScript's names need not suit inspect.Parameter."""
+
+    kind: Any
+    default: Any
+
+
+def declared_parameters(module: torch.nn.Module) -> dict[str, Declared]:
+    kinds = inspect.Parameter
+    if not isinstance(module, torch.jit.ScriptModule):
+        parameters = inspect.signature(module.forward).parameters
+        return {name: Declared(each.kind, each.default) for name, each in parameters.items()}
+    return {
+        each.name: Declared(
+            kinds.KEYWORD_ONLY if each.kwarg_only else kinds.POSITIONAL_OR_KEYWORD,
+            each.default_value if each.has_default_value() else kinds.empty,
+        )
+        for each in forward_of(module).schema.arguments[1:]
+    }
+
+
+def _by_name(module: torch.nn.Module, example: Arguments) -> dict[str, Any]:
+    """The arguments in the order of the parameters."""
+    declared, count = declared_parameters(module), len(example.args)
+    names: list[str] = []
+    for name, (kind, _) in declared.items():
+        if kind == inspect.Parameter.VAR_POSITIONAL:
+            names += [f"{name}_{k}" for k in range(count)]
+        elif kind not in (inspect.Parameter.KEYWORD_ONLY, inspect.Parameter.VAR_KEYWORD):
+            names.append(name)
     if len(names) < count:
         raise Error(
             f"the example has {count} arguments, but forward takes {len(names)}. "
             "If one argument is a tuple, wrap it in another: ((a, b),)."
         )
-    return names
+    given = dict(zip(names, example.args, strict=False))
+    if repeated := given.keys() & example.kwargs.keys():
+        raise Error(f"'{min(repeated)}' is in both the example and kwargs=. Keep one.")
+    ordered = {name: example.kwargs[name] for name in declared if name in example.kwargs}
+    return {**given, **ordered, **example.kwargs}
 
 
 def _resized(value: torch.Tensor, shape: Sequence[int]) -> torch.Tensor:
@@ -98,6 +128,7 @@ class Example:
     """One call of a module, with the shapes that `inputs=` and the values that `bind=` give it.
 
     Attributes:
+        parameters: The names of the arguments, with the positional ones first.
         inputs: What the program takes, in order.
         values: The example's value of each of those.
         sizes: The example's size of each free dimension.
@@ -105,10 +136,11 @@ class Example:
         numbers: The Python numbers among the arguments that are no inputs, by name.
     """
 
-    def __init__(self, module: torch.nn.Module, example: Any, options: Options) -> None:
-        arguments = example if isinstance(example, tuple) else (example,)
-        parameters = _parameter_names(module, len(arguments))
-        leaves, self._structure = pytree.tree_flatten_with_path(tuple(arguments))
+    def __init__(self, module: torch.nn.Module, example: Arguments, options: Options) -> None:
+        arguments = _by_name(module, example)
+        self.parameters = list(arguments)
+        self._positional_count = len(example.args)
+        leaves, self._structure = pytree.tree_flatten_with_path(tuple(arguments.values()))
         self._leaves: list[Any] = []
         self.inputs: list[Input] = []
         self.tensors: dict[str, int] = {}
@@ -117,7 +149,7 @@ class Example:
         bound = {name.lower(): value for name, value in options.bind.items()}
         for position, (path, leaf) in enumerate(leaves):
             keys = re.findall(r"\w+", pytree.keystr(path[1:]))
-            name = "_".join([parameters[path[0].idx], *keys])
+            name = "_".join([self.parameters[path[0].idx], *keys])
             is_bound = name.lower() in bound
             if isinstance(leaf, torch.Tensor):
                 self.tensors[name] = position
@@ -151,7 +183,7 @@ class Example:
             if not name:
                 unnamed.append(text)
                 continue
-            key = name if name in unmatched else {k.lower(): k for k in unmatched}.get(name)
+            key = name if name in unmatched else {k.lower(): k for k in unmatched}.get(name.lower())
             if key is None:
                 raise Error(f"inputs=: '{name}' is no input, or is given twice. {listed}")
             self._apply_flag(unmatched.pop(key), text)
@@ -231,5 +263,7 @@ class Example:
             leaves[entry.position] = value
         return [leaf.clone() if isinstance(leaf, torch.Tensor) else leaf for leaf in leaves]
 
-    def arguments(self, leaves: Sequence[Any]) -> tuple[Any, ...]:
-        return pytree.tree_unflatten(leaves, self._structure)
+    def arguments(self, leaves: Sequence[Any]) -> Arguments:
+        values, count = pytree.tree_unflatten(leaves, self._structure), self._positional_count
+        keywords = zip(self.parameters[count:], values[count:], strict=True)
+        return Arguments(values[:count], dict(keywords))

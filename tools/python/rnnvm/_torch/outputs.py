@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch.utils import _pytree as pytree
 
-from rnnvm._core import Error
+from rnnvm._errors import Error
 from rnnvm._torch.example import DTYPES
 
 # The defaults of `rnnvm check`.

@@ -9,7 +9,8 @@ from functools import cached_property
 
 import torch
 
-from rnnvm._core import Context, Error, Program
+from rnnvm._core import Context, Program
+from rnnvm._errors import Error
 from rnnvm._torch.copying import copy_module
 from rnnvm._torch.example import Example, Sizes
 from rnnvm._torch.outputs import flatten, type_difference, value_difference

@@ -92,11 +92,11 @@ def _export(module: torch.nn.Module, example: Example, options: Options, path: P
         if axes:
             # AUTO keeps a size symbolic where the module allows it.
             free[leaves[entry.position]] = dict.fromkeys(axes, torch.export.Dim.AUTO)
-    arguments = example.arguments(leaves)
+    args, kwargs = example.arguments(leaves)
     shapes = free if example.sizes else None
     with _silence():
         with _KeepSlices() if example.sizes else nullcontext():
-            exported = torch.export.export(module, arguments, dynamic_shapes=shapes)
+            exported = torch.export.export(module, args, dict(kwargs), dynamic_shapes=shapes)
         torch.export.save(exported, path)
     return _for_flat_tensors(example, options)
 
@@ -115,8 +115,8 @@ def _trace(module: torch.nn.Module, example: Example, options: Options, path: Pa
 
         def forward(self, *tensors: torch.Tensor) -> tuple[torch.Tensor, ...]:
             given = dict(zip(example.tensors.values(), tensors, strict=True))
-            arguments = example.arguments([given.get(k, leaf) for k, leaf in enumerate(leaves)])
-            return tuple(flatten(module(*arguments)))
+            args, kwargs = example.arguments([given.get(k, leaf) for k, leaf in enumerate(leaves)])
+            return tuple(flatten(module(*args, **kwargs)))
 
     # The tracer names the inputs after the signature. An export's are in lower case.
     names = ["self", *map(str.lower, example.tensors)]

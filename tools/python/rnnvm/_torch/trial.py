@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from torch.utils import _pytree as pytree
 
-from rnnvm._core import Error
+from rnnvm._errors import Error
 from rnnvm._torch.copying import copy_module, keep_random_state
 from rnnvm._torch.example import Example, forward_of
 from rnnvm._torch.watcher import Watcher
@@ -38,10 +38,10 @@ def _without_cudnn() -> Iterator[None]:
 
 def call(module: torch.nn.Module, example: Example, inputs: Inputs, mode: Any) -> Any:
     """Calls the module under a mode. The result is on the CPU, and later calls leave it alone."""
-    arguments = example.arguments(example.leaves(inputs))
+    args, kwargs = example.arguments(example.leaves(inputs))
     function = module if hasattr(module, "forward") else forward_of(module)
     with torch.no_grad(), _without_cudnn(), mode:
-        result = function(*arguments)
+        result = function(*args, **kwargs)
     return pytree.tree_map(
         lambda leaf: (
             leaf.detach().to("cpu", copy=True)
