@@ -101,7 +101,10 @@ def test_dicts_keywords_and_named_tuples():
     program = rnnvm.compile(module, batch, kwargs=keywords, inputs={"batch": {"past": "B,T,3"}})
     batch = {"level": torch.randn(3), "past": torch.randn(3, 4, 3)}
     want = module(batch, **keywords)
-    for got in (program(batch, **keywords), program(batch, None, keywords["shift"], scale=keywords["scale"])):
+    for got in (
+        program(batch, **keywords),
+        program(batch, None, keywords["shift"], scale=keywords["scale"]),
+    ):
         assert type(got) is Forecast and type(got.extras["state"]) is list
         assert got.extras["steps"] == 4 and type(got.extras["steps"]) is int
         assert_close(got.extras["best"].indices, want.extras["best"].indices)
@@ -237,7 +240,9 @@ def test_a_program_with_state_asks_for_a_context():
     with pytest.raises(rnnvm.Error, match=r"program.context\(\)"):
         program(x)
     assert_close(program.context()(x), module(x))
-    assert repr(program).startswith("<rnnvm.Program (input: float32[T, B, 3]) -> (output0: float32[T, B, 5],")
+    assert repr(program).startswith(
+        "<rnnvm.Program (input: float32[T, B, 3]) -> (output0: float32[T, B, 5],"
+    )
     assert repr(program).endswith("state (gru.h: float32[B, 5]), hop 1, delay 0>")
 
 
@@ -249,7 +254,10 @@ def test_errors_carry_their_status(tmp_path):
         (lambda: program.save(tmp_path / "missing" / "a.rvm"), "IO_ERROR"),
         (lambda: rnnvm.load(bytes(program)[:-8]), "INVALID_PROGRAM"),
         (lambda: rnnvm.compile(b"plain words"), "INVALID_ARGUMENT"),
-        (lambda: rnnvm.compile(DEMO / "waveform.onnx", inputs={"x": (None, 3)}), "INVALID_ARGUMENT"),
+        (
+            lambda: rnnvm.compile(DEMO / "waveform.onnx", inputs={"x": (None, 3)}),
+            "INVALID_ARGUMENT",
+        ),
         (lambda: program(x[0]), "INVALID_INPUT"),
         (lambda: program.context(instruction_budget=1)(x), "LIMIT_EXCEEDED"),
     ]:
@@ -262,7 +270,10 @@ def test_errors_carry_their_status(tmp_path):
     ("flags", "keywords"),
     [
         ("as in --input 1,T,40. If", "as in inputs='1,T,40'. If"),
-        ("--input a=DIMS --input b=DIMS, or --input or --bind.", "inputs=['a=DIMS', 'b=DIMS'], or inputs= or bind=."),
+        (
+            "--input a=DIMS --input b=DIMS, or --input or --bind.",
+            "inputs=['a=DIMS', 'b=DIMS'], or inputs= or bind=.",
+        ),
         ("--bind NAME=VALUE, --state h=h0: no", "bind={'NAME': VALUE}, state={'h': 'h0'}: no"),
         ("Add --delay 3, or --trust-input.", "Add delay=3, or trust_input=True."),
         ("(--device cpu) --weights f16", "(device='cpu') weights='f16'"),
@@ -280,12 +291,65 @@ def test_weights_take_patterns():
     small = rnnvm.compile(module, words, weights={"*": "int8", "1": "f32"})
     assert len(bytes(exact)) - len(bytes(small)) == pytest.approx(500 * (64 * 3 - 4), abs=1000)
     assert_close(small(words), module(words), rtol=0, atol=0.03)
-    with pytest.raises(rnnvm.Error, match="weights=: 'head' matches no layer. Name one of: '0', '1'"):
+    with pytest.raises(
+        rnnvm.Error, match="weights=: 'head' matches no layer. Name one of: '0', '1'"
+    ):
         rnnvm.compile(module, words, weights={"head": "f16"})
 
 
-def test_a_module_past_the_limit_is_refused_before_it_is_copied():
+def test_a_module_past_a_limit_is_refused_before_it_is_copied(monkeypatch):
+    monkeypatch.setattr("rnnvm._torch._MOST_WEIGHT_BYTES", 10_000)
+    module, words = nn.Embedding(100, 64), torch.arange(9)
+    with pytest.raises(rnnvm.Error, match="Pass verify=False and weights='int8'"):
+        rnnvm.compile(module, words)
+    assert len(bytes(rnnvm.compile(module, words, verify=False, weights="int8"))) < 10_000
     module = nn.Module()
     module.table = nn.Parameter(torch.empty(2_000_000, 300))  # Its pages are never touched.
     with pytest.raises(rnnvm.Error, match="limit is 2 GiB"):
         rnnvm.compile(module, torch.zeros(1))
+
+
+class Policy(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.rnn = nn.GRUCell(3, 4)
+        self.value = nn.Linear(4, 1)
+
+    def forward(self, x, h: torch.Tensor | None = None):
+        return self.rnn(x, h)
+
+    def act(self, x, h):
+        h = self.forward(x, h)
+        return torch.multinomial(h.softmax(1), 1), self.value(h), h
+
+
+@pytest.mark.parametrize("via", ROUTES)
+def test_a_method_without_its_random_output(via):
+    module, x, h = Policy().eval(), torch.randn(2, 3), torch.randn(2, 4)
+    options = {"inputs": ["B,3", "B,4"], "method": "act", "via": via}
+    program = rnnvm.compile(module, (x, h), keep_output=[1, 2], **options)
+    assert_close(program(x, h=h), module.act(x, h)[1:])
+    stream = rnnvm.compile(module, (x, h), keep_output=1, state={2: "h"}, **options).context()
+    stream(x)
+    assert_close(stream(x), module.act(x, module(x))[1])
+    assert_close(rnnvm.compile(module, (x, h), bind={"h": None}, via=via)(x), module(x))
+    assert not hasattr(Policy.act, "_torchscript_modifier")
+
+
+class Guarded(nn.Module):
+    def __init__(self, branches):
+        super().__init__()
+        self.branches = branches
+
+    def forward(self, x):
+        assert x.min() > -100
+        if self.branches and x.max() > 100:
+            return x.reshape(999)  # It fails at once, but is no assertion.
+        return x.tanh()
+
+
+def test_a_trace_may_drop_an_assertion_but_no_branch():
+    x = torch.randn(5)
+    assert_close(rnnvm.compile(Guarded(False), x, via="trace")(x), x.tanh())
+    with pytest.raises(rnnvm.Error, match="uses a tensor's elements"):
+        rnnvm.compile(Guarded(True), x, via="trace")

@@ -124,13 +124,16 @@ def compile(
     )
     if (file := _as_file(model)) is not None:
         if example is not None or kwargs or via is not None:
-            raise Error("a saved model takes no example, kwargs= or via=. Give shapes with inputs=.")
-        python_call = _exported.python_call(file, options.bind, True)
-        compiled = replace(options, python_call=python_call).compile(file)
+            raise Error(
+                "a saved model takes no example, kwargs= or via=. Give shapes with inputs=."
+            )
+        structure = _exported.structure_of(file, options.bind)
+        compiled = replace(options, structure=structure).compile(file)
     elif via is None and _keras.is_model(model):  # With the torch back end it is a module too.
         compiled = _keras.compile_model(model, example, options, verify)
     else:
-        from rnnvm._torch import Arguments, compile_module  # Only a module needs PyTorch.
+        from rnnvm._torch import compile_module  # Only a module needs PyTorch.
+        from rnnvm._torch.example import Arguments
 
         args = () if example is None else example if isinstance(example, tuple) else (example,)
         arguments = None if example is None and not kwargs else Arguments(args, kwargs or {})

@@ -25,7 +25,8 @@ def _converted(array: npt.NDArray[Any], name: str, dtype: str) -> npt.NDArray[An
     lost = np.isinf(result) != np.isinf(array) if result.dtype.kind == "f" else result != array
     if lost.any():
         raise Error(
-            f"input {name!r} must be {dtype}, which cannot hold its {array[lost][0]}. Check the data.",
+            f"input {name!r} must be {dtype}, which cannot hold its {array[lost][0]}. "
+            "Check the data.",
             Status.INVALID_INPUT,
         )
     return result
@@ -56,7 +57,9 @@ def as_dense(value: Any, name: str, dtype: str) -> tuple[npt.NDArray[Any], bool]
     if array.dtype == dtype:
         return array, is_tensor
     # Where each kind stands among bools, integers and floats.
-    have, want = ({"b": 0, "i": 1, "u": 1, "f": 2}.get(np.dtype(t).kind, 3) for t in (array.dtype, dtype))
+    have, want = (
+        {"b": 0, "i": 1, "u": 1, "f": 2}.get(np.dtype(t).kind, 3) for t in (array.dtype, dtype)
+    )
     is_python = not hasattr(value, "dtype")
     if have != want and not (is_python and have < 3 and (have < want or array.size == 0)):
         raise Error(

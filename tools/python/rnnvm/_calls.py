@@ -9,7 +9,7 @@ from typing import Any
 from rnnvm._core import Context, Program, python_call, share
 from rnnvm._cuda import is_on_gpu
 from rnnvm._errors import Error, Status
-from rnnvm._structure import Parameter, build_result, from_json, named_leaves, take_inputs
+from rnnvm._structure import Parameter, Structure, build_result, named_leaves, take_inputs
 
 _DAMAGE = (ValueError, TypeError, LookupError, AttributeError, RecursionError)
 
@@ -81,7 +81,7 @@ class Caller:
         self._names = [port.name for port in program.inputs]
         self._idle: defaultdict[str, list[Context]] = defaultdict(list)
         try:
-            self._parameters, self._result = from_json(python_call(program))
+            self._parameters, self._result = Structure.parse(python_call(program))
         except _DAMAGE as damage:
             raise _damaged() from damage
 

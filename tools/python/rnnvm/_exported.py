@@ -9,7 +9,7 @@ import zipfile
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from rnnvm._structure import Parameter, Tree, fixed, to_json
+from rnnvm._structure import Parameter, Structure, Tree, fixed
 
 _LARGEST_JSON = 128 << 20  # The compiler refuses more.
 
@@ -55,10 +55,10 @@ def _output(spec: Any) -> Tree:
     return fixed(None) if kind == "as_none" else Tree("tensor" if kind == "as_tensor" else "number")
 
 
-def python_call(source: str | bytes, bind: Mapping[str, Any], keeps_all_outputs: bool) -> str:
+def structure_of(source: str | bytes, bind: Mapping[str, Any]) -> Structure:
     """Empty for any other file. The compiler says what is wrong with a damaged one."""
     if isinstance(source, str) and not os.path.isfile(source):
-        return ""  # A pipe can be read only once.
+        return Structure()  # A pipe can be read only once.
     try:
         module = _read_module(source)
         signature, specs = module["module_call_graph"][0]["signature"], module["signature"]
@@ -69,11 +69,13 @@ def python_call(source: str | bytes, bind: Mapping[str, Any], keeps_all_outputs:
         args, kwargs = _tree(json.loads(signature["in_spec"])[1], inputs, fields).items
         result = _tree(json.loads(signature["out_spec"])[1], outputs, fields)
         names = signature.get("forward_arg_names") or [f"arg{k}" for k in range(len(args.items))]
-        named = zip([*names[: len(args.items)], *kwargs.detail], [*args.items, *kwargs.items], strict=True)
+        named = zip(
+            [*names[: len(args.items)], *kwargs.detail], [*args.items, *kwargs.items], strict=True
+        )
         parameters = [
             Parameter(name, tree, k < len(args.items), tree.count_ports() == 0)
             for k, (name, tree) in enumerate(named)
         ]
     except Exception:  # Damaged archives and JSON raise errors of many types.
-        return ""
-    return to_json(parameters, result if keeps_all_outputs else None)
+        return Structure()
+    return Structure(parameters, result)

@@ -15,7 +15,7 @@ import numpy.typing as npt
 from rnnvm._core import Program
 from rnnvm._errors import Error
 from rnnvm._options import Compiled, Options
-from rnnvm._structure import Parameter, Tree, fixed, to_json, tree_of
+from rnnvm._structure import Parameter, Structure, Tree, fixed, tree_of
 
 Arrays = Sequence[npt.NDArray[Any]]
 
@@ -36,11 +36,11 @@ def compile_model(model: Any, example: Any, options: Options, verify: bool) -> C
             model.save(str(path))
         except Exception as failure:  # Keras raises errors of any type.
             raise Error(f"Keras cannot save this {type(model).__name__}: {failure}") from failure
-        options = replace(options, python_call=_python_call(model))
+        options = replace(options, structure=_structure_of(model))
         compiled = options.compile(path)
         if verify:
             # These options change on purpose what a call takes or gives.
-            plain = replace(options.plain(), inputs=[], bind={})
+            plain = replace(options.plain(), inputs=[], bind={}, keep_output=[])
             _verify(model, (compiled if plain == options else plain.compile(path)).program, example)
     return compiled
 
@@ -54,15 +54,15 @@ def _in_order(tree: Tree) -> Tree:
     return Tree("dict", sorted(by_key), [by_key[key] for key in sorted(by_key)])
 
 
-def _python_call(model: Any) -> str:
+def _structure_of(model: Any) -> Structure:
     """Only a functional model tells how its inputs and outputs nest."""
     nests = getattr(model, "input", None), getattr(model, "output", None)
     if any(nest is None for nest in nests):
-        return ""
+        return Structure()
     inputs, outputs = (_in_order(tree_of(nest, lambda _: Tree("tensor"))) for nest in nests)
     parameters = [Parameter("inputs", inputs), Parameter("training", fixed(False), True, True)]
     # A list of inputs may also be given as a dict, by their names.
-    return to_json(parameters if inputs.kind in ("tensor", "dict") else None, outputs)
+    return Structure(parameters if inputs.kind in ("tensor", "dict") else None, outputs)
 
 
 def _flatten(nest: Any) -> list[Any]:

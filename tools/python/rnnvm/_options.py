@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from rnnvm._core import Program, compile_model
 from rnnvm._errors import Error
+from rnnvm._structure import Structure
 
 
 def _is_size(item: Any) -> bool:
@@ -62,17 +63,20 @@ class Options:
     keep_output: Sequence[str | int] = ()
     method: str = "forward"
     written: Sequence[str | int] = ()  # The inputs that state= names alone.
-    python_call: str = ""  # From _structure.to_json.
+    structure: Structure = Structure()
 
     def plain(self) -> Options:
         """Without the options that change on purpose what a call takes or gives."""
-        return replace(
-            self, state={}, written=(), stream=False, delay=0, ragged=False, weights=["f32"]
-        )
+        kept = [*self.keep_output, *self.state] if self.keep_output else self.keep_output
+        plain = replace(self, state={}, written=(), keep_output=kept, weights=["f32"])
+        return replace(plain, stream=False, delay=0, ragged=False)
 
     def compile(self, source: str | os.PathLike[str] | bytes) -> Compiled:
         if any("=" in key for key in self.metadata):
             raise Error("a key of metadata cannot hold '='. Rename it.")
+        # These two leave the program with other outputs or inputs than the model has.
+        structure = self.structure._replace(result=None) if self.keep_output else self.structure
+        structure = structure._replace(parameters=None) if self.ragged else structure
         program, warnings = compile_model(
             os.fspath(source),
             list(self.inputs),
@@ -87,6 +91,6 @@ class Options:
             self.ragged,
             self.unroll,
             list(self.weights),
-            "" if self.ragged else self.python_call,  # The model does not take the lengths.
+            structure.to_json(),
         )
         return Compiled(program, warnings)

@@ -48,17 +48,22 @@ class Parameter(NamedTuple):
     may_be_left_out: bool = False
 
 
-def to_json(parameters: Sequence[Parameter] | None, result: Tree | None) -> str:
+class Structure(NamedTuple):
     """None stands for a side of which nothing is known."""
-    return json.dumps([parameters, result], separators=(",", ":"))
 
+    parameters: Sequence[Parameter] | None = None
+    result: Tree | None = None
 
-def from_json(text: bytes) -> tuple[list[Parameter] | None, Tree | None]:
-    parameters, result = json.loads(text or "[null,null]")
-    return (
-        parameters and [Parameter(name, Tree.parse(tree), *rest) for name, tree, *rest in parameters],
-        result and Tree.parse(result),
-    )
+    def to_json(self) -> str:
+        return "" if self == Structure() else json.dumps(self, separators=(",", ":"))
+
+    @staticmethod
+    def parse(text: bytes) -> Structure:
+        given, result = json.loads(text or "[null,null]")
+        return Structure(
+            given and [Parameter(name, Tree.parse(tree), *rest) for name, tree, *rest in given],
+            result and Tree.parse(result),
+        )
 
 
 def fixed(value: Any) -> Tree:

@@ -19,9 +19,8 @@ from rnnvm._torch.copying import copy_module, keep_random_state
 from rnnvm._torch.example import Arguments, Example
 from rnnvm._torch.reference import Reference
 from rnnvm._torch.routes import ROUTES, as_saved
-from rnnvm._torch.structure import python_call
+from rnnvm._torch.structure import with_structure
 from rnnvm._torch.trial import Trial, describe
-
 
 # The compiler's limits: on a file, and on the weights of a program.
 _MOST_SAVED_BYTES = 1 << 31
@@ -55,7 +54,10 @@ def compile_module(
     module: Any, example: Arguments | None, options: Options, via: str | None, verify: bool
 ) -> Compiled:
     if not isinstance(module, torch.nn.Module):
-        raise Error(f"cannot compile a {type(module).__name__}. Pass a path, bytes, an nn.Module, an ExportedProgram, an onnx.ModelProto or a Keras model.")
+        raise Error(
+            f"cannot compile a {type(module).__name__}. Pass a path, bytes, an nn.Module, "
+            "an ExportedProgram, an onnx.ModelProto or a Keras model."
+        )
     _require_room(module, verify)
     if via is not None and via not in ROUTES:
         raise Error(f"via is '{via}', but must be one of: {' '.join(ROUTES)}")
@@ -73,8 +75,8 @@ def compile_module(
         described = Example(module, example, options)
         if "export" in routes:
             described.require_exportable_sizes()
-        reference = Reference(module, described) if verify else None
-        options = replace(options, python_call=python_call(module, described, options))
+        reference = Reference(module, described, not options.keep_output) if verify else None
+        options = with_structure(module, described, options)
         if reference and reference.short_sizes != described.sizes:
             # An export takes time for each step, even of a stock layer.
             with suppress(Error):
@@ -84,19 +86,24 @@ def compile_module(
 
 
 def _compile_torchscript(
-    module: torch.jit.ScriptModule, example: Arguments | None, options: Options, verify: bool, path: Path
+    module: torch.jit.ScriptModule,
+    example: Arguments | None,
+    options: Options,
+    verify: bool,
+    path: Path,
 ) -> Compiled:
     if example is None:
         module.save(str(path))
-        return replace(options, python_call=python_call(module, None, options)).compile(path)
+        return with_structure(module, None, options).compile(path)
     # The compiler reads it in eval mode, however it is saved.
     module = copy_module(module).eval()
     described = Example(module, example, options)
-    options = replace(options, python_call=python_call(module, described, options))
-    options = as_saved(module, described, options, path)
+    options = as_saved(module, described, with_structure(module, described, options), path)
     if not verify:
         return options.compile(path)
-    compiled, _ = _compile_verified(path, options, Reference(module, described), "script")
+    compiled, _ = _compile_verified(
+        path, options, Reference(module, described, not options.keep_output), "script"
+    )
     return compiled
 
 
@@ -127,7 +134,7 @@ def _try_routes(
         try:
             if route == "trace" and reference is None and failures:
                 # Nobody asked for a trace, and nothing would notice what it loses.
-                Trial(module, example, [example.values]).require_no_read_of_data()
+                Trial(module, example, [example.values]).require_no_read_of_data(set())
             with keep_random_state():
                 saved = ROUTES[route](copy_module(module), example, options, path)
             if reference is None:

@@ -44,12 +44,17 @@ class Input:
         return ",".join(map(str, self.shape)) + dtype
 
 
-def forward_of(module: torch.nn.Module) -> Any:
+def method_of(module: torch.nn.Module, method: str) -> Any:
     # A layer that was scripted on its own has overloads, the first for tensors.
-    for name in ("forward", "forward__0"):
-        if hasattr(module, name):
-            return getattr(module, name)
-    raise Error("the module has no forward method. Wrap it in one whose forward calls it.")
+    for name in (method, f"{method}__0"):
+        if callable(found := getattr(module, name, None)):
+            return found
+    raise Error(f"the module has no method '{method}'. Name one that it has with method=.")
+
+
+def entry_of(module: torch.nn.Module, method: str) -> Any:
+    """What a user would call. For forward that is the module, which also runs its hooks."""
+    return module if method == "forward" and hasattr(module, method) else method_of(module, method)
 
 
 class Arguments(NamedTuple):
@@ -64,23 +69,23 @@ class Declared(NamedTuple):
     default: Any
 
 
-def declared_parameters(module: torch.nn.Module) -> dict[str, Declared]:
+def declared_parameters(module: torch.nn.Module, method: str) -> dict[str, Declared]:
     kinds = inspect.Parameter
     if not isinstance(module, torch.jit.ScriptModule):
-        parameters = inspect.signature(module.forward).parameters
+        parameters = inspect.signature(method_of(module, method)).parameters
         return {name: Declared(each.kind, each.default) for name, each in parameters.items()}
     return {
         each.name: Declared(
             kinds.KEYWORD_ONLY if each.kwarg_only else kinds.POSITIONAL_OR_KEYWORD,
             each.default_value if each.has_default_value() else kinds.empty,
         )
-        for each in forward_of(module).schema.arguments[1:]
+        for each in method_of(module, method).schema.arguments[1:]
     }
 
 
-def _by_name(module: torch.nn.Module, example: Arguments) -> dict[str, Any]:
+def _by_name(module: torch.nn.Module, method: str, example: Arguments) -> dict[str, Any]:
     """The arguments in the order of the parameters."""
-    declared, count = declared_parameters(module), len(example.args)
+    declared, count = declared_parameters(module, method), len(example.args)
     names: list[str] = []
     for name, (kind, _) in declared.items():
         if kind == inspect.Parameter.VAR_POSITIONAL:
@@ -89,7 +94,7 @@ def _by_name(module: torch.nn.Module, example: Arguments) -> dict[str, Any]:
             names.append(name)
     if len(names) < count:
         raise Error(
-            f"the example has {count} arguments, but forward takes {len(names)}. "
+            f"the example has {count} arguments, but {method} takes {len(names)}. "
             "If one argument is a tuple, wrap it in another: ((a, b),)."
         )
     given = dict(zip(names, example.args, strict=False))
@@ -137,21 +142,24 @@ class Example:
     """
 
     def __init__(self, module: torch.nn.Module, example: Arguments, options: Options) -> None:
-        arguments = _by_name(module, example)
+        self.method = options.method
+        arguments = _by_name(module, self.method, example)
         self.parameters = list(arguments)
         self._positional_count = len(example.args)
         leaves, self._structure = pytree.tree_flatten_with_path(tuple(arguments.values()))
         self._leaves: list[Any] = []
         self.inputs: list[Input] = []
         self.tensors: dict[str, int] = {}
-        self.numbers: dict[str, float] = {}
+        self.numbers: dict[str, float | None] = {}
         # torch.export spells the names in lower case.
         bound = {name.lower(): value for name, value in options.bind.items()}
         for position, (path, leaf) in enumerate(leaves):
             keys = re.findall(r"\w+", pytree.keystr(path[1:]))
             name = "_".join([self.parameters[path[0].idx], *keys])
             is_bound = name.lower() in bound
-            if isinstance(leaf, torch.Tensor):
+            if is_bound and bound[name.lower()] is None:
+                leaf = self.numbers[name] = None
+            elif isinstance(leaf, torch.Tensor):
                 self.tensors[name] = position
                 leaf = torch.full_like(leaf, bound[name.lower()]) if is_bound else leaf.detach()
                 if not is_bound:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import torch
@@ -16,7 +16,7 @@ _RTOL = 1e-4
 _ATOL = 1e-5
 
 
-def flatten(result: Any, like: Sequence[torch.Tensor] = ()) -> list[torch.Tensor]:
+def flatten(result: Any, like: Mapping[int, torch.Tensor] | None = None) -> list[torch.Tensor]:
     """The tensors and numbers of a result, in order.
 
     A scripted loop returns the list that it fills as one stacked output. So a list is stacked
@@ -36,7 +36,8 @@ def flatten(result: Any, like: Sequence[torch.Tensor] = ()) -> list[torch.Tensor
             parts = outputs[first:]
             if (
                 isinstance(item, list)
-                and first < len(like)
+                and like is not None
+                and first in like
                 and {part.shape for part in parts} == {like[first].shape[1:]}
                 and like[first].dim() > 0
             ):

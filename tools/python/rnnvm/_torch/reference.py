@@ -6,17 +6,17 @@ import math
 from collections import defaultdict
 from collections.abc import Iterable
 from functools import cached_property
+from typing import Any
 
 import torch
 
 from rnnvm._core import Context, Program
 from rnnvm._errors import Error
-from rnnvm._torch.copying import copy_module
 from rnnvm._torch.example import Example, Sizes
 from rnnvm._torch.outputs import flatten, type_difference, value_difference
 from rnnvm._torch.rounding import rounding_error
 from rnnvm._torch.state import find_state
-from rnnvm._torch.trial import Trial, call, describe
+from rnnvm._torch.trial import Trial, describe
 from rnnvm._torch.watcher import Comparison, Site, Watcher
 
 # A free size above this is shortened, except where it is the one that a trial varies.
@@ -37,7 +37,8 @@ class Reference:
         short_sizes: The example's sizes with the long ones shortened, if the module takes that.
     """
 
-    def __init__(self, module: torch.nn.Module, example: Example) -> None:
+    def __init__(self, module: torch.nn.Module, example: Example, keeps_all: bool) -> None:
+        self._keeps_all = keeps_all
         self._module = module
         self._example = example
         self._random = torch.Generator().manual_seed(0)
@@ -119,8 +120,9 @@ class Reference:
         so it cannot always follow a squeeze.
         """
         if route == "trace":
+            assertions: set[Any] = set()
             for _, trial in self._trials:
-                trial.require_no_read_of_data()
+                trial.require_no_read_of_data(assertions)
         is_complete = all([self._compare(program, sizes, trial) for sizes, trial in self._trials])
         if route != "script":
             self._require_state(program)
@@ -132,24 +134,26 @@ class Reference:
                 )
         return is_complete
 
-    def _run(self, context: Context, inputs: Iterable[torch.Tensor]) -> list[torch.Tensor]:
+    def _run(self, context: Context, inputs: Iterable[torch.Tensor]) -> Iterable[torch.Tensor]:
         converted = [
             value if entry.dtype is None else value.to("cpu", entry.dtype)
             for entry, value in zip(self._example.inputs, inputs, strict=True)
         ]
         outputs = context(*converted)
-        return [torch.as_tensor(x) for x in (outputs if isinstance(outputs, tuple) else [outputs])]
+        return map(torch.as_tensor, outputs if isinstance(outputs, tuple) else [outputs])
 
     def _compare(self, program: Program, sizes: Sizes, trial: Trial) -> bool:
         is_example = sizes == self._example.sizes
         has_size_one = 1 in sizes.values()
         context = program.context()
+        # An output keeps its number when others are left out.
+        numbers = [int(port.name.removeprefix("output")) for port in program.outputs]
         for index, inputs in enumerate(trial.calls):
             place = ", ".join(f"{name}={size}" for name, size in sizes.items())
             place = "at the example" if is_example else f"at {place}"
             place += ", in the second call" if index > 0 else ""
             try:
-                outputs = self._run(context, inputs)
+                outputs = dict(zip(numbers, self._run(context, inputs), strict=True))
             except Error as refusal:
                 if has_size_one and not is_example:
                     return False
@@ -159,13 +163,16 @@ class Reference:
         return True
 
     def _difference(
-        self, outputs: list[torch.Tensor], trial: Trial, index: int, may_be_squeezed: bool
+        self, outputs: dict[int, torch.Tensor], trial: Trial, index: int, may_be_squeezed: bool
     ) -> str | None:
         wanted = flatten(trial.results[index], outputs)
-        if len(outputs) != len(wanted):
+        if max(outputs, default=-1) >= len(wanted) or (
+            self._keeps_all and len(outputs) < len(wanted)
+        ):
             return f"there are {len(outputs)} outputs, but the module gives {len(wanted)}"
         rounding = None
-        for k, (got, want) in enumerate(zip(outputs, wanted, strict=True)):
+        for k, got in outputs.items():
+            want = wanted[k]
             difference = type_difference(got, want, may_be_squeezed)
             if not difference and value_difference(got, want):
                 rounding = rounding or rounding_error(
@@ -207,17 +214,6 @@ class Reference:
             varies = len({comparison.difference for comparison, _ in records}) > 1
             is_one_sided = len({comparison.outcome for comparison, _ in records}) == 1
             comparison, trial = records[0]
-            if varies and is_one_sided and not self._is_assertion(site, trial, index):
+            if varies and is_one_sided and not trial.failure_if_flipped(site, index):
                 return comparison.where
         return None
-
-    def _is_assertion(self, site: Site, trial: Trial, index: int) -> bool:
-        """Whether the module raises at once when the comparison goes the other way."""
-        fresh, watcher = copy_module(self._module), Watcher(flipped=site)
-        try:
-            for inputs in trial.calls[:index]:
-                call(fresh, self._example, inputs, Watcher())
-            call(fresh, self._example, trial.calls[index], watcher)
-        except Exception:
-            return watcher.work == watcher.work_at_flip
-        return False

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import torch
@@ -50,7 +50,7 @@ def rounding_error(
     example: Example,
     trial: Trial,
     index: int,
-    like: Sequence[torch.Tensor],
+    like: Mapping[int, torch.Tensor],
 ) -> list[float]:
     """The largest change of each output of the trial's call `index`, flattened like `like`."""
     wanted = flatten(trial.results[index], like)

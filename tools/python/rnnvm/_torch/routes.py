@@ -6,11 +6,12 @@ example's tensors in order, with its other arguments fixed.
 
 from __future__ import annotations
 
+import copy
 import inspect
 import io
 import logging
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext, redirect_stderr
+from contextlib import ExitStack, contextmanager, nullcontext, redirect_stderr
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -22,7 +23,7 @@ from torch.jit import _recursive
 from torch.overrides import TorchFunctionMode
 
 from rnnvm._options import Options
-from rnnvm._torch.example import Example
+from rnnvm._torch.example import Example, entry_of, method_of
 from rnnvm._torch.outputs import flatten
 
 
@@ -45,7 +46,8 @@ def _for_flat_tensors(example: Example, options: Options) -> Options:
     options = _respelled(options, [name.lower() for name in example.tensors])
     numbers = {name.lower() for name in example.numbers}
     bind = {name: value for name, value in options.bind.items() if name.lower() not in numbers}
-    return replace(options, inputs=[entry.flag() for entry in example.inputs], bind=bind)
+    inputs = [entry.flag() for entry in example.inputs]
+    return replace(options, inputs=inputs, bind=bind, method="forward")
 
 
 @contextmanager
@@ -94,6 +96,12 @@ def _export(module: torch.nn.Module, example: Example, options: Options, path: P
             free[leaves[entry.position]] = dict.fromkeys(axes, torch.export.Dim.AUTO)
     args, kwargs = example.arguments(leaves)
     shapes = free if example.sizes else None
+    if options.method != "forward":
+        # The twin shares the weights and submodules, and the method can still call forward.
+        twin = copy.copy(module)
+        vars(twin).update(_forward_hooks={}, _forward_pre_hooks={})
+        vars(twin).update(forward=method_of(module, options.method))
+        module = twin
     with _silence():
         with _KeepSlices() if example.sizes else nullcontext():
             exported = torch.export.export(module, args, dict(kwargs), dynamic_shapes=shapes)
@@ -116,7 +124,7 @@ def _trace(module: torch.nn.Module, example: Example, options: Options, path: Pa
         def forward(self, *tensors: torch.Tensor) -> tuple[torch.Tensor, ...]:
             given = dict(zip(example.tensors.values(), tensors, strict=True))
             args, kwargs = example.arguments([given.get(k, leaf) for k, leaf in enumerate(leaves)])
-            return tuple(flatten(module(*args, **kwargs)))
+            return tuple(flatten(entry_of(module, options.method)(*args, **kwargs)))
 
     # The tracer names the inputs after the signature. An export's are in lower case.
     names = ["self", *map(str.lower, example.tensors)]
@@ -142,8 +150,17 @@ def _trace(module: torch.nn.Module, example: Example, options: Options, path: Pa
 
 
 def _script(module: torch.nn.Module, example: Example, options: Options, path: Path) -> Options:
-    # A failure stays in PyTorch's cache of types, and would hide its cause from later attempts.
-    with mock.patch.object(_recursive, "concrete_type_store", _recursive.ConcreteTypeStore()):
+    for part in module.modules():
+        if hasattr(part, "_jit_is_scripting"):  # Or Lightning's properties raise.
+            vars(part)["_jit_is_scripting"] = True
+    with ExitStack() as patches:
+        # A failure stays in PyTorch's cache of types, and would hide its cause from later attempts.
+        store = _recursive.ConcreteTypeStore()
+        patches.enter_context(mock.patch.object(_recursive, "concrete_type_store", store))
+        if options.method != "forward":
+            function = method_of(module, options.method).__func__
+            patches.enter_context(mock.patch.dict(vars(function)))
+            torch.jit.export(function)
         scripted = torch.jit.script(module)
     return as_saved(scripted, example, options, path)
 
@@ -153,7 +170,9 @@ def as_saved(module: Any, example: Example, options: Options, path: Path) -> Opt
     module.save(str(path))
     options = _respelled(options, [*example.numbers, *example.tensors])
     inputs = [f"{entry.name}={entry.flag()}" for entry in example.inputs]
-    return replace(options, inputs=inputs, bind={**example.numbers, **options.bind})
+    # An optional argument that no flag describes is None already.
+    bind = {**example.numbers, **options.bind}
+    return replace(options, inputs=inputs, bind={k: v for k, v in bind.items() if v is not None})
 
 
 ROUTES: dict[str, Callable[[torch.nn.Module, Example, Options, Path], Options]] = {

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import inspect
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import torch
 
 from rnnvm._options import Options
-from rnnvm._structure import Parameter, Tree, fixed, to_json, tree_of
-from rnnvm._torch.example import Example, declared_parameters, forward_of
+from rnnvm._structure import Parameter, Structure, Tree, fixed, tree_of
+from rnnvm._torch.example import Example, declared_parameters, method_of
 from rnnvm._torch.trial import Trial
 
 _INPUT = object()
@@ -27,7 +28,7 @@ def _parameters(
     """None if an argument is of a class that only PyTorch can take apart."""
     args, kwargs = example.arguments(example.leaves([_INPUT] * len(example.inputs)))
     given = dict(zip(example.parameters, (*args, *kwargs.values()), strict=True))
-    declared = declared_parameters(module)
+    declared = declared_parameters(module, options.method)
     bound = {name.lower() for name in options.bind}
     parameters = []
     for name in dict.fromkeys([*example.parameters[: len(args)], *declared, *kwargs]):
@@ -64,7 +65,7 @@ def _tree_of_type(kind: Any) -> Tree:
     raise TypeError(f"the items of a {kind} are not known")
 
 
-def python_call(module: torch.nn.Module, example: Example | None, options: Options) -> str:
+def with_structure(module: torch.nn.Module, example: Example | None, options: Options) -> Options:
     """A scripted module needs no example. What cannot be told stays flat."""
     parameters = result = None
     # The module and the classes of its arguments raise errors of any type.
@@ -73,7 +74,7 @@ def python_call(module: torch.nn.Module, example: Example | None, options: Optio
             parameters = _parameters(module, example, options)
     with suppress(Exception):
         if example is None:
-            result = _tree_of_type(forward_of(module).schema.returns[0].type)
+            result = _tree_of_type(method_of(module, options.method).schema.returns[0].type)
         else:
             result = tree_of(Trial(module, example, [example.values]).results[0], _output)
-    return to_json(parameters, result)
+    return replace(options, structure=Structure(parameters, result))

@@ -24,7 +24,7 @@ _FORWARDING_FILES = {_TORCH_FOLDER + name for name in ("_tensor.py", "overrides.
 
 _READS_SIZE = {"size", "shape", "numel", "nelement", "__len__"}
 _READS_DATA = {
-    *("__bool__", "__int__", "__float__", "__index__", "__array__", "__contains__"),
+    *("__int__", "__float__", "__index__", "__array__", "__contains__"),
     *("item", "tolist", "numpy", "equal", "allclose", "is_nonzero"),
 }
 _SIZED_BY_DATA = {"nonzero", "argwhere", "masked_select", "unique", "unique_consecutive"}
@@ -148,14 +148,15 @@ def tensors_in(value: Any) -> list[torch.Tensor]:
 
 
 class Watcher(TorchFunctionMode):
-    """Watches one call, as a context manager. It inverts the comparison at `flipped`.
+    """Watches one call, as a context manager. It inverts the test at `flipped`.
 
     Attributes:
         comparisons: Those of sizes.
         thresholds: Numbers that a size is compared with or divided by.
         reads_sizes: Whether code outside PyTorch asks for any size.
         converts_sizes: Whether it takes one as a plain number, by len(), int() or float().
-        data_read: The first line at which the elements of a tensor reach Python.
+        truth_tests: The lines that ask whether a tensor is true.
+        data_read: The first line at which its elements reach Python in another way.
         work: A measure of the call's cost that does not depend on the machine.
         work_at_flip: The work that was done before the inverted comparison.
     """
@@ -166,6 +167,7 @@ class Watcher(TorchFunctionMode):
         self.thresholds: set[float] = set()
         self.reads_sizes = False
         self.converts_sizes = False
+        self.truth_tests: dict[Site, str] = {}
         self.data_read: str | None = None
         self.work = 0.0
         self.work_at_flip: float | None = None
@@ -186,11 +188,17 @@ class Watcher(TorchFunctionMode):
             self.data_read = self.data_read or _where(caller)
         if isinstance(left, _Size) and _plain(right) <= 0:
             return outcome  # It only asks whether a tensor is empty.
-        instruction = (caller.f_code, caller.f_lasti)
-        self._repeats[instruction] += 1
-        site = Site(*instruction, self._repeats[instruction])
+        site = self._next_site(caller)
         self.comparisons[site] = Comparison(_where(caller), _plain(left) - _plain(right), outcome)
         self.thresholds.add(_plain(right))
+        return self._decide(site, outcome)
+
+    def _next_site(self, caller: FrameType) -> Site:
+        instruction = (caller.f_code, caller.f_lasti)
+        self._repeats[instruction] += 1
+        return Site(*instruction, self._repeats[instruction])
+
+    def _decide(self, site: Site, outcome: bool) -> bool:
         if site != self._flipped:
             return outcome
         self.work_at_flip = self.work
@@ -208,6 +216,10 @@ class Watcher(TorchFunctionMode):
             caller = caller.f_back
         if name in _READS_SIZE:
             return self._read_size(name, result, caller) if _is_users(caller) else result
+        if name == "__bool__" and _is_users(caller):
+            site = self._next_site(caller)
+            self.truth_tests[site] = _where(caller)
+            return self._decide(site, result)
         if name in _READS_DATA and _is_users(caller):
             self.data_read = self.data_read or _where(caller)
         self._count(name, tensors_in((args, kwargs)), tensors_in(result), len(args))
