@@ -201,6 +201,23 @@ TEST_F(LayersTest, ThePictureAndTheProfileNameTheLayers) {
   }
 }
 
+TEST_F(LayersTest, ThePictureJoinsBothSidesOfABranch) {
+  const std::string branching = Write("branching.onnx", OnnxModel(R"(
+      g (float[2] x, bool c) => (float[2] y) {
+        y = If<then_branch = t () => (float[2] a) { a = Neg(x) },
+               else_branch = e () => (float[2] b) { b = Abs(x) }>(c) })"));
+  const std::string picture =
+      Command({"inspect", branching, "--graphviz", "-"}).out;
+  std::smatch output;
+  ASSERT_TRUE(std::regex_search(
+      picture, output,
+      std::regex(R"(label="y\\n.*\n  (n\d+) ->.*\n  (n\d+) ->)")))
+      << picture;
+  EXPECT_THAT(picture,
+              AllOf(HasSubstr(output.str(1) + " [shape=box, label=\"a, Map"),
+                    HasSubstr(output.str(2) + " [shape=box, label=\"b, Map")));
+}
+
 TEST_F(LayersTest, BenchTakesEachDynamicSizeByName) {
   const auto bench = [&](const std::string& sizes) {
     return Command({"bench", "--size", sizes, model, "--runs", "1", "--profile",

@@ -2,6 +2,7 @@
 #include <map>
 #include <set>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "absl/strings/str_format.h"
@@ -29,7 +30,8 @@ class Picture {
     for (const vm::OperandSummary& read : reads) {
       // Through another view than it was written by, any part may be read.
       const auto& parts = writers_[read.reg];
-      const bool is_exact = parts.contains(read.view);
+      const bool is_exact =
+          parts.contains(read.view) && !parts.at(read.view).empty();
       for (const auto& [view, nodes] : parts) {
         if (!is_exact || view == read.view)
           sources.insert(nodes.begin(), nodes.end());
@@ -40,7 +42,24 @@ class Picture {
 
   void Write(const Operands& writes, const std::set<int>& nodes) {
     for (const vm::OperandSummary& write : writes)
-      writers_[write.reg][write.view] = nodes;
+      Set({write.reg, write.view}, nodes);
+  }
+
+  // The second side of a branch starts from what the first did, and afterwards
+  // a tensor may come from either.
+  void Follow(const std::string& opcode) {
+    if (opcode == "If" || opcode == "Loop" || opcode == "Recurrence")
+      blocks_.emplace_back();
+    if (opcode != "Else" && opcode != "End") return;
+    Block block = std::move(blocks_.back());
+    blocks_.pop_back();
+    Contents results = std::move(block.first_side);
+    for (const auto& [place, nodes] : block.before)
+      results[place].merge(
+          std::exchange(writers_[place.first][place.second], nodes));
+    if (opcode == "Else")
+      return blocks_.push_back({.first_side = std::move(results)});
+    for (const auto& [place, nodes] : results) Set(place, nodes);
   }
 
   int Add(const char* style, const std::vector<std::string>& lines,
@@ -60,6 +79,20 @@ class Picture {
   std::string Finish() const { return "digraph program {\n" + text_ + "}\n"; }
 
  private:
+  using Place = std::pair<int, int>;  // A register and a view.
+  using Contents = std::map<Place, std::set<int>>;
+  struct Block {
+    Contents before;  // Of what it has written.
+    Contents first_side;
+  };
+
+  void Set(Place place, const std::set<int>& nodes) {
+    std::set<int>& held = writers_[place.first][place.second];
+    if (!blocks_.empty()) blocks_.back().before.try_emplace(place, held);
+    held = nodes;
+  }
+
+  std::vector<Block> blocks_;
   std::string text_;
   int node_count_ = 0;
   std::map<int, std::map<int, std::set<int>>>
@@ -97,6 +130,10 @@ std::string ToGraphviz(const InspectReport& report) {
                              const std::vector<int>& registers,
                              bool is_source) {
     for (size_t index = 0; index < ports.size(); ++index) {
+      // State of one integer is a flag or a counter.
+      if (&ports == &report.states && ports[index]->rank == 0 &&
+          ports[index]->dtype == RNNVM_I64)
+        continue;
       const Operands whole = {{registers[index], /*view=*/-1}};
       const int node =
           picture.Add(style, {ports[index]->name, TypeOf(*ports[index])},
@@ -111,7 +148,9 @@ std::string ToGraphviz(const InspectReport& report) {
   std::string weight_type;
   bool is_widening = false;
   for (const vm::InstructionSummary& instruction : summary.instructions) {
-    if (instruction.is_step || instruction.writes.empty()) continue;
+    if (instruction.is_step) continue;
+    picture.Follow(instruction.opcode);
+    if (instruction.writes.empty()) continue;
     if (!instruction.layer.empty()) {
       if (!is_widening) weight_type = instruction.weight_type;
       is_widening = instruction.opcode == "Gather" && weight_type != "f32";

@@ -36,7 +36,7 @@ class Noisy(nn.Module):
 def test_a_sampled_output_can_be_left_out(save, route):
     options = {"output_names": ["a", "b", "c"]} if route == "onnx" else {}
     path = save(Noisy() if route == "onnx" else Policy(), route, X, **options)
-    assert re.search("random.*Pass the noise in.*--keep.output", refusal(path, inputs="3,4"))
+    assert re.search("random.*Pass the noise in.*keep_output=", refusal(path, inputs="3,4"))
     assert "random" in refusal(path, inputs="3,4", keep_output=[0, 1])
     assert "no such output" in refusal(path, inputs="3,4", keep_output=[1, 99])
     context = rnnvm.compile(path, inputs="3,4", keep_output=[2, 1]).context()
