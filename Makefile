@@ -9,7 +9,7 @@ PYTORCH := build/pytorch
 DEMO := examples/demo
 SOURCES = $(shell git ls-files --cached --others --exclude-standard '*.c' '*.cc' '*.h' '*.hpp' '*.cu' '*.cuh')
 
-.PHONY: packages test-sanitize test-packages test-keras test-libraries test-ray fuzz
+.PHONY: packages test-sanitize test-packages test-keras test-libraries test-recipes test-ray fuzz
 .PHONY: test-arm test-arm32 test-windows test-wasm test-macos test-browser test-amalgamation test-wheel
 .PHONY: web amalgamation wheel schema
 .PHONY: gpu-bundle gpu-check gpu-rehearsal
@@ -71,6 +71,14 @@ test-libraries:
 	python3 -m venv build/libraries
 	build/libraries/bin/pip install --quiet torch transformers ncps pytest .
 	build/libraries/bin/python -m pytest -q tests/libraries
+
+# Runs the blocks of docs/recipes.md with their libraries.
+test-recipes:
+	@tools/scripts/install_packages.sh build
+	@tools/scripts/install_packages.sh package
+	python3 -m venv build/recipes
+	build/recipes/bin/pip install --quiet torch torchaudio lightning sb3-contrib pytorch-forecasting silero-vad pytest .
+	build/recipes/bin/python -m pytest -q tests/recipes
 
 # Cross-compiles the runtime with a preset. TARGETS narrows it.
 build-%:
