@@ -6,6 +6,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <span>
+#include <string_view>
 
 namespace rnnvm::schema {
 
@@ -16,6 +17,9 @@ inline constexpr uint32_t kReleasedFormatVersion = 1;
 
 // The longest name or message in a file.
 inline constexpr size_t kMaxTextBytes = 4096;
+
+// What a checkout holds in place of a large file that was not fetched.
+inline constexpr std::string_view kLfsPointerStart = "version https://git-lfs";
 
 uint64_t Checksum(std::span<const std::byte> bytes);
 

@@ -9,6 +9,7 @@
 #include "compiler/import/common/saved_model.h"
 #include "compiler/import/common/status_macros.h"
 #include "compiler/import/import.h"
+#include "schema/format.h"
 
 namespace rnnvm::compiler {
 namespace {
@@ -30,7 +31,7 @@ std::optional<std::string> ExplainForeignFile(std::string_view bytes) {
   if (bytes.empty()) return "the file is empty. Download or export it again.";
   if (IsCompiledProgram(bytes))
     return "this is a compiled program already. Use it with 'rnnvm run'.";
-  if (text.starts_with("version https://git-lfs")) {
+  if (text.starts_with(schema::kLfsPointerStart)) {
     return "this is a Git LFS pointer, not the model. Fetch the model with "
            "'git lfs pull'.";
   }

@@ -47,3 +47,18 @@ def test_a_lambda_is_refused(package):
     twice = package.layers.Lambda(lambda x: 2 * x, name="twice")
     with pytest.raises(rnnvm.Error, match="twice.*Python"):
         rnnvm.compile(package.Sequential([package.Input((3,)), twice]))
+
+
+@each_keras
+def test_a_program_takes_and_returns_the_models_dicts(package):
+    inputs = {"z": package.Input((None, 3), name="z"), "a": package.Input((2,), name="a")}
+    last = package.layers.GRU(2, name="rnn")(inputs["z"])
+    model = package.Model(inputs, {"sum": package.layers.Add()([last, inputs["a"]]), "last": last})
+    random = np.random.default_rng(0)
+    batch = {"z": random.random((2, 5, 3)), "a": random.random((2, 2))}
+    got, want = rnnvm.compile(model)(batch, training=False), model(batch)
+    assert got.keys() == want.keys()
+    for key in want:
+        np.testing.assert_allclose(got[key], want[key], atol=1e-5)
+    with pytest.raises(rnnvm.Error, match="Name one of: 'rnn'"):
+        rnnvm.compile(model, weights={"gru": "f16"})

@@ -2,6 +2,7 @@
 // they mean.
 
 #include <bit>
+#include <string_view>
 #include <utility>
 
 #include "schema/format.h"
@@ -174,6 +175,12 @@ bool Decode(Program& program, Error& error) {
   constexpr size_t kHeaderBytes = 8;
   constexpr int kMaxTables = 1 << 24;
   const std::span<const std::byte> bytes = program.file;
+  if (std::string_view(reinterpret_cast<const char*>(bytes.data()),
+                       bytes.size())
+          .starts_with(schema::kLfsPointerStart))
+    return Fail(
+        error, RNNVM_INVALID_PROGRAM,
+        "this is a Git LFS pointer. Fetch the program with 'git lfs pull'.");
   if (bytes.size() < kHeaderBytes ||
       !fb::ProgramBufferHasIdentifier(bytes.data())) {
     return Fail(error, RNNVM_INVALID_PROGRAM,

@@ -8,6 +8,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "compiler/import/common/status_macros.h"
+#include "schema/format.h"
 
 namespace rnnvm::compiler::onnx {
 namespace {
@@ -59,6 +60,12 @@ absl::StatusOr<File> ReadExternalData(
   }
   if (!fs::is_regular_file(file, error))
     return Invalid(title, " is missing. Put it beside the model.");
+  // A pointer is long enough to pass for a small tensor.
+  std::string start(schema::kLfsPointerStart.size(), '\0');
+  std::ifstream(file, std::ios::binary).read(start.data(), std::ssize(start));
+  if (start == schema::kLfsPointerStart)
+    return Invalid(title,
+                   " is a Git LFS pointer. Fetch it with 'git lfs pull'.");
   int64_t offset = 0;
   int64_t length = size;
   if ((entries.contains("offset") &&
