@@ -1,18 +1,17 @@
-#!/usr/bin/env python3
 """Trains a small denoiser on synthetic voices in coloured noise, at 16 kHz.
 
-Writes denoiser.pt beside itself. Needs torch. The model is written for whole recordings, with
-nothing done for the sake of streaming.
+`python -m examples.denoiser.train_denoiser` writes denoiser.pt beside this file, and needs
+torch. The model is written for whole recordings, with nothing done for the sake of streaming.
 """
 
 from __future__ import annotations
 
-import io
 import math
-import zipfile
 from pathlib import Path
 
 import torch
+
+from examples.saving import save_scripted
 
 RATE = 16000
 ROUNDS = 600
@@ -57,16 +56,6 @@ def snr(sound: torch.Tensor, clean: torch.Tensor) -> torch.Tensor:
     return 10 * (clean.square().sum(1) / (sound - clean).square().sum(1)).log10().mean()
 
 
-def save(model: Denoiser, path: Path) -> None:
-    """Leaves out the debugging records, which hold the paths of this machine."""
-    saved = io.BytesIO()
-    torch.jit.save(torch.jit.script(model), saved)
-    with zipfile.ZipFile(saved) as source, zipfile.ZipFile(path, "w") as target:
-        for name in source.namelist():
-            if not name.endswith("debug_pkl"):
-                target.writestr(zipfile.ZipInfo(name), source.read(name), zipfile.ZIP_DEFLATED)
-
-
 def main() -> None:
     torch.manual_seed(0)
     torch.set_num_threads(1)
@@ -83,7 +72,7 @@ def main() -> None:
     model.eval().requires_grad_(False)
     noisy, clean = make_sounds(200)
     print(f"SNR on new sounds: {snr(noisy, clean):.1f} dB, then {snr(model(noisy), clean):.1f} dB")
-    save(model, Path(__file__).with_name("denoiser.pt"))
+    save_scripted(model, Path(__file__).with_name("denoiser.pt"))
 
 
 if __name__ == "__main__":

@@ -1,18 +1,17 @@
-#!/usr/bin/env python3
 """Trains a small character-level model on sentences from a toy grammar.
 
-Writes generator.pt beside itself. Needs torch. The model is written for whole texts, with nothing
-done for the sake of streaming.
+`python -m examples.generator.train_generator` writes generator.pt beside this file, and needs
+torch. The model is written for whole texts, with nothing done for the sake of streaming.
 """
 
 from __future__ import annotations
 
-import io
 import random
-import zipfile
 from pathlib import Path
 
 import torch
+
+from examples.saving import save_scripted
 
 ALPHABET = " .abcdefghijklmnopqrstuvwxyz"
 ROUNDS = 1500
@@ -57,16 +56,6 @@ def make_text(length: int) -> list[int]:
     return [ALPHABET.index(character) for character in text[:length]]
 
 
-def save(model: Generator, path: Path) -> None:
-    """Leaves out the debugging records, which hold the paths of the source files."""
-    saved = io.BytesIO()
-    torch.jit.save(torch.jit.script(model), saved)
-    with zipfile.ZipFile(saved) as source, zipfile.ZipFile(path, "w") as target:
-        for name in source.namelist():
-            if not name.endswith("debug_pkl"):
-                target.writestr(zipfile.ZipInfo(name), source.read(name), zipfile.ZIP_DEFLATED)
-
-
 def main() -> None:
     random.seed(0)
     torch.manual_seed(0)
@@ -83,7 +72,7 @@ def main() -> None:
         optimizer.step()
         schedule.step()
     print(f"loss: {loss.item():.3f} for each character")
-    save(model.eval().requires_grad_(False), Path(__file__).with_name("generator.pt"))
+    save_scripted(model.eval().requires_grad_(False), Path(__file__).with_name("generator.pt"))
 
 
 if __name__ == "__main__":

@@ -177,7 +177,8 @@ def test_only_state_is_suggested(tmp_path):
 
 
 @torch.no_grad()
-def test_generator_example():
+def test_generator_example(monkeypatch):
+    monkeypatch.syspath_prepend(GENERATOR.parents[1])
     example = runpy.run_path(str(GENERATOR / "generate.py"))
     habits = runpy.run_path(str(GENERATOR / "train_generator.py"))["HABITS"]
     program = example["load"]()

@@ -20,10 +20,7 @@ Value MergeHeads(Builder& b, Value x) {
 Value RepeatHeads(Builder& b, Value x, const Expr& heads) {
   if (x.dim(-3) == heads) return x;
   const int axis = b.Axis(-3, x.rank());
-  const Expr repeats = FloorDiv(heads, Max(x.dim(axis), 1));
-  const Shape shape = Replaced(x.shape(), axis + 1, axis, {repeats});
-  return MergeAxes(b, b.BroadcastTo(b.Unsqueeze(x, axis + 1), shape), axis,
-                   axis + 1);
+  return RepeatEach(b, x, axis, FloorDiv(heads, Max(x.dim(axis), 1)));
 }
 
 Value AttentionScores(Builder& b, Value query, Value key, Value scale) {

@@ -3,9 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
-#include <map>
 #include <optional>
-#include <set>
 #include <string>
 #include <vector>
 
@@ -13,6 +11,7 @@
 #include "compiler/import/common/shape_ops.h"
 #include "compiler/import/common/size_literals.h"
 #include "compiler/import/common/status_macros.h"
+#include "compiler/import/common/sums_over_size.h"
 #include "compiler/ir/unrolled.h"
 #include "compiler/ir/view_analysis.h"
 
@@ -65,7 +64,7 @@ class Judge {
         is_also_a_width_ = true;
       is_indexed_by_data_ |= Uses(IndexedSize(node), size);
     });
-    FindSums();
+    sums_ = FindSumsOver(graph, size);
     has_lone_axis_ = size.symbol.AsSymbol() && FindLoneAxis();
   }
 
@@ -325,57 +324,6 @@ class Judge {
     });
   }
 
-  // The number of terms that the node adds up, if it is a sum.
-  static std::optional<Expr> TermCount(const Node& node) {
-    if (node.op == Op::kLoop) return node.scalars[0];
-    if (node.Is(Opcode::kMatMul) || node.Is(Opcode::kCumulativeSum))
-      return node.inputs[0].dim(-1);
-    if (!node.Is(Opcode::kReduce) || node.ints[0] > reduce::kMean)
-      return std::nullopt;
-    return Product(SubShape(node.inputs[0].shape(), node.outputs[0].rank()));
-  }
-
-  static bool KeepsScale(const Node& node) {
-    return node.op == Op::kView || node.op == Op::kReshape ||
-           node.op == Op::kConcat || node.Is(Opcode::kMap) ||
-           node.Is(Opcode::kReduce) ||
-           (node.Is(Opcode::kMatMul) && node.inputs[1].is_constant());
-  }
-
-  void Spread(const Values& from, const Values& to) {
-    for (const Value source : from) {
-      const auto found = sums_.find(source.id());
-      for (size_t k = 0; k < to.size() && found != sums_.end(); ++k)
-        sums_[to[k].id()].insert(found->second.begin(), found->second.end());
-    }
-  }
-
-  // Marks the values that derive from a sum over the size, or feed one.
-  void FindSums() {
-    const auto mark = [&](const Node& node, const Values& values) {
-      const std::optional<Expr> terms = TermCount(node);
-      if (!terms || !Uses(*terms, size_)) return;
-      for (const Value value : values) {
-        std::set<int64_t>& counts = sums_[value.id()];
-        counts.insert(
-            {exported_,
-             AsExported(graph_, *terms).AsConstant().value_or(exported_)});
-      }
-    };
-    for (auto node = nodes_.rbegin(); node != nodes_.rend(); ++node) {
-      if ((*node)->Is(Opcode::kMatMul) ||
-          ((*node)->Is(Opcode::kReduce) && (*node)->ints[0] == reduce::kSum))
-        mark(**node, (*node)->inputs);
-      if (KeepsScale(**node)) Spread((*node)->outputs, (*node)->inputs);
-    }
-    std::map<int, std::set<int64_t>> terms = std::exchange(sums_, {});
-    for (const Node* node : nodes_) {
-      if (KeepsScale(*node)) Spread(node->inputs, node->outputs);
-      mark(*node, node->outputs);
-    }
-    for (auto& [id, counts] : terms) sums_[id].merge(counts);
-  }
-
   const ir::Graph& graph_;
   ChangedSize size_;
   int64_t exported_;
@@ -384,8 +332,7 @@ class Judge {
   bool is_also_a_width_ = false;
   bool is_indexed_by_data_ = false;
   bool has_lone_axis_ = false;
-  // For each value that FindSums() marks: the exported term counts of its sums.
-  std::map<int, std::set<int64_t>> sums_;
+  SumsByValue sums_;
 };
 
 // Describes the first literal that may stand for the exported size, if any.

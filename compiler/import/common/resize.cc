@@ -119,11 +119,8 @@ Value ResizeAxis(Builder& b, Value x, int axis, const Expr& size,
     NoteInteger(b, ir::Literal::Kind::kSize, size);
     NoteInteger(b, ir::Literal::Kind::kWindow, size, from);
   }
-  if (const int64_t factor = RepeatCount(from, size, scale, how); factor > 0) {
-    const Shape repeated = Replaced(x.shape(), axis + 1, axis, {factor});
-    return MergeAxes(b, b.BroadcastTo(b.Unsqueeze(x, axis + 1), repeated), axis,
-                     axis + 1);
-  }
+  if (const int64_t factor = RepeatCount(from, size, scale, how); factor > 0)
+    return RepeatEach(b, x, axis, factor);
   Value positions = SourcePositions(b, from, size, scale, how);
   if (scale && *scale != std::floor(*scale) && how.ignores_scale != 0) {
     positions =

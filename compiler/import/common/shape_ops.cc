@@ -116,6 +116,16 @@ Value MergeAxes(Builder& b, Value x, int first, int last) {
   return b.Reshape(x, Replaced(x.shape(), first, last, {merged}));
 }
 
+Value AsVector(Builder& b, Value x) {
+  return b.Reshape(x, {Product(x.shape())});
+}
+
+Value RepeatEach(Builder& b, Value x, int axis, const Expr& count) {
+  const Shape shape = Replaced(x.shape(), axis + 1, axis, {count});
+  return MergeAxes(b, b.BroadcastTo(b.Unsqueeze(x, axis + 1), shape), axis,
+                   axis + 1);
+}
+
 Value InsertAxes(Builder& b, Value x, const std::vector<int64_t>& positions) {
   std::vector<int> axes =
       NormalizeAxes(b, positions, x.rank() + positions.size());
@@ -240,7 +250,7 @@ Value TruePositions(Builder& b, Value mask) {
 }
 
 Value NonZero(Builder& b, Value x) {
-  Value rest = TruePositions(b, b.Reshape(x, {Product(x.shape())}));
+  Value rest = TruePositions(b, AsVector(b, x));
   if (x.rank() == 0) return b.Full({rest.dim(0), 0}, 0, DType::kI64);
   Values indices(x.rank());
   for (int axis = x.rank() - 1; axis > 0; --axis) {

@@ -30,6 +30,9 @@ Value AlongAxis(Builder& b, Value vector, int axis, int rank);
 Value SwapAxes(Builder& b, Value x, int first, int second);
 // Merges the axes from `first` to `last`, inclusive.
 Value MergeAxes(Builder& b, Value x, int first, int last);
+Value AsVector(Builder& b, Value x);
+// Each element along `axis`, `count` times in a row.
+Value RepeatEach(Builder& b, Value x, int axis, const Expr& count);
 // Inserts axes of size 1, at these positions of the result.
 Value InsertAxes(Builder& b, Value x, const std::vector<int64_t>& positions);
 

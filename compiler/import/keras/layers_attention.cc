@@ -3,6 +3,7 @@
 #include <cmath>
 #include <vector>
 
+#include "compiler/import/common/attention.h"
 #include "compiler/import/common/elementwise.h"
 #include "compiler/import/common/shape_ops.h"
 #include "compiler/import/common/statistics.h"
@@ -25,17 +26,14 @@ class Visibility {
   void RequireAlong(Value steps, int new_axis) {
     if (steps) Require(b_.Unsqueeze(steps, new_axis));
   }
-  void RequireCausal(Value scores) {
-    const Value ahead = DiagonalNumbers(b_, scores.dim(-2), scores.dim(-1));
-    Require(b_.Map(Function::kLessEqual, {ahead, Like(b_, ahead, 0)}));
-  }
+  void RequireCausal(Value scores) { Require(CausalMask(b_, scores, 0)); }
 
  private:
   Builder& b_;
   Value mask_;
 };
 
-Value AttentionScores(Call& c, Value query, Value key) {
+Value ScorePairs(Call& c, Value query, Value key) {
   Builder& b = c.b;
   const Value scale = c.config.Flag("use_scale") ? c.Weight() : b.Scalar(1);
   const bool is_additive = c.layer.type == "AdditiveAttention";
@@ -54,7 +52,7 @@ Tensors Attention(Call& c) {
   c.config.Ignore({"dropout"});
   const Value value = c.Input(1);
   const Value scores =
-      AttentionScores(c, c.Input(), c.inputs.size() > 2 ? c.Input(2) : value);
+      ScorePairs(c, c.Input(), c.inputs.size() > 2 ? c.Input(2) : value);
   if (!b.ok()) return Value();
   Visibility visible(b);
   visible.RequireAlong(c.inputs[1].mask, -2);

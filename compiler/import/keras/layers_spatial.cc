@@ -135,14 +135,8 @@ Value UpSample(Call& c, Value x) {
   Builder& b = c.b;
   c.config.Choice("interpolation", {"nearest"});
   int axis = 1;
-  for (const int64_t factor : c.config.Counts("size", x.rank() - 2)) {
-    if (!b.ok()) break;
-    const Shape repeated =
-        Replaced(x.shape(), axis, axis, {x.dim(axis), factor});
-    x = MergeAxes(b, b.BroadcastTo(b.Unsqueeze(x, axis + 1), repeated), axis,
-                  axis + 1);
-    ++axis;
-  }
+  for (const int64_t factor : c.config.Counts("size", x.rank() - 2))
+    x = RepeatEach(b, x, axis++, factor);
   return x;
 }
 

@@ -87,7 +87,7 @@ Value Compress(NodeContext& n) {
   const Value positions = TruePositions(n.b, mask);
   if (n.Has("axis"))
     return n.b.Gather(x, positions, n.Axis("axis", {}, x.rank()));
-  return n.b.Gather(n.b.Reshape(x, {Product(x.shape())}), positions, 0);
+  return n.b.Gather(AsVector(n.b, x), positions, 0);
 }
 
 Value ReverseSequence(NodeContext& n) {

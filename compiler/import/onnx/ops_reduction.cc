@@ -137,10 +137,7 @@ Value GroupNormalization(NodeContext& n) {
   const int64_t groups = n.Int("num_groups");
   const auto per_channel = [&](Value v) {
     if (n.opset() >= 21 || groups < 1 || v.dim(0) == x.dim(1)) return v;
-    return MergeAxes(n.b,
-                     n.b.BroadcastTo(n.b.Unsqueeze(v, 1),
-                                     {groups, FloorDiv(x.dim(1), groups)}),
-                     0, 1);
+    return RepeatEach(n.b, v, 0, FloorDiv(x.dim(1), groups));
   };
   const Value scale = per_channel(n.Input(1));
   return GroupNorm(n.b, x, groups, scale, per_channel(n.Input(2)), Epsilon(n));

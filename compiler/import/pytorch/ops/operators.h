@@ -30,6 +30,7 @@ void AddActivationOperators(OperatorTable& table);
 void AddArithmeticOperators(OperatorTable& table);
 void AddAttentionOperators(OperatorTable& table);
 void AddComplexOperators(OperatorTable& table);
+void AddCopyOperators(OperatorTable& table);
 void AddCreationOperators(OperatorTable& table);
 void AddIndexingOperators(OperatorTable& table);
 void AddLayerOperators(OperatorTable& table);

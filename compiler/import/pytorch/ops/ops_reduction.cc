@@ -74,9 +74,8 @@ Lowering ArgExtremum(bool largest) {
     const bool keep = call.Flag(2, "keepdim");
     if (call.Has(1, "dim"))
       return Extreme(b, x, call.Axis(1, "dim", x.rank()), largest, keep).second;
-    const Value index = Extreme(b, b.Reshape(x, {Product(x.shape())}), 0,
-                                largest, /*keep_axis=*/false)
-                            .second;
+    const Value index =
+        Extreme(b, AsVector(b, x), 0, largest, /*keep_axis=*/false).second;
     return b.Reshape(index, Shape(keep ? x.rank() : 0, 1));
   };
 }

@@ -9,8 +9,6 @@
 namespace rnnvm::compiler::torch {
 namespace {
 
-Value Flat(Builder& b, Value x) { return b.Reshape(x, {Product(x.shape())}); }
-
 // How often each of 0..count-1 occurs in a vector.
 Value Histogram(Builder& b, Value numbers, const Expr& count) {
   return b.ScatterElements(b.Full({count}, 0, DType::kI64), numbers,
@@ -32,7 +30,7 @@ Value RepeatInterleave(Call& call) {
   // With one tensor, that holds the counts, and the result is their positions.
   const bool gives_positions = !call.Has(1);
   Value x = gives_positions ? b.Iota(call.Input().dim(0)) : call.Input();
-  if (!call.Has(2, "dim")) x = Flat(b, x);
+  if (!call.Has(2, "dim")) x = AsVector(b, x);
   const int axis = call.Axis(2, "dim", x.rank(), 0);
   call.Has(Call::kKeyword, "output_size");  // It only saves PyTorch a sum.
   const Object repeats = call.Get(gives_positions ? 0 : 1);
@@ -40,9 +38,7 @@ Value RepeatInterleave(Call& call) {
   if (Product(given.shape()) == 1) {
     const Expr count = b.ToExpr(given);
     if (x.dim(axis) == 1) NoteInteger(b, ir::Literal::Kind::kSize, count);
-    const Shape shape = Replaced(x.shape(), axis + 1, axis, {count});
-    return MergeAxes(b, b.BroadcastTo(b.Unsqueeze(x, axis + 1), shape), axis,
-                     axis + 1);
+    return RepeatEach(b, x, axis, count);
   }
   const Value counts = b.BroadcastTo(given, {x.dim(axis)});
   b.CheckRange(counts, 0, kMaxSize, "number of repeats");
@@ -114,7 +110,7 @@ Object EmbeddingBag(Call& call, bool is_inner) {
 Object UniqueConsecutive(Call& call) {
   Builder& b = call.b;
   const bool has_axis = call.Has(3, "dim");
-  const Value x = has_axis ? call.Input() : Flat(b, call.Input());
+  const Value x = has_axis ? call.Input() : AsVector(b, call.Input());
   const int axis = call.Axis(3, "dim", x.rank(), 0);
   const Value items = b.MoveAxis(x, axis, 0);
   const Value later = b.Slice(items, 0, 1, kOpenEnd);

@@ -1,0 +1,1 @@
+"""Lets the training scripts share saving.py."""
