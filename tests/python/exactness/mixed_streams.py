@@ -16,7 +16,7 @@ def compile_stream(model, **options):
 
 
 def serve(program, whole, features, is_ragged, tolerance, seed):
-    """Rows advance, fork, reset and move to another context. `whole` maps [1, T, F] to [1, N, C]."""
+    """Rows advance, fork, reset and change context. `whole` maps [1, T, F] to [1, N, C]."""
     random = np.random.default_rng(seed)
     context = rnnvm.load(bytes(program)).context()
     rows = [([], []) for _ in range(3)]  # Each has its pieces in and out.
