@@ -112,7 +112,7 @@ absl::Status CheckWeightTypes(ir::Graph& graph,
     const auto is_covered = [&](const auto& layer) {
       return CoversLayer(rule.pattern, layer.first);
     };
-    if (std::ranges::none_of(layers, is_covered))
+    if (rule.pattern != "*" && std::ranges::none_of(layers, is_covered))
       return RefusePattern(rule.pattern, layers);
     warn_if_idle(rule.pattern, rule.type, "'" + rule.pattern + "'");
   }

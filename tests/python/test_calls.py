@@ -284,6 +284,11 @@ def test_messages_speak_of_keywords(flags, keywords):
     assert rnnvm._errors.with_keywords(flags) == keywords
 
 
+def test_a_shape_may_be_names_alone():
+    module, words = nn.Embedding(9, 2), torch.ones(2, 3, dtype=torch.int64)
+    assert rnnvm.compile(module, words, inputs=("B", "T")).inputs[0].shape == ("B", "T")
+
+
 def test_weights_take_patterns():
     module = nn.Sequential(nn.Embedding(500, 64), nn.Linear(64, 64)).eval()
     words = torch.arange(9)
@@ -292,7 +297,7 @@ def test_weights_take_patterns():
     assert len(bytes(exact)) - len(bytes(small)) == pytest.approx(500 * (64 * 3 - 4), abs=1000)
     assert_close(small(words), module(words), rtol=0, atol=0.03)
     with pytest.raises(
-        rnnvm.Error, match="weights=: 'head' matches no layer. Name one of: '0', '1'"
+        rnnvm.Error, match="^weights=: 'head' matches no layer. Name one of: '0', '1'"
     ):
         rnnvm.compile(module, words, weights={"head": "f16"})
 

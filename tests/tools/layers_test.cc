@@ -138,9 +138,10 @@ TEST_F(LayersTest, CheckNeedsLayersOnBothSides) {
   const std::string bare = Write(
       "bare.onnx",
       OnnxModel("g (int64[T, B] words) => (int64[T, B] y) { y = Neg(words) }"));
-  EXPECT_THAT(
-      Command({"check", bare, words, "--against", bare, "--layers"}).err,
-      HasSubstr("leave out --layers"));
+  EXPECT_THAT(Command({"check", bare, words, "--against", bare, "--layers",
+                       "--weights", "f16"})
+                  .err,
+              HasSubstr("leave out --layers"));
   EXPECT_EQ(Command({"check", bare, words, "--against", bare}).status, 0);
 }
 
@@ -157,6 +158,9 @@ TEST_F(LayersTest, TheLastPatternThatCoversALayerSetsItsType) {
           .out,
       HasSubstr("  f16   emb, Embedding 200→32\n  f16   one, RNN 32→32\n"
                 "  int8  two, RNN 32→32\n  f32   three, RNN 32→32\n"));
+  EXPECT_THAT(
+      Command({"inspect", Compiled("a.rvm", {}), "--weights", "one=f16"}).err,
+      HasSubstr("compiled already"));
   for (const char* bad : {"int4", "=f16", "one=", "one"})
     EXPECT_EQ(Command({"inspect", model, "--weights", bad}).status, 2) << bad;
 }

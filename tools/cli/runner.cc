@@ -35,7 +35,8 @@ bool HasCompileFlags(const compiler::Options& options) {
          options.stream || options.delay != 0 || options.ragged ||
          options.unroll != compiler::Unroll::kAuto ||
          options.weights != compiler::WeightType::kAuto ||
-         !options.layer_weights.empty();
+         !options.layer_weights.empty() || !options.keep_outputs.empty() ||
+         !options.method.empty();
 }
 
 std::string InputFlagFor(const Array& array, bool steps) {

@@ -148,9 +148,10 @@ def _try_routes(
         incomplete = incomplete or compiled
     if incomplete:
         return incomplete
+    first = failures[routes[0]]
+    if len(routes) > 1 and isinstance(first, Error) and len({*map(str, failures.values())}) == 1:
+        raise first  # The cause is in the keywords, not in a route.
     lines = [f"  {route}: {describe(failure)}" for route, failure in failures.items()]
     if any(part.training for part in module.modules()):
         lines.append("The module is in training mode. Call module.eval() first.")
-    raise Error(
-        "\n".join(["no route gives a program that matches the module:", *lines])
-    ) from failures[routes[0]]
+    raise Error("\n".join(["no route gives a program that matches the module:", *lines])) from first

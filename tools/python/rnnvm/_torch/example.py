@@ -184,6 +184,8 @@ class Example:
     def _apply_flags(self, flags: Sequence[str]) -> None:
         """Matches the flags to the inputs as the compiler does."""
         listed = f"The example's inputs are: {', '.join(entry.name for entry in self.inputs)}."
+        if all(map(str.isidentifier, flags)) and self.inputs and len(self.inputs[0].shape) > 1:
+            flags = [",".join(flags)] if flags else []  # ("B", "T") cannot be two vectors here.
         unmatched = {entry.name: entry for entry in self.inputs}
         unnamed = []
         for flag in flags:
