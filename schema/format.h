@@ -13,7 +13,7 @@ namespace rnnvm::schema {
 // The compiler writes the first. Files of the second and earlier are frozen in
 // tests/compatibility, so what they use can never change.
 inline constexpr uint32_t kFormatVersion = 2;
-inline constexpr uint32_t kReleasedFormatVersion = 1;
+inline constexpr uint32_t kReleasedFormatVersion = 2;
 
 // The longest name or message in a file.
 inline constexpr size_t kMaxTextBytes = 4096;

@@ -45,17 +45,9 @@ bool Hoister::ReadsOnlyInvariants(const Node& node) const {
 }
 
 void Hoister::Visit(Node& node) {
-  bool inputs_changed = false;
-  const auto resolve = [&](Node& reader) {
-    for (Value& input : reader.inputs) {
-      inputs_changed |= std::exchange(input, Resolve(input)) != Resolve(input);
-    }
-    for (Block* block : reader.blocks) {
-      for (Value& result : block->results) result = Resolve(result);
-    }
-  };
-  resolve(node);
-  for (const Block* block : node.blocks) ForEachNode(*block, resolve);
+  const bool inputs_changed =
+      std::ranges::any_of(node.inputs, [](Value x) { return Resolve(x) != x; });
+  ResolveOperands(node);
   inside_.SetSource(node.source);
   outside_.SetSource(node.source);
   if (node.op == Op::kView && inputs_changed && !ReadsOnlyInvariants(node)) {

@@ -32,11 +32,15 @@ std::optional<Application> AsApplication(Value value) {
   return application;
 }
 
-Values OperandsOf(Value value, Function function) {
+std::vector<Application::Operand> ArgumentsOf(Value value, Function function) {
   const std::optional<Application> application = AsApplication(value);
   if (!application || application->function != function) return {};
+  return application->operands;
+}
+
+Values OperandsOf(Value value, Function function) {
   Values operands;
-  for (const Application::Operand& operand : application->operands) {
+  for (const Application::Operand& operand : ArgumentsOf(value, function)) {
     if (!operand.value) return {};
     operands.push_back(operand.value);
   }
@@ -44,9 +48,8 @@ Values OperandsOf(Value value, Function function) {
 }
 
 std::optional<WithNumber> AsWithNumber(Value value, Function function) {
-  const std::optional<Application> application = AsApplication(value);
-  if (!application || application->function != function) return std::nullopt;
-  const auto& x = application->operands;
+  const std::vector<Application::Operand> x = ArgumentsOf(value, function);
+  if (x.empty()) return std::nullopt;
   if (x[0].value && !x[1].value) return WithNumber{x[0].value, x[1].number};
   const bool commutes =
       function == Function::kAdd || function == Function::kMul;

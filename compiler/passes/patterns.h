@@ -22,6 +22,9 @@ struct Application {
 
 std::optional<Application> AsApplication(Value value);
 
+// Empty unless `value` applies this function.
+std::vector<Application::Operand> ArgumentsOf(Value value, Function function);
+
 // The tensor operands, if `value` applies this function to tensors alone.
 Values OperandsOf(Value value, Function function);
 

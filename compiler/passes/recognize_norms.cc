@@ -10,13 +10,6 @@ namespace {
 
 using Operand = Application::Operand;
 
-// Empty unless `value` applies this function.
-std::vector<Operand> ArgumentsOf(Value value, Function function) {
-  const std::optional<Application> applied = AsApplication(value);
-  if (!applied || applied->function != function) return {};
-  return applied->operands;
-}
-
 // Looks through what only adds or drops axes of size 1.
 Value WithoutUnitViews(Value value) {
   while (value.node() != nullptr &&

@@ -12,6 +12,21 @@ Value Resolve(Value value) {
   return value;
 }
 
+void ResolveOperands(Node& node) {
+  for (Value& input : node.inputs) input = Resolve(input);
+  for (Block* block : node.blocks) ResolveOperands(*block);
+}
+
+void ResolveOperands(Block& block) {
+  for (Node* node : block.nodes) ResolveOperands(*node);
+  for (Value& result : block.results) result = Resolve(result);
+}
+
+void ResolveOutputs(ir::Graph& graph) {
+  for (ir::Port& output : graph.outputs) output.value = Resolve(output.value);
+  for (ir::State& state : graph.states) state.next = Resolve(state.next);
+}
+
 Node Blank(const Node& node) {
   Node blank = node;
   blank.outputs.clear();
@@ -23,8 +38,7 @@ absl::Status Rewriter::Run(ir::Graph& graph, const Rule& rule, bool* changed) {
   Rewriter rewriter(graph, rule);
   rewriter.Sweep(graph.body);
   if (!rewriter.builder_.ok()) return rewriter.builder_.status();
-  for (ir::Port& output : graph.outputs) output.value = Resolve(output.value);
-  for (ir::State& state : graph.states) state.next = Resolve(state.next);
+  ResolveOutputs(graph);
   RemoveDeadCode(graph);
   if (changed != nullptr) *changed |= rewriter.changed_;
   return rewriter.changed_ ? Verify(graph) : absl::OkStatus();

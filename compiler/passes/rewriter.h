@@ -55,6 +55,12 @@ class Rewriter {
 
 // What stands for `value` after the replacements so far.
 Value Resolve(Value value);
+// Resolves all that a node reads, or that a block reads and gives, in nested
+// blocks too.
+void ResolveOperands(Node& node);
+void ResolveOperands(Block& block);
+// Resolves the outputs and the next values of the state.
+void ResolveOutputs(ir::Graph& graph);
 
 // The node without its outputs, for Builder::Emit.
 Node Blank(const Node& node);

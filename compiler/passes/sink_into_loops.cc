@@ -36,18 +36,10 @@ class Sinker {
         body_.nodes.push_back(node);
       }
     });
-    ForEachNode(body_, [](Node& node) {
-      for (Value& input : node.inputs) input = Resolve(input);
-      for (Block* block : node.blocks) ResolveResults(*block);
-    });
-    ResolveResults(body_);
+    ResolveOperands(body_);
   }
 
  private:
-  static void ResolveResults(Block& block) {
-    for (Value& result : block.results) result = Resolve(result);
-  }
-
   // Whether each step sees other elements: those at one position of an axis.
   bool MovesWithStep(const ViewSpec& spec) const {
     for (int axis = 0; axis < spec.starts.size(); ++axis) {

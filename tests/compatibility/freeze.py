@@ -1,9 +1,9 @@
 #!/usr/bin/env python3
 """Records a new format version in formatN/, which is then never changed.
 
-Needs the rnnvm package. Each fixture of tests/compiler/import is compiled, and kept with its inputs
-and the answers of PyTorch or ONNX Runtime. A program with state also gets that state, whole and its
-first row, as it is after the first call.
+Needs the rnnvm package and PyTorch. Each fixture of tests/compiler/import, and each of modules.py,
+is compiled, and kept with its inputs and its framework's answers. A program with state also gets
+that state, whole and its first row, as it is after the first call.
 """
 
 import contextlib
@@ -13,8 +13,10 @@ import subprocess
 import sys
 from pathlib import Path
 
+import modules
 import numpy as np
 import rnnvm
+import torch
 
 ROOT = Path(__file__).resolve().parents[2]
 FIXTURES = ROOT / "tests/compiler/import/fixtures"
@@ -48,7 +50,19 @@ def freeze(fixture, more_flags, folder):
     command("compile", model, *flags, "-o", folder / "program.rvm")
     for name in ("inputs.npz", "outputs.npz"):
         shutil.copy(fixture / name, folder)
-    if "int8" in flags:  # No other engine has these weights.
+    complete(folder)
+
+
+def record(recording, folder):
+    folder.mkdir()
+    recording.program.save(folder / "program.rvm")
+    for name, tensors in {"inputs.npz": recording.inputs, "outputs.npz": recording.outputs}.items():
+        np.savez_compressed(folder / name, *(tensor.numpy() for tensor in tensors))
+    complete(folder)
+
+
+def complete(folder):
+    if folder.name.endswith("int8"):  # No other engine has these weights.
         files = [folder / "program.rvm", folder / "inputs.npz", "-o", folder / "outputs.npz"]
         command("run", *files, "--device", "reference")
     if rnnvm.load(folder / "program.rvm").states:
@@ -61,9 +75,14 @@ def main():
     version.mkdir()
     shutil.copy(ROOT / "schema/program.fbs", version)
     for flags in sorted(FIXTURES.glob("*/flags")):
-        freeze(flags.parent, "", version / flags.parent.name)
+        # These importers add nothing to the format.
+        if not flags.parent.name.startswith(("keras", "amp")):
+            freeze(flags.parent, "", version / flags.parent.name)
     for name, (fixture, more_flags) in VARIANTS.items():
         freeze(FIXTURES / fixture, more_flags, version / f"{fixture}_{name}")
+    with torch.no_grad():
+        for recording in modules.recordings():
+            record(recording, version / recording.name)
 
 
 if __name__ == "__main__":

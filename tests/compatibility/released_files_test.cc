@@ -1,6 +1,7 @@
 // The frozen files use all of their format. tests/runtime runs them.
 
 #include <filesystem>
+#include <map>
 #include <set>
 #include <string>
 #include <vector>
@@ -20,8 +21,31 @@ namespace {
 struct Census {
   std::set<int64_t> versions, dtypes, opcodes, functions, activations, cells,
       reductions, scatters;
+  // Whether some file sets each field that was added after format 1.
+  std::map<std::string, bool> fields;
+
+  void AddFields(const fb::Program& program) {
+    const auto is_filled = [](const auto* list) {
+      return list != nullptr && list->size() > 0;
+    };
+    fields["metadata"] |= is_filled(program.metadata());
+    fields["hop"] |= program.hop() > 1;
+    fields["delay"] |= program.delay() > 0;
+    fields["state_hints"] |= is_filled(program.state_hints());
+    fields["python_call"] |= is_filled(program.python_call());
+    for (const fb::Instruction* each : *program.instructions())
+      fields["layer"] |= each->layer() >= 0;
+    for (const fb::Port* each : *program.outputs())
+      fields["time_axis"] |= each->time_axis() >= 0;
+    for (const fb::State* each : *program.states()) {
+      fields["ties_rows"] |= each->ties_rows();
+      fields["slides"] |= each->slides();
+      fields["settled"] |= is_filled(each->settled());
+    }
+  }
 
   void Add(const fb::Program& program) {
+    AddFields(program);
     versions.insert(program.format_version() - 1);
     for (const fb::Register* each : *program.registers())
       dtypes.insert(each->dtype());
@@ -67,6 +91,8 @@ TEST(ReleasedFiles, UseEveryNumberOfTheFormat) {
       used.Add(*fb::GetProgram(Contents(entry.path()).data()));
   }
   using ::testing::IsEmpty;
+  EXPECT_THAT(used.fields,
+              ::testing::Each(::testing::Pair(::testing::_, true)));
   constexpr uint32_t kReleased = schema::kReleasedFormatVersion;
   for (const int64_t number : Missing(used.opcodes, 256)) {
     const schema::OpcodeInfo* info = schema::FindOpcode(number);

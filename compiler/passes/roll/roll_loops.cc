@@ -261,25 +261,12 @@ class Roller {
   std::vector<Values> replayed_;  // The slots of each step.
 };
 
-void ResolveInputs(Node& node) {
-  for (Value& input : node.inputs) input = Resolve(input);
-  for (Block* block : node.blocks) {
-    for (Node* inner : block->nodes) ResolveInputs(*inner);
-    for (Value& result : block->results) result = Resolve(result);
-  }
-}
-
-void ResolveOutputs(ir::Graph& graph) {
-  for (ir::Port& output : graph.outputs) output.value = Resolve(output.value);
-  for (ir::State& state : graph.states) state.next = Resolve(state.next);
-}
-
 // Shows the builder every node, and merges those that equal constants make
 // equal.
 void AdoptAll(ir::Builder& b, ConstantPool& pool) {
   Block& body = b.graph().body;
   for (Node* node : std::exchange(body.nodes, {})) {
-    ResolveInputs(*node);
+    ResolveOperands(*node);
     for (Value& input : node->inputs) input = pool.Intern(input);
     // A loop that was just rolled ends in a view. Replaying would compose that
     // with this one.
@@ -307,7 +294,7 @@ void PlaceLoop(ir::Graph& graph, const Timeline& timeline, int first,
   const auto readers = std::stable_partition(
       nodes.begin(), added,
       [&](const Node* node) { return timeline.StepOf(node) < first; });
-  std::for_each(readers, added, [](Node* node) { ResolveInputs(*node); });
+  std::for_each(readers, added, [](Node* node) { ResolveOperands(*node); });
   std::rotate(readers, added, nodes.end());
   ResolveOutputs(graph);
 }

@@ -78,12 +78,4 @@ std::optional<Read> ReadOfView(const Plan& plan, const Node& view, int axis,
   return read;
 }
 
-void ResolveOperands(Node& node) {
-  for (Value& input : node.inputs) input = Resolve(input);
-  for (Block* block : node.blocks) {
-    for (Node* inner : block->nodes) ResolveOperands(*inner);
-    for (Value& result : block->results) result = Resolve(result);
-  }
-}
-
 }  // namespace rnnvm::passes::stream

@@ -166,9 +166,6 @@ void Rewrite(Plan& plan);
 std::optional<Read> ReadOfView(const Plan& plan, const Node& view, int axis,
                                const Expr& start);
 
-// Makes a node, and those in its blocks, read the replacements of its operands.
-void ResolveOperands(Node& node);
-
 inline int64_t DivideDown(int64_t a, int64_t b) {
   return ir::FloorDiv(a, b).constant_term();
 }
