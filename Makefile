@@ -93,10 +93,9 @@ build-macos: $(TOOLCHAINS)/zig/installed
 test-arm test-arm32 test-windows test-wasm: test-%: build-%
 	ctest --preset $* -j $(JOBS) --no-tests=error
 
-# Nothing here can run its code, so it only links the libraries and the test of the API.
-test-macos:
-	$(MAKE) build-macos TARGETS="rnnvm_runtime runtime_test"
-	file build/macos/bin/runtime_test | grep 'Mach-O 64-bit arm64'
+# Nothing here can run its code, so it only links the libraries and an example.
+test-macos: build-macos
+	file build/macos/bin/example_speech_segments | grep 'Mach-O 64-bit arm64'
 
 # build/wasm/web: the JavaScript module and its example page.
 web:

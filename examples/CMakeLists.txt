@@ -1,3 +1,11 @@
+add_executable(example_speech_segments cpp/speech_segments.cc cpp/wav.cc)
+target_link_libraries(example_speech_segments PRIVATE rnnvm::rnnvm)
+
+# The others embed a model.
+if(NOT RNNVM_BUILD_COMPILER)
+  return()
+endif()
+
 add_executable(example_embedded c/embedded.c)
 rnnvm_add_model(example_embedded demo/waveform.onnx)
 
@@ -12,6 +20,3 @@ rnnvm_add_model(example_many_streams denoiser/denoiser.pt
 foreach(example embedded denoiser many_streams)
   target_link_libraries(example_${example} PRIVATE rnnvm::static)
 endforeach()
-
-add_executable(example_speech_segments cpp/speech_segments.cc cpp/wav.cc)
-target_link_libraries(example_speech_segments PRIVATE rnnvm::rnnvm)

@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Writes the runtime as rnnvm.h and one rnnvm.cc, with its three libraries and their notices inside.
+"""Writes the runtime as rnnvm.h and one rnnvm.cc, with its libraries and their notices inside.
 
 rnnvm.hpp, the optional C++ wrapper, is written beside them.
 """
@@ -123,6 +123,7 @@ def source(headers: Path) -> str:
 #pragma GCC diagnostic ignored "-Wrestrict"
 #pragma GCC diagnostic ignored "-Wsign-compare"
 #pragma GCC diagnostic ignored "-Wsubobject-linkage"
+#pragma GCC diagnostic ignored "-Wunused-function"
 #endif
 
 #include "rnnvm.h"

@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Builds one manylinux wheel for x86-64 and every supported Python, with what `make wheel` installs.
+"""Builds one manylinux wheel for x86-64 and every supported Python. Run by `make wheel`.
 
 nanobind has Python's stable ABI from 3.12 on. So the wheel also holds an extension for each older
 release, which Python prefers by its file name.
@@ -112,7 +112,8 @@ def main() -> None:
         tags.write_text(tags.read_text().replace("cp312", "cp" + versions[0].replace(".", "")))
         run(TOOLS / "wheel", "pack", whole, "--dest-dir", scratch)
         run(
-            *(sys.executable, "-m", "auditwheel", "repair", *scratch.glob("*.whl")),
+            *(sys.executable, "-m", "auditwheel", "repair"),
+            *scratch.glob("*.whl"),
             *("--plat", "manylinux_2_28_x86_64", "--only-plat"),
             *("--wheel-dir", scratch / "repaired"),
             LD_LIBRARY_PATH=str(PREFIX / "lib"),

@@ -54,4 +54,11 @@
 #define RNNVM_X86_DISPATCH 0
 #endif
 
+// With -Os, the largest kernels come in fewer forms.
+#if defined(__OPTIMIZE_SIZE__)
+#define RNNVM_SMALL 1
+#else
+#define RNNVM_SMALL 0
+#endif
+
 #endif  // RNNVM_PLATFORM_TARGET_H_

@@ -45,8 +45,12 @@ function(rnnvm_add_tests folder)
   endforeach()
   rnnvm_test_settings(${folder}_test)
   target_link_libraries(${folder}_test PRIVATE GTest::gtest_main)
-  gtest_discover_tests(${folder}_test DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60
-    NO_PRETTY_VALUES PROPERTIES ENVIRONMENT RNNVM_VERIFY_IR=1)
+  if(WIN32 OR EMSCRIPTEN)  # Wine and Node take longer to start than most tests to run.
+    add_test(NAME ${folder} COMMAND ${folder}_test)
+  else()
+    gtest_discover_tests(${folder}_test DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60
+      NO_PRETTY_VALUES PROPERTIES ENVIRONMENT RNNVM_VERIFY_IR=1)
+  endif()
 endfunction()
 
 rnnvm_sources(support_sources support)

@@ -9,6 +9,7 @@
 #include "kernels/cpu/blas_loader.h"
 #include "kernels/reference/element.h"
 
+#include "platform/float_mode.h"
 #include "tests/kernels/harness.h"
 
 namespace rnnvm::kernels::test {
@@ -230,7 +231,8 @@ TEST_P(RecurrenceTest, WithOpenBlas) {
 }
 
 TEST_P(RecurrenceTest, ThreadsShareUnitsOrRows) {
-  settings_.threads = Threads(3);
+  if (!RNNVM_THREADS) GTEST_SKIP() << "This build has no threads.";
+  settings_.threads = 3;
   for (const auto& [kernel, shape] : std::vector<std::pair<std::string, Shape>>{
            {"fused gemv by units", {.steps = 5, .units = 150}},
            {LookaheadKernel() + " by units", {.steps = 19, .units = 150}},
@@ -270,6 +272,8 @@ TEST_P(RecurrenceTest, HugeInputsSaturateAndNanStaysInItsRow) {
 }
 
 TEST_P(RecurrenceTest, ADecayingStateSkipsTheDenormals) {
+  if (!platform::FloatControl::kCanFlush)
+    GTEST_SKIP() << "This target cannot flush them.";
   // With nothing but zeros coming in, each step halves the cell.
   Instruction layer = Layer({.steps = 140});
   layer.ints[cell::kReverse] = 0;

@@ -38,6 +38,7 @@ def only(paths):
 
 def build_consumer(folder, *settings, **environment):
     shutil.copytree(ROOT / "tests" / "package" / "consumer", folder / "source")
+    settings += (f"-DEXAMPLES={ROOT / 'examples'}",)
     run("cmake", "-GNinja", "-S", folder / "source", "-B", folder / "build", *settings)
     run("cmake", "--build", folder / "build", "-j", os.cpu_count(), **environment)
     return folder / "build"
@@ -75,10 +76,20 @@ def program(prefix):
 
 
 def test_cmake_package(prefix, program, tmp_path):
-    built = build_consumer(tmp_path, f"-DCMAKE_PREFIX_PATH={prefix}")
+    model = f"-DMODEL={DEMO / 'waveform.onnx'}"
+    built = build_consumer(tmp_path, f"-DCMAKE_PREFIX_PATH={prefix}", model)
+    assert re.search(r"square (1\.0|0\.9)", run(built / "embedded"))
     for name in ("classify_shared", "classify_static"):
         assert run(built / name, program) == "square\n"
         assert run(built / name, program, "blas") == "square\n"
+
+
+def test_an_older_cpp_gets_one_error(prefix):
+    header = prefix / "include" / "rnnvm" / "rnnvm.hpp"
+    words = ["c++", "-std=c++17", "-fsyntax-only", f"-I{prefix}/include", header]
+    errors = subprocess.run(words, capture_output=True, text=True, check=False).stderr
+    assert errors.count("error:") == 1
+    assert "needs C++20" in errors
 
 
 def test_pkg_config(prefix, program, tmp_path):
@@ -114,6 +125,7 @@ def test_runtime_is_small_and_exports_only_its_header(prefix):
 def test_fetch_content_under_thread_sanitizer(program, tmp_path):
     built = build_consumer(
         tmp_path,
+        f"-DMODEL={program}",
         f"-DRNNVM_URL=file://{ROOT}",
         f"-DRNNVM_TAG={run('git', '-C', ROOT, 'rev-parse', 'HEAD').strip()}",
         "-DCMAKE_C_FLAGS=-fsanitize=thread",
@@ -124,6 +136,7 @@ def test_fetch_content_under_thread_sanitizer(program, tmp_path):
     # ThreadSanitizer cannot map its memory where addresses are very random.
     fixed_addresses = ("setarch", os.uname().machine, "-R")
     assert run(*fixed_addresses, built / "classify_static", program) == "square\n"
+    assert re.search(r"square (1\.0|0\.9)", run(*fixed_addresses, built / "embedded"))
     assert run(*fixed_addresses, built / "eight_threads", program) == "8 agree\n"
 
 

@@ -114,8 +114,8 @@ async function run() {
   const input = mixed(sound);
   const both = Math.max(peakOf(input), peakOf(samples));
   for (const { id, name, data, plays } of [
-    { id: "#input", name: `Input ${program.inputs[0].name}`, data: input, plays: true },
-    { id: "#output", name: `Output ${program.outputs[0].name}`, data: samples, plays: isSound },
+    { id: "#input", name: `Input: ${program.inputs[0].name}`, data: input, plays: true },
+    { id: "#output", name: `Output: ${program.outputs[0].name}`, data: samples, plays: isSound },
   ]) {
     const peak = isSound ? both : peakOf(data);
     find(`${id} h2`, HTMLElement).textContent = `${name}, from −${peak.toPrecision(2)} to ${peak.toPrecision(2)}`;

@@ -205,9 +205,10 @@ HWY_INLINE void RunAlong(Line& line, int64_t columns) {
   const int64_t whole = columns / kLanes;
   int64_t position = 0;
   line.lanes = kLanes;
-  if constexpr (kLanes > 1) RunPart<1, 8, 8>(line, position, whole);
+  if constexpr (kLanes > 1 && !RNNVM_SMALL)
+    RunPart<1, 8, 8>(line, position, whole);
   RunPart<1, 4, 4>(line, position, whole);
-  RunPart<1, 2, 2>(line, position, whole);
+  if constexpr (!RNNVM_SMALL) RunPart<1, 2, 2>(line, position, whole);
   RunPart<1, 1, 1>(line, position, whole);
   line.lanes = columns % kLanes;
   if (line.lanes != 0) RunPart<1, 1, 1>(line, position, whole + 1);
@@ -226,7 +227,7 @@ HWY_INLINE int RunDown(Line& line, int64_t rows, int64_t columns) {
   static_assert(kAccumulatorVectors == 8);
   line.lanes = std::min<int64_t>(columns, kLanes);
   // Each form is a copy of the machine, which scalar code does not repay.
-  if constexpr (kLanes == 1) {
+  if constexpr (kLanes == 1 || RNNVM_SMALL) {
     return RunStrip<1, 1>(line, rows);
   } else {
     if (columns >= 4 * kLanes) return RunStrip<2, 4>(line, rows);

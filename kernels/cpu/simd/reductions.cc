@@ -197,8 +197,8 @@ void Softmax(bool logarithm, Rows<float> out, Rows<const float> in,
     for (int64_t r = 0; r < count; ++r)
       largest[r] = Max::JoinLanes(Max::FoldRow(in[first + r], columns));
     for (int64_t r = 0; r < count; ++r) {
-      sums[r] =
-          SumOf(Summation::FoldRow(columns, [&](int64_t i, int64_t left) HWY_ATTR {
+      sums[r] = SumOf(
+          Summation::FoldRow(columns, [&](int64_t i, int64_t left) HWY_ATTR {
             const Vector shifted =
                 hn::Sub(Read(in[first + r] + i, left), Splat(largest[r]));
             const Vector power = Exp(shifted);
@@ -229,8 +229,8 @@ HWY_INLINE void NormalizeRows(float epsilon, const float* scale,
     return hn::Sub(Read(in[r] + i, left), means[r]);
   };
   for (int r = 0; r < kRows; ++r) {
-    means[r] =
-        Divide(hn::SumOfLanes(kFloats, Summation::FoldRow(in[r], columns)), size);
+    means[r] = Divide(
+        hn::SumOfLanes(kFloats, Summation::FoldRow(in[r], columns)), size);
   }
   for (int r = 0; r < kRows; ++r) {
     const Vector squares =

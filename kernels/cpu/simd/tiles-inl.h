@@ -30,7 +30,7 @@ struct PanelWork {
 using TileFunction = void (*)(const Gemm& gemm, const PanelWork& panel,
                               int64_t row, int64_t count);
 
-inline constexpr int kMaxTileRows = 8;
+inline constexpr int kMaxTileRows = RNNVM_SMALL ? 4 : 8;
 
 template <int kVectors>
 HWY_INLINE int64_t LanesOf(const PanelWork& panel, int vector) {

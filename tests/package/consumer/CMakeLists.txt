@@ -17,7 +17,10 @@ target_link_libraries(classify_shared PRIVATE rnnvm::rnnvm)
 add_executable(classify_static classify.c)
 target_link_libraries(classify_static PRIVATE rnnvm::static)
 
+add_executable(embedded ${EXAMPLES}/c/embedded.c)
+target_link_libraries(embedded PRIVATE rnnvm::static)
+rnnvm_add_model(embedded ${MODEL} NAME waveform)
+
 add_executable(eight_threads eight_threads.cc)
-target_compile_features(eight_threads PRIVATE cxx_std_20)
 target_compile_options(eight_threads PRIVATE -fno-exceptions)
 target_link_libraries(eight_threads PRIVATE rnnvm::rnnvm)

@@ -69,7 +69,7 @@ class Parser {
          {"%", 4, ir::Mod}});
     if (level == kLevels) return Primary();
     for (Expr left = Binary(level + 1);;) {
-      const auto* found =
+      const auto found =
           std::ranges::find_if(kOperators, [&](const Operator& each) {
             return each.level == level && Take(each.text);
           });
