@@ -26,7 +26,14 @@ class Doubles(nn.Module):
     def forward(self, x: Tensor, levels: Tensor) -> tuple[Tensor, ...]:
         bins = torch.zeros_like(x).scatter_add(0, levels.long().abs() % 3, x)
         positive = x.float().exp()
-        return (x + 1e9).cumsum(0) - 1e9, x.sum(), bins, positive.log2(), positive.log10(), levels * 3
+        return (
+            (x + 1e9).cumsum(0) - 1e9,
+            x.sum(),
+            bins,
+            positive.log2(),
+            positive.log10(),
+            levels * 3,
+        )
 
 
 class Enhancer(nn.Module):

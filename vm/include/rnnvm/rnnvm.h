@@ -30,7 +30,7 @@ extern "C" {
 
 /* The release of this header. rnnvm_version() gives the library's. */
 #define RNNVM_VERSION_MAJOR 1
-#define RNNVM_VERSION_MINOR 0
+#define RNNVM_VERSION_MINOR 1
 #define RNNVM_VERSION_PATCH 0
 
 #define RNNVM_MAX_RANK 8
