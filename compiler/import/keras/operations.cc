@@ -8,7 +8,6 @@
 
 #include "compiler/import/common/elementwise.h"
 #include "compiler/import/common/shape_ops.h"
-#include "compiler/import/common/statistics.h"
 #include "compiler/import/keras/call.h"
 
 namespace rnnvm::compiler::keras {
@@ -54,6 +53,12 @@ std::vector<int> AxesArgument(Call& c, int rank,
   return NormalizeAxes(c.b, IntsOf(c.b, json, "axis"), rank);
 }
 
+// Keras 3 sums and compares 8-bit integers in a type in which they do not wrap.
+Value Widened(Call& c, Value x) {
+  const bool is_narrow = x.dtype() == DType::kI8 || x.dtype() == DType::kU8;
+  return is_narrow && c.Since(3) ? c.b.Cast(x, DType::kI32) : x;
+}
+
 Value Unary(Call& c, Function function) {
   const Value x = First(c);
   return c.b.Map(function,
@@ -61,8 +66,10 @@ Value Unary(Call& c, Function function) {
 }
 
 Value Binary(Call& c, Function function, bool swaps) {
-  Values operands =
-      Promoted(c.b, {First(c), Operand(c, c.Argument(1, {"x2", "y"}))});
+  Values operands = {First(c), Operand(c, c.Argument(1, {"x2", "y"}))};
+  if (InfoOf(function).gives_bool)
+    operands = {Widened(c, operands[0]), Widened(c, operands[1])};
+  operands = Promoted(c.b, operands);
   if (swaps) std::swap(operands[0], operands[1]);
   if (function == Function::kDiv)
     operands = {AsFloat(c.b, operands[0]), AsFloat(c.b, operands[1])};
@@ -71,8 +78,8 @@ Value Binary(Call& c, Function function, bool swaps) {
 
 Value Reduction(Call& c, reduce::Kind kind) {
   Value x = First(c);
-  if (x.dtype() == DType::kBool && kind == reduce::kSum)
-    x = c.b.Cast(x, DType::kI32);
+  if (kind == reduce::kSum)
+    x = x.dtype() == DType::kBool ? c.b.Cast(x, DType::kI32) : Widened(c, x);
   if (kind == reduce::kMean && !x.is_float()) {
     if (!c.Since(3))
       return c.b.Refuse(
@@ -83,6 +90,16 @@ Value Reduction(Call& c, reduce::Kind kind) {
     x = c.b.Cast(x, DType::kBool);
   return c.b.Reduce(kind, x, AxesArgument(c, x.rank()),
                     c.Argument(2, {"keepdims"}) == true);
+}
+
+Value SoftmaxOperation(Call& c, bool logarithm) {
+  Builder& b = c.b;
+  const Value x = First(c);
+  const int axis = IntArgument(c, 1, "axis", -1);
+  // Keras 3 records the axis as a setting, and None there means all of them.
+  if (!c.layer.config.value("axis", Json(axis)).is_null())
+    return b.Softmax(x, axis, logarithm);
+  return b.Reshape(b.Softmax(AsVector(b, x), 0, logarithm), x.shape());
 }
 
 Value GetItem(Call& c) {
@@ -181,8 +198,9 @@ Value TransposeOperation(Call& c) {
 Value MatrixProduct(Call& c) {
   c.config.RequireOff({"adjoint_a", "adjoint_b", "a_is_sparse", "b_is_sparse",
                        "grad_a", "grad_b"});
-  const Values x =
-      Promoted(c.b, {First(c), Operand(c, c.Argument(1, {"x2", "b"}))});
+  Values x = Promoted(c.b, {First(c), Operand(c, c.Argument(1, {"x2", "b"}))});
+  // A product of uint8 keeps its type.
+  if (x[0].dtype() == DType::kI8) x = {Widened(c, x[0]), Widened(c, x[1])};
   const auto turned = [&](Value matrix, const char* flag) {
     return c.config.Flag(flag) ? c.b.MoveAxis(matrix, -1, -2) : matrix;
   };
@@ -241,12 +259,8 @@ void AddArithmetic(LayerTable& table) {
        {"relu", "selu", "sigmoid", "silu", "softplus", "softsign", "tanh"})
     table["ops." + name] = {
         [name](Call& c) { return Activate(c, name, AsFloat(c.b, First(c))); }};
-  for (const bool logarithm : {false, true}) {
-    table[logarithm ? "ops.log_softmax" : "ops.softmax"] = {[logarithm](
-                                                                Call& c) {
-      return c.b.Softmax(First(c), IntArgument(c, 1, "axis", -1), logarithm);
-    }};
-  }
+  table["ops.softmax"] = {With(SoftmaxOperation, false)};
+  table["ops.log_softmax"] = {With(SoftmaxOperation, true)};
   table["ops.elu"] = {
       [](Call& c) { return Elu(c.b, First(c), c.config.Real("alpha", 1)); }};
   table["ops.gelu"] = {[](Call& c) {

@@ -1,6 +1,7 @@
 // What the fixtures' recorded answers do not show: flags, refusals and limits.
 
 #include <array>
+#include <cmath>
 #include <filesystem>
 #include <map>
 #include <string>
@@ -8,6 +9,7 @@
 #include <vector>
 
 #include "absl/strings/str_replace.h"
+#include "absl/strings/substitute.h"
 #include "compiler/import/import.h"
 #include "gmock/gmock.h"
 #include "tests/support/command_test_base.h"
@@ -16,6 +18,9 @@
 namespace rnnvm::testing {
 namespace {
 
+using ::testing::DoubleNear;
+using ::testing::Each;
+using ::testing::ElementsAre;
 using ::testing::HasSubstr;
 using ::testing::Not;
 
@@ -39,6 +44,34 @@ class KerasTest : public CommandTest {
     return Write("edited.keras", Zip(members));
   }
 
+  // What a function of keras.ops gives for x[2, 2], cast to `dtype`. In
+  // `arguments`, X stands for that tensor.
+  std::vector<double> Operation(const std::string& name,
+                                const std::string& settings,
+                                const std::string& arguments,
+                                const std::string& dtype,
+                                const std::vector<float>& x) const {
+    const auto tensor = [](const std::string& layer) {
+      return R"({"class_name": "__keras_tensor__", "config": {"keras_history": [")" +
+             layer + R"(", 0, 0]}})";
+    };
+    constexpr char kConfig[] = R"({"class_name": "Functional", "config": {
+      "input_layers": ["x", 0, 0], "output_layers": ["y", 0, 0], "layers": [
+      {"class_name": "InputLayer", "name": "x", "inbound_nodes": [],
+       "config": {"batch_shape": [null, 2]}},
+      {"class_name": "Cast", "name": "cast", "config": {"dtype": "$0"},
+       "inbound_nodes": [{"args": [$1], "kwargs": {}}]},
+      {"class_name": "$2", "name": "y", "config": {$3},
+       "inbound_nodes": [{"args": [$4], "kwargs": {}}]}]}})";
+    Members members = Unzip(Contents(Model("forecaster")));
+    members["config.json"] = absl::Substitute(
+        kConfig, dtype, tensor("x"), name, settings,
+        absl::StrReplaceAll(arguments, {{"X", tensor("cast")}}));
+    return Elements(
+        Outputs(Write("operation.keras", Zip(members)), {Floats({2, 2}, x)})
+            .at(0));
+  }
+
   // Checks that a row's steps, fed one at a time, give what the whole does.
   void ExpectStreams(const std::string& model, const cli::Array& whole,
                      const std::string& shape) {
@@ -47,9 +80,9 @@ class KerasTest : public CommandTest {
     calls.shape.insert(calls.shape.begin(), std::exchange(calls.shape[1], 1));
     const cli::Arrays got =
         Outputs(model, {calls}, {"--input", shape, "--stream", "--steps"});
-    EXPECT_THAT(Elements(got.at(0)),
-                ::testing::Pointwise(::testing::DoubleNear(1e-5),
-                                     Elements(expected.at(0))));
+    EXPECT_THAT(
+        Elements(got.at(0)),
+        ::testing::Pointwise(DoubleNear(1e-5), Elements(expected.at(0))));
   }
 };
 
@@ -82,6 +115,27 @@ TEST_F(KerasTest, TheSavingReleaseDecidesWhetherALayerPassesItsMaskOn) {
       {"inspect", Edited("tagger", "\"3.16", "\"3.15", "metadata.json")});
   EXPECT_EQ(older.status, 0);
   EXPECT_THAT(older.err, Not(HasSubstr("mask")));
+}
+
+TEST_F(KerasTest, ASoftmaxWithoutAnAxisCoversTheWholeTensor) {
+  const std::vector<float> x(4, 1);
+  EXPECT_THAT(Operation("Softmax", R"("axis": -1)", "X", "float32", x),
+              Each(DoubleNear(0.5, 1e-6)));
+  EXPECT_THAT(Operation("Softmax", R"("axis": null)", "X", "float32", x),
+              Each(DoubleNear(0.25, 1e-6)));
+  EXPECT_THAT(Operation("LogSoftmax", R"("axis": null)", "X", "float32", x),
+              Each(DoubleNear(std::log(0.25), 1e-6)));
+}
+
+TEST_F(KerasTest, BytesDoNotWrapInSumsProductsAndComparisons) {
+  const std::vector<float> x = {100, 120, 90, 110};
+  EXPECT_THAT(Operation("Sum", "", "X", "uint8", x), ElementsAre(420));
+  EXPECT_THAT(Operation("Sum", R"("axis": 1)", "X", "int8", x),
+              ElementsAre(220, 200));
+  EXPECT_THAT(Operation("Matmul", "", "X, X", "int8", x),
+              ElementsAre(20800, 25200, 18900, 22900));
+  EXPECT_THAT(Operation("Less", "", "X, 300", "uint8", x),
+              ElementsAre(1, 1, 1, 1));
 }
 
 TEST_F(KerasTest, RefusesWhatItCannotFollow) {
