@@ -80,13 +80,8 @@ void BufferAssignment::Claim(Value value, const Block& block,
 // The destination of a node that has not been reached yet.
 std::optional<Destination> BufferAssignment::Early(Value output) {
   constexpr int kLongestChain = 64;
-  const auto computable = [&](const Expr& size) {
-    return writer_.CanCompute(size);
-  };
-  if (offer_depth_ > kLongestChain ||
-      !std::ranges::all_of(output.shape(), computable)) {
+  if (offer_depth_ > kLongestChain || !writer_.CanCompute(output.shape()))
     return std::nullopt;
-  }
   ++offer_depth_;
   Destination destination = DestinationOf(output);
   --offer_depth_;
@@ -231,11 +226,8 @@ Destination BufferAssignment::DestinationOf(Value output) {
   entry.place = destination.place;
   if (IsPadding(*output.node())) {
     const double fill = output.node()->inputs[0].AsUniform().value_or(0);
-    const DType dtype = ir::StorageType(output.dtype());
-    std::vector<std::byte> bytes(SizeOf(dtype));
-    ir::ConvertElements(ir::DenseTensor(&fill, DType::kF64, {}), dtype,
-                        bytes.data());
-    const int reg = writer_.Weight(dtype, std::move(bytes));
+    const int reg = writer_.Weight(ir::DenseTensor(&fill, DType::kF64, {}),
+                                   ir::StorageType(output.dtype()));
     Copy(destination.place, {reg, 0, output.shape(), Shape(output.rank())});
   }
   return destination;
@@ -273,10 +265,8 @@ StridedView BufferAssignment::PlaceConstant(Value constant) {
     sorted.sizes[k] = distinct.sizes[order[k]];
     sorted.strides[k] = distinct.strides[order[k]];
   }
-  std::vector<std::byte> bytes(distinct.Count() * SizeOf(distinct.dtype));
-  ir::ConvertElements(sorted, distinct.dtype, bytes.data());
-  StridedView place = StridedView::Dense(
-      writer_.Weight(distinct.dtype, std::move(bytes)), source.sizes, order);
+  StridedView place = StridedView::Dense(writer_.Weight(sorted, distinct.dtype),
+                                         source.sizes, order);
   for (int axis = 0; axis < distinct.rank; ++axis) {
     if (source.sizes[axis] == 1) place.strides[axis] = 0;
   }

@@ -66,6 +66,10 @@ Scalar Emitter::NewVariable(const Expr& initial) {
   return variable;
 }
 
+void Emitter::Assign(Scalar variable, const Expr& value) {
+  writer_.Emit({Opcode::kAssign, {}, {variable, writer_.Compute(value)}});
+}
+
 StridedView Emitter::AllocateGrowing(Value output, const Order& order) {
   const int reg =
       buffers_.Allocate(ir::StorageType(output.dtype()), {0}, {0}).reg;
@@ -84,9 +88,7 @@ void Emitter::EmitIf(const Node& node) {
   const size_t carried = places.size();
   std::vector<bool> grows(carried);
   for (const Value output : std::span(node.outputs).subspan(carried)) {
-    grows.push_back(!std::ranges::all_of(output.shape(), [&](const Expr& size) {
-      return writer_.CanCompute(size);
-    }));
+    grows.push_back(!writer_.CanCompute(output.shape()));
     places.push_back(grows.back()
                          ? AllocateGrowing(output, RowMajor(output.rank()))
                          : buffers_.DestinationOf(output).place);
@@ -122,11 +124,8 @@ void Emitter::EmitIf(const Node& node) {
                        result});
     }
     buffers_.CopyInParallel(std::move(moves));
-    for (size_t k = 0; k < variables.size(); ++k) {
-      writer_.Emit({Opcode::kAssign,
-                    {},
-                    {variables[k], writer_.Compute(arm->scalar_results[k])}});
-    }
+    for (size_t k = 0; k < variables.size(); ++k)
+      Assign(variables[k], arm->scalar_results[k]);
     buffers_.Leave(*arm);
     writer_.Emit({arm == node.blocks[0] ? Opcode::kElse : Opcode::kEnd});
   }
@@ -252,15 +251,12 @@ void Emitter::EmitLoopStep(const Node& node, const LoopFrame& frame,
   }
   buffers_.CopyInParallel(std::move(moves));
 
-  const auto assign = [&](Scalar variable, const Expr& value) {
-    writer_.Emit({Opcode::kAssign, {}, {variable, writer_.Compute(value)}});
-  };
   for (size_t k = 0; k < frame.variables.size(); ++k) {
-    assign(frame.variables[k], body.scalar_results[k + 1]);
+    Assign(frame.variables[k], body.scalar_results[k + 1]);
   }
   if (!frame.counted) {
-    assign(frame.proceed, body.scalar_results[0]);
-    assign(frame.steps_taken, step + 1);
+    Assign(frame.proceed, body.scalar_results[0]);
+    Assign(frame.steps_taken, step + 1);
   }
   buffers_.Leave(body);
 }

@@ -1,6 +1,5 @@
 // The inputs, the outputs and the state, around the body.
 
-#include <algorithm>
 #include <utility>
 
 #include "compiler/codegen/emitter.h"
@@ -83,11 +82,9 @@ void Emitter::EmitResult(Result& result) {
       history ? history->initial : result.state->initial.AsTensor();
   if (ir::WithoutRepeats(initial).Count() == 1)
     initial = ir::WithoutRepeats(initial);
-  std::vector<std::byte> bytes(initial.Count() * SizeOf(dtype));
-  ir::ConvertElements(initial, dtype, bytes.data());
   writer_.AddState(*result.state, result.current,
                    history ? history->declared : RowMajor(value.rank()),
-                   place.reg, writer_.Weight(dtype, std::move(bytes)),
+                   place.reg, writer_.Weight(initial, dtype),
                    history.has_value());
 }
 
@@ -102,9 +99,8 @@ absl::StatusOr<std::string> Emitter::EmitProgram() {
     if (result.history) continue;
     buffers_.Claim(result.port.value, graph_.body, nullptr,
                    [this, &result]() -> std::optional<Destination> {
-                     for (const Expr& size : result.port.value.shape()) {
-                       if (!writer_.CanCompute(size)) return std::nullopt;
-                     }
+                     if (!writer_.CanCompute(result.port.value.shape()))
+                       return std::nullopt;
                      return Destination{PlaceOf(result)};
                    });
   }

@@ -55,6 +55,7 @@ class Emitter {
   void EmitLoop(const Node& node);
   void EmitLoopStep(const Node& node, const LoopFrame& frame, Scalar counter);
   Scalar NewVariable(const Expr& initial);
+  void Assign(Scalar variable, const Expr& value);
   // An output whose size is not known before its node has run.
   StridedView AllocateGrowing(Value output, const Order& order);
   // Resizes such an output, and returns its dense place at the new shape.

@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <utility>
 
-#include "compiler/ir/constants.h"
-
 namespace rnnvm::codegen {
 namespace {
 

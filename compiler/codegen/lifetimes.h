@@ -10,10 +10,6 @@
 
 namespace rnnvm::codegen {
 
-inline bool IsAlias(const Node* node) {
-  return node != nullptr && (node->op == Op::kView || node->op == Op::kReshape);
-}
-
 // A read through a view, or a reshape that needs no copy, is a read of the
 // value behind it. A read in a nested block is one by the node that holds the
 // block.

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "compiler/ir/constants.h"
 #include "schema/format.h"
 
 namespace rnnvm::codegen {
@@ -12,7 +13,9 @@ int Writer::NewRegister(Storage storage, DType dtype) {
   return static_cast<int>(registers_.size()) - 1;
 }
 
-int Writer::Weight(DType dtype, std::vector<std::byte> bytes) {
+int Writer::Weight(const Tensor& elements, DType dtype) {
+  std::vector<std::byte> bytes(elements.Count() * SizeOf(dtype));
+  ir::ConvertElements(elements, dtype, bytes.data());
   const uint64_t checksum = schema::Checksum(bytes);
   for (auto [it, end] = weights_.equal_range(checksum); it != end; ++it) {
     const Register& known = registers_[it->second];
@@ -37,13 +40,15 @@ void Writer::Define(const Expr& symbol, Scalar scalar) {
 }
 
 bool Writer::CanCompute(const Expr& x) const {
-  if (x.KnownAtBind()) return true;
-  std::vector<int> symbols;
-  x.CollectSymbols(symbols);
-  return std::ranges::all_of(symbols, [&](int id) {
-    return Find(Expr::Symbol(id, "", {}, false).AsAtom()->fingerprint) !=
+  return x.KnownAtBind() || !x.UsesAny([&](int id) {
+    return Find(Expr::Symbol(id, "", {}, false).AsAtom()->fingerprint) ==
            nullptr;
   });
+}
+
+bool Writer::CanCompute(const Shape& shape) const {
+  return std::ranges::all_of(
+      shape, [&](const Expr& size) { return CanCompute(size); });
 }
 
 Scalar Writer::Apply(Opcode opcode, Scalar a, Scalar b) {

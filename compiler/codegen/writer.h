@@ -46,13 +46,15 @@ class Writer {
   DType TypeOf(const StridedView& place) const {
     return registers_[place.reg].dtype;
   }
-  // Equal contents share a register.
-  int Weight(DType dtype, std::vector<std::byte> bytes);
+  // Holds the elements in row-major order, as `dtype`. Equal contents share a
+  // register.
+  int Weight(const Tensor& elements, DType dtype);
 
   Scalar NewScalar() { return {Scalar::kComputed, computed_count_++}; }
   // Emits whatever computes `x` and is not in scope yet.
   Scalar Compute(const Expr& x);
   bool CanCompute(const Expr& x) const;
+  bool CanCompute(const Shape& shape) const;
   void Define(const Expr& symbol, Scalar scalar);
 
   // Opcodes that open or close a block also bound the scalars defined in it.

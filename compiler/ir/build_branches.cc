@@ -43,7 +43,7 @@ class Merger {
     return !x.KnownAtBind() &&
            std::ranges::any_of(block.nodes, [&](const Node* node) {
              return std::ranges::any_of(node->defines, [&](const Expr& symbol) {
-               return x.Uses(symbol.AsSymbol().value_or(-1));
+               return x.Uses(symbol);
              });
            });
   }
@@ -133,9 +133,8 @@ Values Builder::Join(const Expr& condition, const Arm& then_arm,
       results[k] = merger.Add(a, b);
       continue;
     }
-    Refuse(absl::StrCat("one branch gives ", NameOf(a.dtype()),
-                        ToString(a.shape()), " and the other ",
-                        NameOf(b.dtype()), ToString(b.shape()),
+    Refuse(absl::StrCat("one branch gives ", TypeText(a), " and the other ",
+                        TypeText(b),
                         ", but types and ranks must be known when compiling. "
                         "Settle the condition ",
                         condition.ToString(),

@@ -154,11 +154,8 @@ class LoopBuilder {
   }
 
   bool IsLocal(const Expr& x) const {
-    std::vector<int> symbols;
-    x.CollectSymbols(symbols);
-    return !x.KnownAtBind() && std::ranges::any_of(symbols, [&](int id) {
-      return id >= first_symbol_;
-    });
+    return !x.KnownAtBind() &&
+           x.UsesAny([&](int id) { return id >= first_symbol_; });
   }
 
   bool Loosen() {
@@ -172,11 +169,10 @@ class LoopBuilder {
   bool Loosen(Carry& carry, Value now, Value next) {
     if (next.rank() != now.rank() ||
         StorageType(next.dtype()) != StorageType(now.dtype())) {
-      b_.Refuse(absl::StrCat(
-          "a value enters the loop's body as ", NameOf(now.dtype()),
-          ToString(now.shape()), " and leaves it as ", NameOf(next.dtype()),
-          ToString(next.shape()),
-          ". Start it with the type and rank that it keeps."));
+      b_.Refuse(
+          absl::StrCat("a value enters the loop's body as ", TypeText(now),
+                       " and leaves it as ", TypeText(next),
+                       ". Start it with the type and rank that it keeps."));
       return false;
     }
     const Kind before = carry.kind;

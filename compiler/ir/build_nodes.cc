@@ -69,9 +69,8 @@ Fingerprint KeyOf(const Node& node,
 }
 
 bool MovesData(const Node& node) {
-  return node.op == Op::kView || node.op == Op::kReshape ||
-         node.op == Op::kConcat || node.op == Op::kUpdate ||
-         node.Is(Opcode::kGather) || node.Is(Opcode::kGatherElements);
+  return node.OnlyMoves() || node.Is(Opcode::kGather) ||
+         node.Is(Opcode::kGatherElements);
 }
 
 // Folds a node that only rearranges a tensor of size expressions, by running it

@@ -328,9 +328,8 @@ Value Builder::Concat(const Values& parts, int axis) {
   for (const Value part : parts) {
     if (part.rank() != first.rank() ||
         StorageType(part.dtype()) != StorageType(first.dtype())) {
-      return Fail(absl::StrCat("cannot concatenate ", NameOf(first.dtype()),
-                               ToString(first.shape()), " and ",
-                               NameOf(part.dtype()), ToString(part.shape()),
+      return Fail(absl::StrCat("cannot concatenate ", TypeText(first), " and ",
+                               TypeText(part),
                                ": types and ranks must be equal."));
     }
     for (int k = 0; k < part.rank(); ++k) {

@@ -193,10 +193,8 @@ void Builder::SetNextState(Value state, Value next) {
     next = Cast(next, DType::kF64);
   if (StorageType(next.dtype()) != StorageType(state.dtype()) ||
       next.rank() != state.rank()) {
-    Refuse(absl::StrCat("the state '", entry->name, "' is ",
-                        NameOf(state.dtype()), ToString(state.shape()),
-                        ", but its next value is ", NameOf(next.dtype()),
-                        ToString(next.shape()),
+    Refuse(absl::StrCat("the state '", entry->name, "' is ", TypeText(state),
+                        ", but its next value is ", TypeText(next),
                         ". State must keep its type and shape."));
   }
   for (int axis = 0; axis < state.rank(); ++axis) {

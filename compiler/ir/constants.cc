@@ -163,6 +163,10 @@ std::vector<int64_t> DenseStrides(const std::vector<int64_t>& sizes) {
   return strides;
 }
 
+std::vector<int64_t> SizesOf(const Tensor& tensor) {
+  return {tensor.sizes.begin(), tensor.sizes.begin() + tensor.rank};
+}
+
 Tensor DenseTensor(const void* data, DType dtype,
                    const std::vector<int64_t>& sizes) {
   Tensor tensor = {.data = const_cast<void*>(data),
@@ -175,10 +179,7 @@ Tensor DenseTensor(const void* data, DType dtype,
 }
 
 void ConvertElements(const Tensor& from, DType dtype, void* out) {
-  const std::array tensors = {
-      DenseTensor(out, dtype,
-                  {from.sizes.begin(), from.sizes.begin() + from.rank}),
-      from};
+  const std::array tensors = {DenseTensor(out, dtype, SizesOf(from)), from};
   if (dtype == from.dtype) {
     CopyElements(tensors[0], from);
     return;
@@ -274,10 +275,8 @@ std::optional<std::vector<Value>> Fold(Graph& graph, const Node& node,
   std::vector<Value> values;
   for (size_t k = 0; k < shapes.size(); ++k) {
     const Tensor& out = outputs[k];
-    values.push_back(
-        MakeConstant(graph, dtypes[k], out.dtype,
-                     {out.sizes.begin(), out.sizes.begin() + out.rank},
-                     std::move(buffers[k])));
+    values.push_back(MakeConstant(graph, dtypes[k], out.dtype, SizesOf(out),
+                                  std::move(buffers[k])));
   }
   return values;
 }

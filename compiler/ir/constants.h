@@ -15,6 +15,8 @@ namespace rnnvm::ir {
 
 std::vector<int64_t> DenseStrides(const std::vector<int64_t>& sizes);
 
+std::vector<int64_t> SizesOf(const Tensor& tensor);
+
 // A row-major view of `data`.
 Tensor DenseTensor(const void* data, DType dtype,
                    const std::vector<int64_t>& sizes);

@@ -38,12 +38,6 @@ Term MultiplyTerms(const Term& a, const Term& b) {
   return product;
 }
 
-std::vector<Term> TermsWithConstant(const Expr& x) {
-  std::vector<Term> terms = x.terms();
-  if (x.constant_term() != 0) terms.push_back({x.constant_term(), {}});
-  return terms;
-}
-
 Bounds TermwiseBounds(const Expr& x) {
   Bounds sum = {x.constant_term(), x.constant_term()};
   for (const Term& term : x.terms()) {
@@ -107,6 +101,12 @@ void Fingerprint::Mix(uint64_t word) {
 void Fingerprint::Mix(const Fingerprint& other) {
   Mix(other.first);
   Mix(other.second);
+}
+
+std::vector<Term> TermsWithConstant(const Expr& x) {
+  std::vector<Term> terms = x.terms();
+  if (x.constant_term() != 0) terms.push_back({x.constant_term(), {}});
+  return terms;
 }
 
 Expr Expr::FromTerms(int64_t constant, std::vector<Term> terms) {
@@ -191,10 +191,18 @@ void Expr::CollectSymbols(std::vector<int>& ids) const {
   }
 }
 
-bool Expr::Uses(int symbol) const {
+bool Expr::UsesAny(const std::function<bool(int)>& wanted) const {
   std::vector<int> ids;
   CollectSymbols(ids);
-  return std::find(ids.begin(), ids.end(), symbol) != ids.end();
+  return std::ranges::any_of(ids, wanted);
+}
+
+bool Expr::Uses(int id) const {
+  return UsesAny([id](int other) { return other == id; });
+}
+
+bool Expr::Uses(const Expr& symbol) const {
+  return Uses(symbol.AsSymbol().value_or(-1));
 }
 
 std::string Expr::ToString() const {

@@ -65,7 +65,11 @@ class Expr {
   bool KnownAtBind() const;
   // Appends the ids of its symbols, perhaps with repeats.
   void CollectSymbols(std::vector<int>& ids) const;
-  bool Uses(int symbol) const;
+  // Whether `wanted` holds for the id of any of them.
+  bool UsesAny(const std::function<bool(int)>& wanted) const;
+  bool Uses(int id) const;
+  // False if `symbol` is not just a symbol.
+  bool Uses(const Expr& symbol) const;
   // Replaces each symbol for which `replacement` returns a value.
   Expr Substitute(
       const std::function<std::optional<Expr>(int)>& replacement) const;

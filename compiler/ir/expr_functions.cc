@@ -168,8 +168,7 @@ std::optional<Expr> DivideExactly(const Expr& a, const Expr& b) {
     return std::nullopt;
   }
   const Term divisor = b.IsConstant() ? Term{b.constant_term()} : b.terms()[0];
-  std::vector<Term> terms = a.terms();
-  if (a.constant_term() != 0) terms.push_back({a.constant_term(), {}});
+  std::vector<Term> terms = TermsWithConstant(a);
   for (Term& term : terms) {
     const int64_t quotient =
         FloorQuotient(term.coefficient, divisor.coefficient);

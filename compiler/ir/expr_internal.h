@@ -57,6 +57,9 @@ inline Bounds MaxBounds(Bounds a, Bounds b) {
   return {std::max(a.low, b.low), std::max(a.high, b.high)};
 }
 
+// The constant becomes a last term without factors.
+std::vector<Term> TermsWithConstant(const Expr& x);
+
 // The atom without simplification, or a constant if its bounds allow only one
 // value.
 Expr MakeAtom(Atom::Kind kind, std::vector<Expr> operands, Bounds bounds);

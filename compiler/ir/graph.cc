@@ -86,9 +86,8 @@ std::optional<double> Value::AsUniform() const {
   constexpr int kMostMoves = 16;
   Value source = *this;
   for (int moves = 0; moves < kMostMoves && source.node() != nullptr; ++moves) {
-    const Node& maker = *source.node();
-    if (maker.op != Op::kView && maker.op != Op::kReshape) return std::nullopt;
-    source = maker.inputs[0];
+    if (!IsAlias(source.node())) return std::nullopt;
+    source = source.node()->inputs[0];
   }
   if (!source.is_constant()) return std::nullopt;
   return UniformElement(source.AsTensor());
@@ -192,6 +191,23 @@ void ForEachUse(const Node& node, const std::function<void(Value)>& on_value,
     on_expr(axis.step);
   }
   for (const Block* block : node.blocks) ForEachUse(*block, on_value, on_expr);
+}
+
+void ForEachPart(Node& node, const std::function<void(Value)>& on_value,
+                 const std::function<void(Expr&)>& on_expr) {
+  std::ranges::for_each(node.inputs, on_value);
+  std::ranges::for_each(node.outputs, on_value);
+  std::ranges::for_each(node.scalars, on_expr);
+  std::ranges::for_each(node.spec.starts, on_expr);
+  for (ViewSpec::Axis& axis : node.spec.axes) {
+    on_expr(axis.size);
+    on_expr(axis.step);
+  }
+  for (Block* block : node.blocks) {
+    std::ranges::for_each(block->params, on_value);
+    std::ranges::for_each(block->results, on_value);
+    std::ranges::for_each(block->scalar_results, on_expr);
+  }
 }
 
 void CountUses(Graph& graph) {

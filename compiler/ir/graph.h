@@ -167,6 +167,13 @@ struct Node {
 
   bool Is(Opcode kernel) const { return op == Op::kKernel && opcode == kernel; }
 
+  // Whether its output holds nothing but elements of its inputs, at places that
+  // do not depend on data.
+  bool OnlyMoves() const {
+    return op == Op::kView || op == Op::kReshape || op == Op::kConcat ||
+           op == Op::kUpdate;
+  }
+
   // The rest is for kKernel. `inputs` lacks the operands that it only writes.
   const schema::Record& record() const { return RecordOf(opcode); }
   int first_input() const { return CountLeading(record(), "w"); }
@@ -180,6 +187,11 @@ struct Node {
                                outputs.empty() ? 0 : outputs[0].rank());
   }
 };
+
+// Whether there is a node, and it only shows its input in another way.
+inline bool IsAlias(const Node* node) {
+  return node != nullptr && (node->op == Op::kView || node->op == Op::kReshape);
+}
 
 struct Port {
   std::string name;
@@ -321,6 +333,11 @@ void ForEachNode(const Block& block, const std::function<void(Node&)>& visit);
 void ForEachUse(const Node& node, const std::function<void(Value)>& on_value,
                 const std::function<void(const Expr&)>& on_expr);
 
+// Visits the values and the expressions that a node and the signatures of its
+// blocks hold, so that their sizes can be rewritten. A value may be null.
+void ForEachPart(Node& node, const std::function<void(Value)>& on_value,
+                 const std::function<void(Expr&)>& on_expr);
+
 // Sets ValueData::uses throughout.
 void CountUses(Graph& graph);
 
@@ -328,6 +345,9 @@ void CountUses(Graph& graph);
 // builds, or with RNNVM_VERIFY_IR in the environment, it checks types and
 // shapes too.
 absl::Status Verify(const Graph& graph);
+
+// Such as "f32[B, 40]".
+std::string TypeText(Value value);
 
 // The text form, for tests and --dump-ir.
 std::string ToText(const Graph& graph);

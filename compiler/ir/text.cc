@@ -12,10 +12,6 @@
 namespace rnnvm::ir {
 namespace {
 
-std::string TypeText(Value value) {
-  return NameOf(value.dtype()) + ToString(value.shape());
-}
-
 std::string NameText(const Node& node) {
   constexpr std::array kNames = {"View",   "Reshape", "Concat",
                                  "Update", "",        "ReadScalar",
@@ -121,6 +117,10 @@ class Printer {
 };
 
 }  // namespace
+
+std::string TypeText(Value value) {
+  return NameOf(value.dtype()) + ToString(value.shape());
+}
 
 std::string ToText(const Graph& graph) { return Printer().Print(graph); }
 

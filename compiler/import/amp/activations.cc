@@ -19,10 +19,9 @@ Curve Plain(ActivationKind kind, float alpha = 0) {
 }
 
 Value Leaky(Builder& b, Fields& parameters, Value x) {
-  const Json& slopes = parameters.Get("negative_slopes");
-  const Value slope = slopes.is_null()
-                          ? b.Scalar(parameters.Real("negative_slope", 0.01))
-                          : FloatsOf(b, slopes, "negative_slopes");
+  const Value slope = parameters.Has("negative_slopes")
+                          ? parameters.Floats("negative_slopes")
+                          : b.Scalar(parameters.Real("negative_slope", 0.01));
   return b.Map(Function::kLeakyRelu, {x, slope});
 }
 

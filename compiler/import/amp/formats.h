@@ -4,13 +4,11 @@
 #define RNNVM_COMPILER_IMPORT_AMP_FORMATS_H_
 
 #include <cstdint>
-#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "compiler/import/amp/stream.h"
-#include "compiler/import/common/importer.h"
 #include "compiler/import/common/json.h"
 
 namespace rnnvm::compiler::amp {

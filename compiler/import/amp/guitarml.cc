@@ -14,7 +14,7 @@ Value ApplyGuitarMl(Stream& stream, const Json& file, Value x) {
   Fields about(b, file.at("model_data"));
   Fields state(b, file.at("state_dict"));
   const auto weight = [&](const std::string& key, const Shape& shape) {
-    return WithShape(b, FloatsOf(b, state.Get(key), key), shape, key);
+    return WithShape(b, state.Floats(key), shape, key);
   };
   const auto bias = [&](const std::string& key, const Expr& size) {
     return state.Has(key) ? weight(key, {size}) : Value();

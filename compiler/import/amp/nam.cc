@@ -8,8 +8,7 @@
 #include <vector>
 
 #include "compiler/import/amp/formats.h"
-#include "compiler/import/common/elementwise.h"
-#include "compiler/import/common/products.h"
+#include "compiler/import/common/file.h"
 #include "compiler/import/common/shape_ops.h"
 
 namespace rnnvm::compiler::amp {
@@ -246,7 +245,7 @@ Amp ReadNam(Builder& b, const Json& file) {
   // Files from before the rate was recorded were all trained at 48 kHz.
   const double rate =
       fields.Real("sample_rate", 0) > 0 ? fields.Real("sample_rate") : 48000;
-  const Value weights = FloatsOf(b, fields.Get("weights"), "weights");
+  const Value weights = fields.Floats("weights");
   RequireRank(b, weights, 1, "'weights'");
   return {.channels = Fields(b, settings).Count("in_channels", 1),
           .sample_rate = rate,

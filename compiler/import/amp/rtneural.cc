@@ -6,6 +6,7 @@
 
 #include "compiler/import/amp/formats.h"
 #include "compiler/import/common/elementwise.h"
+#include "compiler/import/common/importer.h"
 #include "compiler/import/common/keras_cell.h"
 #include "compiler/import/common/shape_ops.h"
 #include "compiler/import/common/statistics.h"

@@ -12,8 +12,8 @@ inline constexpr char kRandomRemedy[] =
 // For a file that does not record whether the model was in eval mode.
 inline constexpr char kTrainingRemedy[] =
     "Call model.eval() before exporting or tracing. If it is on even after "
-    "eval(), the code "
-    "passes training=True: pass training=self.training instead.";
+    "eval(), the code passes training=True: pass training=self.training "
+    "instead.";
 
 }  // namespace rnnvm::compiler
 

@@ -138,15 +138,22 @@ int64_t Fields::Int(const std::string& key, std::optional<int64_t> fallback) {
   return !Has(key) && fallback ? *fallback : IntOf(b_, Get(key), key);
 }
 
+std::vector<int64_t> Fields::Ints(const std::string& key) {
+  return IntsOf(b_, Get(key), key);
+}
+
+Value Fields::Floats(const std::string& key) {
+  return FloatsOf(b_, Get(key), key);
+}
+
 int64_t Fields::Count(const std::string& key, std::optional<int64_t> fallback) {
   return Counts(key, 1, fallback)[0];
 }
 
 std::vector<int64_t> Fields::Counts(const std::string& key, size_t count,
                                     std::optional<int64_t> fallback) {
-  std::vector<int64_t> numbers = !Has(key) && fallback
-                                     ? std::vector{*fallback}
-                                     : IntsOf(b_, Get(key), key);
+  std::vector<int64_t> numbers =
+      !Has(key) && fallback ? std::vector{*fallback} : Ints(key);
   if (numbers.size() == 1) numbers.resize(count, numbers[0]);
   if (numbers.size() == count &&
       std::ranges::all_of(numbers, [](int64_t n) { return n > 0; }))

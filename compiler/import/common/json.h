@@ -50,6 +50,9 @@ class Fields {
   bool Flag(const std::string& key, bool fallback = false);
   double Real(const std::string& key, std::optional<double> fallback = {});
   int64_t Int(const std::string& key, std::optional<int64_t> fallback = {});
+  // IntsOf() and FloatsOf() the member.
+  std::vector<int64_t> Ints(const std::string& key);
+  Value Floats(const std::string& key);
   // A positive integer; 1 after a failure.
   int64_t Count(const std::string& key, std::optional<int64_t> fallback = {});
   // `count` positive integers, which one number may stand for.

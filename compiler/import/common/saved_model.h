@@ -7,8 +7,7 @@ namespace rnnvm::compiler {
 
 inline constexpr const char* kSavedModelRefusal =
     "this is a TensorFlow SavedModel, which holds a TensorFlow graph and is "
-    "not "
-    "read. Save the Keras model with model.save('model.keras'). If Keras 2 "
+    "not read. Save the Keras model with model.save('model.keras'). If Keras 2 "
     "wrote the folder, tf_keras.models.load_model(FOLDER) gives the model "
     "back.";
 

@@ -18,9 +18,8 @@ Expr TermCount(const ir::Node& node) {
 }
 
 bool KeepsScale(const ir::Node& node) {
-  return node.op == ir::Op::kView || node.op == ir::Op::kReshape ||
-         node.op == ir::Op::kConcat || node.Is(Opcode::kMap) ||
-         node.Is(Opcode::kReduce) ||
+  return IsAlias(&node) || node.op == ir::Op::kConcat ||
+         node.Is(Opcode::kMap) || node.Is(Opcode::kReduce) ||
          (node.Is(Opcode::kMatMul) && node.inputs[1].is_constant());
 }
 
@@ -38,7 +37,7 @@ SumsByValue FindSumsOver(const ir::Graph& graph, const ir::ChangedSize& size) {
   const auto mark = [&](SumsByValue& sums, const ir::Node& node,
                         const Values& values) {
     const Expr terms = TermCount(node);
-    if (!terms.Uses(size.symbol.AsSymbol().value_or(-1))) return;
+    if (!terms.Uses(size.symbol)) return;
     for (const Value value : values)
       sums[value.id()].insert(
           {size.exported,

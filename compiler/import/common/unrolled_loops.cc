@@ -16,9 +16,7 @@ namespace rnnvm::compiler {
 namespace {
 
 bool SharesASymbol(const Expr& a, const Expr& b) {
-  std::vector<int> symbols;
-  b.CollectSymbols(symbols);
-  return std::ranges::any_of(symbols, [&](int id) { return a.Uses(id); });
+  return b.UsesAny([&](int id) { return a.Uses(id); });
 }
 
 // Drops the checks and the literals that came with reading the axis row by row.
@@ -135,21 +133,8 @@ void FixChangedSizes(ir::Graph& graph,
   for (const ir::Port& output : graph.outputs) fix_value(output.value);
   for (const ir::State& state : graph.states)
     std::ranges::for_each(Values{state.current, state.next}, fix_value);
-  ForEachNode(graph.body, [&](ir::Node& node) {
-    std::ranges::for_each(node.inputs, fix_value);
-    std::ranges::for_each(node.outputs, fix_value);
-    std::ranges::for_each(node.scalars, fix);
-    std::ranges::for_each(node.spec.starts, fix);
-    for (ir::ViewSpec::Axis& axis : node.spec.axes) {
-      fix(axis.size);
-      fix(axis.step);
-    }
-    for (ir::Block* block : node.blocks) {
-      std::ranges::for_each(block->params, fix_value);
-      std::ranges::for_each(block->results, fix_value);
-      std::ranges::for_each(block->scalar_results, fix);
-    }
-  });
+  ForEachNode(graph.body,
+              [&](ir::Node& node) { ForEachPart(node, fix_value, fix); });
 }
 
 }  // namespace rnnvm::compiler

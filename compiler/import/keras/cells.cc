@@ -1,6 +1,5 @@
 #include "compiler/import/keras/cells.h"
 
-#include <utility>
 #include <vector>
 
 #include "compiler/import/common/elementwise.h"

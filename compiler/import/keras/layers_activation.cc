@@ -79,7 +79,7 @@ Value ParametricRelu(Call& c) {
 
 Value SoftmaxLayer(Call& c) {
   c.config.Ignore({"robust_masking"});
-  const std::vector<int64_t> axes = IntsOf(c.b, c.config.Get("axis"), "axis");
+  const std::vector<int64_t> axes = c.config.Ints("axis");
   if (axes.size() != 1) return c.config.RefuseValue("axis");
   if (const Value mask = c.TensorIn(c.Argument(1, {"mask"})).value)
     c.inputs[0].mask = c.b.Cast(mask, DType::kBool);

@@ -87,8 +87,7 @@ Tensors MultiHeadAttention(Call& c) {
                    "softmax_robust_masking", "flash_attention"});
   c.config.RequireOff({"use_gate", "sliding_window"});
   if (c.config.Has("attention_axes") &&
-      IntsOf(b, c.config.Get("attention_axes"), "attention_axes") !=
-          std::vector<int64_t>{1})
+      c.config.Ints("attention_axes") != std::vector<int64_t>{1})
     return c.config.RefuseValue("attention_axes");
   Masked query = c.inputs[0];
   Masked value = c.TensorIn(c.Argument(1, {"value"}));
@@ -119,8 +118,7 @@ Tensors MultiHeadAttention(Call& c) {
   visible.Require(c.TensorIn(c.config.Get("attention_mask")).value);
   if (c.config.Has("attention_mask") &&
       !c.config.Get("attention_mask").is_binary())
-    visible.Require(
-        FloatsOf(b, c.config.Get("attention_mask"), "attention_mask"));
+    visible.Require(c.config.Floats("attention_mask"));
   if (c.config.Flag("use_causal_mask")) visible.RequireCausal(scores);
   Value mask = visible.mask();
   if (mask.rank() == 3) mask = b.Unsqueeze(mask, 1);
@@ -135,7 +133,7 @@ Tensors MultiHeadAttention(Call& c) {
   if (!b.ok()) return Value();
   Shape to = {query.value.dim(2)};
   if (c.config.Has("output_shape")) {
-    const auto sizes = IntsOf(b, c.config.Get("output_shape"), "output_shape");
+    const auto sizes = c.config.Ints("output_shape");
     to.assign(sizes.begin(), sizes.end());
   }
   Tensors results = {

@@ -1,7 +1,6 @@
 // Dense, embedding, masking and normalising layers, and those of training.
 
 #include <algorithm>
-#include <string>
 #include <vector>
 
 #include "compiler/import/common/elementwise.h"
@@ -54,7 +53,7 @@ Tensors Embedding(Call& c) {
 Tensors Masking(Call& c) {
   Builder& b = c.b;
   const Value x = c.Input();
-  const Value padding = FloatsOf(b, c.config.Get("mask_value"), "mask_value");
+  const Value padding = c.config.Floats("mask_value");
   const Value differs = b.Map(Function::kNotEqual, {x, padding});
   // Floats are reduced with SIMD, and bools are not.
   const Value most = b.Reduce(reduce::kMax, AsFloat(b, differs), {-1}, false);
@@ -72,8 +71,7 @@ class WeightAxes {
  public:
   WeightAxes(Call& c, Value x) : c_(c), spread_(x.rank(), 1) {
     if (c.config.Has("axis"))
-      axes_ = NormalizeAxes(c.b, IntsOf(c.b, c.config.Get("axis"), "axis"),
-                            x.rank());
+      axes_ = NormalizeAxes(c.b, c.config.Ints("axis"), x.rank());
     if (!c.b.ok()) axes_.clear();
     if (!std::ranges::is_sorted(axes_)) c.config.RefuseValue("axis");
     for (const int axis : axes_) spread_[axis] = x.dim(axis);
@@ -160,8 +158,7 @@ Value Normalization(Call& c) {
   const Value x = c.Input();
   const WeightAxes along(c, x);
   const auto statistic = [&](const char* key) {
-    return along.Spread(c.config.Has(key) ? FloatsOf(b, c.config.Get(key), key)
-                                          : c.Weight());
+    return along.Spread(c.config.Has(key) ? c.config.Floats(key) : c.Weight());
   };
   const Value mean = statistic("mean");
   const Value deviation = Clamp(
@@ -172,10 +169,8 @@ Value Normalization(Call& c) {
 }
 
 Value Rescaling(Call& c) {
-  const auto setting = [&](const char* key) {
-    return FloatsOf(c.b, c.config.Get(key), key);
-  };
-  return c.b.Add(c.b.Mul(c.Input(), setting("scale")), setting("offset"));
+  return c.b.Add(c.b.Mul(c.Input(), c.config.Floats("scale")),
+                 c.config.Floats("offset"));
 }
 
 }  // namespace

@@ -1,8 +1,5 @@
 // Recurrent layers, and the wrappers Bidirectional and TimeDistributed.
 
-#include <algorithm>
-#include <functional>
-#include <string>
 #include <utility>
 
 #include "compiler/import/common/elementwise.h"

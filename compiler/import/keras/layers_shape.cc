@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <vector>
 
-#include "compiler/import/common/elementwise.h"
 #include "compiler/import/common/shape_ops.h"
 #include "compiler/import/keras/cells.h"
 #include "compiler/import/keras/windows.h"
@@ -19,13 +18,13 @@ Value Flatten(Call& c) {
 
 Value ReshapeLayer(Call& c) {
   const Value x = c.inputs[0].value;
-  const auto sizes = IntsOf(c.b, c.config.Get("target_shape"), "target_shape");
+  const auto sizes = c.config.Ints("target_shape");
   return c.b.Reshape(x, Joined({x.dim(0)}, {sizes.begin(), sizes.end()}));
 }
 
 Value Permute(Call& c) {
   const Value x = c.inputs[0].value;
-  std::vector<int64_t> order = IntsOf(c.b, c.config.Get("dims"), "dims");
+  std::vector<int64_t> order = c.config.Ints("dims");
   order.insert(order.begin(), 0);
   return c.b.Transpose(x, NormalizeAxes(c.b, order, x.rank()));
 }
@@ -120,7 +119,7 @@ Tensors Concatenate(Call& c) {
 // For each row of the batch, contracts one axis of each input.
 Value Dot(Call& c) {
   Builder& b = c.b;
-  const std::vector<int64_t> axes = IntsOf(b, c.config.Get("axes"), "axes");
+  const std::vector<int64_t> axes = c.config.Ints("axes");
   if (axes.empty() || c.inputs.size() != 2) return c.config.RefuseValue("axes");
   Values matrices;
   Shape shape = {c.Input().dim(0)};

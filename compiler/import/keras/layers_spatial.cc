@@ -1,6 +1,5 @@
 // Convolution, pooling, padding, cropping and upsampling.
 
-#include <functional>
 #include <string>
 #include <vector>
 
@@ -79,8 +78,7 @@ Value TransposedConvolution(Call& c, Value x) {
   const Value kernel =
       ReadKernel(c, window, c.config.Count("filters"), x.dim(-1));
   std::vector<int64_t> extra;
-  if (c.config.Has("output_padding"))
-    extra = IntsOf(b, c.config.Get("output_padding"), "output_padding");
+  if (c.config.Has("output_padding")) extra = c.config.Ints("output_padding");
   const bool is_same = window.padding == Window::kSame;
   ir::WindowOptions options = {window.strides, window.dilations};
   for (size_t k = 0; k < window.sizes.size(); ++k) {
@@ -120,7 +118,7 @@ Value GlobalPool(Call& c, Value x, reduce::Kind kind) {
 }
 
 Value PadOrCrop(Call& c, Value x, const std::string& key, int sign) {
-  const std::vector<int64_t> amounts = IntsOf(c.b, c.config.Get(key), key);
+  const std::vector<int64_t> amounts = c.config.Ints(key);
   if (amounts.size() != 2 * (x.rank() - 2)) return c.config.RefuseValue(key);
   std::vector<Expr> before(x.rank());
   std::vector<Expr> after(x.rank());

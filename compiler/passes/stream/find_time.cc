@@ -9,9 +9,8 @@ namespace rnnvm::passes::stream {
 namespace {
 
 bool Uses(const Shape& shape, const Expr& size) {
-  return std::ranges::any_of(shape, [&](const Expr& x) {
-    return x.Uses(size.AsSymbol().value_or(-1));
-  });
+  return std::ranges::any_of(shape,
+                             [&](const Expr& x) { return x.Uses(size); });
 }
 
 // Whether some tensor has an axis for each size, as attention's scores have for
@@ -23,7 +22,7 @@ bool ArePaired(const ir::Graph& graph, const Expr& a, const Expr& b) {
   bool paired = false;
   for (const Node* node : graph.body.nodes) {
     paired |= std::ranges::any_of(node->outputs, has_both);
-    if (node->op != Op::kLoop || !Uses({node->scalars[0]}, a)) continue;
+    if (node->op != Op::kLoop || !node->scalars[0].Uses(a)) continue;
     ForEachUse(
         *node, [&](Value x) { paired |= Uses(x.shape(), b); },
         [](const Expr&) {});
@@ -34,8 +33,8 @@ bool ArePaired(const ir::Graph& graph, const Expr& a, const Expr& b) {
 // Whether the model requires some relation between the two sizes.
 bool AreRelated(const ir::Graph& graph, const Expr& a, const Expr& b) {
   return std::ranges::any_of(graph.body.nodes, [&](const Node* node) {
-    return node->op == Op::kCheck && Uses({node->scalars[0]}, a) &&
-           Uses({node->scalars[0]}, b);
+    return node->op == Op::kCheck && node->scalars[0].Uses(a) &&
+           node->scalars[0].Uses(b);
   });
 }
 
@@ -69,7 +68,7 @@ std::optional<Time> FindTime(const ir::Graph& graph, bool trust_input) {
   for (const Shape* lengths : {&stepped, &slid}) {
     for (const Expr& length : *lengths) {
       for (const Expr& size : sizes) {
-        if (Uses({length}, size)) return Time{size};
+        if (length.Uses(size)) return Time{size};
       }
     }
   }

@@ -84,22 +84,14 @@ class HopCounter {
   }
 
   void Settle(Node& node) {
-    for (const Values* values : {&node.inputs, &node.outputs}) {
-      for (const Value value : *values) Settle(value);
-    }
-    // A range applies to each piece unchanged.
-    if (node.Is(Opcode::kCheckRange)) return;
-    for (Expr& scalar : node.scalars) Settle(scalar);
-    for (Expr& start : node.spec.starts) Settle(start);
-    for (ViewSpec::Axis& axis : node.spec.axes) {
-      Settle(axis.size);
-      Settle(axis.step);
-    }
-    for (Block* block : node.blocks) {
-      for (const Value param : block->params) Settle(param);
+    ForEachPart(
+        node, [&](Value value) { Settle(value); },
+        [&](Expr& x) {
+          // A range applies to each piece unchanged.
+          if (!node.Is(Opcode::kCheckRange)) Settle(x);
+        });
+    for (const Block* block : node.blocks) {
       for (Node* inner : block->nodes) Settle(*inner);
-      for (const Value result : block->results) Settle(result);
-      for (Expr& result : block->scalar_results) Settle(result);
     }
   }
 

@@ -68,11 +68,9 @@ const Pieces::Age& Pieces::AgeOf(const Placement& place) {
 
 Value Pieces::Positions(const Placement& place) {
   const Value age = b_.Reshape(AgeOf(place).hops, RowSizes(place));
-  Shape along(place.shape.size(), 1);
-  along[place.axis] = place.shape[place.axis];
   const Value first =
       b_.Sub(b_.Mul(age, b_.FromExpr(place.rate)), b_.FromExpr(place.lag));
-  return b_.Add(first, b_.Reshape(b_.Iota(along[place.axis]), along));
+  return b_.Add(first, plan_.FrameIndices(place.shape, place.axis));
 }
 
 Value Pieces::IsWarmUp(const Placement& place) {

@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "compiler/passes/rewriter.h"
-
 namespace rnnvm::passes::stream {
 
 Span Step::Blocks() const {
@@ -39,6 +37,12 @@ int Plan::TimeAxis(const Shape& shape) const {
   return static_cast<int>(std::ranges::find_if(shape, timed) - shape.begin());
 }
 
+Value Plan::FrameIndices(const Shape& shape, int axis) {
+  Shape along(shape.size(), 1);
+  along[axis] = shape[axis];
+  return b.Reshape(b.Iota(shape[axis]), along);
+}
+
 Expr Plan::WithHops(const Expr& x, const Expr& count) const {
   return x.Substitute([&](int id) {
     return id == hops.AsSymbol() ? std::optional(count) : std::nullopt;
@@ -46,10 +50,7 @@ Expr Plan::WithHops(const Expr& x, const Expr& count) const {
 }
 
 const ir::State* Plan::KeptSource(Value value) const {
-  while (value.node() &&
-         (value.node()->op == Op::kView || value.node()->op == Op::kReshape)) {
-    value = value.node()->inputs[0];
-  }
+  while (IsAlias(value.node())) value = value.node()->inputs[0];
   const auto found =
       std::ranges::find(graph.states, value, &ir::State::current);
   return value && found != graph.states.end() ? &*found : nullptr;

@@ -126,16 +126,26 @@ struct Step {
   std::optional<Span> made;  // Empty if nothing needs it.
 };
 
+// A cause for Plan::Refuse().
+inline constexpr char kMixesFrames[] =
+    "it reduces or mixes the whole sequence, later frames included";
+
 struct Plan {
   Plan(ir::Graph& whole, const Expr& length)
       : graph(whole), b(whole), time(length) {}
 
   void Refuse(const std::string& cause);
   const Timing& Of(Value value) const;
-  bool UsesHops(const Expr& x) const { return x.Uses(*hops.AsSymbol()); }
+  bool UsesHops(const Expr& x) const { return x.Uses(hops); }
   bool UsesHops(const Shape& shape) const;
   // The one axis whose size depends on time; -1 if there is none.
   int TimeAxis(const Shape& shape) const;
+  bool JoinsAlongTime(const Node& node) const {
+    return node.op == Op::kConcat &&
+           TimeAxis(node.outputs[0].shape()) == node.ints[0];
+  }
+  // The i64 index of each frame along `axis`, which broadcasts to `shape`.
+  Value FrameIndices(const Shape& shape, int axis);
   // The expression for a sequence of `count` hops.
   Expr WithHops(const Expr& x, const Expr& count) const;
   // The model's own state of which `value` is a view, or null.

@@ -53,10 +53,6 @@ Expr Ragged::FindBatch() {
   return 0;
 }
 
-bool Ragged::HasRows(const Expr& size) const {
-  return size.Uses(batch_.AsSymbol().value_or(-1));
-}
-
 bool Ragged::KeepsRowsApart(const Node& node, size_t input) const {
   const Shape& shape = node.inputs[input].shape();
   const auto rank = static_cast<int>(shape.size());
@@ -125,10 +121,7 @@ Value Ragged::Counts(const Shape& shape, int64_t rate) {
 Value Ragged::IsReal(const Shape& shape, int axis, int64_t rate) {
   const Value counts = Counts(shape, rate);
   if (!b_.ok()) return {};
-  Shape along(shape.size(), 1);
-  along[axis] = shape[axis];
-  return b_.Map(Function::kLess,
-                {b_.Reshape(b_.Iota(shape[axis]), along), counts});
+  return b_.Map(Function::kLess, {plan_.FrameIndices(shape, axis), counts});
 }
 
 Value Ragged::After(Value x, int axis, int64_t rate, const Expr& size) {

@@ -32,7 +32,7 @@ class Ragged {
 
  private:
   Expr FindBatch();
-  bool HasRows(const Expr& size) const;
+  bool HasRows(const Expr& size) const { return size.Uses(batch_); }
   bool KeepsRowsApart(const Node& node, size_t input) const;
   void RefuseMixing(const Node& node);
   int RowAxis(const Shape& shape);

@@ -245,6 +245,14 @@ class PieceBuilder {
     });
   }
 
+  // The frames of `x` at `index`, in this shape. An index outside `x` takes its
+  // nearest end.
+  Value FramesAt(Value x, Value index, const Shape& shape, int axis) {
+    index = b_.Map(Function::kMin, {b_.Map(Function::kRelu, {index}),
+                                    b_.FromExpr(x.dim(axis) - 1)});
+    return b_.GatherElements(x, b_.BroadcastTo(index, shape), axis);
+  }
+
   // One part of a prefix, at the positions of `place`. Those outside it repeat
   // its ends.
   Value PrefixPart(const Step& step, Value part, const Placement& place) {
@@ -271,10 +279,7 @@ class PieceBuilder {
       part = b_.Concat({b_.View(window, spec), b_.Full(one, 0, part.dtype())},
                        place.axis);
     }
-    index = b_.Map(Function::kMin, {b_.Map(Function::kRelu, {index}),
-                                    b_.FromExpr(part.dim(place.axis) - 1)});
-    return b_.GatherElements(part, b_.BroadcastTo(index, place.shape),
-                             place.axis);
+    return FramesAt(part, index, place.shape, place.axis);
   }
 
   Value Prefix(const Step& step) {
@@ -331,13 +336,8 @@ class PieceBuilder {
                     {0}, /*keep_axes=*/true);
       const auto shifted = [&](Value frames, Function direction) {
         const Value steps =
-            b_.Map(direction,
-                   {b_.Reshape(b_.Iota(x.dim(0)), {x.dim(0), 1, 1}), skipped});
-        const Value index = b_.Map(
-            Function::kMin,
-            {b_.Map(Function::kRelu, {steps}), b_.FromExpr(x.dim(0) - 1)});
-        return b_.GatherElements(frames, b_.BroadcastTo(index, frames.shape()),
-                                 0);
+            b_.Map(direction, {plan_.FrameIndices(x.shape(), 0), skipped});
+        return FramesAt(frames, steps, frames.shape(), 0);
       };
       Node early = node;
       early.inputs[recurrence::kX] = shifted(x, Function::kAdd);

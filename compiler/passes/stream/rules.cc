@@ -23,8 +23,7 @@ bool IsMadeOf(Value whole, Value part) {
     if (value == part) return true;
     const Node* maker = value.node();
     if (maker == nullptr || !seen.insert(value.id()).second) continue;
-    if (maker->op == Op::kView || maker->op == Op::kReshape ||
-        maker->op == Op::kConcat || maker->op == Op::kUpdate)
+    if (maker->OnlyMoves())
       pending.insert(pending.end(), maker->inputs.begin(), maker->inputs.end());
   }
   return false;
@@ -43,8 +42,7 @@ class Describer {
       Reshape();
     } else if (node_.op == Op::kUpdate) {
       Update();
-    } else if (node_.op == Op::kConcat &&
-               plan_.TimeAxis(node_.outputs[0].shape()) == node_.ints[0]) {
+    } else if (plan_.JoinsAlongTime(node_)) {
       Prefix();
     } else if (node_.op == Op::kLoop) {
       Loop();
@@ -114,8 +112,7 @@ class Describer {
       UseInPlace(Rule::kFrameWise, node_.inputs[k]);
     }
     if (!apart || step_.reads.empty() || plan_.UsesHops(node_.scalars))
-      plan_.Refuse(
-          "it reduces or mixes the whole sequence, later frames included");
+      plan_.Refuse(kMixesFrames);
   }
 
   void View() {
@@ -236,16 +233,14 @@ class Describer {
   }
 
   void WaitForEdge(Value edge) {
-    if (plan_.Of(edge).kind != Kind::kEdge)
-      return plan_.Refuse(
-          "it pads the front with the end of the whole sequence");
+    constexpr char kPadsWithEnd[] =
+        "it pads the front with the end of the whole sequence";
+    if (plan_.Of(edge).kind != Kind::kEdge) return plan_.Refuse(kPadsWithEnd);
     const Node& view = *edge.node();
     const Timing& source = plan_.Of(view.inputs[0]);
     const auto read =
         ReadOfView(plan_, view, source.axis, view.spec.starts[source.axis]);
-    if (!read)
-      return plan_.Refuse(
-          "it pads the front with the end of the whole sequence");
+    if (!read) return plan_.Refuse(kPadsWithEnd);
     for (int axis = 0; axis < edge.rank(); ++axis) {
       if (axis != node_.ints[0] && view.spec.axes[axis].source == source.axis)
         plan_.Refuse(kByPlace);
@@ -316,8 +311,7 @@ class Describer {
       return plan_.Refuse(
           "it may stop early, and a later piece would not know");
     const auto check_expr = [&](const Expr& x) {
-      is_uniform &=
-          !plan_.UsesHops(x) && !x.Uses(counter.AsSymbol().value_or(-1));
+      is_uniform &= !plan_.UsesHops(x) && !x.Uses(counter);
     };
     const auto check_value = [&](Value x) {
       is_uniform &= plan_.Of(x).kind == Kind::kNone;

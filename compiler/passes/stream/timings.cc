@@ -15,6 +15,9 @@ namespace {
 // Keeps the products of rates and positions far from overflow.
 constexpr int64_t kMostPositions = int64_t{1} << 30;
 
+constexpr char kOutOfPace[] =
+    "its positions do not keep pace with those of the input";
+
 // The hops by which a value trails the input.
 double LateHops(const Timing& timing) {
   return static_cast<double>(timing.SettledDelay()) /
@@ -102,8 +105,7 @@ class Timer {
   }
 
   void Visit(Node& node) {
-    const bool pads = node.op == Op::kConcat &&
-                      plan_.TimeAxis(node.outputs[0].shape()) == node.ints[0];
+    const bool pads = plan_.JoinsAlongTime(node);
     // The model's own state may start a layer or a loop.
     Node rest = node;
     size_t starts = node.op == Op::kLoop ? node.inputs.size() : 0;
@@ -183,8 +185,7 @@ class Timer {
     }
     if (!fits || std::abs(timing.delay) > kMostPositions ||
         timing.wait > kMostPositions / timing.rate)
-      return plan_.Refuse(
-          "its positions do not keep pace with those of the input");
+      return plan_.Refuse(kOutOfPace);
     if (step.is_sequential()) timing.delay = timing.SettledDelay();
     if (timing.delay >= timing.rate * timing.wait) timing.wait = 0;
     if (LateHops(timing) > latest_input) timing.cause = node.source;
@@ -193,8 +194,7 @@ class Timer {
       own.axis = plan_.TimeAxis(output.shape());
       if (own.axis >= 0) continue;
       if (!step.is_sequential() || plan_.UsesHops(output.shape()))
-        plan_.Refuse(
-            "it reduces or mixes the whole sequence, later frames included");
+        plan_.Refuse(kMixesFrames);
       own = {.kind = Kind::kLatest,
              .delay = timing.delay + timing.extra,
              .cause = timing.cause.empty() ? node.source : timing.cause};
@@ -214,7 +214,7 @@ class Timer {
       RefuseEdge(output.value);
       plan_.b.SetSource("output '" + output.name + "'");
       if (timing.kind == Kind::kFrames && timing.rate == 0)
-        plan_.Refuse("its positions do not keep pace with those of the input");
+        plan_.Refuse(kOutOfPace);
       need(timing.SettledDelay(),
            timing.cause.empty() ? plan_.b.source() : timing.cause);
       need(plan_.branch_wait * std::max<int64_t>(timing.rate, 1),
