@@ -52,15 +52,29 @@ void CopyPositions(Array& to, int64_t to_begin, const Array& from,
 Array Array::Slice(int64_t begin, int64_t count) const {
   Array part = {name, dtype, shape, {}, time_axis, sound};
   part.shape[time_axis] = count;
-  size_t size = rnnvm_dtype_size(dtype);
-  for (const int64_t extent : part.shape) size *= extent;
-  part.bytes.resize(size);
+  part.bytes.resize(part.WantedBytes());
   CopyPositions(part, 0, *this, begin);
   return part;
 }
 
 void Array::Overwrite(int64_t begin, const Array& part) {
   CopyPositions(*this, begin, part, 0);
+}
+
+size_t Array::WantedBytes() const {
+  size_t size = rnnvm_dtype_size(dtype);
+  for (const int64_t extent : shape) size *= extent;
+  return size;
+}
+
+void Array::SetReal(int64_t index, double value) {
+  const auto type = static_cast<DType>(dtype);
+  kernels::StoreFloat(&bytes[index * SizeOf(type)], type, value);
+}
+
+void Array::SetInteger(int64_t index, int64_t value) {
+  const auto type = static_cast<DType>(dtype);
+  kernels::StoreInteger(&bytes[index * SizeOf(type)], type, value);
 }
 
 double Array::RealAt(int64_t index) const {

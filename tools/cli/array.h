@@ -32,16 +32,19 @@ struct Array {
   Array Slice(int64_t begin, int64_t count) const;
   void Overwrite(int64_t begin, const Array& part);
 
+  // The bytes that the shape and the type call for.
+  size_t WantedBytes() const;
   int64_t Count() const { return bytes.size() / rnnvm_dtype_size(dtype); }
   bool IsFloat() const {
     return dtype == RNNVM_F32 || dtype == RNNVM_F16 || dtype == RNNVM_F64;
   }
   double RealAt(int64_t index) const;
   const std::byte* AddressOf(int64_t index) const {
-    return reinterpret_cast<const std::byte*>(bytes.data()) +
-           index * rnnvm_dtype_size(dtype);
+    return bytes.data() + index * rnnvm_dtype_size(dtype);
   }
-  // For arrays that are not of floats.
+  void SetReal(int64_t index, double value);
+  // These two are for arrays that are not of floats.
+  void SetInteger(int64_t index, int64_t value);
   int64_t IntegerAt(int64_t index) const;
   std::string TextAt(int64_t index) const;
   // Such as "f32[2, 3]".

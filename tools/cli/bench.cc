@@ -12,7 +12,6 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "compiler/import/common/status_macros.h"
-#include "kernels/reference/element.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/recording.h"
 #include "tools/cli/reports.h"
@@ -82,13 +81,11 @@ Arrays AsFullRows(Arrays inputs, const Ports& ports, const Sizes& sizes) {
     if (array.shape.size() == 1) others.erase(ports[k]->size_names[0]);
     const bool is_length = array.shape.size() == 1 && !array.IsFloat() &&
                            array.dtype != RNNVM_BOOL && others.size() == 1;
-    const auto dtype = static_cast<DType>(array.dtype);
-    for (size_t at = 0; at < array.bytes.size(); at += SizeOf(dtype)) {
+    for (int64_t index = 0; index < array.Count(); ++index) {
       if (array.IsFloat()) {
-        kernels::StoreFloat(&array.bytes[at], dtype, 1);
+        array.SetReal(index, 1);
       } else {
-        kernels::StoreInteger(&array.bytes[at], dtype,
-                              is_length ? others.begin()->second : 1);
+        array.SetInteger(index, is_length ? others.begin()->second : 1);
       }
     }
   }

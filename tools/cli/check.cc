@@ -2,7 +2,6 @@
 #include <cmath>
 #include <cstddef>
 #include <cstdint>
-#include <limits>
 #include <optional>
 #include <ostream>
 #include <string>
@@ -20,6 +19,7 @@
 #include "tools/cli/layer_errors.h"
 #include "tools/cli/numpy_format.h"
 #include "tools/cli/recording.h"
+#include "tools/cli/relative_error.h"
 #include "tools/cli/runner.h"
 #include "tools/cli/text.h"
 
@@ -31,7 +31,7 @@ constexpr double kDefaultAtol = 1e-5;
 
 struct Difference {
   double largest = 0;
-  double relative = 0;  // The norm of the error over the norm of `want`.
+  RelativeError relative;
   int64_t outside = 0;  // Elements beyond the tolerance.
   int64_t first_outside = 0;
 };
@@ -40,31 +40,19 @@ struct Difference {
 Difference Measure(const Array& got, const Array& want, int64_t begin,
                    int64_t end, const Flags& flags) {
   Difference difference;
-  double error_squares = 0;
-  double want_squares = 0;
   for (int64_t index = begin; index < end; ++index) {
-    const double ours = got.RealAt(index);
     const double theirs = want.RealAt(index);
-    const bool exact = !got.IsFloat() && !want.IsFloat();
-    const bool same =
-        exact ? got.IntegerAt(index) == want.IntegerAt(index)
-              : ours == theirs || (std::isnan(ours) && std::isnan(theirs));
-    if (std::isfinite(theirs)) want_squares += theirs * theirs;
-    if (same) continue;
-    const bool finite = std::isfinite(ours) && std::isfinite(theirs);
-    const double error = finite ? std::abs(ours - theirs)
-                                : std::numeric_limits<double>::infinity();
+    const double error = difference.relative.Add(got.RealAt(index), theirs);
+    difference.largest = std::max(difference.largest, error);
     const double allowed = flags.atol.value_or(kDefaultAtol) +
                            flags.rtol.value_or(kDefaultRtol) * std::abs(theirs);
-    if (exact || !finite || error > allowed) {
-      if (difference.outside == 0) difference.first_outside = index;
-      ++difference.outside;
-    }
-    error_squares += error * error;
-    difference.largest = std::max(difference.largest, error);
+    const bool is_outside = !got.IsFloat() && !want.IsFloat()
+                                ? got.IntegerAt(index) != want.IntegerAt(index)
+                                : std::isinf(error) || error > allowed;
+    if (!is_outside) continue;
+    if (difference.outside == 0) difference.first_outside = index;
+    ++difference.outside;
   }
-  if (error_squares > 0)
-    difference.relative = std::sqrt(error_squares / want_squares);
   return difference;
 }
 
@@ -82,7 +70,7 @@ void ReportDrift(const Array& got, const Array& want, const Flags& flags,
         Measure(got, want, first * per_call, end * per_call, flags);
     out << absl::StrFormat(
         "  calls %d to %d: largest error %.3g, relative error %.3g\n", first,
-        end - 1, difference.largest, difference.relative);
+        end - 1, difference.largest, difference.relative.value());
   }
 }
 
@@ -199,7 +187,7 @@ absl::Status Check(const Flags& flags, const Io& io) {
     const Difference difference = Measure(got, want, 0, got.Count(), flags);
     io.out << absl::StrFormat(
         "%s %s: largest error %.3g, relative error %.3g\n", PlainText(got.name),
-        got.Type(), difference.largest, difference.relative);
+        got.Type(), difference.largest, difference.relative.value());
     if (flags.steps) ReportDrift(got, want, flags, io.out);
     if (judges && difference.outside > 0) {
       const int64_t at = difference.first_outside;

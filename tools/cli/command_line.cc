@@ -99,14 +99,20 @@ void AddCompileOptions(CLI::App& app, compiler::Options& options) {
       ->allow_extra_args(false);
 }
 
-// Adds a subcommand that takes a program and arrays to run it on.
-CLI::App& AddRunningCommand(CLI::App& app, const std::string& name,
-                            const std::string& help, Flags& flags) {
-  CLI::App& command = *app.add_subcommand(name, help);
+void AddProgram(CLI::App& command, Flags& flags) {
   command
       .add_option("PROGRAM", flags.program,
                   "A .rvm file, or a model to compile on the spot")
       ->required();
+  AddCompileOptions(*command.add_option_group("If PROGRAM is a model"),
+                    flags.compile);
+}
+
+// Adds a subcommand that takes a program and arrays to run it on.
+CLI::App& AddRunningCommand(CLI::App& app, const std::string& name,
+                            const std::string& help, Flags& flags) {
+  CLI::App& command = *app.add_subcommand(name, help);
+  AddProgram(command, flags);
   command
       .add_option("INPUTS", flags.arrays,
                   "Arrays or sounds, in signature order or by name")
@@ -144,8 +150,6 @@ CLI::App& AddRunningCommand(CLI::App& app, const std::string& name,
                   "Fails a call that does more work; see docs/cli.md")
       ->check(CLI::NonNegativeNumber)
       ->type_name("N");
-  AddCompileOptions(*command.add_option_group("If PROGRAM is a model"),
-                    flags.compile);
   return command;
 }
 
@@ -247,14 +251,10 @@ void AddCheck(CLI::App& app, Flags& flags) {
       ->needs(against)
       ->excludes("--chunk");
   command
-      .add_option_function<double>(
-          "--rtol", [&flags](double value) { flags.rtol = value; },
-          "Relative tolerance; 1e-4 by default")
+      .add_option("--rtol", flags.rtol, "Relative tolerance; 1e-4 by default")
       ->check(CLI::NonNegativeNumber);
   command
-      .add_option_function<double>(
-          "--atol", [&flags](double value) { flags.atol = value; },
-          "Absolute tolerance; 1e-5 by default")
+      .add_option("--atol", flags.atol, "Absolute tolerance; 1e-5 by default")
       ->check(CLI::NonNegativeNumber);
   AddSteps(command, flags);
   command.footer(
@@ -265,10 +265,7 @@ void AddCheck(CLI::App& app, Flags& flags) {
 void AddInspect(CLI::App& app, Flags& flags) {
   CLI::App& command =
       *app.add_subcommand("inspect", "Describe a program or a model");
-  command
-      .add_option("PROGRAM", flags.program,
-                  "A .rvm file, or a model to compile on the spot")
-      ->required();
+  AddProgram(command, flags);
   command.add_flag("--disassemble", flags.disassemble,
                    "Lists the instructions");
   command.add_flag("--json", flags.json, "Prints one JSON object");
@@ -276,8 +273,6 @@ void AddInspect(CLI::App& app, Flags& flags) {
       .add_option("--graphviz", flags.output,
                   "Writes the data flow as a Graphviz graph")
       ->type_name("OUT.dot");
-  AddCompileOptions(*command.add_option_group("If PROGRAM is a model"),
-                    flags.compile);
 }
 
 }  // namespace
@@ -346,10 +341,12 @@ int RunCommandLine(std::vector<std::string> words, std::ostream& out,
                                                           {"inspect", Inspect}};
   InputFiles input_files;
   const OutputFile output_file(flags.output, input_files, out);
+  const bool has_terminal =
+      &err == &std::cerr && platform::StandardErrorIsTerminal();
   // A report would corrupt a file that goes to standard output.
   const Io io = {input_files, output_file,
                  output_file.is_standard_output() ? err : out, err,
-                 &err == &std::cerr && platform::StandardErrorIsTerminal()};
+                 has_terminal ? &err : nullptr};
   absl::Status status;
   try {
     status = commands.at(app.get_subcommands()[0]->get_name())(flags, io);

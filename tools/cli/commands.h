@@ -51,7 +51,7 @@ struct Io {
   const OutputFile& output_file;
   std::ostream& out;  // For what it prints.
   std::ostream& err;
-  bool err_is_terminal = false;
+  std::ostream* terminal = nullptr;  // `err`, if it is a terminal.
 };
 
 absl::Status Compile(const Flags& flags, const Io& io);

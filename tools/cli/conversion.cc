@@ -5,20 +5,17 @@
 #include <utility>
 
 #include "compiler/import/common/status_macros.h"
-#include "kernels/reference/element.h"
 
 namespace rnnvm::cli {
 namespace {
 
 // Returns whether the element fits the type of `to`.
 bool CopyElement(const Array& from, Array& to, int64_t index) {
-  const auto dtype = static_cast<DType>(to.dtype);
-  void* address = &to.bytes[index * SizeOf(dtype)];
   if (!from.IsFloat()) {
-    kernels::StoreInteger(address, dtype, from.IntegerAt(index));
+    to.SetInteger(index, from.IntegerAt(index));
     return to.IntegerAt(index) == from.IntegerAt(index);
   }
-  kernels::StoreFloat(address, dtype, from.RealAt(index));
+  to.SetReal(index, from.RealAt(index));
   return std::isinf(to.RealAt(index)) == std::isinf(from.RealAt(index));
 }
 
@@ -35,7 +32,7 @@ absl::Status Convert(Array& array, rnnvm_dtype dtype) {
     return Invalid("input '", array.name, "' must be ", rnnvm_dtype_name(dtype),
                    ", but holds ", kind, ". Convert it with astype().");
   }
-  converted.bytes.resize(array.Count() * rnnvm_dtype_size(dtype));
+  converted.bytes.resize(converted.WantedBytes());
   for (int64_t index = 0; index < array.Count(); ++index) {
     if (CopyElement(array, converted, index)) continue;
     return Invalid("input '", array.name, "' must be ", rnnvm_dtype_name(dtype),

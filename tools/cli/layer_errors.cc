@@ -2,9 +2,7 @@
 
 #include <algorithm>
 #include <array>
-#include <cmath>
 #include <functional>
-#include <limits>
 #include <map>
 #include <string>
 #include <tuple>
@@ -17,6 +15,7 @@
 #include "compiler/passes/layers.h"
 #include "kernels/reference/kernels.h"
 #include "tools/cli/recording.h"
+#include "tools/cli/relative_error.h"
 #include "tools/cli/reports.h"
 #include "tools/cli/text.h"
 
@@ -34,33 +33,7 @@ struct Written {
 // All that each tap gave, in order.
 using Recording = std::map<Tap, std::vector<Written>>;
 
-class LayerError {
- public:
-  void Add(const std::vector<float>& got, const std::vector<float>& want) {
-    for (size_t k = 0; k < got.size(); ++k) {
-      const double theirs = want[k];
-      if (std::isfinite(theirs)) want_squares_ += theirs * theirs;
-      if (got[k] == theirs || (std::isnan(got[k]) && std::isnan(theirs)))
-        continue;
-      const double error = got[k] - theirs;
-      error_squares_ += std::isnan(error)
-                            ? std::numeric_limits<double>::infinity()
-                            : error * error;
-    }
-  }
-  double Relative() const {
-    return error_squares_ > 0 ? std::sqrt(error_squares_ / want_squares_) : 0;
-  }
-
- private:
-  double error_squares_ = 0;
-  double want_squares_ = 0;
-};
-using LayerErrors = std::map<std::string, LayerError>;
-
-std::vector<int64_t> SizesOf(const Tensor& tensor) {
-  return {tensor.sizes.begin(), tensor.sizes.begin() + tensor.rank};
-}
+using LayerErrors = std::map<std::string, RelativeError>;
 
 // Runs the inputs through a program, and shows `see` what its layers write.
 using Watch = std::function<absl::Status(
@@ -77,8 +50,11 @@ absl::StatusOr<LayerErrors> Compare(const Watch& watch, Runner& runner,
     const auto found = recording.find(tap);
     if (found == recording.end() || turn >= found->second.size()) return;
     const Written& want = found->second[turn];
-    if (want.shape != SizesOf(got)) return;
-    errors[std::get<0>(tap)].Add(ir::ReadElements<float>(got), want.elements);
+    if (want.shape != ir::SizesOf(got)) return;
+    RelativeError& error = errors[std::get<0>(tap)];
+    const std::vector<float> elements = ir::ReadElements<float>(got);
+    for (size_t k = 0; k < elements.size(); ++k)
+      error.Add(elements[k], want.elements[k]);
     if (!corrects) return;
     const std::array tensors = {
         got, ir::DenseTensor(want.elements.data(), DType::kF32, want.shape)};
@@ -104,8 +80,8 @@ std::string PatternFor(const std::string& title) {
 void PrintErrors(const vm::ProgramSummary& summary, const LayerErrors& own,
                  const LayerErrors& so_far, std::ostream& out) {
   const auto worst = std::ranges::max_element(
-      own, {}, [](const auto& entry) { return entry.second.Relative(); });
-  const bool differs = worst->second.Relative() > 0;
+      own, {}, [](const auto& entry) { return entry.second.value(); });
+  const bool differs = worst->second.value() > 0;
   bool is_compact = false;
   out << "Relative error of each layer, on exact inputs and in the whole run:\n"
       << absl::StrFormat("%10s %10s  %-7s %s\n", "own", "so far", "weights",
@@ -113,7 +89,7 @@ void PrintErrors(const vm::ProgramSummary& summary, const LayerErrors& own,
   for (const vm::InstructionSummary* first : LayersOf(summary)) {
     const auto text = [&](const LayerErrors& errors) {
       return errors.contains(first->layer)
-                 ? absl::StrFormat("%.3g", errors.at(first->layer).Relative())
+                 ? absl::StrFormat("%.3g", errors.at(first->layer).value())
                  : "-";
     };
     const bool is_worst = differs && first->layer == worst->first;
@@ -155,7 +131,7 @@ absl::Status ReportLayerErrors(Runner& runner, Runner& reference,
   RNNVM_RETURN_IF_ERROR(
       watch(reference, [&](const Tap& tap, const Tensor& tensor) {
         recording[tap].push_back(
-            {SizesOf(tensor), ir::ReadElements<float>(tensor)});
+            {ir::SizesOf(tensor), ir::ReadElements<float>(tensor)});
       }));
   RNNVM_ASSIGN_OR_RETURN(const LayerErrors own,
                          Compare(watch, runner, recording, /*corrects=*/true));

@@ -37,8 +37,7 @@ absl::StatusOr<Arrays> RunPieces(Runner& runner, const Arrays& inputs,
   RNNVM_ASSIGN_OR_RETURN(const int64_t length,
                          RecordingLength(runner, inputs, chunk));
   Arrays wholes(runner.outputs().size());
-  Progress progress(io.err_is_terminal ? &io.err : nullptr,
-                    (length + chunk - 1) / chunk);
+  Progress progress(io.terminal, (length + chunk - 1) / chunk);
   for (int64_t begin = 0; begin < length; begin += chunk) {
     progress.Show(begin / chunk);
     const int64_t count = std::min(chunk, length - begin);
@@ -155,7 +154,7 @@ absl::StatusOr<Arrays> RunRecording(Runner& runner, Arrays given,
       std::chrono::steady_clock::now() - start;
   const double seconds =
       static_cast<double>(sound->length()) / sound->sound.rate;
-  if (io.err_is_terminal) {
+  if (io.terminal != nullptr) {
     io.err << absl::StrFormat(
         "%.2f s of sound in %.3f s: real-time factor %.3g\n", seconds,
         taken.count(), taken.count() / seconds);

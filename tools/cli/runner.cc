@@ -173,7 +173,7 @@ absl::StatusOr<Runner> Runner::Open(compiler::File file, const Flags& flags,
     return Invalid("'", path, "': ", error.message);
   }
   Runner runner;
-  if (io.err_is_terminal) runner.terminal_ = &io.err;
+  runner.terminal_ = io.terminal;
   runner.program_.reset(program, rnnvm_program_free);
   RNNVM_RETURN_IF_ERROR(runner.Restart(flags.run));
   runner.inputs_ = ListPorts(program, rnnvm_program_input);
@@ -247,11 +247,10 @@ absl::StatusOr<Arrays> Runner::Zeros(const Sizes& sizes) const {
                               ? rnnvm_program_hop(program_.get())
                               : 1;
     }
-    const auto count = compiler::CountElements(array.shape, kMaxElements);
-    if (!count)
+    if (!compiler::CountElements(array.shape, kMaxElements))
       return Invalid("input '", array.name, "' has more than the limit of ",
                      kMaxElements, " made-up elements. Pass an array.");
-    array.bytes.resize(*count * rnnvm_dtype_size(array.dtype));
+    array.bytes.resize(array.WantedBytes());
     arrays.push_back(std::move(array));
   }
   return arrays;
@@ -306,10 +305,8 @@ absl::StatusOr<Arrays> Runner::RunOnce(const Arrays& inputs,
     Array array{outputs_[results.size()]->name,
                 output.dtype,
                 {output.shape, output.shape + output.rank}};
-    size_t size = rnnvm_dtype_size(output.dtype);
-    for (const int64_t extent : array.shape) size *= extent;
     const auto* data = static_cast<const std::byte*>(output.data);
-    array.bytes.assign(data, data + size);
+    array.bytes.assign(data, data + array.WantedBytes());
     if (!step) array.time_axis = output_time_axes_[results.size()];
     results.push_back(std::move(array));
   }

@@ -14,7 +14,6 @@
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "compiler/import/common/status_macros.h"
-#include "kernels/reference/element.h"
 #include "tools/cli/runner.h"
 
 namespace rnnvm::cli {
@@ -218,13 +217,11 @@ absl::Status FitSound(Array& sound, const rnnvm_tensor_info& input,
                   std::ranges::max(fitted.shape), " OUT.wav");
   }
   fitted.shape[fitted.time_axis] = frames;
-  const size_t width = rnnvm_dtype_size(input.dtype);
-  fitted.bytes.resize(sound.Count() * width);
+  fitted.bytes.resize(fitted.WantedBytes());
   for (int64_t k = 0; k < sound.Count(); ++k) {
     const double sample = sound.RealAt(k) * (fitted.IsFloat() ? 1 : kFullScale);
     const int64_t index = IndexOf(fitted, k / channels, k % channels);
-    kernels::StoreFloat(&fitted.bytes[index * width],
-                        static_cast<DType>(input.dtype), sample);
+    fitted.SetReal(index, sample);
     if (!fitted.IsFloat() && fitted.RealAt(index) != sample)
       return refuse(
           "the sound has more than 16 bits. Convert it, as with: sox IN -b 16 "

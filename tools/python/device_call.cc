@@ -89,10 +89,9 @@ nb::list RunOnDevice(Session& session, const nb::list& capsules,
     const auto type =
         is_dense ? std::ranges::find(kDTypes, array.dtype()) : kDTypes.end();
     if (type == kDTypes.end() || array.ndim() > RNNVM_MAX_RANK) {
-      Raise(("input " + std::to_string(k) +
-             " must be a dense CUDA array of the program's type and rank. "
-             "Convert it first.")
-                .c_str(),
+      Raise("input " + std::to_string(k) +
+                " must be a dense CUDA array of the program's type and rank. "
+                "Convert it first.",
             RNNVM_INVALID_INPUT);
     }
     inputs.push_back({array.data(),

@@ -45,7 +45,7 @@ T Take(Result<T> result) {
 }
 
 void Require(const absl::Status& status, rnnvm_status kind) {
-  if (!status.ok()) Raise(std::string(status.message()).c_str(), kind);
+  if (!status.ok()) Raise(std::string(status.message()), kind);
 }
 
 // The enumerator at the position of `word` among `choices`.
@@ -56,7 +56,7 @@ Enum Choose(const char* option, const std::string& word, const Names& choices) {
   std::string message =
       std::string(option) + " is '" + word + "', but must be one of:";
   for (const std::string& choice : choices) message += " " + choice;
-  Raise(message.c_str());
+  Raise(message);
 }
 
 template <auto kGet>
@@ -90,8 +90,7 @@ Program LoadFile(const std::string& path) {
   const compiler::File file = Read(path);
   Result<Program> program =
       Program::FromBytes(std::as_bytes(std::span(file.bytes)));
-  if (!program)
-    Raise((path + ": " + program.message()).c_str(), program.code());
+  if (!program) Raise(path + ": " + program.message(), program.code());
   return *std::move(program);
 }
 
@@ -115,9 +114,8 @@ nb::tuple CompileModel(nb::handle source, Names inputs, bool trust_input,
                                .python_call = std::move(python_call)};
   for (const std::string& word : weights) {
     if (!cli::ParseWeights(word, options))
-      Raise(("weights is '" + word +
-             "', but each type must be one of: auto f32 f16 int8")
-                .c_str());
+      Raise("weights is '" + word +
+            "', but each type must be one of: auto f32 f16 int8");
   }
   compiler::File model = {"<bytes>"};
   if (nb::bytes bytes; nb::try_cast(source, bytes)) {
@@ -146,9 +144,8 @@ Session NewSession(const std::shared_ptr<Program>& program,
                    uint64_t instruction_budget) {
   rnnvm_options options = DefaultOptions();
   if (!cli::ParseDevice(device, options)) {
-    Raise(("device is '" + device +
-           "', but must be one of: cpu reference cuda cuda:N")
-              .c_str());
+    Raise("device is '" + device +
+          "', but must be one of: cpu reference cuda cuda:N");
   }
   options.gemm = Choose<rnnvm_gemm>("gemm", gemm, {"auto", "packed", "blas"});
   options.threads = threads;

@@ -53,7 +53,7 @@ nb::object ShapeTuple(const rnnvm_output& output) {
   return nb::tuple(sizes);
 }
 
-void Raise(const char* message, rnnvm_status status) {
+void Raise(std::string_view message, rnnvm_status status) {
   const nb::module_ errors = nb::module_::import_("rnnvm._errors");
   const nb::object text =
       CallPython(errors.attr("with_keywords"), cli::PlainText(message).c_str());
@@ -150,10 +150,9 @@ bool Session::ReadInput(nb::handle value, size_t position, Buffers& buffers) {
     is_tensor = nb::cast<bool>(converted[1]);
   }
   if (!given) {
-    Raise(("input '" + std::string(info.name) + "' must be an array of " +
-           NumpyName(info.dtype) + " and rank " + std::to_string(info.rank) +
-           ". Convert it first.")
-              .c_str(),
+    Raise("input '" + std::string(info.name) + "' must be an array of " +
+              NumpyName(info.dtype) + " and rank " + std::to_string(info.rank) +
+              ". Convert it first.",
           RNNVM_INVALID_INPUT);
   }
   rnnvm_input& input = inputs_[position];
@@ -188,10 +187,9 @@ void Session::SetState(const char* name, nb::handle array) {
   Buffers buffers(running_);
   const std::optional<rnnvm_input> value = InputOf(buffers.Hold(array, kDense));
   if (!value)
-    Raise(("the state '" + std::string(name) +
-           "' cannot hold an array of this type or rank. Convert it to what "
-           "Program.states lists.")
-              .c_str(),
+    Raise("the state '" + std::string(name) +
+              "' cannot hold an array of this type or rank. Convert it to what "
+              "Program.states lists.",
           RNNVM_INVALID_INPUT);
   Require(context_.SetState(name, *value));
 }
@@ -231,10 +229,9 @@ bool Session::IsOnGpu(nb::handle value) const {
 
 nb::object Session::Call(const nb::args& arguments) {
   if (arguments.size() != inputs_.size()) {
-    Raise(("the program has " + std::to_string(inputs_.size()) +
-           " inputs, but " + std::to_string(arguments.size()) +
-           " were given. Program.inputs lists them.")
-              .c_str(),
+    Raise("the program has " + std::to_string(inputs_.size()) +
+              " inputs, but " + std::to_string(arguments.size()) +
+              " were given. Program.inputs lists them.",
           RNNVM_INVALID_INPUT);
   }
   if (!inputs_.empty() && IsOnGpu(arguments[0])) {

@@ -9,6 +9,7 @@
 #include <memory>
 #include <optional>
 #include <span>
+#include <string_view>
 #include <vector>
 
 #include "rnnvm/rnnvm.hpp"
@@ -19,7 +20,7 @@ namespace rnnvm::python {
 namespace nb = nanobind;
 
 // Raises rnnvm.Error. Python's errors travel through nanobind as exceptions.
-[[noreturn]] void Raise(const char* message,
+[[noreturn]] void Raise(std::string_view message,
                         rnnvm_status status = RNNVM_INVALID_ARGUMENT);
 
 inline void Require(const Status& status) {
