@@ -12,8 +12,10 @@ namespace {
 
 void RefuseKind(Builder& b, const Json& json, const std::string& what,
                 const char* kind) {
-  Refuse(b, "'", what, "' is ", json.is_null() ? "missing" : Excerpt(json),
-         ", but must be ", kind, ". Save the model again.");
+  Refuse(
+      b, "'", what, "' is ", json.is_null() ? "missing" : Excerpt(json),
+      ", but must be ", kind,
+      ". Change that setting, or if the file is damaged save the model again.");
 }
 
 void AppendFloats(Builder& b, const Json& json, std::span<const int64_t> shape,

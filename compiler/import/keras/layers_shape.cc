@@ -62,13 +62,20 @@ Tensors Merge(Call& c, Function function) {
   // Those releases also leave masked steps out of a product or an extreme.
   const bool skips = UnitesMasks(c) && function != Function::kAdd &&
                      function != Function::kSub;
+  // Keras converts only floats to the layer's type.
+  const bool are_integers =
+      std::ranges::all_of(c.inputs, [&](const Masked& input) {
+        const DType dtype = input.value.dtype();
+        return !IsFloat(dtype) && dtype != DType::kBool &&
+               dtype == c.inputs[0].value.dtype();
+      });
   Masked total;
   for (size_t k = 0; k < c.inputs.size(); ++k) {
-    Value x = c.Input(k);
+    Value x = are_integers ? c.inputs[k].value : c.Input(k);
     const Value mask = skips && x.rank() == rank ? c.inputs[k].mask : Value();
     while (b.ok() && x.rank() < rank) x = b.Unsqueeze(x, 1);
     if (function == Function::kMul) {
-      if (mask) x = KeepWhere(b, mask, x, b.Scalar(1));
+      if (mask) x = KeepWhere(b, mask, x, b.Scalar(1, x.dtype()));
     } else if (k > 0) {
       if (mask) x = KeepWhere(b, mask, x, total.value);
       if (total.mask) total.value = KeepWhere(b, total.mask, total.value, x);
@@ -88,8 +95,8 @@ Tensors Merge(Call& c, Function function) {
 
 Tensors Average(Call& c) {
   Tensors sum = Merge(c, Function::kAdd);
-  sum[0].value =
-      c.b.Div(sum[0].value, c.b.Scalar(static_cast<double>(c.inputs.size())));
+  sum[0].value = c.b.Div(c.b.Cast(sum[0].value, DType::kF32),
+                         c.b.Scalar(static_cast<double>(c.inputs.size())));
   return sum;
 }
 

@@ -296,7 +296,9 @@ absl::Status AddModelInputs(Builder& b, Options options, Scope& scope) {
   return absl::OkStatus();
 }
 
-absl::Status BuildModel(const Model& model, const std::vector<std::string>& output_names, const Options& options, Builder& b) {
+absl::Status BuildModel(const Model& model,
+                        const std::vector<std::string>& output_names,
+                        const Options& options, Builder& b) {
   if (model.graph.outputs.empty())
     return Invalid("the model has no outputs. Export it again.");
   if (model.opset < 1)
@@ -316,7 +318,8 @@ absl::Status BuildModel(const Model& model, const std::vector<std::string>& outp
   RNNVM_RETURN_IF_ERROR(b.status());
   for (size_t index = 0; index < outputs.size(); ++index) {
     Port port = model.graph.outputs[index];
-    Value value = port.name == output_names[index] ? outputs[index].tensor : b.Scalar(0);
+    Value value =
+        port.name == output_names[index] ? outputs[index].tensor : b.Scalar(0);
     port.is_tensor &= static_cast<bool>(value);
     RNNVM_RETURN_IF_ERROR(CheckPort(port, "output"));
     b.SetSource(absl::StrCat("output '", port.name, "'"));
@@ -336,7 +339,8 @@ absl::Status ImportModel(const ModelFile& file, const Options& options,
   graph.data_files.assign(model.data_files.begin(), model.data_files.end());
   std::vector<std::string> names;
   for (const Port& port : model.graph.outputs) names.push_back(port.name);
-  RNNVM_ASSIGN_OR_RETURN(const std::vector<bool> needed, NeededOutputs(names, options));
+  RNNVM_ASSIGN_OR_RETURN(const std::vector<bool> needed,
+                         NeededOutputs(names, options));
   // Without its name, an output needs no node.
   for (size_t index = 0; index < names.size(); ++index) {
     if (!needed[index]) model.graph.outputs[index] = {};

@@ -127,6 +127,16 @@ TEST_F(KerasTest, ASoftmaxWithoutAnAxisCoversTheWholeTensor) {
               Each(DoubleNear(std::log(0.25), 1e-6)));
 }
 
+TEST_F(KerasTest, MergingLayersKeepIntegers) {
+  const std::vector<float> x = {100, 138, 0, 255};
+  EXPECT_THAT(Operation("Maximum", R"("name": "y", "trainable": true)",
+                        "[X, X]", "uint8", x),
+              ElementsAre(100, 138, 0, 255));
+  EXPECT_THAT(Operation("Add", R"("name": "y", "trainable": true)", "[X, X]",
+                        "uint8", x),
+              ElementsAre(200, 20, 0, 254));
+}
+
 TEST_F(KerasTest, BytesDoNotWrapInSumsProductsAndComparisons) {
   const std::vector<float> x = {100, 120, 90, 110};
   EXPECT_THAT(Operation("Sum", "", "X", "uint8", x), ElementsAre(420));

@@ -101,7 +101,7 @@ inline rnnvm_input Shape(rnnvm_dtype dtype,
 template <std::ranges::contiguous_range Range>
 rnnvm_input Input(const Range& elements, std::span<const int64_t> shape) {
   rnnvm_input input =
-      Shape(DTypeOf<std::ranges::range_value_t<Range> >(), shape);
+      Shape(DTypeOf<std::ranges::range_value_t<Range>>(), shape);
   double count = 1;
   for (const int64_t size : shape) count *= static_cast<double>(size);
   if (count <= static_cast<double>(std::ranges::size(elements))) {
@@ -176,10 +176,10 @@ class Context {
   void ResetState() { rnnvm_state_reset(get()); }
   Status ResetRow(int64_t row) { return Call(rnnvm_state_reset_row, row); }
   // These two allocate their result. The C functions take a buffer instead.
-  Result<std::vector<std::byte> > SaveState() const {
+  Result<std::vector<std::byte>> SaveState() const {
     return Save(rnnvm_state_save);
   }
-  Result<std::vector<std::byte> > SaveRow(int64_t row) const {
+  Result<std::vector<std::byte>> SaveRow(int64_t row) const {
     return Save(rnnvm_state_save_row, row);
   }
   Status RestoreState(std::span<const std::byte> saved) {
@@ -219,8 +219,8 @@ class Context {
   }
 
   template <typename Function, typename... Row>
-  Result<std::vector<std::byte> > Save(Function save, Row... row) const {
-    Result<std::vector<std::byte> > saved;
+  Result<std::vector<std::byte>> Save(Function save, Row... row) const {
+    Result<std::vector<std::byte>> saved;
     size_t size = 0;
     if (save(get(), row..., nullptr, 0, &size, saved.c_error()) == RNNVM_OK) {
       saved->resize(size);
