@@ -25,6 +25,13 @@ ONNX = ROOT / "build" / "wheel-onnx"
 COMPILERS = f"{PREFIX}/bin/x86_64-conda-linux-gnu"
 TOOLS = Path(sysconfig.get_path("scripts"))
 LINKED_STATICALLY = ("cli11", "hdf5-static", "libabseil-static", "nlohmann_json", "libopenblas")
+# With AVX2, the runtime asks OpenBLAS for one of two cores. An alias leaves out another's kernels.
+BLAS_CORES = {
+    "COOPERLAKE": "SKYLAKEX",
+    "SAPPHIRERAPIDS": "SKYLAKEX",
+    "EXCAVATOR": "HASWELL",
+    "ZEN": "HASWELL",
+}
 FROM_DEBIAN = ("libflatbuffers-dev", "libhwy-dev", "libonnx-dev", "libxxhash-dev")
 
 
@@ -52,6 +59,8 @@ def build_for(version: str, scratch: Path) -> Path:
         # The oldest systems have no C++20 library. The rest is what libhdf5.a needs.
         "CMAKE_MODULE_LINKER_FLAGS": "-static-libstdc++ -static-libgcc -Wl,--as-needed",
         "CMAKE_CXX_STANDARD_LIBRARIES": f"-L{PREFIX}/lib -lsz -lz",
+        "RNNVM_BLAS_LINK_OPTIONS": "-Wl,"
+        + ",".join(f"--defsym=gotoblas_{a}=gotoblas_{b}" for a, b in BLAS_CORES.items()),
         "RNNVM_HDF5_LIBRARY": PREFIX / "lib" / "libhdf5.a",
         "RNNVM_ONNX_INCLUDE_DIR": ONNX,
         "RNNVM_ONNX_PROTO_LIBRARY": ONNX / "onnx.o",

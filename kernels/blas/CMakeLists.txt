@@ -14,4 +14,5 @@ rnnvm_may_include(rnnvm_blas kernels/blas platform)
 target_include_directories(rnnvm_blas SYSTEM PRIVATE ${OPENBLAS_INCLUDE_DIRS})
 target_link_libraries(rnnvm_blas PRIVATE ${RNNVM_OPENBLAS_ARCHIVE} Threads::Threads)
 target_link_options(rnnvm_blas PRIVATE LINKER:--exclude-libs,ALL LINKER:--wrap=getenv
-  LINKER:--wrap=pthread_atfork LINKER:--wrap=blas_memory_alloc LINKER:--wrap=blas_memory_free)
+  LINKER:--wrap=pthread_atfork LINKER:--wrap=blas_memory_alloc LINKER:--wrap=blas_memory_free
+  ${RNNVM_BLAS_LINK_OPTIONS})
