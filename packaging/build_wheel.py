@@ -56,9 +56,10 @@ def build_for(version: str, scratch: Path) -> Path:
         "CMAKE_C_COMPILER": f"{COMPILERS}-gcc",
         "CMAKE_CXX_COMPILER": f"{COMPILERS}-g++",
         "CMAKE_PREFIX_PATH": PREFIX,
-        # The oldest systems have no C++20 library. The rest is what libhdf5.a needs.
-        "CMAKE_MODULE_LINKER_FLAGS": "-static-libstdc++ -static-libgcc -Wl,--as-needed",
-        "CMAKE_CXX_STANDARD_LIBRARIES": f"-L{PREFIX}/lib -lsz -lz",
+        # The oldest systems have no C++20 library. libgcc stays shared, because Python ends a
+        # daemon thread with the system's unwinder.
+        "CMAKE_MODULE_LINKER_FLAGS": "-static-libstdc++ -Wl,--as-needed",
+        "CMAKE_CXX_STANDARD_LIBRARIES": f"-L{PREFIX}/lib -lsz -lz",  # For libhdf5.a.
         "RNNVM_BLAS_LINK_OPTIONS": "-Wl,"
         + ",".join(f"--defsym=gotoblas_{a}=gotoblas_{b}" for a, b in BLAS_CORES.items()),
         "RNNVM_HDF5_LIBRARY": PREFIX / "lib" / "libhdf5.a",
