@@ -97,7 +97,7 @@ Port DecodePort(const proto::ValueInfoProto& info) {
 
 // Reads a repeated field by its number, since it is newer than some schemas.
 template <typename Message>
-std::vector<Message> NewerField(const google::protobuf::Message& from,
+std::vector<Message> NewerField(const google::protobuf::MessageLite& from,
                                 int number) {
   google::protobuf::UnknownFieldSet fields;
   fields.ParseFromString(from.SerializeAsString());
