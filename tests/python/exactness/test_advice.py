@@ -66,10 +66,76 @@ def writes_through_an_unknown_view(x: Tensor) -> tuple[Tensor, Tensor]:
     return x, y
 
 
-@pytest.mark.parametrize("model", [writes_noise, writes_through_an_unknown_view])
+def writes_through_a_view_shaped_by_noise(x: Tensor) -> tuple[Tensor, Tensor]:
+    y = x * 2
+    y.view_as(torch.randn_like(x)).add_(1)
+    return x, y
+
+
+def writes_through_a_broadcast_with_noise(x: Tensor) -> tuple[Tensor, Tensor]:
+    y = x * 2
+    torch.broadcast_tensors(torch.randn_like(x), y)[1].zero_()
+    return x, y
+
+
+def writes_the_running_mean_of_noise(x: Tensor) -> tuple[Tensor, Tensor]:
+    mean = x[0] * 2
+    noise = torch.randn_like(x)
+    y = torch.batch_norm(noise, None, None, mean, x[0].exp(), True, 0.1, 1e-5, False)
+    return y, mean
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        writes_noise,
+        writes_through_an_unknown_view,
+        writes_through_a_view_shaped_by_noise,
+        writes_through_a_broadcast_with_noise,
+        writes_the_running_mean_of_noise,
+    ],
+)
 @pytest.mark.parametrize("route", ["export", "script"])
 def test_a_write_by_what_is_left_out_is_not_lost(save, route, model):
     assert "unsupported" in refusal(save(model, route, X), inputs="3,4", keep_output=1)
+
+
+def test_a_write_through_a_cast_to_the_type_of_noise_is_not_lost(save):
+    def model(x):
+        y = x * 2
+        y.type_as(torch.randn_like(x)).zero_()  # TorchScript itself drops this line.
+        return x, y
+
+    assert "unsupported" in refusal(save(model, "export", X), keep_output=1)
+
+
+def adds_a_key(x: Tensor) -> tuple[Tensor, Tensor]:
+    seen = {"a": x}
+    seen.setdefault("b", x * 2)
+    return x, x * len(seen)
+
+
+def removes_an_item(x: Tensor) -> tuple[Tensor, Tensor]:
+    sums = [x.sum(), x.sum() + 1]
+    sums.remove(sums[0])
+    return x, sums[0]
+
+
+@pytest.mark.parametrize("model", [adds_a_key, removes_an_item])
+def test_an_unsupported_change_of_a_list_or_dict_is_not_lost(save, model):
+    assert "unsupported" in refusal(save(model, "script", X), inputs="3,4", keep_output=1)
+
+
+def writes_only_copies(x: Tensor) -> tuple[Tensor, Tensor]:
+    y = x * 2
+    noise = torch.batch_norm(torch.randn_like(x), None, None, y[0], y[1], False, 0.1, 1e-5, False)
+    return (y @ torch.cat([y, noise]).t()).relu_(), y
+
+
+@pytest.mark.parametrize("route", ["export", "script"])
+def test_a_write_into_a_copy_can_be_left_out(save, route):
+    program = rnnvm.compile(save(writes_only_copies, route, X), inputs="3,4", keep_output=1)
+    torch.testing.assert_close(program.context()(X), X * 2)
 
 
 def test_noise_that_is_passed_in(save):

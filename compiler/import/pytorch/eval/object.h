@@ -36,6 +36,7 @@ struct Poison {
   // It comes from an unsupported operator, and spreads to what is computed from
   // it.
   bool is_deferred = false;
+  // A write through it could then change a tensor that is kept.
   bool may_be_view = true;
 };
 

@@ -11,23 +11,6 @@ namespace {
 
 using Names = std::set<std::string>;
 
-bool IsElementwise(const std::string& name) {
-  static const Names* const names = [] {
-    OperatorTable table;
-    AddActivationOperators(table);
-    AddArithmeticOperators(table);
-    auto* all = new Names{"_to_copy",   "clone",     "to",        "type_as",
-                          "empty_like", "full_like", "ones_like", "zeros_like"};
-    for (const auto& [each, unused] : table) {
-      if (!each.ends_with("softmax") && !each.ends_with("glu") &&
-          each.find("prelu") == std::string::npos)
-        all->insert(each);
-    }
-    return all;
-  }();
-  return names->contains(name);
-}
-
 bool IsReduction(const std::string& name) {
   static const auto* const names =
       new Names{"all",    "amax", "amin", "any", "argmax", "argmin",
@@ -121,6 +104,23 @@ bool IgnoresRank(const std::string& name, const Arguments& arguments) {
 }
 
 }  // namespace
+
+bool IsElementwise(const std::string& name) {
+  static const Names* const names = [] {
+    OperatorTable table;
+    AddActivationOperators(table);
+    AddArithmeticOperators(table);
+    auto* all = new Names{"_to_copy",   "clone",     "to",        "type_as",
+                          "empty_like", "full_like", "ones_like", "zeros_like"};
+    for (const auto& [each, unused] : table) {
+      if (!each.ends_with("softmax") && !each.ends_with("glu") &&
+          each.find("prelu") == std::string::npos)
+        all->insert(each);
+    }
+    return all;
+  }();
+  return names->contains(name);
+}
 
 Object AdoptResult(Heap& heap, const std::string& name,
                    const Arguments& arguments, const Object& result) {

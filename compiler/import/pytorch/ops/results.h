@@ -10,6 +10,9 @@
 
 namespace rnnvm::compiler::torch {
 
+// Whether each element of the result comes from the same place of the operands.
+bool IsElementwise(const std::string& name);
+
 // Gives each bare Value in a result a storage. `name` has no in-place suffix.
 Object AdoptResult(Heap& heap, const std::string& name,
                    const Arguments& arguments, const Object& result);

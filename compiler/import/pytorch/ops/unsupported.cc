@@ -6,6 +6,7 @@
 #include "absl/strings/str_split.h"
 #include "compiler/import/common/advice.h"
 #include "compiler/import/pytorch/ops/operators.h"
+#include "compiler/import/pytorch/ops/results.h"
 
 namespace rnnvm::compiler::torch {
 namespace {
@@ -30,23 +31,57 @@ constexpr char kDecomposable[] =
     "rot90 special_entr special_ndtr special_xlog1py sum_to_size take "
     "take_along_dim tensordot trace trapezoid trapz vdot vsplit xlogy";
 
+// These write an argument, although their names have no underscore to say so.
+constexpr char kContainerWrites[] =
+    "_set_item append clear Delete extend insert pop popitem remove reverse "
+    "setdefault sort update";
+constexpr char kNormalizations[] =
+    "_batch_norm_with_update _native_batch_norm_legit batch_norm instance_norm "
+    "native_batch_norm";
+
+// These are not elementwise, but surely give new memory.
+constexpr char kCopying[] =
+    "addmm bmm cat concat concatenate embedding gather index index_select "
+    "linear matmul mm stack";
+
 bool IsListed(const char* list, std::string name) {
   if (name.ends_with('_') && !name.ends_with("__")) name.pop_back();
   const std::vector<std::string> names = absl::StrSplit(list, ' ');
   return std::ranges::count(names, name) > 0;
 }
 
-// The operator may write its first argument, `out`, or if it is not ATen's,
-// any.
-Object Defer(Heap& heap, const std::string& name, const Arguments& arguments,
-             const Poison& poison) {
+bool IsInPlace(const std::string& name) {
+  return name.starts_with("__") ? name.starts_with("__i") : name.ends_with('_');
+}
+
+// Whether the call may change argument `k`.
+bool MayWrite(const std::string& name, const Arguments& arguments, size_t k) {
+  const Object& object = arguments[k].object;
   const bool is_custom =
       name.find_first_of(":.") != std::string::npos && !IsOperator(name);
-  const bool is_in_place =
-      name.starts_with("__") ? name.starts_with("__i") : name.ends_with('_');
+  if (is_custom || arguments[k].name == "out") return true;
+  if (k == 0)
+    return IsInPlace(name) || (IsListed(kContainerWrites, name) &&
+                               !object.IsTensor() && !object.Is<Poison>());
+  // The running mean and variance follow the weight and the bias.
+  if (IsListed(kNormalizations, name))
+    return (k == 3 || k == 4) &&
+           !(arguments.size() > 5 && Identical(arguments[5].object, Bool{0}));
+  return k >= 3 && name == "fused_moving_avg_obs_fake_quant";
+}
+
+// Whether the result may be a view of the first argument, or of its items.
+bool MayGiveView(const std::string& name) {
+  if (name == "to" || name == "type_as") return true;
+  return !IsElementwise(name) && !IsInPlace(name) &&
+         !IsListed(kCopying, name) && !IsListed(kRandom, name);
+}
+
+// Gives the poison, and spoils what the call may write.
+Object Defer(Heap& heap, const std::string& name, const Arguments& arguments,
+             const Poison& poison) {
   for (size_t k = 0; k < arguments.size(); ++k) {
-    if (!is_custom && !(is_in_place && k == 0) && arguments[k].name != "out")
-      continue;
+    if (!MayWrite(name, arguments, k)) continue;
     const Object& written = arguments[k].object;
     const auto* unknown = written.As<Poison>();
     if (const auto* tensor = written.As<Tensor>()) {
@@ -105,23 +140,30 @@ Object Unsupported(Heap& heap, const std::string& name,
 std::optional<Object> PassOnPoison(Heap& heap, const std::string& name,
                                    const Arguments& arguments) {
   if (!heap.defers_unsupported) return std::nullopt;
-  std::optional<Poison> found;
-  const auto look_at = [&](const Object& object) {
-    const Poison* poison =
-        object.Is<Poison>() ? object.As<Poison>() : heap.FindPoison(object);
-    if (poison == nullptr || !poison->is_deferred) return;
-    // What is made of a spoiled tensor may be a view of that too.
-    if (!found || poison->may_be_view) found = *poison;
+  const auto poison_of = [&](const Object& object) {
+    return object.Is<Poison>() ? object.As<Poison>() : heap.FindPoison(object);
   };
-  for (const Argument& argument : arguments) {
-    look_at(argument.object);
-    if (found || (!argument.object.Is<List>() && !argument.object.Is<Tuple>()))
-      continue;
-    const Tuple items = heap.Items(argument.object);
-    for (const Object& item : *items.items) look_at(item);
+  std::optional<Poison> found;
+  bool may_show_clean_tensor = false;
+  for (size_t k = 0; k < arguments.size(); ++k) {
+    const Object& argument = arguments[k].object;
+    const bool has_items = (argument.Is<List>() || argument.Is<Tuple>()) &&
+                           poison_of(argument) == nullptr;
+    for (const Object& object :
+         has_items ? *heap.Items(argument).items : Objects{argument}) {
+      const Poison* poison = poison_of(object);
+      if (poison == nullptr) {
+        may_show_clean_tensor |= object.IsTensor() && (k == 0 || has_items);
+      } else if (poison->is_deferred && (!found || poison->may_be_view)) {
+        // What is made of a spoiled tensor may be a view of that too.
+        found = *poison;
+      }
+    }
   }
-  return found ? std::optional(Defer(heap, name, arguments, *found))
-               : std::nullopt;
+  if (!found) return std::nullopt;
+  // A write through y.view_as(noise) would change y.
+  found->may_be_view |= may_show_clean_tensor && MayGiveView(name);
+  return Defer(heap, name, arguments, *found);
 }
 
 Value RefuseTraining(Heap& heap, const char* what) {
