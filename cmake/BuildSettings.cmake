@@ -15,7 +15,7 @@ if(PROJECT_IS_TOP_LEVEL)
     set(CMAKE_BUILD_TYPE Release)
   endif()
   find_program(RNNVM_CCACHE ccache)
-    if(RNNVM_CCACHE AND CMAKE_HOST_UNIX)
+  if(RNNVM_CCACHE AND CMAKE_HOST_UNIX)
     # Relative paths, so that all build folders and clones share their results.
     set(CMAKE_CXX_COMPILER_LAUNCHER env CCACHE_BASEDIR=${PROJECT_SOURCE_DIR}
         CCACHE_NOHASHDIR=1 ${RNNVM_CCACHE})

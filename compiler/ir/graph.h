@@ -251,8 +251,7 @@ struct Literal {
     kWindow,   // The extent of a window on such an axis, or a shift along it.
     kSize,     // The size of a new axis.
     kZeros,    // A size of zeros of this `shape`, unless they start a layer.
-    kUniform,  // A size of a uniform operand, which an exporter may have
-               // folded.
+    kUniform,  // A size of an operand whose elements are all equal.
     kReduced,  // The size of an axis that a reduction removes from `shape`.
     kDroppedEnd,  // An end that covered the exported `axis`, and was left out.
     kFactor,      // These three are operands of arithmetic on `operand`.

@@ -34,9 +34,7 @@ enum class Inputs : uint8_t {
 };
 
 Inputs KindOfInputs(Value x) {
-  while (x.node() != nullptr &&
-         (x.node()->op == Op::kView || x.node()->op == Op::kReshape))
-    x = x.node()->inputs[0];
+  while (ir::IsAlias(x.node())) x = x.node()->inputs[0];
   const auto is_layer = [](Value part) {
     while (part.node() != nullptr && part.node()->op == Op::kView)
       part = part.node()->inputs[0];

@@ -25,9 +25,7 @@ std::set<int> SourcesOf(Value result, bool only_moves) {
     if (!value || !sources.insert(value.id()).second) continue;
     const Node* node = value.node();
     if (node == nullptr) continue;
-    const bool moves = node->op == Op::kView || node->op == Op::kReshape ||
-                       node->op == Op::kConcat || node->op == Op::kUpdate ||
-                       node->Is(Opcode::kScatter) ||
+    const bool moves = node->OnlyMoves() || node->Is(Opcode::kScatter) ||
                        node->Is(Opcode::kScatterElements);
     if (moves || !only_moves)
       ForEachUse(

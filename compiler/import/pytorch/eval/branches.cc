@@ -107,10 +107,7 @@ class Merger {
   }
 
   bool IsFromOutside(const Expr& expr) const {
-    std::vector<int> symbols;
-    expr.CollectSymbols(symbols);
-    return std::ranges::all_of(symbols,
-                               [&](int id) { return id < first_symbol_; });
+    return !expr.UsesAny([&](int id) { return id >= first_symbol_; });
   }
 
   // Whether the tensor depends only on what was defined before the branch.

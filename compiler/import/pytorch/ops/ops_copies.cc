@@ -193,10 +193,10 @@ Value DiagEmbed(Call& call) {
 }
 
 Object Diag(Call& call) {
-  const Int offset = {call.Integer(1, "diagonal", 0)};
-  if (call.Input().rank() == 1)
-    return OnDiagonal(call.b, call.Input(), call.Integer(1, "diagonal", 0));
-  return CallOperator(call.heap, "diagonal_copy", {{call.Get(0)}, {offset}});
+  const int64_t offset = call.Integer(1, "diagonal", 0);
+  if (call.Input().rank() == 1) return OnDiagonal(call.b, call.Input(), offset);
+  return CallOperator(call.heap, "diagonal_copy",
+                      {{call.Get(0)}, {Int{offset}}});
 }
 
 // The patches of [..., C, H, W], as [..., C * kernel, positions].

@@ -173,7 +173,8 @@ Object BroadcastTensors(Call& call) {
   return call.heap.NewList(std::move(items));
 }
 
-// A view's axis follows one axis of its source, so merge the two first.
+// A view cannot step along two axes at once. So flatten each matrix, and take
+// every (columns + 1)th element.
 Object DiagonalView(Call& call) {
   Builder& b = call.b;
   const Value x = call.Input();

@@ -135,7 +135,7 @@ def _trace(module: torch.nn.Module, example: Example, options: Options, path: Pa
         (value, value.detach().clone()) for value in (*module.parameters(), *module.buffers())
     ]
     tensors = tuple(leaves[position] for position in example.tensors.values())
-    # The fast path of attention is one fused operator, which the compiler lacks.
+    # The fast path of attention may nest its tensors, which the compiler refuses.
     had_fast_path = torch.backends.mha.get_fastpath_enabled()
     torch.backends.mha.set_fastpath_enabled(False)
     try:
