@@ -75,13 +75,7 @@ absl::Status ImportEitherWay(const Importer& importer, const ModelFile& file,
                              const Options& options, ir::Graph& graph) {
   const absl::Status status = ImportAsUnrolled(importer, file, options, graph);
   // Only --trust-input lets an unrolled loop get this far without an error.
-  const auto is_position = [](const ir::Literal& literal) {
-    return literal.number > 1 && (literal.kind == ir::Literal::Kind::kIndex ||
-                                  literal.kind == ir::Literal::Kind::kStart);
-  };
-  const bool may_be_unrolled =
-      !status.ok() ||
-      (options.trust_input && std::ranges::any_of(graph.literals, is_position));
+  const bool may_be_unrolled = !status.ok() || options.trust_input;
   if (graph.changed_sizes.empty() || !may_be_unrolled) return status;
   return ImportRolled(importer, file, options, graph).value_or(status);
 }

@@ -199,6 +199,11 @@ ViewSpec Builder::SelectSpec(const Shape& shape, int axis, const Expr& index) {
   axis = Axis(axis, static_cast<int>(shape.size()));
   if (!ok()) return spec;
   const Expr& size = shape[axis];
+  // The rows x[T - 1 - t] of an unrolled loop are the rows x[-1 - t].
+  if (graph_.expects_unrolled_loops && !index.IsConstant() &&
+      (index - size).AsConstant().value_or(0) < 0 &&
+      LessEqual(0, AsExported(graph_, index)) == 1)
+    return SelectSpec(shape, axis, index - size);
   const std::string message =
       "index {} is out of range for an axis of size {}. Check the inputs.";
   if (index.bounds().high >= 0)

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
+#include "compiler/import/common/frozen_steps.h"
 #include "compiler/import/common/shape_ops.h"
 #include "compiler/import/common/size_literals.h"
 #include "compiler/import/common/status_macros.h"
@@ -367,7 +368,7 @@ std::optional<std::string> FindSuspect(const ir::Graph& graph,
       accuse("the shape of output '" + output.name + "'",
              static_cast<double>(size.exported));
   }
-  return found;
+  return found ? found : FindFrozenSteps(graph, size);
 }
 
 }  // namespace

@@ -250,6 +250,61 @@ def test_a_loop_that_depends_on_its_length_keeps_it(save, compare, name, route):
     compare(model, path, "2,8,8", sequences(8))
 
 
+def reading(read, skipped=0):
+    """A loop whose step `t` takes `read(x, t, T)`. In a trace, T stays a tensor."""
+
+    def function(m, x):
+        rows = [read(x, t, x.size(1)) for t in range(x.size(1) - skipped)]
+        return steps(m, rows, zeros(x))[-1]
+
+    return Cells(function)
+
+
+COUNTED_FROM_THE_END = {
+    "negative": lambda x, t, n: x[:, -1 - t],
+    "select": lambda x, t, n: x[:, n - 1 - t],
+}
+HIDDEN_POSITIONS = {
+    "narrow": lambda x, t, n: x.narrow(1, n - 1 - t, 1)[:, 0],
+    "rotated": lambda x, t, n: x[:, (t + n // 2) % n],
+    "suffix": lambda x, t, n: x[:, n - 1 - t :].mean(1),
+    "prefix": lambda x, t, n: x[:, : n - t].mean(1),
+    "mask": lambda x, t, n: (x * (torch.arange(n) == t)[:, None]).sum(1),
+    "lengths": lambda x, t, n: x[torch.arange(2), (x[..., 0] < 99).sum(1) - 1 - t],
+}
+
+
+@pytest.mark.parametrize("trust_input", [False, True])
+@pytest.mark.parametrize("name", COUNTED_FROM_THE_END)
+def test_a_traced_loop_that_counts_from_the_end_rolls(save, compare, name, trust_input):
+    model = reading(COUNTED_FROM_THE_END[name])
+    path = save(model, "trace", *sequences(8))
+    compare(model, path, "2,T,8", sequences(1, 8, 13), trust_input=trust_input)
+    compare(model, path, "2,11,8", sequences(11), trust_input=trust_input)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        *(reading(read) for read in HIDDEN_POSITIONS.values()),
+        *(reading(read, skipped=3) for read in (COUNTED_FROM_THE_END | HIDDEN_POSITIONS).values()),
+    ],
+)
+def test_steps_without_literal_positions_keep_their_length(save, model):
+    path = save(model, "trace", *sequences(8))
+    for inputs in ("2,T,8", "2,11,8"):
+        with pytest.raises(rnnvm.Error, match="steps of an unrolled loop.* being 8"):
+            rnnvm.compile(path, inputs=inputs)
+
+
+def test_the_taps_of_a_filter_are_no_steps(save, compare):
+    def taps(x):
+        padded = F.pad(x, (0, 0, 3, 0))
+        return sum(padded[:, k : k + x.size(1)] * 0.3**k for k in range(4))
+
+    compare(taps, save(taps, "trace", *sequences(7)), "2,T,8", sequences(1, 12))
+
+
 @pytest.mark.parametrize("name", ["plain", "into_a_buffer", "two_layers"])
 def test_a_fixed_length_does_not_grow_the_file(save, tmp_path, name):
     sizes = []
