@@ -41,7 +41,7 @@ Value Norm(Builder& b, Value x, double order, const std::vector<int>& axes,
   const Value sizes = b.Map(Function::kAbs, {x});
   if (order == 1) return Sum(b, sizes, axes, keep_axes);
   if (order == 0)
-    return Sum(b, b.Map(Function::kSign, {sizes}), axes, keep_axes);
+    return Sum(b, b.Cast(b.Cast(x, DType::kBool), x.dtype()), axes, keep_axes);
   if (std::isinf(order)) {
     return b.Reduce(order > 0 ? reduce::kMax : reduce::kMin, sizes, axes,
                     keep_axes);

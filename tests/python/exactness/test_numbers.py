@@ -173,6 +173,12 @@ def nan_positions(x):
     return torch.stack([y.argmin(1), y.argmax(1), y.min(1)[1], y.max(1)[1]])
 
 
+@MODELS.append
+def nan_signs(x):
+    y = x.sqrt()
+    return y.sign() + torch.linalg.vector_norm(y, 0, [1], True)
+
+
 @pytest.mark.parametrize("model", MODELS)
 def test_scripted(save, compare, model):
     examples = [torch.randn(n, 4) for n in (1, 7, 10, 30, 90, 1000)]

@@ -88,6 +88,14 @@ Lowering AddScaled(Function function, bool swapped = false) {
   };
 }
 
+// PyTorch gives 0 for NaN, where ONNX gives NaN.
+Value Sign(Call& call) {
+  Builder& b = call.b;
+  const Value x = call.Input();
+  const Value sign = b.Map(Function::kSign, {x});
+  return x.is_float() ? b.Where(IsNan(b, x), Like(b, x, 0), sign) : sign;
+}
+
 // Not floor(left / right): the division may round up to a whole number.
 Value FloorQuotient(Builder& b, Value left, Value right) {
   const Value zero = Like(b, left, 0);
@@ -299,7 +307,7 @@ void AddArithmeticOperators(OperatorTable& table) {
     return Reciprocal(b, b.Map(Function::kSqrt, {x}));
   });
   table["rsub"] = AddScaled(Function::kSub, /*swapped=*/true);
-  table["sign"] = table["sgn"] = Unary(Function::kSign);
+  table["sign"] = table["sgn"] = Sign;
   table["square"] = [](Call& call) { return Square(call.b, call.Input()); };
   table["sub"] = table["subtract"] = AddScaled(Function::kSub);
   table["where"] = Where;
