@@ -121,8 +121,14 @@ def removes_an_item(x: Tensor) -> tuple[Tensor, Tensor]:
     return x, sums[0]
 
 
-@pytest.mark.parametrize("model", [adds_a_key, removes_an_item])
-def test_an_unsupported_change_of_a_list_or_dict_is_not_lost(save, model):
+def writes_two_results(x: Tensor) -> tuple[Tensor, Tensor]:
+    values = x * 2
+    _, indices = torch.cummax(x, 0, values=values, indices=x.long())
+    return indices, values
+
+
+@pytest.mark.parametrize("model", [adds_a_key, removes_an_item, writes_two_results])
+def test_an_unsupported_write_that_only_a_script_shows_is_not_lost(save, model):
     assert "unsupported" in refusal(save(model, "script", X), inputs="3,4", keep_output=1)
 
 

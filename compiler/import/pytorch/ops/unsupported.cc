@@ -38,6 +38,8 @@ constexpr char kContainerWrites[] =
 constexpr char kNormalizations[] =
     "_batch_norm_with_update _native_batch_norm_legit batch_norm instance_norm "
     "native_batch_norm";
+constexpr char kObservers[] =
+    "_fused_moving_avg_obs_fq_helper fused_moving_avg_obs_fake_quant";
 
 // These are not elementwise, but surely give new memory.
 constexpr char kCopying[] =
@@ -54,12 +56,21 @@ bool IsInPlace(const std::string& name) {
   return name.starts_with("__") ? name.starts_with("__i") : name.ends_with('_');
 }
 
+// TorchScript spells out=(a, b) as two last keywords, named after the results.
+bool EndsWithTwoOutputs(const Arguments& arguments) {
+  const size_t count = arguments.size();
+  return count > 2 && IsListed("max min values", arguments[count - 2].name) &&
+         IsListed("indices max_values min_indices", arguments[count - 1].name);
+}
+
 // Whether the call may change argument `k`.
 bool MayWrite(const std::string& name, const Arguments& arguments, size_t k) {
   const Object& object = arguments[k].object;
   const bool is_custom =
       name.find_first_of(":.") != std::string::npos && !IsOperator(name);
-  if (is_custom || arguments[k].name == "out") return true;
+  if (is_custom || arguments[k].name == "out" ||
+      (k + 2 >= arguments.size() && EndsWithTwoOutputs(arguments)))
+    return true;
   if (k == 0)
     return IsInPlace(name) || (IsListed(kContainerWrites, name) &&
                                !object.IsTensor() && !object.Is<Poison>());
@@ -67,7 +78,7 @@ bool MayWrite(const std::string& name, const Arguments& arguments, size_t k) {
   if (IsListed(kNormalizations, name))
     return (k == 3 || k == 4) &&
            !(arguments.size() > 5 && Identical(arguments[5].object, Bool{0}));
-  return k >= 3 && name == "fused_moving_avg_obs_fake_quant";
+  return k >= 3 && IsListed(kObservers, name);
 }
 
 // Whether the result may be a view of the first argument, or of its items.
