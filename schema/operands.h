@@ -11,6 +11,7 @@
 #include <array>
 #include <cstdint>
 
+#include "schema/functions.h"
 #include "schema/opcodes.h"
 
 namespace rnnvm {
@@ -132,6 +133,14 @@ namespace scatter {
 enum Tensors : uint8_t { kData, kIndices, kUpdates };
 enum Ints : uint8_t { kMode };
 enum Mode : uint8_t { kAssign, kAdd, kMultiply, kMax, kMin, kModeCount };
+
+// The function that combines the old value with an update; kConstant assigns.
+constexpr Function CombinerOf(int64_t mode) {
+  constexpr std::array<Function, kModeCount> kCombiners = {
+      Function::kConstant, Function::kAdd, Function::kMul, Function::kMax,
+      Function::kMin};
+  return kCombiners[mode];
+}
 }  // namespace scatter
 
 // i64 out[N] = 0, 1, 2, ...

@@ -93,15 +93,12 @@ Indexing Reading(const Call& call, Launcher& launcher) {
 }
 
 Indexing Updating(const Call& call, Launcher& launcher) {
-  constexpr std::array<Function, scatter::kModeCount> kCombiners = {
-      Function::kConstant, Function::kAdd, Function::kMul, Function::kMax,
-      Function::kMin};
   return {call.tensors[scatter::kData],
           call.tensors[scatter::kIndices],
           call.tensors[scatter::kUpdates],
           launcher.Faults(),
           false,
-          kCombiners[call.ints[scatter::kMode]]};
+          scatter::CombinerOf(call.ints[scatter::kMode])};
 }
 
 void TransferSlices(const Indexing& io, Launcher& launcher) {

@@ -70,17 +70,14 @@ auto Reader(const Call& call) {
 auto Updater(const Call& call) {
   return [dtype = call.tensors[scatter::kData].dtype,
           mode = call.ints[scatter::kMode]](void* data, const void* update) {
-    constexpr std::array<Function, scatter::kModeCount> kCombiners = {
-        Function::kConstant, Function::kAdd, Function::kMul, Function::kMax,
-        Function::kMin};
     if (mode == scatter::kAssign) {
       std::memmove(data, update, SizeOf(dtype));
       return;
     }
     WithNumericType(dtype, [&]<typename T>(T) {
       T& value = *static_cast<T*>(data);
-      value =
-          ApplyExactly(kCombiners[mode], value, *static_cast<const T*>(update));
+      value = ApplyExactly(scatter::CombinerOf(mode), value,
+                           *static_cast<const T*>(update));
     });
   };
 }

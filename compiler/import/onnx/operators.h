@@ -4,6 +4,8 @@
 #define RNNVM_COMPILER_IMPORT_ONNX_OPERATORS_H_
 
 #include <functional>
+#include <optional>
+#include <string>
 
 #include "compiler/import/common/importer.h"
 #include "compiler/import/common/pooling.h"
@@ -31,6 +33,15 @@ void AddSpatialOperators(OperatorTable& table);
 
 // Reads kernel_shape, strides, dilations, pads, auto_pad and ceil_mode.
 Pooling ReadPooling(NodeContext& n, Value x);
+
+// An activation, with the defaults of the parameters that it takes.
+struct ActivationDefaults {
+  ActivationKind kind;
+  std::optional<float> alpha;
+  std::optional<float> beta;
+};
+// By its name in any case. Null if ONNX's recurrent layers do not define it.
+const ActivationDefaults* FindActivation(const std::string& name);
 
 Value Gemm(NodeContext& n);
 // x * sigmoid(alpha * x), with this default for the attribute.

@@ -55,27 +55,15 @@ Value ApplyActivation(NodeContext& n, Value x, std::vector<float> parameters) {
   if (name == "Selu")
     return Scale(n.b, Elu(n.b, x, n.Float("activation_alpha", kSeluAlpha)),
                  n.Float("activation_gamma", kSeluScale));
-  const std::map<std::string, Activation> activations = {
-      {"Elu", {ActivationKind::kElu, 1}},
-      {"HardSigmoid", {ActivationKind::kHardSigmoid, 0.2f, 0.5f}},
-      {"LeakyRelu", {ActivationKind::kLeakyRelu, 0.01f}},
-      {"Relu", {ActivationKind::kRelu}},
-      {"Sigmoid", {ActivationKind::kSigmoid}},
-      {"Softplus", {ActivationKind::kSoftplus}},
-      {"Softsign", {ActivationKind::kSoftsign}},
-      {"Tanh", {ActivationKind::kTanh}},
-      {"ThresholdedRelu", {ActivationKind::kThresholdedRelu, 1}}};
-  if (!activations.contains(name))
+  const ActivationDefaults* known = FindActivation(name);
+  if (known == nullptr)
     return Refuse(n.b, "the activation ", name,
                   " is not supported here. Use the file from before ONNX "
                   "Runtime optimised it.");
-  Activation activation = activations.at(name);
-  const bool is_listed = n.Has("activation_params");
-  activation.alpha =
-      is_listed ? parameters[0] : n.Float("activation_alpha", activation.alpha);
-  activation.beta =
-      is_listed ? parameters[1] : n.Float("activation_beta", activation.beta);
-  return n.b.Activate(x, activation);
+  if (!n.Has("activation_params"))
+    parameters = {n.Float("activation_alpha", known->alpha.value_or(0)),
+                  n.Float("activation_beta", known->beta.value_or(0))};
+  return n.b.Activate(x, {known->kind, parameters[0], parameters[1]});
 }
 
 Value FusedConv(NodeContext& n) {

@@ -33,13 +33,6 @@ enum Inputs : uint8_t {
 };
 enum class Direction : uint8_t { kForward, kReverse, kBoth };
 
-// The defaults of the parameters that an activation takes.
-struct ActivationDefaults {
-  ActivationKind kind;
-  std::optional<float> alpha;
-  std::optional<float> beta;
-};
-
 constexpr std::array<ActivationDefaults, 11> kActivations = {
     {{ActivationKind::kRelu},
      {ActivationKind::kTanh},
@@ -65,13 +58,8 @@ std::vector<Activation> ReadActivations(NodeContext& n) {
   };
   std::vector<Activation> activations;
   for (const std::string& name : n.Strings("activations")) {
-    const auto found = std::ranges::find_if(
-        kActivations, [&](const ActivationDefaults& known) {
-          return absl::AsciiStrToLower(name) ==
-                 absl::AsciiStrToLower(
-                     kActivationNames[static_cast<int>(known.kind)]);
-        });
-    if (found == kActivations.end()) {
+    const ActivationDefaults* found = FindActivation(name);
+    if (found == nullptr) {
       Refuse(n.b, "'", name, "' is not an activation that ONNX defines");
       return {};
     }
@@ -255,6 +243,15 @@ Items DynamicQuantizeLstm(NodeContext& n) {
 }
 
 }  // namespace
+
+const ActivationDefaults* FindActivation(const std::string& name) {
+  for (const ActivationDefaults& known : kActivations) {
+    if (absl::AsciiStrToLower(name) ==
+        absl::AsciiStrToLower(kActivationNames[static_cast<int>(known.kind)]))
+      return &known;
+  }
+  return nullptr;
+}
 
 void AddRecurrentOperators(OperatorTable& table) {
   table["GRU"] = [](NodeContext& n) {

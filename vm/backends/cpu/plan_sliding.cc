@@ -299,10 +299,7 @@ bool PrepackConvolution(CpuResources& resources, const Request& request,
                         Error& error) {
   const Tensor& weights = request.call.tensors[conv::kWeights];
   const int64_t groups = request.call.ints[conv::kGroups];
-  // Nothing has checked these shapes yet, and Prepare will never see bad ones.
-  if (!weights.constant || weights.rank != 4 || weights.Count() == 0 ||
-      groups < 1 || weights.sizes[0] % groups != 0)
-    return true;
+  if (weights.Count() == 0) return true;
   const auto pack = [&](Form form) {
     const Filters filters = DescribeFilters(resources, weights, groups, form);
     return resources.Pack(filters.source, filters.layout, error) != nullptr;
