@@ -19,6 +19,8 @@ const size_t ${SYMBOL}_size = ${size};\n")
   return()
 endif()
 
+cmake_policy(SET CMP0116 NEW)  # Ninja takes a depfile with absolute paths.
+
 function(rnnvm_add_model target model)
   cmake_parse_arguments(PARSE_ARGV 2 given "" NAME "")
   cmake_path(ABSOLUTE_PATH model NORMALIZE)
@@ -57,8 +59,10 @@ extern const size_t @symbol@_size;
       set(command ${RNNVM_COMMAND})
     endif()
     set(program ${folder}/${symbol}.rvm)
-    add_custom_command(OUTPUT ${program} DEPENDS ${model} ${command} VERBATIM
-      COMMAND ${command} compile ${model} -o ${program} ${given_UNPARSED_ARGUMENTS}
+    # An ONNX model may keep its weights in other files.
+    add_custom_command(OUTPUT ${program} DEPENDS ${model} ${command} DEPFILE ${program}.d VERBATIM
+      COMMAND ${command} compile ${model} -o ${program} --depfile ${program}.d
+              ${given_UNPARSED_ARGUMENTS}
       WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
   endif()
 

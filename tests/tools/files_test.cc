@@ -108,6 +108,17 @@ TEST_F(FilesTest, ExternalWeightsAreAnInputToo) {
   EXPECT_THAT(Refusal(Piped(split)), HasSubstr("comes from a stream"));
 }
 
+TEST_F(FilesTest, ADepfileListsExternalWeights) {
+  const std::string weights = Write("w 1.bin", std::string(8, '\0'));
+  const std::string split =
+      Write("split.onnx", OnnxModelWithExternalWeight("w 1.bin"));
+  EXPECT_THAT(Command({"compile", split, "-o", program, "--depfile", "-"}).out,
+              AllOf(StartsWith(program + ": " + split + " "),
+                    EndsWith("/w\\ 1.bin\n")));
+  ExpectRefusedAndKept({"compile", split, "-o", program, "--depfile", weights},
+                       weights);
+}
+
 TEST_F(FilesTest, ADashIsStandardOutputAndTheReportMakesWay) {
   const Outcome compiled = Command({"compile", model, "--dump-ir", "-o", "-"});
   EXPECT_EQ(compiled.out, Contents(program));

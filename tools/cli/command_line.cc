@@ -173,6 +173,10 @@ void AddCompile(CLI::App& app, Flags& flags) {
   AddCompileOptions(command, flags.compile);
   command.add_flag("--dump-ir", flags.compile.dump_ir,
                    "Prints the optimised IR");
+  command
+      .add_option("--depfile", flags.depfile,
+                  "Lists the files read, as a rule for Make or Ninja")
+      ->type_name("OUT.d");
   command.footer(
       "Example:\n  rnnvm compile vad.onnx --input input=B,576 --bind sr=16000 "
       "--state stateN=state -o vad.rvm");

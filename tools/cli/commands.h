@@ -25,6 +25,7 @@ struct Flags {
   std::string program;              // A .rvm file or a model.
   std::vector<std::string> arrays;  // [NAME=]IN.npy
   std::string output;               // From -o, --trace or --graphviz.
+  std::string depfile;
   compiler::Options compile;
   rnnvm_options run = RNNVM_OPTIONS_INIT;
   bool steps = false;

@@ -20,6 +20,7 @@ class InputFiles {
   // Records a file that other code has read.
   void Add(const std::string& path) { paths_.push_back(path); }
 
+  const std::vector<std::string>& paths() const { return paths_; }
   // The path by which the file at `path` was read, if it was.
   std::optional<std::string> Find(const std::string& path) const;
 
