@@ -319,6 +319,7 @@ export class Runtime {
     /** @private */
     this.heap = new Heap(wasm);
     this.version = wasm.UTF8ToString(wasm._rnnvm_version());
+    this.instructionSet = wasm.UTF8ToString(wasm._rnnvm_instruction_set());
   }
 
   /**

@@ -126,6 +126,10 @@ def test_cpp_example(tmp_path):
     assert printed.split() == [b"0.80", b"1.60", b"2.40", b"3.20"]
 
 
+def test_the_instruction_set_is_named():
+    assert rnnvm.instruction_set() in ("avx512", "avx2", "sse", "neon", "scalar")
+
+
 def test_metadata_travels_with_the_program():
     module = torch.nn.Linear(2, 2).eval()
     program = rnnvm.compile(module, torch.zeros(1, 2), metadata={"author": "Zoë"})

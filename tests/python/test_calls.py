@@ -303,7 +303,7 @@ def test_weights_take_patterns():
 
 
 def test_a_module_past_a_limit_is_refused_before_it_is_copied(monkeypatch):
-    monkeypatch.setattr("rnnvm._torch._MOST_WEIGHT_BYTES", 10_000)
+    monkeypatch.setattr("rnnvm._core.most_weight_bytes", 10_000)
     module, words = nn.Embedding(100, 64), torch.arange(9)
     with pytest.raises(rnnvm.Error, match="Pass verify=False and weights='int8'"):
         rnnvm.compile(module, words)

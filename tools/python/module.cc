@@ -330,6 +330,8 @@ NB_MODULE(_core, module) {
   nb::set_leak_warnings(false);
   StopWorkAtExit();
   module.attr("version") = rnnvm_version();
+  module.attr("instruction_set") = rnnvm_instruction_set();
+  module.attr("most_weight_bytes") = compiler::Options().most_weight_bytes;
   DefineProgram(module);
   DefineContext(module);
   module.def("load_file", LoadFile);

@@ -19,8 +19,22 @@ if TYPE_CHECKING:
     import onnx
     import torch
 
-__all__ = ["Context", "Error", "Program", "Status", "TensorInfo", "compile", "load"]
+__all__ = [
+    "Context",
+    "Error",
+    "Program",
+    "Status",
+    "TensorInfo",
+    "compile",
+    "instruction_set",
+    "load",
+]
 __version__ = _core.version
+
+
+def instruction_set() -> str:
+    """The vectors that the CPU kernels use on this machine, such as "avx2" or "neon"."""
+    return _core.instruction_set
 
 
 def load(source: str | os.PathLike[str] | bytes) -> Program:

@@ -8,6 +8,8 @@ from rnnvm._arrays import TensorInfo
 from rnnvm._state import State
 
 version: str
+instruction_set: str
+most_weight_bytes: float
 
 class Program:
     """A compiled model. It is immutable, may be shared by threads, and can be pickled."""

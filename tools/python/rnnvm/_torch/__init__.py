@@ -13,6 +13,7 @@ from typing import Any
 
 import torch
 
+from rnnvm import _core
 from rnnvm._errors import Error
 from rnnvm._options import Compiled, Options
 from rnnvm._torch.copying import copy_module, keep_random_state
@@ -22,9 +23,7 @@ from rnnvm._torch.routes import ROUTES, as_saved
 from rnnvm._torch.structure import with_structure
 from rnnvm._torch.trial import Trial, describe
 
-# The compiler's limits: on a file, and on the weights of a program.
-_MOST_SAVED_BYTES = 1 << 31
-_MOST_WEIGHT_BYTES = 1.8e9
+_MOST_SAVED_BYTES = 1 << 31  # The compiler's limit on a file.
 
 
 def save_exported(exported: Any) -> bytes:
@@ -43,10 +42,11 @@ def _require_room(module: torch.nn.Module, verify: bool) -> None:
             "Use a smaller model."
         )
     size = sum(4 * x.numel() for x in dense.values() if x.is_floating_point())
-    if verify and size > _MOST_WEIGHT_BYTES:
+    if verify and size > _core.most_weight_bytes:
         raise Error(
             f"the module is compared with a program of f32 weights, which take {size / 1e9:.3g} "
-            "GB, and the limit is 1.8 GB. Pass verify=False and weights='int8'."
+            f"GB, and the limit is {_core.most_weight_bytes / 1e9:.3g} GB. "
+            "Pass verify=False and weights='int8'."
         )
 
 
