@@ -37,7 +37,7 @@ test: all
 test-sanitize:
 	$(MAKE) PRESET=sanitize configure
 	cmake --build build/sanitize -j $(JOBS) --target vm_test compiler_test replay_test
-	ctest --preset sanitize -j $(JOBS) --no-tests=error -R 'Verifier|Replay|RandomGraphs'
+	ctest --preset sanitize -j $(JOBS) --no-tests=error -R 'Verifier|Replay|RandomGraphs|^Context'
 
 # A .deb and a .tar.gz in build/release/packages.
 packages: all

@@ -59,11 +59,14 @@ void* PlanMemory::Allocate(size_t bytes, size_t alignment) {
   }
 }
 
-bool PlanMemory::Freeze(size_t spare, size_t headroom) {
+bool PlanMemory::Extend(size_t bytes, size_t headroom) {
   headroom_ = headroom;
-  frozen_ = AddBlock(spare);
+  return AddBlock(bytes);
+}
+
+void PlanMemory::Freeze() {
+  frozen_ = true;
   for (Block& block : blocks_) block.Touch();
-  return frozen_;
 }
 
 size_t PlanMemory::capacity() const {

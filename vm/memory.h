@@ -96,8 +96,9 @@ class PlanMemory {
   // The size of a block that did not fit the headroom, or 0.
   size_t refused() const { return refused_; }
 
-  // Adds `spare` bytes of room, and never allocates again.
-  bool Freeze(size_t spare, size_t headroom = SIZE_MAX);
+  bool Extend(size_t bytes, size_t headroom = SIZE_MAX);
+  // It never allocates again.
+  void Freeze();
 
   size_t capacity() const;
 

@@ -75,6 +75,89 @@ TEST(Context, AShortOutputBufferLearnsTheShape) {
   EXPECT_THAT(room, ElementsAre(0, 1, 2));
 }
 
+// Each output reads all of x, and the second reads the first too.
+void Mixer(Builder& b) {
+  const Value x = b.AddInput("x", DType::kF32, {b.Size("N"), 40});
+  const Value y = b.MatMul(x, Weights(b, {40, 40}, 1));
+  const Value z = b.MatMul(b.Add(x, y), Weights(b, {40, 40}, 2));
+  b.AddOutput("y", y);
+  b.AddOutput("z", z);
+  b.AddOutput("sum", b.Add(y, z));
+}
+
+TEST(Context, WorksInPlace) {
+  const Program program = Compile(Mixer);
+  const Tensor x = RandomTensor({9, 40}, 3);
+  const std::vector<Tensor> expected = Outputs(program, {x});
+  for (const size_t shift : {0, 17}) {
+    Context context = ContextOf(program);
+    ASSERT_TRUE(context.Reserve({Shape(RNNVM_F32, x.shape)}));
+    std::vector<float> block = x.values;
+    block.resize(block.size() + shift);
+    std::array<rnnvm_output, 3> outputs = {
+        Output(std::span(block).subspan(shift))};
+    ASSERT_TRUE(context.Run({Input(block, x.shape)}, outputs));
+    for (size_t k = 0; k < outputs.size(); ++k)
+      EXPECT_THAT(Elements<float>(outputs[k]),
+                  testing::ElementsAreArray(expected[k].values));
+  }
+}
+
+TEST(Context, TakesItsOwnResultAsTheNextInput) {
+  const Program program = Compile(Mixer);
+  Context context = ContextOf(program);
+  const Tensor first = RandomTensor({9, 40}, 3);
+  Tensor expected = first;
+  std::span<const float> x = first.values;
+  std::array<rnnvm_output, 3> outputs = {};
+  for (int call = 0; call < 3; ++call) {
+    ASSERT_TRUE(context.Run({Input(x, first.shape)}, outputs));
+    x = Elements<float>(outputs[0]);
+    expected = Outputs(program, {expected}).at(0);
+    EXPECT_THAT(x, testing::ElementsAreArray(expected.values));
+  }
+}
+
+TEST(Context, UnwantedOutputsMayShareABuffer) {
+  const Program program = Compile(Mixer);
+  const Tensor x = RandomTensor({9, 40}, 3);
+  std::vector<float> unwanted(x.values.size());
+  std::array<rnnvm_output, 3> outputs = {Output(unwanted), Output(unwanted)};
+  Context context = ContextOf(program);
+  ASSERT_TRUE(context.Run({Input(x.values, x.shape)}, outputs));
+  EXPECT_THAT(Elements<float>(outputs[2]),
+              testing::ElementsAreArray(Outputs(program, {x}).at(2).values));
+}
+
+// The limit stops the reserve at each of its allocations in turn.
+TEST(Context, RunsAfterAReserveThatFailed) {
+  const Program program = Compile([](Builder& b) {
+    const Value x = b.AddInput("x", DType::kF32, {b.Size("T"), 2, 8});
+    b.AddOutput("y", b.Recurrence(Layer(b, cell::kRnn, x, 8)).y);
+    CountTo(b);
+    b.AddOutput("floats",
+                b.Cast(b.Iota(b.ToExpr(b.AddInput("m", DType::kI64, {}))),
+                       DType::kF32));
+  });
+  const std::vector<Tensor> inputs = {RandomTensor({5, 2, 8}, 1),
+                                      Integers({}, {3}), Integers({}, {4})};
+  const std::vector<Tensor> expected = Outputs(program, inputs);
+  const rnnvm_input count = Shape(RNNVM_I64, {});
+  int survived = 0;
+  rnnvm_options options = DefaultOptions();
+  while (options.memory_limit < 600'000) {
+    options.memory_limit += 5000;
+    Context context = *program.CreateContext(options);
+    if (context.Reserve({Shape(RNNVM_F32, {5, 2, 8}), count, count}, 8192))
+      continue;
+    const auto result = TryRun(context, inputs);
+    if (result.code() == RNNVM_LIMIT_EXCEEDED) continue;
+    ExpectClose(*result, expected);
+    ++survived;
+  }
+  EXPECT_GT(survived, 10);
+}
+
 TEST(Context, AReserveBoundsSizesThatDependOnData) {
   Context context = ContextOf(Compile(CountTo));
   ASSERT_TRUE(context.Reserve({Shape(RNNVM_I64, {})}, 100));

@@ -11,10 +11,8 @@ bool Binder::Bind() {
     return false;
   Add(Kind::kReturn);
   if (!m_.PlaceTemporaries(error_) ||
-      !m_.Provide(m_.scratch, scratch_bytes_, error_)) {
+      !m_.ProvideScratch(scratch_bytes_, error_))
     return false;
-  }
-  m_.workspace.scratch = m_.scratch.data();
   m_.bound = {m_.ops, m_.signature_patches};
   return true;
 }

@@ -18,6 +18,13 @@ bool IsUsable(const void* data, const Slot& slot, rnnvm_dtype dtype) {
          (reinterpret_cast<uintptr_t>(data) & mask) == 0;
 }
 
+// Whether two ranges of bytes meet.
+bool Overlap(const void* a, size_t a_bytes, const void* b, size_t b_bytes) {
+  const auto x = reinterpret_cast<uintptr_t>(a);
+  const auto y = reinterpret_cast<uintptr_t>(b);
+  return x < y + b_bytes && y < x + a_bytes;
+}
+
 bool FailPointer(const char* role, const Port& port, Error& error) {
   return Fail(error, RNNVM_INVALID_ARGUMENT,
               "the memory of %s '%s' is null, too short or misaligned. Give it "
@@ -115,7 +122,24 @@ bool Context::Bind(std::span<const rnnvm_input> inputs, Error& error) {
   return is_bound_;
 }
 
-bool Context::AttachInputs(std::span<const rnnvm_input> inputs, Error& error) {
+bool Context::MayWrite(std::span<const rnnvm_output> outputs, const void* data,
+                       size_t bytes) const {
+  for (size_t k = 0; k < outputs.size(); ++k) {
+    const Slot& slot = machine_.slots[program_->outputs[k].reg];
+    if (Overlap(data, bytes, outputs[k].buffer, slot.arena_bytes) ||
+        Overlap(data, bytes, slot.own.data(), slot.own.size()))
+      return true;
+  }
+  return false;
+}
+
+bool Context::AttachInputs(std::span<const rnnvm_input> inputs,
+                           std::span<const rnnvm_output> outputs,
+                           Error& error) {
+  if (outputs.size() != program_->outputs.size()) {
+    return FailCount("outputs", program_->outputs.size(), outputs.size(),
+                     error);
+  }
   for (size_t k = 0; k < inputs.size(); ++k) {
     const Port& port = program_->inputs[k];
     Slot& slot = machine_.slots[port.reg];
@@ -124,6 +148,13 @@ bool Context::AttachInputs(std::span<const rnnvm_input> inputs, Error& error) {
     }
     const void* data = slot.count == 0 ? machine_.arena.data() : inputs[k].data;
     slot.base = static_cast<std::byte*>(const_cast<void*>(data));
+    // Audio is processed in place, and a result is fed back as the next state.
+    const size_t bytes = machine_.BytesOf(port);
+    if (!device_ && MayWrite(outputs, data, bytes)) [[unlikely]] {
+      if (!machine_.Provide(slot.own, bytes, error)) return false;
+      slot.base = slot.own.data();
+      std::memcpy(slot.base, data, bytes);
+    }
   }
   return true;
 }
@@ -159,10 +190,6 @@ bool Context::Describe(const Port& port, rnnvm_output& output,
 }
 
 bool Context::AttachOutputs(std::span<rnnvm_output> outputs, Error& error) {
-  if (outputs.size() != program_->outputs.size()) {
-    return FailCount("outputs", program_->outputs.size(), outputs.size(),
-                     error);
-  }
   // One short buffer does not keep the other outputs from getting their shapes.
   bool fits = true;
   for (size_t k = 0; k < outputs.size(); ++k) {
@@ -186,7 +213,9 @@ bool Context::AttachOutputs(std::span<rnnvm_output> outputs, Error& error) {
     } else if (known) {
       fits = false;
     }
-    if (known && output.buffer != nullptr && !device_) {
+    // The program may read an output back, so no two may share memory.
+    if (known && output.buffer != nullptr && !device_ &&
+        !MayWrite(outputs.first(k), output.buffer, slot.arena_bytes)) {
       slot.base = static_cast<std::byte*>(output.buffer);
     } else if (!slot.dynamic) {
       if (!machine_.Provide(slot.own, slot.arena_bytes, error)) return false;
@@ -217,9 +246,9 @@ bool Context::Run(std::span<const rnnvm_input> inputs,
                   std::vector<ProfileEvent>* events, Error& error) {
   if (device_) return RunOnDevice(inputs, outputs, events, std::nullopt, error);
   return (FitsBinding(inputs) || Bind(inputs, error)) &&
-         AttachInputs(inputs, error) && AttachOutputs(outputs, error) &&
-         state_.Begin(error) && machine_.Run(events, error) &&
-         DeliverOutputs(outputs, error);
+         AttachInputs(inputs, outputs, error) &&
+         AttachOutputs(outputs, error) && state_.Begin(error) &&
+         machine_.Run(events, error) && DeliverOutputs(outputs, error);
 }
 
 bool Context::RunOnDevice(std::span<const rnnvm_input> inputs,
@@ -250,7 +279,7 @@ bool Context::RunOnDevice(std::span<const rnnvm_input> inputs,
   std::unique_ptr<Accelerator, decltype(await)> on_failure(
       machine_.accelerator);
   if (!(FitsBinding(inputs) || Bind(inputs, error)) ||
-      !AttachInputs(inputs, error) ||
+      !AttachInputs(inputs, outputs, error) ||
       !device_->SendInputs(inputs, stream, error) ||
       !AttachOutputs(outputs, error) || !state_.Begin(error) ||
       !device_->Run(events, error) || !describe_outputs() ||
@@ -259,150 +288,6 @@ bool Context::RunOnDevice(std::span<const rnnvm_input> inputs,
   }
   std::ignore = on_failure.release();
   return true;
-}
-
-bool Context::PrepackWeights(Error& error) {
-  Operands& operands = *machine_.operands;
-  const auto is_constant = [&](int scalar) {
-    return program_->IsConstant(scalar);
-  };
-  for (const Instruction& instruction : program_->instructions) {
-    if (instruction.tensors.empty()) continue;
-    for (size_t k = 0; k < instruction.tensors.size(); ++k) {
-      Tensor& tensor = operands.tensors[k] = {};
-      if (instruction.tensors[k] < 0) continue;
-      const View& view = program_->views[instruction.tensors[k]];
-      tensor = {.dtype = program_->registers[view.reg].dtype, .present = true};
-      if (std::ranges::all_of(view.sizes, is_constant) &&
-          std::ranges::all_of(view.strides, is_constant) &&
-          !machine_.Measure(view, tensor, operands.extents[k], error)) {
-        return false;
-      }
-    }
-    const Call call = {{operands.tensors.data(), instruction.tensors.size()},
-                       {},
-                       instruction.ints,
-                       instruction.floats};
-    if (instruction.record().has_packable_weights(call) &&
-        !machine_.backend->Prepack({instruction.opcode(), call}, error)) {
-      return false;
-    }
-  }
-  return true;
-}
-
-bool Context::BindForReserve(std::span<const rnnvm_input> inputs,
-                             Error& error) {
-  machine_.ForgetBindings();
-  return Bind(inputs, error) && state_.Reserve(error);
-}
-
-bool Context::ReserveSlots(size_t dynamic_elements, Error& error) {
-  Machine& m = machine_;
-  for (size_t reg = 0; reg < m.slots.size(); ++reg) {
-    Slot& slot = m.slots[reg];
-    const Register& declared = program_->registers[reg];
-    slot.reserved_bytes = std::max(slot.reserved_bytes, slot.arena_bytes);
-    if (device_ && declared.storage == Storage::kInput &&
-        !m.Provide(slot.own, slot.count * SizeOf(declared.dtype), error))
-      return false;
-    if (!slot.dynamic && declared.storage != Storage::kOutput) continue;
-    const uint64_t wanted = uint64_t{dynamic_elements} * SizeOf(declared.dtype);
-    // Its scratch memory takes four times as much.
-    if (slot.dynamic && 4 * wanted >= platform::kTooManyBytes)
-      return FailMemory(false, error);
-    const size_t bytes =
-        slot.dynamic ? static_cast<size_t>(wanted) : slot.arena_bytes;
-    if (!m.Provide(slot.own, bytes, error) ||
-        (slot.dynamic && !m.Provide(m.scratch, 4 * bytes, error)))
-      return false;
-  }
-  return true;
-}
-
-// Smaller shapes may take branches that need more memory. For each size in
-// turn, bisection finds the largest value on each side of such a branch.
-bool Context::ReserveOtherBranches(std::span<const rnnvm_input> largest,
-                                   size_t dynamic_elements, Error& error) {
-  constexpr int kMostBinds = 256;
-  bool ok = true;
-  for (auto size = static_cast<int>(program_->constants.size());
-       size < program_->preset_scalars(); ++size) {
-    int binds = 0;
-    const auto path_at = [&](int64_t value) {
-      std::vector<rnnvm_input> inputs(largest.begin(), largest.end());
-      for (size_t k = 0; k < inputs.size(); ++k) {
-        for (int axis = 0; axis < inputs[k].rank; ++axis) {
-          if (program_->inputs[k].sizes[axis] == size)
-            inputs[k].shape[axis] = value;
-        }
-      }
-      ++binds;
-      // Shapes that the model refuses need nothing.
-      ok = ok && (BindForReserve(inputs, error)
-                      ? ReserveSlots(dynamic_elements, error)
-                      : error.status == RNNVM_INVALID_INPUT);
-      return machine_.path;
-    };
-    const auto bisect = [&](const auto& self, int64_t low, uint64_t low_path,
-                            int64_t high, uint64_t high_path) -> void {
-      if (low_path == high_path || high - low < 2 || binds > kMostBinds) return;
-      const int64_t middle = (low + high) / 2;
-      const uint64_t path = path_at(middle);
-      self(self, middle, path, high, high_path);
-      self(self, low, low_path, middle, path);
-    };
-    if (!ok || !BindForReserve(largest, error)) return false;
-    // One below the largest also covers a branch on parity.
-    const int64_t high = machine_.scalars[size] - 1;
-    if (high >= 1) bisect(bisect, 1, path_at(1), high, path_at(high));
-  }
-  return ok && BindForReserve(largest, error);
-}
-
-bool Context::Reserve(std::span<const rnnvm_input> largest,
-                      size_t dynamic_elements, Error& error) {
-  // Smaller shapes may take other kernels.
-  constexpr size_t kSparePlanBytes = 16 << 10;
-  constexpr size_t kSpareScratchBytes = 64 << 10;
-  Machine& m = machine_;
-  if (dynamic_elements > kMaxSize) {
-    return Fail(error, RNNVM_INVALID_ARGUMENT,
-                "dynamic_elements is %zu, but must be below 2^31.",
-                dynamic_elements);
-  }
-  if (device_) device_->Forget();
-  m.backend->BeginReserve();
-  m.touches_pages = m.accelerator == nullptr;
-  m.reserved = is_bound_ = false;
-  m.ForgetBindings();
-  m.plans = {};
-  m.dynamic_plans = {};
-  for (Slot& slot : m.slots) slot.reserved_bytes = 0;
-  size_t operand_count = 0;
-  for (const Instruction& instruction : program_->instructions) {
-    operand_count += instruction.tensors.size();
-  }
-  m.ops.reserve(2 * program_->instructions.size() + operand_count + 1);
-  m.arena_patches.reserve(operand_count);
-  m.signature_patches.reserve(operand_count);
-  if (!PrepackWeights(error) || !BindForReserve(largest, error) ||
-      !ReserveSlots(dynamic_elements, error) ||
-      (m.path != 0 &&
-       !ReserveOtherBranches(largest, dynamic_elements, error))) {
-    return false;
-  }
-  const bool varies = !program_->size_names.empty() || dynamic_elements > 0;
-  if (!m.Provide(m.scratch, varies ? kSpareScratchBytes : 0, error))
-    return false;
-  m.workspace.scratch = m.scratch.data();
-  const size_t kept_bytes =
-      std::min(m.KeptBindingBytes(), kMostBindings * m.plans.used());
-  if (!m.plans.Freeze(kSparePlanBytes + m.plans.capacity() + kept_bytes,
-                      m.Headroom()))
-    return m.FailPlanMemory(m.plans, error);
-  m.reserved = m.dynamic_plans.Freeze(kSparePlanBytes, m.Headroom());
-  return m.reserved || m.FailPlanMemory(m.dynamic_plans, error);
 }
 
 }  // namespace rnnvm::vm

@@ -47,16 +47,22 @@ class Context {
  private:
   bool FitsBinding(std::span<const rnnvm_input> inputs) const;
   bool Bind(std::span<const rnnvm_input> inputs, Error& error);
-  // Also lays out the arena again, and takes the memory of the state.
-  bool BindForReserve(std::span<const rnnvm_input> inputs, Error& error);
   bool BindInput(const Port& port, const rnnvm_input& input, Error& error);
-  bool AttachInputs(std::span<const rnnvm_input> inputs, Error& error);
+  // Whether computing these first outputs may overwrite some of the bytes.
+  bool MayWrite(std::span<const rnnvm_output> outputs, const void* data,
+                size_t bytes) const;
+  bool AttachInputs(std::span<const rnnvm_input> inputs,
+                    std::span<const rnnvm_output> outputs, Error& error);
   bool AttachOutputs(std::span<rnnvm_output> outputs, Error& error);
   bool DeliverOutputs(std::span<rnnvm_output> outputs, Error& error);
   bool ShapeIsKnown(const Port& port) const;
   // Fills in an output's type and shape, and checks that it has room.
   bool Describe(const Port& port, rnnvm_output& output, Error& error) const;
+
+  // In reserve.cc.
   bool PrepackWeights(Error& error);
+  // Also lays out the arena again, and takes the memory of the state.
+  bool BindForReserve(std::span<const rnnvm_input> inputs, Error& error);
   // Takes the memory that the present binding needs, for a reserve.
   bool ReserveSlots(size_t dynamic_elements, Error& error);
   bool ReserveOtherBranches(std::span<const rnnvm_input> largest,

@@ -248,10 +248,9 @@ class Interpreter {
     if (!m_.Decode(instruction, operands, error_) ||
         (kWatched && !Spend(BudgetCost(instruction.opcode(), operands.call))) ||
         !m_.Prepare(instruction.opcode(), m_.dynamic_plans, kernel, error_) ||
-        !m_.Provide(m_.scratch, kernel.scratch_bytes, error_)) {
+        !m_.ProvideScratch(kernel.scratch_bytes, error_)) {
       return nullptr;
     }
-    m_.workspace.scratch = m_.scratch.data();
     if (kernel.run == nullptr) return &op + 1;
     std::array<void*, kMaxOperands> data = {};
     for (size_t k = 0; k < instruction.tensors.size(); ++k) {

@@ -136,6 +136,11 @@ void Machine::Fetch(void* to, const std::byte* from, size_t bytes) const {
   if (bytes != 0) std::memcpy(to, from, bytes);
 }
 
+void Machine::Copy(std::byte* to, const std::byte* from, size_t bytes) const {
+  if (accelerator != nullptr) return accelerator->Copy(to, from, bytes);
+  if (bytes != 0) std::memcpy(to, from, bytes);
+}
+
 bool Machine::AwaitDevice(Error& error) const {
   Accelerator::FaultReport report;
   if (accelerator == nullptr) return true;

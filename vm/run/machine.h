@@ -34,7 +34,7 @@ struct Slot : Place {
   // so that the arena's layout, and with it the arena's size, stays as
   // reserved.
   size_t reserved_bytes = 0;
-  Block own;  // For a dynamic register, or an output without a buffer.
+  Block own;  // For a dynamic register, or a port that cannot use its buffer.
 };
 
 // A view with its sizes filled in, apart from its place in the register.
@@ -168,9 +168,16 @@ struct Machine {
            Grow(block, bytes, error, keep);
   }
   bool Grow(Block& block, size_t bytes, Error& error, size_t keep);
+  bool ProvideScratch(size_t bytes, Error& error) {
+    if (!Provide(scratch, bytes, error)) return false;
+    workspace.scratch = scratch.data();
+    return true;
+  }
   // Copies between the host and a block, wherever that is.
   void Store(std::byte* to, const void* from, size_t bytes) const;
   void Fetch(void* to, const std::byte* from, size_t bytes) const;
+  // Copies between two blocks.
+  void Copy(std::byte* to, const std::byte* from, size_t bytes) const;
   // Waits for the accelerator, and fails with anything that went wrong on it.
   bool AwaitDevice(Error& error) const;
   size_t MemoryInUse() const;

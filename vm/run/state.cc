@@ -64,14 +64,6 @@ bool StateStore::ProvideInitial(Entry& entry, size_t bytes, Error& error) {
   return true;
 }
 
-void StateStore::Copy(std::byte* to, const std::byte* from,
-                      size_t bytes) const {
-  if (bytes == 0) return;
-  if (machine_.accelerator != nullptr)
-    return machine_.accelerator->Copy(to, from, bytes);
-  std::memcpy(to, from, bytes);
-}
-
 bool StateStore::Bind(Error& error) {
   is_bound_ = false;
   for (Entry& entry : entries_) {

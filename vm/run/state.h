@@ -100,8 +100,6 @@ class StateStore {
   int Find(const char* name, Error& error) const;
   // Makes `initial` hold at least this much.
   bool ProvideInitial(Entry& entry, size_t bytes, Error& error);
-  // Copies between two blocks, wherever they are.
-  void Copy(std::byte* to, const std::byte* from, size_t bytes) const;
   // Gives a state that has a settled value the one for this many rows.
   void Settle(Entry& entry, int64_t rows);
   // Updates the states that remember the batch size.

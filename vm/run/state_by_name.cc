@@ -116,7 +116,7 @@ bool StateStore::Set(const char* name, const rnnvm_input& value, Error& error) {
         return false;
       if (!applies) continue;
       entry.Hold(shape, *count);
-      Copy(entry.data(), entry.initial.data(), *count);
+      machine_.Copy(entry.data(), entry.initial.data(), *count);
       if (settles) Settle(entry, sizes[batch]);
     }
   }

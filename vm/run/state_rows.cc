@@ -99,7 +99,7 @@ bool StateStore::Start(Error& error) {
   for (Entry& entry : entries_) {
     if (entry.started) continue;
     entry.Hold(entry.bound_sizes, entry.bound_bytes);
-    Copy(entry.data(), entry.initial.data(), entry.bytes);
+    machine_.Copy(entry.data(), entry.initial.data(), entry.bytes);
   }
   return true;
 }
@@ -119,7 +119,7 @@ bool StateStore::ResetRow(int64_t row, Error& error) {
 void StateStore::GatherRows(const Entry& entry, std::span<const int64_t> rows,
                             size_t bytes) const {
   if (!entry.started)
-    return Copy(entry.next.data(), entry.initial.data(), bytes);
+    return machine_.Copy(entry.next.data(), entry.initial.data(), bytes);
   if (bytes == 0) return;
   const int axis = entry.declared->batch_axis;
   size_t run = bytes / rows.size();
@@ -134,8 +134,9 @@ void StateStore::GatherRows(const Entry& entry, std::span<const int64_t> rows,
              rows[end] == (is_fresh ? -1 : rows[end - 1] + 1))
         ++end;
       const size_t count = (end - k) * run;
-      Copy(entry.next.data() + at,
-           is_fresh ? entry.initial.data() + at : old + rows[k] * run, count);
+      machine_.Copy(entry.next.data() + at,
+                    is_fresh ? entry.initial.data() + at : old + rows[k] * run,
+                    count);
       at += count;
       k = end;
     }

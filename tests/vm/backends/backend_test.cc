@@ -91,7 +91,7 @@ TEST_F(BackendTest, PrepackPacksAllThatAnyShapeNeeds) {
 }
 
 TEST_F(BackendTest, ReportsFrozenPlanMemory) {
-  ASSERT_TRUE(memory_.Freeze(0));
+  memory_.Freeze();
   const auto backend = Create();
   Kernel kernel;
   for (int i = 0;

@@ -207,9 +207,10 @@ typedef struct rnnvm_input {
   int64_t shape[RNNVM_MAX_RANK];
 } rnnvm_input;
 
-/* Where an output goes. The caller sets the first two fields: a buffer that
- * overlaps no input or other output, or NULL to use the context's own memory,
- * which stays valid until the next call on the context. */
+/* Where an output goes. The caller sets the first two fields: a buffer, or NULL
+ * to use the context's own memory. That stays valid until the next call on the
+ * context, which may take it as an input. A buffer may be an input's memory
+ * too. Outputs that share one overwrite each other, and affect no other. */
 typedef struct rnnvm_output {
   void* buffer;
   size_t capacity; /* In bytes. */
