@@ -38,7 +38,7 @@ def build_and_test(command, folder):
     return library
 
 
-@pytest.mark.parametrize("command", ["g++ -O2", "clang++-19 -O2"])
+@pytest.mark.parametrize("command", ["g++ -O2", "clang++-19 -O2", "g++ -O0"])
 def test_one_command_builds_it(command, tmp_path):
     build_and_test(command, tmp_path)
 

@@ -53,4 +53,10 @@ Function ForIsa(Isa isa, Function baseline, Function avx2, Function avx512) {
 #pragma clang diagnostic ignored "-Wpass-failed"
 #endif
 
+// Highway's assertions call its library. They would be on in an unoptimised
+// build, and under Clang's sanitizers.
+#ifndef HWY_IS_DEBUG_BUILD
+#define HWY_IS_DEBUG_BUILD 0
+#endif
+
 #endif  // RNNVM_KERNELS_CPU_SIMD_DISPATCH_H_
