@@ -33,10 +33,6 @@ Expr WithSize(const ir::Graph& graph, const Expr& x, const Expr& varied,
   }));
 }
 
-bool Uses(const Expr& x, const ChangedSize& size) {
-  return x.Uses(size.symbol.AsSymbol().value_or(-1));
-}
-
 bool IsAmong(int64_t number, std::initializer_list<int64_t> candidates) {
   return std::ranges::count(candidates, number) > 0;
 }

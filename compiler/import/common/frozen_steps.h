@@ -1,5 +1,5 @@
-// Finds an unrolled loop whose counter was mixed with sizes or data, as in
-// x[:, T - 1 - t], and so left no literal position.
+// Finds an unrolled loop over a size that left no literal position, because it
+// has no counter, or mixes it with sizes or data, as in x[:, T - 1 - t].
 
 #ifndef RNNVM_COMPILER_IMPORT_COMMON_FROZEN_STEPS_H_
 #define RNNVM_COMPILER_IMPORT_COMMON_FROZEN_STEPS_H_

@@ -20,6 +20,11 @@ void NoteSlice(Builder& b, const Shape& shape, int axis, const Expr& start,
       b.Note({kind, static_cast<double>(*known), shape[axis],
               spec.axes[axis].size});
   }
+  // In a trace, x[T - 4:] says no more than x[-4:].
+  if (const auto back = (start - shape[axis]).AsConstant();
+      back && *back < 0 && !start.IsConstant())
+    b.Note({Literal::Kind::kStart, static_cast<double>(*back), shape[axis],
+            spec.axes[axis].size});
   NoteInteger(b, Literal::Kind::kWindow, spec.axes[axis].step, shape[axis]);
 }
 

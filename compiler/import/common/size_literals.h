@@ -13,6 +13,10 @@ namespace rnnvm::compiler {
 // A literal up to this that equals a size is probably a coincidence.
 inline constexpr int64_t kSmallSize = 4;
 
+inline bool Uses(const Expr& x, const ir::ChangedSize& size) {
+  return x.Uses(size.symbol.AsSymbol().value_or(-1));
+}
+
 // Notes the literal bounds of x[..., start:end], whose view is `spec`.
 void NoteSlice(Builder& b, const Shape& shape, int axis, const Expr& start,
                const Expr& end, const ir::ViewSpec& spec);

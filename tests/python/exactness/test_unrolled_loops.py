@@ -293,8 +293,48 @@ def test_a_traced_loop_that_counts_from_the_end_rolls(save, compare, name, trust
 def test_steps_without_literal_positions_keep_their_length(save, model):
     path = save(model, "trace", *sequences(8))
     for inputs in ("2,T,8", "2,11,8"):
-        with pytest.raises(rnnvm.Error, match="steps of an unrolled loop.* being 8"):
+        with pytest.raises(rnnvm.Error, match="may depend on .* being 8"):
             rnnvm.compile(path, inputs=inputs)
+
+
+def decoder(m, x):
+    return steps(m, [x.mean(1)] * int(x.size(1)), zeros(x))[-1]
+
+
+def growing_decoder(m, x):
+    y = x.mean(1, keepdim=True)
+    for _ in range(x.size(1) - 1):
+        y = torch.cat([y, m.a(y[:, -1:]).sin()], 1)
+    return y
+
+
+def parallel_scan(m, x):
+    shift = 1
+    while shift < x.size(1):
+        x = x + 0.5 * F.pad(x, (0, 0, shift, -shift))
+        shift *= 2
+    return x
+
+
+def chunks_from_the_end(m, x):
+    n = x.size(1)
+    return steps(m, [x[:, n - t - 6 : n - t].sum(1) for t in range(0, n, 6)], zeros(x))[-1]
+
+
+@pytest.mark.parametrize("route", [*ROUTES, "onnx"])
+@pytest.mark.parametrize("function", [decoder, growing_decoder, parallel_scan, chunks_from_the_end])
+def test_a_loop_that_reads_no_rows_keeps_its_length(save, compare, function, route):
+    model = Cells(function)
+    path = save(model, route, *sequences(12))
+    with pytest.raises(rnnvm.Error, match="T being 12"):
+        rnnvm.compile(path, inputs="2,T,8")
+    compare(model, path, "2,12,8", sequences(12))
+
+
+def test_a_loop_over_a_fixed_length_leaves_an_equal_batch_free(save, compare):
+    model = Cells(decoder)
+    path = save(model, "trace", torch.randn(6, 6, WIDTH))
+    compare(model, path, "B,6,8", sequences(6))
 
 
 def test_the_taps_of_a_filter_are_no_steps(save, compare):
