@@ -140,9 +140,12 @@ struct Normalization {
     const auto x = RowAt<float>(in, row);
     const auto result = RowAt<float>(out, row);
     const auto count = static_cast<float>(x.size());
+    // As on the CPU, so that a constant row has an exact mean.
+    const float first = x.size() > 0 ? x[0] : 0;
     float sum = 0;
-    for (int64_t i = team.rank; i < x.size(); i += team.size) sum += x[i];
-    const float mean = team.Reduce(sum, Join<Function::kAdd>()) / count;
+    for (int64_t i = team.rank; i < x.size(); i += team.size)
+      sum += x[i] - first;
+    const float mean = first + team.Reduce(sum, Join<Function::kAdd>()) / count;
     float squares = 0;
     for (int64_t i = team.rank; i < x.size(); i += team.size)
       squares += (x[i] - mean) * (x[i] - mean);

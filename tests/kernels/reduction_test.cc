@@ -93,5 +93,20 @@ TEST_P(ReductionTest, SoftmaxAndNormalize) {
   }
 }
 
+TEST_P(ReductionTest, AConstantRowNormalizesToZero) {
+  for (const int64_t columns : {7, 40, 300}) {
+    const Operand in = Random({9, columns});
+    for (int64_t k = 0; k < 9 * columns; ++k) {
+      const int64_t row = k / columns;
+      ElementAt<float>(in.tensor(), k) = -11.513F * static_cast<float>(row);
+    }
+    ASSERT_TRUE(Matches({Opcode::kNormalize,
+                         {Random({9, columns}), in, Operand(), Operand()},
+                         {},
+                         {},
+                         {1e-12}}));
+  }
+}
+
 }  // namespace
 }  // namespace rnnvm::kernels::test

@@ -228,9 +228,14 @@ HWY_INLINE void NormalizeRows(float epsilon, const float* scale,
   const auto centered = [&](int r, int64_t i, int64_t left) HWY_ATTR {
     return hn::Sub(Read(in[r] + i, left), means[r]);
   };
+  // Counted from its first element, a constant row such as silence has an exact
+  // mean. A small epsilon would magnify any error.
   for (int r = 0; r < kRows; ++r) {
-    means[r] = Divide(
-        hn::SumOfLanes(kFloats, Summation::FoldRow(in[r], columns)), size);
+    means[r] = Splat(columns > 0 ? in[r][0] : 0);
+    const Vector excess = Summation::FoldRow(
+        columns,
+        [&](int64_t i, int64_t left) HWY_ATTR { return centered(r, i, left); });
+    means[r] = hn::Add(means[r], Divide(hn::SumOfLanes(kFloats, excess), size));
   }
   for (int r = 0; r < kRows; ++r) {
     const Vector squares =
