@@ -39,6 +39,8 @@ void Run(const DirectLayerPlan& plan, void* const* data, std::byte* scratch) {
   layer.h = static_cast<float*>(data[recurrence::kH]);
   layer.c = static_cast<float*>(data[recurrence::kC]);
   layer.next = plan.h[1].In(scratch);
+  // A GRU has no c, but the kernel steps through its rows.
+  if (plan.is_in_place && layer.c == nullptr) layer.c = layer.next;
   plan.is_in_place ? plan.run(layer) : RunPadded(plan, scratch);
   if (layer.steps % 2 == 0) return;
   layer.backwards = !layer.backwards;
