@@ -17,19 +17,24 @@ int FindPort(const std::vector<std::string>& names, const std::string& key) {
              : -1;
 }
 
+std::optional<std::string> AmbiguityOf(const std::vector<std::string>& names,
+                                       const std::string& key,
+                                       const char* role) {
+  const int named = FindPort(names, key);
+  const int numbered = FindPort(std::vector<std::string>(names.size()), key);
+  if (numbered < 0 || named == numbered) return std::nullopt;
+  return absl::StrCat(
+      key, " is the name of one ", role, " and the position of another. Write ",
+      named, " for the first, or ", names[numbered], " for the second.");
+}
+
 absl::StatusOr<std::vector<bool>> NeededOutputs(
     const std::vector<std::string>& names, const Options& options) {
   std::vector<bool> needed(names.size(), options.keep_outputs.empty());
   std::vector<std::string> keys = options.keep_outputs;
   for (const std::string& key : keys) {
-    // PyTorch's first ONNX exporter names outputs by numbers.
-    const int named = FindPort(names, key);
-    const int numbered = FindPort(std::vector<std::string>(names.size()), key);
-    if (numbered >= 0 && named != numbered)
-      return absl::InvalidArgumentError(absl::StrCat(
-          "--keep-output ", key,
-          " is the name of one output and the position of another. Write ",
-          named, " for the first, or ", names[numbered], " for the second."));
+    if (const auto doubt = AmbiguityOf(names, key, "output"))
+      return absl::InvalidArgumentError("--keep-output " + *doubt);
   }
   for (const std::string& pair : options.states) {
     if (const size_t equals = pair.find('='); equals != std::string::npos)

@@ -10,10 +10,14 @@
 namespace rnnvm::passes {
 namespace {
 
-int FindPort(const std::vector<ir::Port>& ports, const std::string& key) {
+std::vector<std::string> PortNames(const std::vector<ir::Port>& ports) {
   std::vector<std::string> names;
   for (const ir::Port& port : ports) names.push_back(port.name);
-  return compiler::FindPort(names, key);
+  return names;
+}
+
+int FindPort(const std::vector<ir::Port>& ports, const std::string& key) {
+  return compiler::FindPort(PortNames(ports), key);
 }
 
 std::string ListPorts(const std::vector<ir::Port>& ports) {
@@ -88,6 +92,11 @@ absl::Status ConnectPorts(ir::Graph& graph, const compiler::Options& options) {
   for (const std::string& pair : options.states) {
     builder.SetSource("--state " + pair);
     const size_t equals = pair.find('=');
+    const auto require_one = [&](const std::vector<ir::Port>& ports,
+                                 const std::string& key, const char* role) {
+      if (const auto doubt = compiler::AmbiguityOf(PortNames(ports), key, role))
+        builder.Fail(*doubt);
+    };
     if (equals == std::string::npos) {
       const std::vector<int> items = FindArgument(graph.inputs, pair);
       const auto is_written = [&](int in) {
@@ -105,6 +114,8 @@ absl::Status ConnectPorts(ir::Graph& graph, const compiler::Options& options) {
       }
       for (const int in : items) connect(in, graph.inputs[in].written);
     } else {
+      require_one(graph.outputs, pair.substr(0, equals), "output");
+      require_one(graph.inputs, pair.substr(equals + 1), "input");
       const int out = FindPort(graph.outputs, pair.substr(0, equals));
       const int in = FindPort(graph.inputs, pair.substr(equals + 1));
       if (out < 0 || in < 0) {

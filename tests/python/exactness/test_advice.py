@@ -54,6 +54,14 @@ def test_a_number_that_is_both_a_name_and_a_position(save):
     torch.testing.assert_close(rnnvm.compile(path, keep_output="9").context()(X), X.sum(1))
 
 
+def test_state_refuses_such_a_number_too(save):
+    names = {"input_names": ["h"], "output_names": ["1", "7"]}
+    path = save(lambda h: (h * 2, h + 1), "onnx", X, **names)
+    assert "0 for the first, or 7 for the second" in refusal(path, state={"1": "h"})
+    context = rnnvm.compile(path, state={"7": "h"}).context()
+    assert [context().max() for _ in range(3)] == [0, 2, 4]
+
+
 def writes_noise(x: Tensor) -> tuple[Tensor, Tensor]:
     y = x * 2
     y[0].add_(torch.randn_like(x[0]))
