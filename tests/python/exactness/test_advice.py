@@ -3,6 +3,7 @@
 import re
 
 import onnx
+import onnx
 import pytest
 import rnnvm
 import torch
@@ -55,8 +56,12 @@ def test_a_number_that_is_both_a_name_and_a_position(save):
 
 
 def test_state_refuses_such_a_number_too(save):
-    names = {"input_names": ["h"], "output_names": ["1", "7"]}
-    path = save(lambda h: (h * 2, h + 1), "onnx", X, **names)
+    path = save(lambda h: (h * 2, h + 1), "onnx", X, input_names=["h"], output_names=["a", "b"])
+    model = onnx.load(path)
+    for port in model.graph.output:
+        (node,) = (node for node in model.graph.node if node.output == [port.name])
+        node.output[0] = port.name = {"a": "1", "b": "7"}[port.name]
+    onnx.save(model, path)
     assert "0 for the first, or 7 for the second" in refusal(path, state={"1": "h"})
     context = rnnvm.compile(path, state={"7": "h"}).context()
     assert [context().max() for _ in range(3)] == [0, 2, 4]
