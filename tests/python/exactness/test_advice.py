@@ -3,7 +3,6 @@
 import re
 
 import onnx
-import onnx
 import pytest
 import rnnvm
 import torch
