@@ -25,14 +25,6 @@ using ir::Node;
 using ir::Op;
 using Kind = Literal::Kind;
 
-// `x` as exported, but for `varied`, which is `size`.
-Expr WithSize(const ir::Graph& graph, const Expr& x, const Expr& varied,
-              int64_t size) {
-  return AsExported(graph, x.Substitute([&](int id) {
-    return varied.AsSymbol() == id ? std::optional<Expr>(size) : std::nullopt;
-  }));
-}
-
 bool IsAmong(int64_t number, std::initializer_list<int64_t> candidates) {
   return std::ranges::count(candidates, number) > 0;
 }

@@ -71,6 +71,12 @@ std::optional<Run> FindWalk(const ir::Graph& graph,
       const auto start = AsExported(graph, node.spec.starts[axis]).AsConstant();
       const auto extent = AsExported(graph, kept).AsConstant();
       if (!length || !start || !extent) continue;
+      // Windows that take a share of the axis, as chunks do, fit any size.
+      const auto is_steady = [&](const Expr& x) {
+        return WithSize(graph, x, size.symbol, 16 * size.exported) ==
+               AsExported(graph, x);
+      };
+      if (!is_steady(kept) && !is_steady(whole - kept)) continue;
       walks[*length].lengths.emplace(*extent, node.source);
       if (2 * *extent < *length)
         walks[*length].starts.emplace(*start, node.source);

@@ -6,10 +6,18 @@
 #include <vector>
 
 #include "compiler/import/common/shape_ops.h"
+#include "compiler/ir/unrolled.h"
 
 namespace rnnvm::compiler {
 
 using ir::Literal;
+
+Expr WithSize(const ir::Graph& graph, const Expr& x, const Expr& varied,
+              int64_t size) {
+  return AsExported(graph, x.Substitute([&](int id) {
+    return varied.AsSymbol() == id ? std::optional<Expr>(size) : std::nullopt;
+  }));
+}
 
 void NoteSlice(Builder& b, const Shape& shape, int axis, const Expr& start,
                const Expr& end, const ir::ViewSpec& spec) {

@@ -17,6 +17,10 @@ inline bool Uses(const Expr& x, const ir::ChangedSize& size) {
   return x.Uses(size.symbol.AsSymbol().value_or(-1));
 }
 
+// `x` as exported, but for `varied`, which is `size`.
+Expr WithSize(const ir::Graph& graph, const Expr& x, const Expr& varied,
+              int64_t size);
+
 // Notes the literal bounds of x[..., start:end], whose view is `spec`.
 void NoteSlice(Builder& b, const Shape& shape, int axis, const Expr& start,
                const Expr& end, const ir::ViewSpec& spec);

@@ -337,6 +337,17 @@ def test_a_loop_over_a_fixed_length_leaves_an_equal_batch_free(save, compare):
     compare(model, path, "B,6,8", sequences(6))
 
 
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: F.adaptive_avg_pool1d(x.transpose(1, 2), 4),
+        lambda x: sum(part.amax(1) for part in x.chunk(4, 1)),
+    ],
+)
+def test_shares_of_the_axis_are_no_steps(save, compare, function):
+    compare(function, save(function, "trace", *sequences(12)), "2,T,8", sequences(8, 20))
+
+
 def test_the_taps_of_a_filter_are_no_steps(save, compare):
     def taps(x):
         padded = F.pad(x, (0, 0, 3, 0))
