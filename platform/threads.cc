@@ -40,11 +40,50 @@ int UsableCores() {
   return static_cast<int>(cores);
 }
 
+#if RNNVM_WINDOWS && defined(__GLIBCXX__)
+
+// MinGW's atomic wait tests the word before it locks, so it can miss a wake.
+// WaitOnAddress would need one more library in every static link.
+namespace {
+
+struct Sleepers {
+  SRWLOCK lock = SRWLOCK_INIT;
+  CONDITION_VARIABLE woken = CONDITION_VARIABLE_INIT;
+};
+
+Sleepers& SleepersOn(const std::atomic<int32_t>& word) {
+  constexpr uintptr_t kGroups = 61;  // A prime spreads aligned addresses.
+  static constinit Sleepers groups[kGroups];
+  return groups[reinterpret_cast<uintptr_t>(&word) % kGroups];
+}
+
+}  // namespace
+
+void WaitWhile(const std::atomic<int32_t>& word, int32_t value) {
+  auto& [lock, woken] = SleepersOn(word);
+  AcquireSRWLockExclusive(&lock);
+  while (word.load() == value)
+    SleepConditionVariableSRW(&woken, &lock, INFINITE, 0);
+  ReleaseSRWLockExclusive(&lock);
+}
+
+void Wake(std::atomic<int32_t>& word) {
+  auto& [lock, woken] = SleepersOn(word);
+  // A thread that saw the old value holds the lock until it sleeps.
+  AcquireSRWLockExclusive(&lock);
+  ReleaseSRWLockExclusive(&lock);
+  WakeAllConditionVariable(&woken);
+}
+
+#else
+
 void WaitWhile(const std::atomic<int32_t>& word, int32_t value) {
   word.wait(value);
 }
 
 void Wake(std::atomic<int32_t>& word) { word.notify_one(); }
+
+#endif
 
 void Pause() {
 #if RNNVM_X86_64

@@ -33,13 +33,13 @@ TEST(ThreadPoolTest, IdleWorkersSleepAndWakeAgain) {
 #endif
 
   // The caller cannot take part 1 back while it waits for it in part 0.
-  std::atomic<bool> worked = false;
+  std::atomic<int32_t> worked = 0;
   std::thread::id worker;
   pool->Run(2, [&](int part) {
-    if (part == 0) return worked.wait(false);
+    if (part == 0) return platform::WaitWhile(worked, 0);
     worker = std::this_thread::get_id();
-    worked = true;
-    worked.notify_one();
+    worked = 1;
+    platform::Wake(worked);
   });
   EXPECT_NE(worker, std::this_thread::get_id());
 }
