@@ -74,9 +74,10 @@ TEST(Api, BorrowedBytesAreVerifiedAndMustBeAligned) {
 
 TEST(Api, APathIsUtf8) {
   const std::string path = RNNVM_ARRAYS_DIR "/größe 音.rvm";
-  std::filesystem::copy_file(LstmPath(),
-                             std::u8string(path.begin(), path.end()),
-                             std::filesystem::copy_options::skip_existing);
+  const std::u8string copy(path.begin(), path.end());
+  // MinGW's copy_file refuses a file that exists, even with skip_existing.
+  std::filesystem::remove(copy);
+  std::filesystem::copy_file(LstmPath(), copy);
   const Result<Program> program = Program::Load(path);
   EXPECT_TRUE(program) << program.message();
   EXPECT_EQ(Program::Load(path + "x").code(), RNNVM_IO_ERROR);
