@@ -76,9 +76,9 @@ TEST(ReferenceTest, IntegerArithmetic) {
 TEST(ReferenceTest, MatMulAddsBiasAndAddendBeforeTheActivation) {
   EXPECT_THAT(Result({Opcode::kMatMul,
                       {Floats({1, 2}), Floats({1, 2}, {1, 2}),
-                       Operand::Of({2, 2}, {1, 2, 3, 4}, DType::kI8),
+                       Operand::Of({2, 2}, {1, 2, 3, 4}, DType::kI8).Constant(),
                        Floats({2}, {1, 1}), Floats({1, 2}, {0.5, -40}),
-                       Floats({2}, {2, 3})},
+                       Floats({2}, {2, 3}).Constant()},
                       {},
                       {static_cast<int64_t>(ActivationKind::kLeakyRelu)},
                       {0.5, 0}}),
