@@ -46,6 +46,7 @@ int UsableCores() {
 // WaitOnAddress would need one more library in every static link.
 namespace {
 
+// Several words share a group, so a wake rouses all, and each tests its own.
 struct Sleepers {
   SRWLOCK lock = SRWLOCK_INIT;
   CONDITION_VARIABLE woken = CONDITION_VARIABLE_INIT;
